@@ -1,0 +1,1 @@
+"""What is known about bitstreams and device profiles, and where it comes from."""

@@ -1,0 +1,1 @@
+"""The accel-sched program. Commands import what is heavy when they run."""

@@ -1,0 +1,70 @@
+"""The cloud that ``--os-cloud``, clouds.yaml or the OS_* variables name."""
+
+import concurrent.futures
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from keystoneauth1 import adapter, exceptions
+
+from accel_sched.cli import extras
+from accel_sched.errors import BadInput
+from accel_sched.model.text import printable
+from accel_sched.rest import Service
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Below the ten connections that the HTTP library pools for each host.
+CONCURRENT_REQUESTS = 8
+# Seconds, unless clouds.yaml sets api_timeout.
+TIMEOUT = 60
+
+
+class Cloud:
+    def __init__(self, name: str | None) -> None:
+        extras.require("client")
+        import openstack.config
+        import openstack.exceptions
+        import yaml
+
+        try:
+            self._region = openstack.config.OpenStackConfig().get_one(cloud=name)
+            self._session = self._region.get_session()
+        except exceptions.MissingRequiredOptions as error:
+            raise BadInput(f"name a cloud with --os-cloud or OS_* variables: {error}") from None
+        except (
+            exceptions.ClientException,
+            openstack.exceptions.SDKException,
+            yaml.YAMLError,
+        ) as error:
+            raise BadInput(printable(" ".join(str(error).split()))) from None
+        self._session.timeout = self._session.timeout or TIMEOUT
+        self.placement = self._service("placement", "placement", microversion="1.36")
+        self.nova = self._service("Nova", "compute", microversion="2.61")
+        self.glance = self._service("Glance", "image", "/v2")
+        self.cyborg = self._service("Cyborg", "accelerator", "/v2")
+
+    def _service(
+        self, name: str, service_type: str, version_path: str = "", microversion: str = ""
+    ) -> Service:
+        client = adapter.Adapter(
+            self._session,
+            service_type=service_type,
+            interface=self._region.get_interface(service_type),
+            region_name=self._region.get_region_name(service_type),
+            endpoint_override=self._region.get_endpoint(service_type),
+        )
+        version = {"OpenStack-API-Version": f"{service_type} {microversion}"}
+        return Service(name, client, version_path, version if microversion else None)
+
+
+def fan_out(call: Callable[[T], R], items: Sequence[T], unit: str) -> list[R]:
+    """Call for each item concurrently, with a progress bar if standard error is a terminal."""
+    import tqdm
+
+    pool = concurrent.futures.ThreadPoolExecutor(CONCURRENT_REQUESTS)
+    try:
+        results = pool.map(call, items)
+        return list(tqdm.tqdm(results, total=len(items), unit=unit, disable=None, leave=False))
+    finally:
+        pool.shutdown(cancel_futures=True)

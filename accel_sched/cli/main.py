@@ -1,0 +1,58 @@
+"""The program and its global options."""
+
+import argparse
+import importlib.metadata
+import logging
+import os
+import sys
+from typing import Any
+
+from cliff import app, commandmanager
+
+
+class App(app.App):
+    NAME = "accel-sched"
+
+    def __init__(self, **streams: Any) -> None:
+        super().__init__(
+            description="Function-aware FPGA scheduling for OpenStack Nova.",
+            version=importlib.metadata.version("accel-sched"),
+            command_manager=commandmanager.CommandManager("accel_sched.cli"),
+            deferred_help=True,
+            **streams,
+        )
+
+    def build_option_parser(self, *args: Any, **kwargs: Any) -> argparse.ArgumentParser:
+        parser = super().build_option_parser(*args, **kwargs)
+        parser.allow_abbrev = False
+        parser.add_argument(
+            "--os-cloud",
+            metavar="NAME",
+            default=os.environ.get("OS_CLOUD"),
+            help="The cloud in clouds.yaml (default: OS_CLOUD, or else the OS_* variables).",
+        )
+        parser.add_argument(
+            "--config-file",
+            metavar="FILE",
+            action="append",
+            default=[],
+            help="The scheduler's nova.conf, for the site's [accel_sched] options. May repeat.",
+        )
+        return parser
+
+    def configure_logging(self) -> None:
+        super().configure_logging()
+        if not self.options.debug:
+            # Libraries report a failure in many lines; ours says it in one.
+            logging.getLogger().handlers[-1].addFilter(
+                lambda record: (
+                    record.name == self.LOG.name or record.name.startswith("accel_sched.cli")
+                )
+            )
+
+    def interact(self) -> None:
+        self.run_subcommand(["help"])
+
+
+def main(argv: list[str] | None = None) -> int:
+    return App().run(sys.argv[1:] if argv is None else argv)

@@ -1,0 +1,122 @@
+"""The ``[accel_sched]`` options."""
+
+import math
+import re
+
+from oslo_config import cfg
+
+from accel_sched.errors import BadInput
+from accel_sched.model.vocabulary import Vocabulary, compile_pattern
+
+GROUP = "accel_sched"
+
+OPTS = [
+    cfg.FloatOpt(
+        "function_weight_multiplier",
+        default=100.0,
+        help="What a warm region is worth, beside Nova's RAM, CPU, disk and I/O weighers, "
+        "which are worth 1 each. A blank region is worth half of it, and each halving of "
+        "the loss from overwriting a fifth. Aggregate metadata of this name overrides it.",
+    ),
+    cfg.FloatOpt(
+        "scarcity_weight_multiplier",
+        default=10.0,
+        help="The most that a host loses for having free accelerators that the server does "
+        "not ask for. Keep it below function_weight_multiplier. Aggregate metadata of this "
+        "name overrides it.",
+    ),
+    cfg.BoolOpt(
+        "warm_first",
+        default=False,
+        help="Ask placement first for the regions that hold the function. This finds warm "
+        "regions that [scheduler] max_placement_results would cut off, and is faster on a "
+        "large fleet. It costs a second query when few hosts are warm.",
+    ),
+    cfg.StrOpt(
+        "catalog_file",
+        help="A YAML file of bitstreams, read at start-up and merged with Glance's.",
+    ),
+    cfg.BoolOpt(
+        "use_glance",
+        default=True,
+        help="Read bitstreams from Glance. Turn it off where catalog_file lists them all.",
+    ),
+    cfg.ListOpt(
+        "trusted_image_projects",
+        default=[],
+        help="Ids of the projects whose images may name functions and region types. Public "
+        "images always may.",
+    ),
+    cfg.StrOpt(
+        "auth_section",
+        default="placement",
+        help="The section of nova.conf whose credentials read Glance and Cyborg.",
+    ),
+    cfg.IntOpt(
+        "catalog_refresh_interval",
+        default=120,
+        min=1,
+        help="Seconds between background refreshes of known images and device profiles.",
+    ),
+    cfg.ListOpt(
+        "function_trait_patterns",
+        default=[],
+        help="The site's own spellings of function traits, with {id} and perhaps {vendor}: "
+        "CUSTOM_ACME_AFU_{id}. Set it for nova-api too, which validates flavors.",
+    ),
+    cfg.ListOpt(
+        "region_trait_patterns",
+        default=[],
+        help="The site's own spellings of region-type traits, in the same form.",
+    ),
+    cfg.ListOpt(
+        "fpga_resource_classes",
+        default=[],
+        help="Resource classes that are FPGA regions, beside FPGA and CUSTOM_ACCELERATOR_FPGA.",
+    ),
+    cfg.ListOpt(
+        "accelerator_resource_classes",
+        default=[],
+        help="Resource classes that are other accelerators, beside PGPU, VGPU and "
+        "CUSTOM_ACCELERATOR_*.",
+    ),
+]
+
+_RESOURCE_CLASS = re.compile("[A-Z][A-Z0-9_]*")
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [(GROUP, OPTS)]
+
+
+def load(config: cfg.ConfigOpts) -> cfg.ConfigOpts.GroupAttr:
+    """Register the options and read them all, so that a bad one shows at start-up."""
+    config.register_opts(OPTS, GROUP)
+    options: cfg.ConfigOpts.GroupAttr = config[GROUP]
+    for opt in OPTS:
+        try:
+            _check(opt.dest, options[opt.dest])
+        except (BadInput, cfg.Error) as error:
+            where = config.get_location(opt.dest, GROUP) if isinstance(error, BadInput) else None
+            files = where.detail if where else ", ".join(config.config_file)
+            raise BadInput(f"{files}: [{GROUP}] {opt.dest}: {error}") from None
+    return options
+
+
+def vocabulary(options: cfg.ConfigOpts.GroupAttr) -> Vocabulary:
+    return Vocabulary(
+        options.function_trait_patterns,
+        options.region_trait_patterns,
+        options.fpga_resource_classes,
+        options.accelerator_resource_classes,
+    )
+
+
+def _check(name: str, value: object) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise BadInput(f"{value} is not a finite number")
+    for item in value if isinstance(value, list) else ():
+        if name.endswith("_patterns"):
+            compile_pattern(item)
+        elif name.endswith("_classes") and not _RESOURCE_CLASS.fullmatch(item):
+            raise BadInput(f"{item!r} is not a resource class, such as CUSTOM_ACME_FPGA")

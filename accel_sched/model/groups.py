@@ -1,0 +1,61 @@
+"""Request groups: what a server asks of placement."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+
+DEVICE_PROFILE_KEY = "accel:device_profile"
+NOVA_KEY = re.compile("(resources|trait)([a-zA-Z0-9_-]{1,64})?:(.*)")
+
+_PROFILE_SUFFIX = re.compile("device_profile_([0-9]+)(.*)")
+
+
+@dataclasses.dataclass
+class Group:
+    suffix: str
+    resources: dict[str, int] = dataclasses.field(default_factory=dict)
+    required_traits: set[str] = dataclasses.field(default_factory=set)
+    forbidden_traits: set[str] = dataclasses.field(default_factory=set)
+
+    @property
+    def profile_index(self) -> int | None:
+        """Which group of the flavor's device profile this is, if any."""
+        found = _PROFILE_SUFFIX.fullmatch(self.suffix)
+        return int(found[1]) if found and not found[2] else None
+
+    @property
+    def from_port_profile(self) -> bool:
+        found = _PROFILE_SUFFIX.fullmatch(self.suffix)
+        return bool(found and found[2])
+
+    def _read(self, kind: str, name: str, value: str) -> None:
+        if kind == "resources":
+            if value.strip().isdecimal() and int(value):
+                self.resources[name] = int(value)
+        elif value == "required":
+            self.required_traits.add(name)
+        elif value == "forbidden":
+            self.forbidden_traits.add(name)
+
+
+def flavor_groups(extra_specs: Mapping[str, str]) -> list[Group]:
+    """The groups that Nova reads in a flavor. Like Nova, skip what is malformed."""
+    groups: dict[str, Group] = {}
+    for key, value in extra_specs.items():
+        if found := NOVA_KEY.fullmatch(key):
+            suffix = found[2] or ""
+            groups.setdefault(suffix, Group(suffix))._read(found[1], found[3], value)
+    return list(groups.values())
+
+
+def profile_group(index: int, keys: Mapping[str, str]) -> Group:
+    """The group that Nova makes of one group of a device profile."""
+    group = Group(f"device_profile_{index}")
+    for key, value in keys.items():
+        if found := NOVA_KEY.fullmatch(key):
+            group._read(found[1], found[3], value)
+    return group
+
+
+def describe_group(suffix: str) -> str:
+    return f"group {suffix}" if suffix else "the unsuffixed group"

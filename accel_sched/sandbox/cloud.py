@@ -1,0 +1,195 @@
+"""The sandbox itself: start a scheduler, give it hosts, boot servers."""
+
+import dataclasses
+import json
+import pathlib
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import fixtures
+import nova.conf
+import oslo_messaging
+from nova import config, context, exception, objects, rpc
+
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.sandbox.databases import Databases
+from accel_sched.sandbox.hardware import Provider, function_trait
+from accel_sched.sandbox.placement_process import Placement
+
+NoValidHost = exception.NoValidHost
+
+STOCK = ""
+WEIGHERS = """
+[filter_scheduler]
+weight_classes = nova.scheduler.weights.all_weighers,accel_sched.all_weighers
+"""
+FULL = f"""{WEIGHERS}
+available_filters = nova.scheduler.filters.all_filters
+available_filters = accel_sched.all_filters
+enabled_filters = ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,\
+ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,AcceleratorFilter
+"""
+
+_BASE = """
+[DEFAULT]
+my_ip = 127.0.0.1
+transport_url = fake:/
+# No compute service sends heartbeats here.
+service_down_time = 31536000
+[database]
+sqlite_synchronous = false
+[filter_scheduler]
+track_instance_changes = false
+[placement]
+auth_type = admin_token
+token = admin
+endpoint = {url}
+endpoint_override = {url}
+[accel_sched]
+use_glance = false
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    uuid: str
+    host: str
+    # Provider names by request-group suffix.
+    groups: dict[str, list[str]]
+    alternates: list["Server"]
+
+
+class Sandbox(fixtures.Fixture):
+    """Nova's configuration is global, so a process has one sandbox at a time."""
+
+    def __init__(self, nova_conf: str = FULL) -> None:
+        super().__init__()
+        self._first_conf = nova_conf
+
+    def _setUp(self) -> None:
+        self._conf_file = pathlib.Path(self.useFixture(fixtures.TempDir()).path) / "nova.conf"
+        self.placement: Placement = self.useFixture(Placement())
+        self._hosts: tuple[Provider, ...] = ()
+        self.addCleanup(nova.conf.CONF.reset)
+        self._configure(STOCK)
+        rpc.init(nova.conf.CONF)
+        self.addCleanup(rpc.cleanup)
+        objects.register_all()
+        self.context = context.RequestContext("user", "project", is_admin=True)
+        self._databases = self.useFixture(Databases())
+        self.useFixture(fixtures.MonkeyPatch("nova.scheduler.client.report.PLACEMENTCLIENT", None))
+        self.restart(self._first_conf)
+
+    def restart(self, nova_conf: str) -> None:
+        """Start a new scheduler with these nova.conf lines. Hosts and servers stay."""
+        from nova.scheduler import manager  # It reads the configuration as it loads.
+
+        self._configure(nova_conf)
+        self.scheduler = manager.SchedulerManager()
+        self._report_instances()
+
+    def reset(self, *hosts: Provider) -> None:
+        """Replace the fleet, and forget every server."""
+        self._hosts = hosts
+        self.placement.replace_fleet(hosts)
+        self._databases.replace_hosts(hosts)
+        self._names = {node.uuid: node.name for root in hosts for node, _ in root.walk()}
+        self._report_instances()
+        self.placement.requests()
+
+    def request_spec(
+        self, extra_specs: Mapping[str, str], vcpus: int = 1, ram: int = 2048, **fields: Any
+    ) -> Any:
+        """A RequestSpec as the API would build it; ``fields`` replace its own."""
+        sizes = {"vcpus": vcpus, "memory_mb": ram, "root_gb": 1, "ephemeral_gb": 0, "swap": 0}
+        flavor = objects.Flavor(flavorid="1", name="f", extra_specs=dict(extra_specs), **sizes)
+        spec = objects.RequestSpec.from_components(
+            self.context,
+            instance_uuid=str(uuid.uuid4()),
+            image={"properties": {}},
+            flavor=flavor,
+            numa_topology=None,
+            pci_requests=None,
+            filter_properties={"scheduler_hints": {}},
+            instance_group=None,
+            availability_zone=None,
+        )
+        spec.is_bfv = False
+        for name, value in fields.items():
+            setattr(spec, name, value)
+        return spec
+
+    def schedule(self, spec: Any, count: int = 1) -> list[Server]:
+        """Select and claim, as the conductor asks. Raises NoValidHost."""
+        spec.num_instances = count
+        uuids = [spec.instance_uuid, *(str(uuid.uuid4()) for _ in range(count - 1))]
+        try:
+            selected = self.scheduler.select_destinations(
+                self.context,
+                spec_obj=spec,
+                instance_uuids=uuids,
+                return_objects=True,
+                return_alternates=True,
+            )
+        except oslo_messaging.ExpectedException as expected:
+            raise expected.exc_info[1] from None
+        return [self._server(name, *found) for name, found in zip(uuids, selected, strict=True)]
+
+    def boot(self, extra_specs: Mapping[str, str], **fields: Any) -> Server:
+        return self.schedule(self.request_spec(extra_specs, **fields))[0]
+
+    def boot_many(self, count: int, extra_specs: Mapping[str, str], **fields: Any) -> list[Server]:
+        return self.schedule(self.request_spec(extra_specs, **fields), count)
+
+    def delete(self, server: Server) -> None:
+        self.placement.api.request("DELETE", f"/allocations/{server.uuid}")
+
+    def occupy(self, provider: str, resources: Mapping[str, int]) -> None:
+        """Allocate behind the scheduler's back, as another worker would."""
+        body = {
+            "allocations": {self._uuid(provider): {"resources": resources}},
+            "consumer_generation": None,
+            **dict.fromkeys(("project_id", "user_id"), "neighbour"),
+        }
+        self.placement.api.request("PUT", f"/allocations/{uuid.uuid4()}", body)
+
+    def program(self, region: str, function: str) -> bool:
+        """Play Cyborg: load the function unless the region holds it. True if it loaded."""
+        api, trait = self.placement.api, function_trait(function)
+        path = f"/resource_providers/{self._uuid(region)}/traits"
+        current = api.get(path)
+        if trait in current["traits"]:
+            return False
+        meaning = Vocabulary().meaning
+        kept = [t for t in current["traits"] if not meaning(t).function]
+        api.request("PUT", f"/traits/{trait}")
+        api.request("PUT", path, {**current, "traits": [*kept, trait]})
+        return True
+
+    def _configure(self, nova_conf: str) -> None:
+        self._conf_file.write_text(_BASE.format(url=self.placement.url) + nova_conf)
+        nova.conf.CONF.reset()
+        arguments = ["nova-scheduler", "--config-file", str(self._conf_file)]
+        config.parse_args(arguments, default_config_files=[], configure_db=False, init_rpc=False)
+
+    def _report_instances(self) -> None:
+        """As running computes do, which spares the scheduler a query for each host."""
+        self.scheduler.host_manager._instance_info = {
+            root.name: {"instances": {}, "updated": True} for root in self._hosts
+        }
+
+    def _server(self, server_uuid: str, selection: Any, *alternates: Any) -> Server:
+        claimed = json.loads(selection.allocation_request) or {"mappings": {}}
+        groups = {suffix: self._names_of(found) for suffix, found in claimed["mappings"].items()}
+        others = [self._server(server_uuid, alternate) for alternate in alternates]
+        return Server(server_uuid, selection.service_host, groups, others)
+
+    def _names_of(self, uuids: Iterable[str]) -> list[str]:
+        """Providers made through placement's API are not among ours."""
+        get = self.placement.api.get
+        return sorted(self._names.get(u) or get(f"/resource_providers/{u}")["name"] for u in uuids)
+
+    def _uuid(self, name: str) -> str:
+        found = self.placement.api.get("/resource_providers", {"name": name})
+        return str(found["resource_providers"][0]["uuid"])

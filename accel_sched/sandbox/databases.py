@@ -1,0 +1,80 @@
+"""Nova's API and cell databases, and the records that nova-compute would keep there."""
+
+import datetime
+import pathlib
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import fixtures
+from nova import context, objects
+from nova.db.api import api as api_db
+from nova.db.api import models as api_models
+from nova.db.main import api as main_db
+from nova.db.main import models as main_models
+from oslo_db.sqlalchemy import enginefacade
+
+from accel_sched.sandbox.hardware import Provider
+
+
+class Databases(fixtures.Fixture):
+    def _setUp(self) -> None:
+        folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.cell_url = f"sqlite:///{folder}/cell.db"
+        self._api = self._create(api_db, api_models, f"sqlite:///{folder}/api.db")
+        self._cell = self._create(main_db, main_models, self.cell_url)
+        self._mapping = objects.CellMapping(
+            context.get_admin_context(),
+            uuid=str(uuid.uuid4()),
+            name="cell1",
+            transport_url="none:///",
+            database_connection=self.cell_url,
+        )
+        self._mapping.create()
+        self.addCleanup(context.CELL_CACHE.pop, self._mapping.uuid, None)
+
+    def replace_hosts(self, hosts: Sequence[Provider]) -> None:
+        seen_up = datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
+        service = {"binary": "nova-compute", "topic": "compute", "last_seen_up": seen_up}
+        _fill(self._cell, main_models.Service, [{"host": h.name, **service} for h in hosts])
+        _fill(self._cell, main_models.ComputeNode, [_compute_node(h) for h in hosts])
+        cell_id = self._mapping.id
+        _fill(
+            self._api, api_models.HostMapping, [{"host": h.name, "cell_id": cell_id} for h in hosts]
+        )
+
+    def _create(self, api: Any, models: Any, url: str) -> Any:
+        # Nova's own factory can be configured only once in a process.
+        factory = enginefacade.transaction_context()
+        factory.configure(connection=url, sqlite_synchronous=False)
+        self.addCleanup(api.context_manager.patch_factory(factory))
+        engine = factory.writer.get_engine()
+        self.addCleanup(engine.dispose)
+        models.BASE.metadata.create_all(engine)
+        return engine
+
+
+def _fill(engine: Any, model: Any, rows: list[dict[str, Any]]) -> None:
+    with engine.begin() as connection:
+        connection.execute(model.__table__.delete())
+        if rows:
+            connection.execute(model.__table__.insert(), rows)
+
+
+def _compute_node(host: Provider) -> dict[str, Any]:
+    ram, disk = host.inventory["MEMORY_MB"], host.inventory["DISK_GB"]
+    return {
+        **dict.fromkeys(("host", "hypervisor_hostname"), host.name),
+        **dict.fromkeys(("memory_mb", "free_ram_mb"), ram),
+        **dict.fromkeys(("local_gb", "free_disk_gb", "disk_available_least"), disk),
+        **dict.fromkeys(("vcpus_used", "memory_mb_used", "local_gb_used"), 0),
+        **{f"{kind}_allocation_ratio": 1.0 for kind in ("cpu", "ram", "disk")},
+        "uuid": host.uuid,
+        "vcpus": host.inventory["VCPU"],
+        "hypervisor_type": "QEMU",
+        "hypervisor_version": 1,
+        "cpu_info": "{}",
+        "metrics": "[]",
+        "supported_instances": "[]",
+        "mapped": 1,
+    }

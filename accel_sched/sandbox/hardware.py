@@ -1,0 +1,59 @@
+"""Provider trees to put in the sandbox."""
+
+import dataclasses
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+
+from accel_sched.model.vocabulary import PROGRAMMABLE
+
+FPGA = "CUSTOM_ACCELERATOR_FPGA"
+
+
+@dataclasses.dataclass
+class Provider:
+    name: str
+    inventory: dict[str, int] = dataclasses.field(default_factory=dict)
+    traits: list[str] = dataclasses.field(default_factory=list)
+    children: list["Provider"] = dataclasses.field(default_factory=list)
+
+    @property
+    def uuid(self) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, self.name))
+
+    def walk(
+        self, parent: "Provider | None" = None
+    ) -> Iterator[tuple["Provider", "Provider | None"]]:
+        """Each provider of the tree with its parent, parents first."""
+        yield self, parent
+        for child in self.children:
+            yield from child.walk(self)
+
+
+def function_trait(name: str) -> str:
+    """The trait of a made-up function; a name always gives the same one."""
+    return f"CUSTOM_FPGA_FUNCTION_INTEL_{uuid.uuid5(uuid.NAMESPACE_URL, name).hex.upper()}"
+
+
+def host(
+    name: str,
+    *children: Provider,
+    vcpus: int = 64,
+    ram: int = 262144,
+    inventory: Mapping[str, int] | None = None,
+    traits: Iterable[str] = (),
+) -> Provider:
+    resources = {"VCPU": vcpus, "MEMORY_MB": ram, "DISK_GB": 2000, **(inventory or {})}
+    return Provider(name, resources, ["COMPUTE_ACCELERATORS", *traits], list(children))
+
+
+def region(
+    name: str, function: str | None = None, *traits: str, slots: int = 1, programmable: bool = True
+) -> Provider:
+    held = [function_trait(function)] if function else []
+    return Provider(name, {FPGA: slots}, [*held, *traits, *([PROGRAMMABLE] * programmable)])
+
+
+def fpga_host(name: str, *functions: str | None, vcpus: int = 64, ram: int = 262144) -> Provider:
+    """A host with one card, whose regions NAME.r0, NAME.r1... hold these functions."""
+    regions = [region(f"{name}.r{i}", function) for i, function in enumerate(functions)]
+    return host(name, Provider(f"{name}.card", children=regions), vcpus=vcpus, ram=ram)

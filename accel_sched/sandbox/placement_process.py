@@ -1,0 +1,114 @@
+"""The real placement service, in a process of its own."""
+
+import collections
+import pathlib
+import subprocess
+import sys
+import urllib.parse
+from collections.abc import Sequence
+from typing import Any
+
+import fixtures
+import sqlalchemy
+from keystoneauth1 import adapter, session, token_endpoint
+
+from accel_sched.errors import Error
+from accel_sched.rest import Service
+from accel_sched.sandbox.hardware import Provider
+
+# In an order that deletes a row before the rows it refers to.
+_FLEET_TABLES = (
+    "allocations",
+    "consumers",
+    "inventories",
+    "resource_provider_traits",
+    "resource_provider_aggregates",
+    "resource_providers",
+)
+
+
+class Placement(fixtures.Fixture):
+    def _setUp(self) -> None:
+        folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        database_url = f"sqlite:///{folder}/placement.db?timeout=60"
+        log_file = folder / "placement.log"
+        script = pathlib.Path(__file__).with_name("placement_server.py")
+        with log_file.open("w") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-W", "ignore", script, database_url],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        self.addCleanup(process.communicate)
+        self.addCleanup(process.kill)
+        assert process.stdout
+        port = process.stdout.readline().strip()
+        if not port:
+            raise Error(f"placement did not start: {log_file.read_text().splitlines()[-1:]}")
+        self.url = f"http://127.0.0.1:{port}"
+        client = adapter.Adapter(session.Session(token_endpoint.Token(self.url, "admin")))
+        self.api = Service("placement", client, headers={"OpenStack-API-Version": "placement 1.36"})
+        self._log = log_file.open()
+        self.addCleanup(self._log.close)
+        self._database = sqlalchemy.create_engine(database_url, poolclass=sqlalchemy.NullPool)
+        self._schema = sqlalchemy.MetaData()
+        self._schema.reflect(self._database)
+
+    def requests(self) -> list[str]:
+        """What placement was asked since the last call, as ``GET /path?query``."""
+        lines = self._log.read().splitlines()
+        return [urllib.parse.unquote(line[2:]).rstrip("?") for line in lines if line[:2] == "> "]
+
+    def replace_fleet(self, hosts: Sequence[Provider]) -> None:
+        """Fill the tables directly: the API needs minutes for a thousand hosts."""
+        nodes = [(node, parent, root) for root in hosts for node, parent in root.walk()]
+        traits = self._store("traits", {t for node, _, _ in nodes for t in node.traits})
+        classes = self._store("resource_classes", {c for n, _, _ in nodes for c in n.inventory})
+        ids = {node.name: number for number, (node, _, _) in enumerate(nodes, 1)}
+        rows: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
+        for node, parent, root in nodes:
+            rows["resource_providers"].append(
+                {
+                    "id": ids[node.name],
+                    "uuid": node.uuid,
+                    "name": node.name,
+                    "generation": 0,
+                    "parent_provider_id": ids[parent.name] if parent else None,
+                    "root_provider_id": ids[root.name],
+                }
+            )
+            owner = {"resource_provider_id": ids[node.name]}
+            rows["resource_provider_traits"] += [
+                {**owner, "trait_id": traits[trait]} for trait in set(node.traits)
+            ]
+            rows["inventories"] += [
+                {**owner, "resource_class_id": classes[name], **_inventory(total)}
+                for name, total in node.inventory.items()
+            ]
+        tables = self._schema.tables
+        with self._database.begin() as connection:
+            for name in _FLEET_TABLES:
+                connection.execute(tables[name].delete())
+            for name in reversed(_FLEET_TABLES):
+                if rows[name]:
+                    insert = tables[name].insert().values(created_at=sqlalchemy.func.now())
+                    connection.execute(insert, rows[name])
+
+    def _store(self, kind: str, names: set[str]) -> dict[str, int]:
+        """Create the traits or classes that are new, and return every id by name."""
+        for name in names - self._ids(kind).keys():
+            self.api.request("PUT", f"/{kind}/{name}")
+        return self._ids(kind)
+
+    def _ids(self, kind: str) -> dict[str, int]:
+        with self._database.connect() as connection:
+            return {
+                row.name: row.id for row in connection.execute(self._schema.tables[kind].select())
+            }
+
+
+def _inventory(total: int) -> dict[str, float]:
+    limits = {"min_unit": 1, "max_unit": total, "step_size": 1, "allocation_ratio": 1.0}
+    return {"total": total, "reserved": 0, **limits}

@@ -1,0 +1,69 @@
+"""Reading the YAML files that operators write."""
+
+import pathlib
+from typing import Any
+
+import yaml
+
+from accel_sched.errors import BadInput
+
+# Real files nest five deep.
+MAX_DEPTH = 32
+
+
+def load(path: str | pathlib.Path, max_mebibytes: int) -> Any:
+    """Lists, dicts and strings. Every scalar stays as typed, so ``0123`` is not 83."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(max_mebibytes * 2**20 + 1)
+        if len(data) > max_mebibytes * 2**20:
+            raise BadInput(f"{path}: larger than the limit of {max_mebibytes} MiB")
+        _check_size(data, max_mebibytes * 2**18)
+        return yaml.load(data, _Loader)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        raise BadInput(f"{path}: {line}{cause}") from None
+    except yaml.YAMLError as error:
+        raise BadInput(f"{path}: not UTF-8 text: {' '.join(str(error).split())}") from None
+
+
+class _Loader(yaml.CBaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Refuse a repeated key, which would silently replace the first; honour ``<<``."""
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise _error(f"{key.value!r} appears twice", key.start_mark)
+            seen.add(key.value)
+        merged = mapping.pop("<<", [])
+        for source in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(source, dict):
+                raise _error("'<<' takes a mapping", node.start_mark)
+            mapping = {**source, **mapping}
+        return mapping
+
+
+def _check_size(data: bytes, max_nodes: int) -> None:
+    """Aliases of aliases can make a small file huge, and deep nesting overflows the stack."""
+    nodes = 0
+    anchored: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(data, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, nodes))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            anchored[anchor] = nodes - start
+        nodes += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH:
+            raise _error(f"nested more than {MAX_DEPTH} deep", event.start_mark)
+        if nodes > max_nodes:
+            raise _error(f"more than the limit of {max_nodes} values", event.start_mark)
+
+
+def _error(problem: str, mark: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)

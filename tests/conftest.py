@@ -1,0 +1,48 @@
+import io
+import logging
+import types
+
+import hypothesis
+import pytest
+
+from accel_sched import sandbox
+from accel_sched.cli import main
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def _sandbox():
+    with sandbox.Sandbox() as shared:
+        yield shared
+
+
+@pytest.fixture
+def cloud(_sandbox, caplog):
+    """An empty cloud with a fresh scheduler, which has the weighers and the filter."""
+    caplog.set_level(logging.INFO, "accel_sched")
+    _sandbox.reset()
+    _sandbox.restart(sandbox.FULL)
+    yield _sandbox
+    # The plugin hides its own faults from Nova; they must not hide from the tests.
+    records = caplog.get_records("call")
+    assert not [r for r in records if r.exc_info and r.name.startswith("accel_sched")]
+
+
+@pytest.fixture
+def cli():
+    """Run accel-sched in this process; returns its ``status``, ``out`` and ``err``."""
+
+    def run(*arguments):
+        root = logging.getLogger()
+        handlers, level = root.handlers[:], root.level
+        out, err = io.StringIO(), io.StringIO()
+        try:
+            status = main.App(stdout=out, stderr=err).run([str(a) for a in arguments])
+        finally:
+            root.handlers[:] = handlers
+            root.setLevel(level)
+        return types.SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
+
+    return run
