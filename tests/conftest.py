@@ -1,4 +1,5 @@
 import io
+import json
 import logging
 import types
 
@@ -7,6 +8,7 @@ import pytest
 
 from accel_sched import sandbox
 from accel_sched.cli import main
+from tests.services import Services
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -28,6 +30,29 @@ def cloud(_sandbox, caplog):
     # The plugin hides its own faults from Nova; they must not hide from the tests.
     records = caplog.get_records("call")
     assert not [r for r in records if r.exc_info and r.name.startswith("accel_sched")]
+
+
+@pytest.fixture
+def services():
+    started = Services()
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def os_cloud(cloud, services, tmp_path, monkeypatch):
+    """Point the commands at the sandbox's placement and at the stand-in services."""
+    entry = {
+        "auth_type": "admin_token",
+        "auth": {"endpoint": cloud.placement.url, "token": "admin"},
+        "compute_endpoint_override": f"{services.url}/compute",
+        "image_endpoint_override": f"{services.url}/image",
+        "accelerator_endpoint_override": f"{services.url}/accelerator",
+    }
+    clouds_file = tmp_path / "clouds.yaml"
+    clouds_file.write_text(json.dumps({"clouds": {"sandbox": entry}}))
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(clouds_file))
+    monkeypatch.setenv("OS_CLOUD", "sandbox")
 
 
 @pytest.fixture

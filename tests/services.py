@@ -1,0 +1,111 @@
+"""Stand-ins for the read-only parts of Glance, Cyborg and Nova's API, on a loopback port."""
+
+import http.server
+import json
+import threading
+import urllib.parse
+import uuid
+
+
+class Services:
+    def __init__(self):
+        self.images = []
+        self.profiles = []
+        self.flavors = []
+        self.servers = []
+        self.calls = []
+        # An HTTP status, "html", "nonsense" or "hang".
+        self.fault = None
+        self.released = threading.Event()
+        self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.services = self
+        self._server.handle_error = lambda *_: None
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+
+    def close(self):
+        self.released.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def nova_conf(self):
+        return (
+            f"[glance]\nendpoint_override = {self.url}/image\n"
+            f"[cyborg]\nendpoint_override = {self.url}/accelerator/v2\n"
+            "[accel_sched]\nuse_glance = true\n"
+        )
+
+    def add_image(self, properties):
+        """Public and active, unless the properties say otherwise. Returns the id."""
+        usual = {"name": "image", "status": "active", "visibility": "public", "owner": "admin"}
+        self.images.append({"id": str(uuid.uuid4()), "tags": [], **usual, **properties})
+        return self.images[-1]["id"]
+
+    def add_profile(self, name, *groups):
+        self.profiles.append({"name": name, "uuid": str(uuid.uuid4()), "groups": list(groups)})
+
+    def add_flavor(self, name, extra_specs):
+        sizes = {"vcpus": 1, "ram": 2048, "disk": 1, "OS-FLV-EXT-DATA:ephemeral": 0, "swap": ""}
+        flavor = {"id": str(uuid.uuid4()), "name": name, "extra_specs": extra_specs, **sizes}
+        self.flavors.append(flavor)
+
+    def add_server(self, name, server_uuid):
+        self.servers.append({"id": server_uuid, "name": name})
+
+    def answer(self, path, query):
+        match path.strip("/").split("/"):
+            case ["image", "v2", "images"]:
+                return self._images(query)
+            case ["image", "v2", "images", image]:
+                return _with_id(self.images, image)
+            case ["accelerator", "v2", "device_profiles"]:
+                names = query.get("name", "").split(",")
+                found = [p for p in self.profiles if "name" not in query or p["name"] in names]
+                return {"device_profiles": found}
+            case ["compute", kind] | ["compute", kind, "detail"] if kind in ("flavors", "servers"):
+                return {kind: getattr(self, kind)}
+            case ["compute", ("flavors" | "servers") as kind, wanted]:
+                found = _with_id(getattr(self, kind), wanted)
+                return found and {kind[:-1]: found}
+
+    def _images(self, query):
+        images = self.images
+        if "marker" in query:
+            images = images[images.index(_with_id(images, query["marker"])) + 1 :]
+        for key, value in query.items():
+            if key == "os_hidden":
+                continue
+            if key not in ("marker", "limit") and (key, value) != ("visibility", "all"):
+                images = [image for image in images if image.get(key) == value]
+        hidden = query.get("os_hidden", "false").lower() == "true"
+        images = [image for image in images if image.get("os_hidden", False) == hidden]
+        limit = min(int(query.get("limit", 25)), 1000)
+        page = {"images": images[:limit]}
+        if len(page["images"]) == limit:
+            following = {**query, "marker": page["images"][-1]["id"]}
+            page["next"] = f"/v2/images?{urllib.parse.urlencode(following)}"
+        return page
+
+
+def _with_id(items, wanted):
+    return next((item for item in items if item["id"] == wanted), None)
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        services = self.server.services
+        services.calls.append(self.path)
+        if services.fault == "hang":
+            services.released.wait(30)
+        url = urllib.parse.urlsplit(self.path)
+        found = services.answer(url.path, dict(urllib.parse.parse_qsl(url.query)))
+        bodies = {"html": "<h1>Bad gateway</h1>", "nonsense": "[1]"}
+        body = bodies.get(services.fault, json.dumps(found)).encode()
+        usual_status = 200 if found else 404
+        self.send_response(services.fault if isinstance(services.fault, int) else usual_status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
