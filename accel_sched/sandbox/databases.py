@@ -31,11 +31,17 @@ class Databases(fixtures.Fixture):
             database_connection=self.cell_url,
         )
         self._mapping.create()
-        self.addCleanup(context.CELL_CACHE.pop, self._mapping.uuid, None)
+        self.useFixture(fixtures.MonkeyPatch("nova.context.CELLS", []))
+        self.useFixture(fixtures.MonkeyPatch("nova.context.CELL_CACHE", {}))
 
     def replace_hosts(self, hosts: Sequence[Provider]) -> None:
         seen_up = datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
-        service = {"binary": "nova-compute", "topic": "compute", "last_seen_up": seen_up}
+        service = {
+            "binary": "nova-compute",
+            "topic": "compute",
+            "last_seen_up": seen_up,
+            "version": objects.service.SERVICE_VERSION,
+        }
         _fill(self._cell, main_models.Service, [{"host": h.name, **service} for h in hosts])
         _fill(self._cell, main_models.ComputeNode, [_compute_node(h) for h in hosts])
         cell_id = self._mapping.id
