@@ -1,0 +1,72 @@
+"""Fixtures for tests against the control plane, which starts once for the whole run."""
+
+import contextlib
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+from controlplane import logs
+from controlplane.cloud import Cloud
+from controlplane.services import ControlPlane
+from controlplane.workspace import Workspace
+
+LOGS = Path(__file__).parent.parent / "build" / "e2e" / "logs"
+FIGURES = pytest.StashKey[list]()
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """Every service but the scheduler; ``control_plane.scheduler()`` runs that."""
+    with (
+        tempfile.TemporaryDirectory(prefix="accel-sched-e2e-") as state,
+        contextlib.closing(Workspace(Path(state), LOGS)) as workspace,
+    ):
+        control_plane = ControlPlane(workspace)
+        try:
+            control_plane.start()
+            yield control_plane
+        finally:
+            control_plane.stop()
+
+
+@pytest.fixture(scope="session")
+def cloud(control_plane):
+    """Images, device profiles, flavors, servers and devices."""
+    return Cloud(control_plane)
+
+
+@pytest.fixture(scope="session")
+def as_admin(control_plane):
+    """Run a command such as ``openstack`` as admin, and return its CompletedProcess."""
+
+    def run(*command):
+        return control_plane.processes.run(*command, check=False, OS_CLOUD="admin")
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def report(pytestconfig):
+    """Add a line to the figures that are printed at the end of the run."""
+    return pytestconfig.stash[FIGURES].append
+
+
+def pytest_sessionstart(session):
+    session.config.stash[FIGURES] = []
+    shutil.rmtree(LOGS, ignore_errors=True)
+    LOGS.mkdir(parents=True)
+    # Pytest tears fixtures down after Ctrl-C, but these would end it on the spot.
+    for signum in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(signum, signal.default_int_handler)
+
+
+def pytest_terminal_summary(terminalreporter, exitstatus, config):
+    if exitstatus == pytest.ExitCode.TESTS_FAILED:
+        for log in sorted(LOGS.glob("*.log")):
+            terminalreporter.section(f"the end of {log.name}", sep="-")
+            terminalreporter.line("\n".join(logs.tail(log)))
+    terminalreporter.section("control plane")
+    for line in [*config.stash[FIGURES], f"logs: {LOGS}"]:
+        terminalreporter.line(line)

@@ -1,0 +1,1 @@
+"""A throwaway OpenStack control plane, made of real processes on loopback."""

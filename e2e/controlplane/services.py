@@ -1,0 +1,150 @@
+"""The OpenStack services, and the order in which they come up."""
+
+import contextlib
+import sys
+
+from controlplane import backends, identity
+from controlplane.api import Api
+from controlplane.processes import Processes
+from controlplane.workspace import APIS
+
+HOSTS = ("compute1", "compute2")
+SCHEDULER_WORKERS = 2
+NOVA_PASTE = f"{sys.prefix}/etc/nova/api-paste.ini"
+
+
+class ControlPlane:
+    def __init__(self, workspace):
+        self.workspace = workspace
+        self.processes = Processes(workspace)
+        self.api = Api(workspace)
+
+        workspace.render("clouds.yaml")
+        self._keystone = self._config("keystone.conf")
+        self._glance = self._config("glance-api.conf")
+        self._placement = self._config("placement.conf")
+        self._nova = self._config("nova.conf")
+        self._controller = (
+            self._nova,
+            self._config("nova-controller.conf", scheduler_workers=SCHEDULER_WORKERS),
+        )
+        self._cyborg = self._config("cyborg.conf")
+
+    def start(self):
+        """Start everything but the scheduler, which each test chooses for itself."""
+        backends.start(self.workspace, self.processes)
+        self._create_schemas()
+        self._start_apis()
+        identity.create_service_user(self.api, self.workspace)
+        identity.create_catalog(self.api, self.workspace)
+        self.processes.start("nova-conductor", "nova-conductor", *self._controller)
+        self.processes.start("cyborg-conductor", "cyborg-conductor", self._cyborg)
+        self._start_computes()
+        self._start_agents()
+
+    def stop(self):
+        self.processes.stop_all()
+
+    @contextlib.contextmanager
+    def scheduler(self, name, *, plugin):
+        """Run nova-scheduler for the length of the block, and give its log's path."""
+        name = f"nova-scheduler-{name}"
+        configs = (*self._controller, self._config("plugin.conf")) if plugin else self._controller
+        log = self.processes.log(name)
+        last_heartbeat = self._scheduler_heartbeat()
+
+        def serving():
+            # A worker's first heartbeat comes after it has subscribed to its queue.
+            workers = log.read_text().count("Starting scheduler node")
+            return workers == SCHEDULER_WORKERS and self._scheduler_heartbeat() != last_heartbeat
+
+        self.processes.start(name, "nova-scheduler", *configs)
+        try:
+            self.processes.wait_for(name, serving)
+            yield log
+        finally:
+            self.processes.stop(name)
+
+    def _scheduler_heartbeat(self):
+        services = self.api.compute.get("/os-services?binary=nova-scheduler").json()["services"]
+        return services[0]["updated_at"] if services else None
+
+    def _create_schemas(self):
+        run = self.processes.run
+        run("keystone-manage", self._keystone, "db_sync")
+        run("keystone-manage", self._keystone, "fernet_setup", *identity.KEY_OWNER)
+        run(
+            "keystone-manage",
+            self._keystone,
+            "bootstrap",
+            f"--bootstrap-public-url={self.workspace.url('keystone')}/v3",
+            f"--bootstrap-region-id={identity.REGION}",
+            OS_BOOTSTRAP_PASSWORD=self.workspace.password,
+        )
+        run("glance-manage", self._glance, "db_sync")
+        run("placement-manage", self._placement, "db", "sync")
+        run("cyborg-dbsync", self._cyborg, "upgrade")
+        run("nova-manage", *self._controller, "api_db", "sync")
+        run("nova-manage", *self._controller, "cell_v2", "map_cell0")
+        run("nova-manage", *self._controller, "cell_v2", "create_cell", "--name=cell1")
+        run("nova-manage", *self._controller, "db", "sync")
+
+    def _start_apis(self):
+        etc = self.workspace.etc
+        self._serve("keystone", "keystone.wsgi.api", OS_KEYSTONE_CONFIG_DIR=etc)
+        self._serve("glance", "glance.wsgi.api", OS_GLANCE_CONFIG_DIR=etc)
+        self._serve("placement", "placement.wsgi.api", OS_PLACEMENT_CONFIG_DIR=etc)
+        self._serve("cyborg", "cyborg.wsgi.api", self._cyborg)
+        self._serve("neutron", "controlplane.shims.neutron")
+        self._serve(
+            "nova",
+            "nova.wsgi.osapi_compute",
+            OS_NOVA_CONFIG_DIR=etc,
+            OS_NOVA_CONFIG_FILES=f"{NOVA_PASTE};nova.conf;nova-controller.conf",
+        )
+        for name in APIS:
+            url = self.workspace.url(name)
+            self.processes.wait_for(name, lambda url=url: self.api.answers(url))
+
+    def _start_computes(self):
+        for host in HOSTS:
+            (self.workspace.state / host).mkdir()
+            config = self._config("nova-compute.conf", to=f"nova-{host}.conf", host=host)
+            self.processes.start(f"nova-{host}", "nova-compute", self._nova, config)
+        self.processes.wait_for("the computes", self._computes_are_in_placement)
+        self.processes.run("nova-manage", *self._controller, "cell_v2", "discover_hosts")
+
+    def _start_agents(self):
+        for host in HOSTS:
+            config = self._config("cyborg-agent.conf", to=f"cyborg-{host}.conf", host=host)
+            self.processes.start(
+                f"cyborg-{host}",
+                *("python", "-m", "controlplane.shims.cyborg_agent", self._cyborg, config),
+                PROGRAM_CALLS=self.workspace.program_calls,
+            )
+        self.processes.wait_for("the devices", self._devices_are_in_placement)
+
+    def _computes_are_in_placement(self):
+        reply = self.api.placement.get("/resource_providers?resources=VCPU:1")
+        return len(reply.json()["resource_providers"]) == len(HOSTS)
+
+    def _devices_are_in_placement(self):
+        # Cyborg records a device's provider once that has its inventory and traits.
+        devices = self.api.accelerator.get("/deployables").json()["deployables"]
+        return sum(bool(device["rp_uuid"]) for device in devices) == len(HOSTS)
+
+    def _serve(self, name, module, *arguments, **environment):
+        self.processes.start(
+            f"{name}-api",
+            "gunicorn",
+            f"--bind={self.workspace.address(name)}",
+            "--threads=8",  # Nova and Cyborg call each other back in the middle of a request
+            "--timeout=0",  # on a busy machine, importing a service outlasts the default
+            "--keep-alive=0",  # or a client may reuse a connection just as it is closed
+            "--no-control-socket",
+            f"controlplane.shims.wsgi:load({', '.join(map(repr, [module, *arguments]))})",
+            **environment,
+        )
+
+    def _config(self, template, **values):
+        return f"--config-file={self.workspace.render(template, **values)}"

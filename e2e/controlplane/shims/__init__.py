@@ -1,0 +1,1 @@
+"""The little code of ours that runs inside the services' processes."""

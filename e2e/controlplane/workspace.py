@@ -1,0 +1,76 @@
+"""Where a control plane lives: its folders, ports, configuration and environment."""
+
+import os
+import secrets
+import socket
+import string
+import sys
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent
+LOOPBACK = "127.0.0.1"
+APIS = ("keystone", "glance", "placement", "nova", "cyborg", "neutron")
+LISTENERS = ("mariadb", "epmd", "erlang", "rabbitmq", *APIS)
+
+
+class Workspace:
+    def __init__(self, state: Path, logs: Path):
+        self.state = state
+        self.logs = logs
+        self.etc = state / "etc"
+        self.program_calls = logs / "program-calls.jsonl"
+        self.password = secrets.token_hex(16)
+        self._reservations = {name: _reserve_port() for name in LISTENERS}
+
+        self.etc.mkdir()
+        self.program_calls.touch()
+
+    def close(self):
+        for reservation in self._reservations.values():
+            reservation.close()
+
+    def port(self, listener):
+        return self._reservations[listener].getsockname()[1]
+
+    def address(self, listener):
+        return f"{LOOPBACK}:{self.port(listener)}"
+
+    def url(self, api):
+        return f"http://{self.address(api)}"
+
+    def render(self, template, *, to=None, **values):
+        """Fill in one of the templates in etc/, and return the new file's path."""
+        values |= {name: self.address(name) for name in LISTENERS}
+        values |= {"state": self.state, "prefix": sys.prefix, "password": self.password}
+        # Many sections of many files name the same service user.
+        values["credentials"] = _fill("credentials.inc", values).strip()
+        path = self.etc / (to or template)
+        path.write_text(_fill(template, values))
+        return path
+
+    @property
+    def environment(self):
+        """Built from nothing, so that no OS_* or proxy variable leads to another cloud."""
+        programs = [str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin"]
+        return {
+            "PATH": os.pathsep.join(programs),
+            "HOME": str(self.state),
+            "TMPDIR": str(self.state),
+            "LANG": "C.UTF-8",
+            "PYTHONPATH": str(PACKAGE.parent),
+            "PYTHONUNBUFFERED": "1",
+            "OS_CLIENT_CONFIG_FILE": str(self.etc / "clouds.yaml"),
+        }
+
+
+def _fill(template, values):
+    return string.Template((PACKAGE / "etc" / template).read_text()).substitute(values)
+
+
+def _reserve_port():
+    # While this socket is bound the kernel offers its port to nobody else. Since it
+    # never listens, a server that also sets SO_REUSEADDR can still bind the port.
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind((LOOPBACK, 0))
+    return reservation
