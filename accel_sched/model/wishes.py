@@ -38,6 +38,7 @@ class Wish:
     suffix: str
     key: str
     value: str
+    from_profile: bool = False
 
     def problem(self, code: str, cause: str, fix: str) -> Problem:
         return Problem(code, self.key, self.value, cause, fix)

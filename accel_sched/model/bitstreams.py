@@ -1,0 +1,68 @@
+"""Bitstreams, and the questions that the scheduler asks about them."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Mapping
+
+from accel_sched.model.identifiers import Ident
+
+
+@dataclasses.dataclass(frozen=True)
+class Bitstream:
+    function: Ident
+    image: str | None = None
+    name: str | None = None
+    # Empty when nobody said which regions it fits.
+    region_types: frozenset[Ident] = frozenset()
+
+
+class Library:
+    """An index of bitstreams. Of two entries for one image the first wins, field by field."""
+
+    def __init__(self, bitstreams: Iterable[Bitstream] = ()) -> None:
+        self.by_image: dict[str, Bitstream] = {}
+        self.by_name: dict[str, frozenset[Ident]] = {}
+        self.names: dict[str, str] = {}
+        without_image = []
+        for entry in bitstreams:
+            if entry.name:
+                known = self.by_name.get(entry.name, frozenset())
+                self.by_name[entry.name] = known | {entry.function}
+                self.names.setdefault(entry.function.id, entry.name)
+            if entry.image:
+                first = self.by_image.get(entry.image, entry)
+                types = first.region_types or entry.region_types
+                self.by_image[entry.image] = dataclasses.replace(first, region_types=types)
+            elif entry.region_types:  # With neither, the entry only gives a name.
+                without_image.append(entry)
+        self._by_function: dict[str, list[Bitstream]] = collections.defaultdict(list)
+        for entry in (*self.by_image.values(), *without_image):
+            self._by_function[entry.function.id].append(entry)
+
+    def carrying(self, function: Ident) -> list[Bitstream]:
+        return [b for b in self._by_function.get(function.id, ()) if b.function.matches(function)]
+
+    def region_types(self, functions: Iterable[Ident]) -> frozenset[Ident]:
+        """The types that some bitstream of these functions fits; empty if any type might."""
+        types: set[Ident] = set()
+        for function in functions:
+            bitstreams = self.carrying(function)
+            if not bitstreams or not all(b.region_types for b in bitstreams):
+                return frozenset()
+            types.update(*(b.region_types for b in bitstreams))
+        return frozenset(types)
+
+
+@dataclasses.dataclass
+class Knowledge:
+    """What the catalog could find out for one request."""
+
+    library: Library = dataclasses.field(default_factory=Library)
+    # Images outside the library, which may say what they carry and nothing more.
+    other_images: dict[str, Bitstream] = dataclasses.field(default_factory=dict)
+    # Names that a healthy catalog lacks, each with the functions it once had.
+    missing_names: dict[str, frozenset[Ident]] = dataclasses.field(default_factory=dict)
+
+
+# The groups of a Cyborg device profile.
+Profile = tuple[Mapping[str, str], ...]
