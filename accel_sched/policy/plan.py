@@ -1,0 +1,122 @@
+"""One request's view of the fleet, which changes as its servers are placed."""
+
+from collections.abc import Callable
+
+from accel_sched.model.identifiers import overlap
+from accel_sched.model.intent import Intent, Want
+from accel_sched.model.providers import Candidate, Fleet, amounts_in
+from accel_sched.model.vocabulary import is_memory
+from accel_sched.model.wishes import Problem
+from accel_sched.policy import fit, verdict
+from accel_sched.policy.fit import Fit, Obstacle
+from accel_sched.policy.loss import Stock
+from accel_sched.policy.verdict import Rank, Verdict
+
+
+class Plan:
+    def __init__(self, intent: Intent, fleet: Fleet, demand: Callable[[str], float]) -> None:
+        self.intent = intent
+        self.fleet = fleet
+        asks_for_fpga = not intent.classes.isdisjoint(fleet.vocabulary.fpga_classes)
+        self._regions = fleet.read_regions() if asks_for_fpga else {}
+        self.stock = Stock(self._regions.values(), demand)
+        self._claims_memory = any(map(is_memory, intent.classes))
+        # Each want's fits by provider, so that a provider is judged once for a group.
+        self._fits: list[tuple[Want, dict[str, Fit]]] = [(want, {}) for want in intent.wants]
+        self._ranks: dict[Verdict, Rank] = {}
+        # Regions that earlier servers of this request use, and for which group.
+        self._loaded: dict[str, Want] = {}
+        # Whether any region was warm before this request touched it.
+        self.saw_warm = False
+
+    def problems(self, is_move: bool = False) -> list[Problem]:
+        """The intent's, and names that neither the catalog nor any region knows.
+
+        A move keeps its name regardless: the region that holds it is the server's
+        own, which is full and so may not be in the reply.
+        """
+        lost_names = [
+            function.unless_held
+            for want in self.intent.wants
+            if (function := want.function) and function.unless_held and not is_move
+            if not any(overlap(function.functions, r.functions) for r in self._regions.values())
+        ]
+        return list(dict.fromkeys(self.intent.problems + lost_names))
+
+    def fits(self, candidate: Candidate) -> list[Fit]:
+        found = []
+        mappings = candidate["mappings"]
+        for want, known in self._fits:
+            providers = mappings[want.suffix]
+            if len(providers) > 1:  # The unsuffixed group lists the compute node too.
+                taken = candidate["allocations"]
+                providers = [p for p in providers if want.classes & taken[p]["resources"].keys()]
+            for provider in providers:
+                if provider not in known:
+                    known[provider] = self._fit(want, provider)
+                found.append(known[provider])
+        return found
+
+    def verdict(self, candidate: Candidate) -> Verdict:
+        fits = self.fits(candidate)
+        shared: tuple[Obstacle, ...] = ()
+        if len(fits) > 1:
+            if len({one.provider for one in fits}) < len(fits):
+                shared = tuple(verdict.clashes(fits, self.fleet))
+        elif fits and self._claims_memory:
+            shared = tuple(verdict.foreign_memory(fits[0].provider, candidate, self.fleet))
+        return verdict.judge(fits, shared)
+
+    def rank(self, judged: Verdict) -> Rank:
+        found = self._ranks.get(judged)
+        if found is None:
+            found = verdict.rank(judged, self.stock.loss_of(judged.overwrites))
+            self._ranks[judged] = found
+        return found
+
+    def take(self, candidate: Candidate) -> None:
+        """A server has this candidate; later ones see what it took and what it will load."""
+        fits = self.fits(candidate)
+        for uuid, name, amount in amounts_in(candidate):
+            self.note_usage(uuid, name, self.fleet.used(uuid, name) + amount)
+        for taken in fits:
+            function = taken.want.function
+            if function and taken.is_region and (taken.warm or not taken.obstacles):
+                self._load(taken)
+
+    def note_usage(self, uuid: str, resource_class: str, used: int) -> None:
+        region = self._regions.get(uuid)
+        if region and resource_class in self.fleet.vocabulary.fpga_classes:
+            self.stock.count(region, -1)
+            region.used += used - self.fleet.used(uuid, resource_class)
+            self.stock.count(region, +1)
+            self._ranks.clear()
+            for _, known in self._fits:
+                known.pop(uuid, None)
+        self.fleet.set_used(uuid, resource_class, used)
+
+    def _load(self, taken: Fit) -> None:
+        region, function = self._regions[taken.provider], taken.want.function
+        self._loaded[taken.provider] = taken.want
+        if function and not taken.warm:
+            self.stock.count(region, -1)
+            region.functions = function.functions | (region.functions if region.flat else set())
+            self.stock.count(region, +1)
+
+    def _fit(self, want: Want, provider: str) -> Fit:
+        is_fpga = not want.classes.isdisjoint(self.fleet.vocabulary.fpga_classes)
+        region = self._regions.get(provider) if is_fpga else None
+        warm, overwrites, memory = False, None, 0
+        obstacles: list[Obstacle] = []
+        if region and want.function:
+            loaded_by_us = self._loaded.get(provider) is want
+            warm = loaded_by_us or fit.is_warm(want.function, region)
+            self.saw_warm |= warm and provider not in self._loaded
+            obstacles += fit.function_obstacles(want, want.function, region, loaded_by_us)
+        if region and not warm:
+            overwrites = self.stock.dearest(region)
+        if want.memory:
+            sizes = self.fleet.memory_sizes(provider)
+            memory = fit.fitting_memory(want.memory, sizes)
+            obstacles += fit.memory_obstacles(want.memory, sizes)
+        return Fit(want, provider, bool(region), warm, overwrites, memory, tuple(obstacles))

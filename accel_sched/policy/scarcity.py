@@ -1,0 +1,30 @@
+"""Keeping servers away from rare accelerators that they do not use."""
+
+import collections
+import functools
+import math
+from collections.abc import Collection
+
+from accel_sched.model.providers import Fleet
+
+
+def commonness(fleet: Fleet, hosts: Collection[str], asked: Collection[str]) -> dict[str, float]:
+    """By host: 1 if it has nothing that others lack, and nearer 0 the rarer its spares.
+
+    Each class of free accelerator counts with the share of hosts that have one.
+    """
+
+    @functools.cache
+    def is_spare(resource_class: str) -> bool:
+        return fleet.vocabulary.is_accelerator(resource_class) and resource_class not in asked
+
+    spares: dict[str, set[str]] = {host: set() for host in hosts}
+    for summary in fleet.summaries.values():
+        for name, resource in summary["resources"].items():
+            if is_spare(name) and resource["used"] < resource["capacity"]:
+                spares.get(summary["root_provider_uuid"], set()).add(name)
+    owners = collections.Counter(name for names in spares.values() for name in names)
+    return {
+        host: math.prod(owners[name] / len(hosts) for name in sorted(names))
+        for host, names in spares.items()
+    }
