@@ -1,0 +1,99 @@
+"""The scheduler's catalog, which answers from memory and outlasts an outage."""
+
+import functools
+import threading
+from collections.abc import Sequence
+
+import cachetools
+
+from accel_sched.catalog import cache, cyborg
+from accel_sched.catalog.catalog import Catalog
+from accel_sched.catalog.glance import Glance
+from accel_sched.model.bitstreams import Bitstream, Knowledge, Library, Profile
+from accel_sched.model.identifiers import Ident
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.model.wishes import Keyword, Wish
+from accel_sched.rest import Service
+
+# Glance is listed whole, so its cache has this one key.
+_ALL = "all"
+
+
+class CachedCatalog(Catalog):
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        from_file: Sequence[Bitstream],
+        glance: Glance | None,
+        cyborg_api: Service,
+        refresh_interval: float,
+    ) -> None:
+        super().__init__(vocabulary)
+        self._file_only = Library(from_file)
+        fetch_profile = functools.partial(cyborg.fetch_profile, cyborg_api)
+        self._profiles = cache.Cache(fetch_profile, cache.Health("Cyborg"), refresh_interval)
+        self._from_file = from_file
+        self._glance = glance
+        health = cache.Health("Glance")
+        self._listing = cache.Cache(self._fetch_library, health, refresh_interval)
+        self._images = cache.Cache(self._fetch_image, health, refresh_interval)
+        self._lock = threading.Lock()
+        self._former_names: cachetools.LRUCache[str, frozenset[Ident]] = cachetools.LRUCache(
+            cache.MAX_ENTRIES
+        )
+
+    def profile(self, name: str, deadline: float) -> Profile | None:
+        return self._profiles.get(name, deadline)
+
+    def knowledge(self, wishes: Sequence[Wish], deadline: float) -> Knowledge:
+        known = Knowledge()
+        for wish in wishes:
+            if wish.keyword is Keyword.FUNCTION_NAME:
+                self._learn_name(str(wish.subject), known, deadline)
+            elif wish.keyword is Keyword.BITSTREAM:
+                self._learn_image(str(wish.subject), known, deadline)
+            elif isinstance(wish.subject, Ident):
+                self._learn_function(wish.subject, deadline)
+        known.library = self._library()
+        return known
+
+    def _learn_name(self, name: str, known: Knowledge, deadline: float) -> None:
+        healthy = self._list_unless(name in self._library().by_name, ("name", name), deadline)
+        if healthy and name not in self._library().by_name:
+            with self._lock:
+                known.missing_names[name] = self._former_names.get(name, frozenset())
+
+    def _learn_image(self, image: str, known: Knowledge, deadline: float) -> None:
+        if self._images.peek(image) is None:
+            self._list_unless(image in self._library().by_image, ("image", image), deadline)
+        if self._glance and image not in self._library().by_image:
+            found = self._images.get(image, deadline)
+            known.other_images.update({image: found} if found else {})
+
+    def _learn_function(self, function: Ident, deadline: float) -> None:
+        # A pre-programmed fleet has no images, and must not list them every few boots.
+        self._list_unless(bool(self._library().carrying(function)), function, deadline, again=False)
+
+    def _list_unless(
+        self, is_known: bool, question: object, deadline: float, again: bool = True
+    ) -> bool:
+        """Returns whether the library can be taken as complete."""
+        if not self._glance or (is_known and self._listing.peek(_ALL)):
+            return True
+        return self._listing.look_up(_ALL, question, deadline, again and not is_known)
+
+    def _library(self) -> Library:
+        return self._listing.peek(_ALL) or self._file_only
+
+    def _fetch_library(self, _: str) -> Library | None:
+        if not self._glance:
+            return None
+        old, new = self._library(), Library([*self._from_file, *self._glance.trusted_bitstreams()])
+        with self._lock:
+            self._former_names.update(
+                {n: f for n, f in old.by_name.items() if n not in new.by_name}
+            )
+        return new
+
+    def _fetch_image(self, image: str) -> Bitstream | None:
+        return self._glance.bitstream(image) if self._glance else None

@@ -1,0 +1,57 @@
+"""A command's catalog, which waits for each answer and lets a failure show."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+
+from accel_sched.catalog import cyborg
+from accel_sched.catalog.catalog import Catalog
+from accel_sched.catalog.glance import Glance
+from accel_sched.model.bitstreams import Bitstream, Knowledge, Library, Profile
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.model.wishes import Keyword, Wish
+from accel_sched.rest import NoSuchService, Service
+
+
+class DirectCatalog(Catalog):
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        from_file: Sequence[Bitstream],
+        glance: Glance | None = None,
+        cyborg_api: Service | None = None,
+        complete: bool = True,
+    ) -> None:
+        """``complete`` is false offline, where the scheduler may know names that we do not."""
+        super().__init__(vocabulary)
+        self.glance = glance
+        self._from_file = from_file
+        self._cyborg = cyborg_api
+        self._complete = complete
+        self._profiles: dict[str, Profile | None] = {}
+
+    @functools.cached_property
+    def library(self) -> Library:
+        with contextlib.suppress(NoSuchService):
+            if self.glance:
+                return Library([*self._from_file, *self.glance.trusted_bitstreams()])
+        self.glance = None
+        return Library(self._from_file)
+
+    def profile(self, name: str, deadline: float = 0) -> Profile | None:
+        if self._cyborg and name not in self._profiles:
+            with contextlib.suppress(NoSuchService):
+                self._profiles[name] = cyborg.fetch_profile(self._cyborg, name)
+        return self._profiles.get(name)
+
+    def knowledge(self, wishes: Sequence[Wish], deadline: float = 0) -> Knowledge:
+        known = Knowledge(self.library)
+        for wish in wishes:
+            subject = str(wish.subject)
+            if wish.keyword is Keyword.FUNCTION_NAME:
+                if self._complete and subject not in self.library.by_name:
+                    known.missing_names[subject] = frozenset()
+            elif wish.keyword is Keyword.BITSTREAM and subject not in self.library.by_image:
+                found = self.glance and self.glance.bitstream(subject)
+                known.other_images.update({subject: found} if found else {})
+        return known
