@@ -1,0 +1,73 @@
+"""What lasts as long as the scheduler, and the base of the classes that Nova loads."""
+
+import threading
+from collections.abc import Hashable
+from typing import Any
+
+import cachetools
+import nova.conf
+from nova.scheduler.client import report
+
+from accel_sched import conf
+from accel_sched.catalog import endpoints, file
+from accel_sched.catalog.cached import CachedCatalog
+from accel_sched.catalog.glance import Glance
+from accel_sched.catalog.stored_traits import StoredTraits
+from accel_sched.policy.demand import Demand
+
+CONF = nova.conf.CONF
+
+# Seconds between two warnings about the same standing condition.
+WARNING_INTERVAL = 600
+
+
+class Plugin:
+    """Shared by a worker's requests, so it holds nothing of any one of them."""
+
+    def __init__(self) -> None:
+        self.options = options = conf.load(CONF)
+        self.vocabulary = vocabulary = conf.vocabulary(options)
+        interval = options.catalog_refresh_interval
+        from_file = file.read(options.catalog_file, vocabulary) if options.catalog_file else []
+        glance = None
+        if options.use_glance:
+            glance = Glance(endpoints.service(CONF, "glance"), options.trusted_image_projects)
+        cyborg = endpoints.service(CONF, "cyborg")
+        self.catalog = CachedCatalog(vocabulary, from_file, glance, cyborg, interval)
+        self.stored_traits = StoredTraits(_list_custom_traits, vocabulary, interval)
+        self.demand = Demand()
+        self._warned: cachetools.TTLCache[Hashable, bool] = cachetools.TTLCache(
+            256, WARNING_INTERVAL
+        )
+        self._lock = threading.Lock()
+
+    def is_time_to_warn(self, condition: Hashable) -> bool:
+        with self._lock:
+            due = condition not in self._warned
+            if due:
+                self._warned[condition] = True
+            return due
+
+
+class Extension:
+    """A weigher or the filter. Loading any one of them checks the options and opens the seam."""
+
+    # Whether its presence refuses unsafe candidates.
+    refuses = False
+
+    def __init__(self) -> None:
+        from accel_sched.nova import seam  # Which imports this module.
+
+        self.plugin = Plugin()
+        seam.install(self.plugin.options.warm_first)
+
+
+def extensions_of(host_manager: Any) -> list[Extension]:
+    loaded = (*host_manager.weighers, *host_manager.enabled_filters)
+    return [one for one in loaded if isinstance(one, Extension)]
+
+
+def _list_custom_traits() -> list[str]:
+    reply = report.report_client_singleton().get("/traits?name=startswith:CUSTOM_", version="1.6")
+    reply.raise_for_status()
+    return list(reply.json()["traits"])

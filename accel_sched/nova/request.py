@@ -1,0 +1,138 @@
+"""Our part in one scheduling request."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import nova.conf
+from oslo_log import log
+
+from accel_sched.catalog.cache import PATIENCE
+from accel_sched.model.intent import Intent
+from accel_sched.model.providers import Candidate, Fleet, Summaries
+from accel_sched.model.text import printable
+from accel_sched.nova import request_spec, warm_first
+from accel_sched.nova.plugin import Extension
+from accel_sched.nova.ranking import Host, Ranking
+from accel_sched.policy.plan import Plan
+
+CONF = nova.conf.CONF
+LOG = log.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Nova makes a RequestSpec for each call and passes it to every filter, weigher and claim.
+# This is not one of its fields, so it is never stored or sent.
+_ATTRIBUTE = "_accel_sched_request"
+
+
+class Request:
+    def __init__(self, spec: Any, extensions: list[Extension]) -> None:
+        self.spec = spec
+        self.plugin = extensions[0].plugin
+        self.refuses = any(extension.refuses for extension in extensions)
+        self.started = time.monotonic()
+        self.failed = False
+        self.ranking: Ranking | None = None
+        self.malformed = False
+        # Ordinary placement queries that a warm reply has stood in for so far.
+        self.postponed: list[Callable[[], warm_first.Reply | None]] = []
+        setattr(spec, _ATTRIBUTE, self)
+
+    @staticmethod
+    def of(spec: Any) -> "Request | None":
+        request: Request | None = getattr(spec, _ATTRIBUTE, None)
+        return request
+
+    def detach(self) -> None:
+        vars(self.spec).pop(_ATTRIBUTE, None)
+
+    def guarded(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
+        """Run one of our steps. After a fault, this and every later one gives None."""
+        if self.failed:
+            return None
+        try:
+            return step(*args, **kwargs)
+        except Exception:
+            self.failed = True
+            LOG.exception("accel-sched failed, and leaves the rest of this request to Nova.")
+            return None
+
+    @functools.cached_property
+    def intent(self) -> Intent:
+        specs, groups = request_spec.extra_specs(self.spec), request_spec.groups(self.spec)
+        return self.plugin.catalog.intent(specs, groups)
+
+    @property
+    def ranks_hosts(self) -> bool:
+        """The tenant's word comes first."""
+        return self.ranking is not None and not request_spec.has_soft_policy(self.spec)
+
+    def ask_for_warm(self, client: Any, context: Any, resources: Any) -> warm_first.Reply | None:
+        if self.plugin.options.function_weight_multiplier <= 0:  # Warmth is not wanted.
+            return None
+        stored, deadline = self.plugin.stored_traits, self.started + PATIENCE
+        return warm_first.ask(client, context, resources, self.intent, stored, deadline)
+
+    def warm_hosts_suffice(self) -> bool:
+        return bool(self.ranking and warm_first.suffices(self.ranking, self.spec.num_instances))
+
+    def begin(self, summaries: Summaries) -> None:
+        plan = Plan(self.intent, Fleet(summaries, self.plugin.vocabulary), self.plugin.demand.share)
+        problems = plan.problems(request_spec.is_move(self.spec))
+        if self.ranking is None:  # Not again after widening a warm reply.
+            for problem in problems + self.intent.overruled:
+                LOG.warning("Flavor %r: %s", self._flavor_name(), printable(str(problem)))
+        self.malformed = bool(problems)
+        self.ranking = Ranking(plan)
+
+    def begin_round(self, hosts: list[Host]) -> None:
+        if self.ranking:
+            self.ranking.begin_round(hosts)
+
+    def admitted(self, hosts: list[Host]) -> list[Host]:
+        """The filter's answer. A request without accelerators is never refused."""
+        if not (self.ranking and self.refuses and self.intent.wants):
+            return hosts
+        return [] if self.malformed else self.ranking.safe(hosts)
+
+    def end_round(self, hosts: list[Host]) -> list[Host]:
+        if request_spec.names_its_host(self.spec):
+            # Nova skips its filters for a forced host, but nobody forced the region.
+            hosts = self.admitted(hosts)
+        if self.ranking:
+            self.ranking.end_round(hosts)
+        return hosts
+
+    def succeeded(self, by_provider: dict[str, list[Candidate]]) -> None:
+        if not (self.ranking and self.intent.wants):
+            return
+        functions = [want.function.functions for want in self.intent.wants if want.function]
+        for server, host, reason in self.ranking.placed:
+            LOG.info("Server %s goes to %s: %s", server, printable(host), reason)
+            for function_id in {function.id for some in functions for function in some}:
+                self.plugin.demand.record(function_id)
+        if any(functions) and not self.plugin.options.warm_first:
+            self._warn_of_cut_off(self.ranking, by_provider)
+
+    def found_no_host(self) -> None:
+        if self.ranking and self.ranking.refused:
+            causes = [f"{why} (hosts: {n})" for why, n in self.ranking.refused.most_common(5)]
+            LOG.info("AcceleratorFilter refused devices: %s", printable("; ".join(causes)))
+
+    def _warn_of_cut_off(self, ranking: Ranking, by_provider: dict[str, list[Candidate]]) -> None:
+        limit = CONF.scheduler.max_placement_results
+        if (
+            not ranking.plan.saw_warm
+            and sum(len(by_provider.get(uuid, ())) for uuid in ranking.hosts) == limit
+            and self.plugin.is_time_to_warn("cut-off")
+        ):
+            LOG.warning(
+                "Placement's reply stopped at [scheduler] max_placement_results (%d) and held no "
+                "warm region. Set [accel_sched] warm_first = true to find those past the limit.",
+                limit,
+            )
+
+    def _flavor_name(self) -> str | None:
+        return self.spec.flavor.name if "name" in self.spec.flavor else None

@@ -1,0 +1,99 @@
+"""Asking placement only for the candidates that hold the function."""
+
+import collections
+import urllib.parse
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import nova.conf
+
+from accel_sched.catalog.stored_traits import StoredTraits
+from accel_sched.model.intent import Intent, Loading
+from accel_sched.model.providers import Candidate, Fleet, Summaries
+from accel_sched.nova.ranking import Ranking
+
+CONF = nova.conf.CONF
+
+# The first microversion with any-of traits. Its reply is the same as 1.36's.
+_ANY_TRAITS_VERSION = "1.39"
+# What Nova asks at, and so what its claims must say.
+_NOVA_VERSION = "1.36"
+
+# What Nova's placement client returns: candidates, summaries and the microversion.
+Reply = tuple[list[Candidate], Summaries, str]
+
+
+class TooFewWarm(Exception):
+    """Scheduling must start again with the ordinary reply too. Nothing is claimed yet."""
+
+
+def ask(
+    client: Any, context: Any, resources: Any, intent: Intent, stored: StoredTraits, deadline: float
+) -> Reply | None:
+    """The warm candidates, or None if there are none or there is nothing to ask."""
+    warmth = [
+        (f"required{want.suffix}", "in:" + ",".join(traits))
+        for want in intent.wants
+        if (function := want.function)
+        and function.functions
+        and function.loading is not Loading.PREPROGRAMMED
+        and (traits := stored.spellings(function.functions, deadline))
+    ]
+    if not warmth:
+        return None
+    reply = client.get(
+        f"/allocation_candidates?{resources.to_querystring()}&{urllib.parse.urlencode(warmth)}",
+        version=_ANY_TRAITS_VERSION,
+        global_request_id=context.global_id,
+    )
+    if reply.status_code == 400:  # Someone may have deleted a trait.
+        stored.refresh()
+    found = reply.json() if reply.status_code == 200 else {}
+    if not found.get("allocation_requests"):
+        return None
+    return found["allocation_requests"], found["provider_summaries"], _NOVA_VERSION
+
+
+def merge(warm: Reply, ordinary: Reply | None) -> Reply:
+    """A candidate in both replies is harmless twice: its copies are spent and lost together."""
+    candidates, summaries, _ = ordinary or (None, None, None)
+    return warm[0] + (candidates or []), {**warm[1], **(summaries or {})}, warm[2]
+
+
+def widen(
+    by_provider: dict[str, list[Candidate]],
+    summaries: Summaries,
+    questions: Iterable[Callable[[], Reply | None]],
+) -> tuple[dict[str, list[Candidate]], Summaries]:
+    """Add the ordinary replies to the warm ones, which Nova has indexed by provider."""
+    more: Reply = [], summaries, _NOVA_VERSION
+    for question in questions:
+        more = merge(more, question())
+    widened = collections.defaultdict(list, {k: list(v) for k, v in by_provider.items()})
+    for candidate in more[0]:
+        for uuid in candidate["allocations"]:
+            widened[uuid].append(candidate)
+    return widened, more[1]
+
+
+def suffices(ranking: Ranking, servers: int) -> bool:
+    """Whether the filtered hosts give alternates, and room for the whole batch."""
+    healthy = [
+        host
+        for host in ranking.queue
+        if not host.failed_builds
+        and (best := ranking.best(host))
+        and not (best.unsafe or best.risky or best.unmet)
+    ]
+    if len(healthy) < CONF.scheduler.max_attempts:
+        return False
+    trial = Fleet(ranking.plan.fleet.summaries, ranking.plan.fleet.vocabulary)
+    for candidate in (c for host in healthy for c in host.allocation_candidates):
+        while (
+            servers and not ranking.plan.verdict(candidate).unsafe and trial.has_room_for(candidate)
+        ):
+            trial.take(candidate)
+            servers -= 1
+        if not servers:
+            return True
+    return False
