@@ -1,0 +1,93 @@
+"""accel-sched allocation"""
+
+import argparse
+import json
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from cliff import lister
+
+from accel_sched.errors import BadInput, ServiceError
+
+if TYPE_CHECKING:
+    from accel_sched.cli.cloud import Cloud
+    from accel_sched.inventory.holdings import Holding
+
+LOG = logging.getLogger(__name__)
+
+# Not a cliff formatter: those see only rows, and would be offered by every cliff program.
+_FLUX_R = "flux-r"
+
+
+class Allocation(lister.Lister):
+    """Show the hosts, cards, regions and functions that servers hold."""
+
+    conflict_handler = "resolve"
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("servers", metavar="SERVER", nargs="+", help="A name or an id.")
+        self._formatter_group.add_argument(
+            "-f",
+            "--format",
+            dest="formatter",
+            choices=sorted([*self._formatter_plugins.names(), _FLUX_R]),
+            default=self.formatter_default,
+            help=f"The output format (default: {self.formatter_default}). {_FLUX_R} is one Flux R "
+            "document for all the servers; its ranks, core ids and GPU ids are logical.",
+        )
+        return parser
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        if parsed_args.formatter != _FLUX_R:
+            return super().run(parsed_args)
+        from accel_sched import conf
+        from accel_sched.cli import site
+        from accel_sched.cli.cloud import Cloud
+        from accel_sched.inventory import flux
+
+        vocabulary = conf.vocabulary(site.options(self.app.options.config_file))
+        held = _read(Cloud(self.app.options.os_cloud), parsed_args.servers)
+        document = flux.resource_set([h for found in held.values() for h in found], vocabulary)
+        LOG.info("Ranks, core ids and GPU ids are logical: placement has counts, not ids.")
+        indent = None if parsed_args.noindent else 2
+        print(json.dumps(document, indent=indent), file=self.app.stdout)
+        return 0
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        from accel_sched.cli import site
+        from accel_sched.cli.cloud import Cloud
+        from accel_sched.inventory import table
+
+        options = site.options(self.app.options.config_file)
+        cloud = Cloud(self.app.options.os_cloud)
+        catalog = site.catalog(options, cloud)
+        held = _read(cloud, parsed_args.servers)
+        vocabulary, names = catalog.vocabulary, {}
+        try:
+            if any(h.function_traits(vocabulary) for found in held.values() for h in found):
+                names = catalog.library.names
+        except ServiceError as error:
+            LOG.warning("showing functions without their names: %s", error)
+        return table.COLUMNS, [
+            row for server in held for row in table.rows(server, held[server], vocabulary, names)
+        ]
+
+
+def _read(cloud: "Cloud", servers: Sequence[str]) -> dict[str, list["Holding"]]:
+    """By server as it was typed. One that is given twice, by name and by id, counts once."""
+    from accel_sched.cli.cloud import fan_out
+    from accel_sched.inventory import holdings
+
+    ids = fan_out(lambda server: holdings.find_server(cloud.nova, server), servers, "server")
+    typed = dict(zip(ids, servers, strict=True))
+    found = fan_out(lambda uuid: holdings.read(cloud.placement, uuid), list(typed), "server")
+    held = dict(zip(typed.values(), found, strict=True))
+    for server in held:
+        if not held[server]:
+            raise BadInput(
+                f"placement has no allocations for server {server!r}: "
+                "it does not exist, is shelved, or was never scheduled"
+            )
+    return held

@@ -1,0 +1,50 @@
+"""accel-sched inventory drain, and undrain"""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from cliff import lister
+
+from accel_sched.model.text import printable
+
+
+class _SetDrained(lister.Lister):
+    drained: bool
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "names",
+            metavar="NAME",
+            nargs="+",
+            help="A host, a device or a region, by its name in placement, or a hostlist of them. "
+            "It includes whatever inventory apply made under it.",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        from accel_sched.cli.cloud import Cloud, fan_out
+        from accel_sched.inventory import changes, drain, hostlist
+
+        names = [name for text in parsed_args.names for name in hostlist.expand(text)]
+        placement = Cloud(self.app.options.os_cloud).placement
+        places = drain.select(placement, names, self.drained)
+        found = fan_out(lambda p: drain.set_drained(placement, p, self.drained), places, "provider")
+        return ("Provider", "Resource Class", "Total", "Reserved", "Used"), [
+            (printable(p.place.name), name, stock.total, stock.reserved, p.used.get(name, 0))
+            for p in filter(None, found)
+            for name, stock in sorted(changes.our_inventories(p).items())
+        ]
+
+
+class Drain(_SetDrained):
+    """Keep new servers off accelerators, by reserving all of them. Running servers stay."""
+
+    drained = True
+
+
+class Undrain(_SetDrained):
+    """Offer drained accelerators to the scheduler again."""
+
+    drained = False

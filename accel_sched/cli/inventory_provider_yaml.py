@@ -1,0 +1,43 @@
+"""accel-sched inventory provider-yaml"""
+
+import argparse
+import importlib.util
+
+from cliff import command
+
+from accel_sched.errors import BadInput
+from accel_sched.model.text import nearest, printable
+
+
+class ProviderYaml(command.Command):
+    """Print Nova's provider.yaml for one host of an inventory file, in the flat model."""
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("file", metavar="FILE", help="The inventory file.")
+        parser.add_argument("--host", metavar="NAME", required=True, help="A host in the file.")
+        parser.add_argument(
+            "--drained", action="store_true", help="Reserve it all, to keep new servers off it."
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from accel_sched import conf
+        from accel_sched.cli import site
+        from accel_sched.inventory import flat, hardware, output
+
+        vocabulary = conf.vocabulary(site.options(self.app.options.config_file))
+        hosts, host = hardware.load(parsed_args.file, vocabulary), parsed_args.host
+        try:
+            if host not in hosts:
+                fix = "".join(f"; did you mean {close}?" for close in nearest(host, hosts, 1))
+                raise BadInput(f"not in the file{fix}")
+            document = flat.provider_config(host, hosts[host], parsed_args.drained)
+        except BadInput as error:
+            raise BadInput(printable(f"{parsed_args.file}: host {host}: {error}")) from None
+        # An operator's workstation need not have Nova.
+        if importlib.util.find_spec("nova"):
+            from accel_sched.nova import provider_config
+
+            provider_config.check(document)
+        self.app.stdout.write(output.dump(document))

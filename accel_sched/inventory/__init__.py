@@ -1,0 +1,1 @@
+"""Describing hardware to placement; Margo documents in, Flux R out."""

@@ -1,0 +1,156 @@
+"""The difference between a host in the file and its tree in placement. No I/O."""
+
+import dataclasses
+import enum
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from accel_sched.inventory import ownership
+from accel_sched.inventory.hardware import Part
+from accel_sched.model.identifiers import overlap
+from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary
+from accel_sched.trees import Inventory, Place, Provider
+
+
+class Action(enum.Enum):
+    CREATE = "create"
+    UPDATE = "update"
+    REMOVE = "remove"
+    # It differs from the file, and is meant to.
+    KEEP = "keep"
+    # It should change, and cannot yet.
+    BLOCKED = "blocked"
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    action: Action
+    # Empty for a provider that does not exist yet.
+    before: Provider
+    after: Provider
+    reason: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Tree:
+    """One host. Both mappings are by uuid."""
+
+    # Parents first.
+    wanted: Mapping[str, tuple[Place, Part]]
+    # Those that are ours.
+    providers: Mapping[str, Provider]
+    # Other people's too.
+    places: Sequence[Place]
+
+
+def locate(root: Place, parts: Iterable[Part]) -> dict[str, tuple[Place, Part]]:
+    by_name = {root.name: root}
+    wanted = {}
+    for part in parts:
+        place = by_name[part.name] = ownership.place_under(by_name[part.parent], part.name)
+        wanted[place.uuid] = place, part
+    return wanted
+
+
+def plan(tree: Tree, prune: bool, vocabulary: Vocabulary) -> list[Change]:
+    """In the order in which to write."""
+    return [*_describe(tree, vocabulary), *_remove(tree, prune)]
+
+
+def our_inventories(provider: Provider) -> dict[str, Inventory]:
+    return {n: found for n, found in provider.inventories.items() if ownership.is_our_class(n)}
+
+
+def is_drained(inventory: Inventory) -> bool:
+    return inventory.reserved == inventory.total
+
+
+def _describe(tree: Tree, vocabulary: Vocabulary) -> Iterator[Change]:
+    blocked = set()
+    for uuid, (place, part) in tree.wanted.items():
+        before = tree.providers.get(uuid) or Provider(place, 0, {}, frozenset(), {})
+        traits, note = _traits(before.traits, part.traits, vocabulary)
+        inventories = _inventories(before, part.totals, _starts_drained(before, tree))
+        after = dataclasses.replace(before, traits=traits, inventories=inventories)
+        if reason := _in_use(before, after):
+            blocked.add(uuid)
+            yield Change(Action.BLOCKED, before, before, reason)
+        elif place.parent in blocked and uuid not in tree.providers:
+            # The new region would offer the hardware that a server holds through its device.
+            yield Change(Action.BLOCKED, before, before, "its device is blocked")
+        elif uuid not in tree.providers:
+            yield Change(Action.CREATE, before, after)
+        elif after != before:
+            yield Change(Action.UPDATE, before, after, note)
+        elif note:
+            yield Change(Action.KEEP, before, before, note)
+
+
+def _traits(
+    present: frozenset[str], wanted: frozenset[str], vocabulary: Vocabulary
+) -> tuple[frozenset[str], str]:
+    """The traits to set, and a note if the provider holds a function that is not the file's."""
+    theirs = ownership.other_peoples(present) - wanted
+    traits = theirs | wanted | ownership.bookkeeping(wanted)
+    loaded = sorted(trait for trait in theirs if vocabulary.meaning(trait).function)
+    if not loaded:
+        return traits, ""
+    if PROGRAMMABLE not in traits:
+        return traits, f"not programmable, yet someone else set {', '.join(loaded)}"
+    ours = {trait for trait in wanted if vocabulary.meaning(trait).function}
+    if overlap(vocabulary.functions_in(ours), vocabulary.functions_in(loaded)):
+        return traits - (ours - present), ""
+    return traits - ours, f"holds {', '.join(loaded)}, loaded since"
+
+
+def _starts_drained(provider: Provider, tree: Tree) -> bool:
+    """New inventory follows the provider's own, or if it has none, the rest of its device's."""
+    inventories = list(our_inventories(provider).values())
+    if not inventories:
+        place = provider.place
+        device = place.uuid if place.parent == place.root else place.parent
+        for other in tree.providers.values():
+            if device in (other.place.uuid, other.place.parent):
+                inventories += our_inventories(other).values()
+    return bool(inventories) and all(map(is_drained, inventories))
+
+
+def _inventories(
+    before: Provider, totals: Mapping[str, int], starts_drained: bool
+) -> dict[str, Inventory]:
+    """The file sets totals. What is reserved, and every other field, is the operator's."""
+    after = {n: found for n, found in before.inventories.items() if not ownership.is_our_class(n)}
+    for name, total in totals.items():
+        if old := before.inventories.get(name):
+            reserved = total if is_drained(old) else min(old.reserved, total)
+            after[name] = old._replace(total=total, reserved=reserved)
+        else:
+            after[name] = Inventory(total, reserved=total if starts_drained else 0)
+    return after
+
+
+def _in_use(before: Provider, after: Provider) -> str:
+    """Placement itself refuses to drop a class that is in use, but not to shrink it."""
+    for name, old in before.inventories.items():
+        new = after.inventories.get(name, Inventory(0))
+        room = (new._replace(reserved=0) if is_drained(old) else new).capacity
+        used = before.used.get(name, 0)
+        if new.total < old.total and used > room:
+            return f"servers hold {used} of {name}, and the file leaves room for {room}"
+    return ""
+
+
+def _remove(tree: Tree, prune: bool) -> Iterator[Change]:
+    remaining = {place.uuid: place for place in tree.places}
+    unwanted = [provider for uuid, provider in tree.providers.items() if uuid not in tree.wanted]
+    for provider in sorted(unwanted, key=lambda p: (p.place.parent == p.place.root, p.place.name)):
+        below = [place.name for place in remaining.values() if place.parent == provider.place.uuid]
+        if not prune:
+            yield Change(Action.KEEP, provider, provider, "not in the file; --prune removes it")
+        elif any(provider.used.values()):
+            yield Change(Action.BLOCKED, provider, provider, "not in the file, but servers hold it")
+        elif below:
+            reason = f"not in the file, but {min(below)} is under it"
+            yield Change(Action.BLOCKED, provider, provider, reason)
+        else:
+            del remaining[provider.place.uuid]
+            yield Change(Action.REMOVE, provider, provider)

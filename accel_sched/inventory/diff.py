@@ -1,0 +1,57 @@
+"""Changes, as the operator reads them."""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+
+from accel_sched.inventory import ownership
+from accel_sched.inventory.changes import Action, Change, is_drained
+from accel_sched.model.text import printable
+from accel_sched.trees import Provider
+
+_DONE = {Action.CREATE: "created", Action.UPDATE: "updated", Action.REMOVE: "removed"}
+# How many a one-line message names.
+_NAMED = 3
+
+
+def lines(change: Change) -> Iterator[str]:
+    reason = f": {change.reason}" if change.reason else ""
+    yield printable(f"{change.action.value} {change.before.place.name}{reason}")
+    before, after = _facts(change.before), _facts(change.after)
+    yield from (f"  - {fact}" for fact in before if fact not in after)
+    yield from (f"  + {fact}" for fact in after if fact not in before)
+    if change.action is Action.UPDATE and before == after:
+        yield "  (only the mark and the record of the file's traits)"
+
+
+def summary(changes: Iterable[Change], dry_run: bool) -> str:
+    counts = collections.Counter(change.action for change in changes)
+    said = [
+        f"{counts[action]} {f'to {action.value}' if dry_run else done}"
+        for action, done in _DONE.items()
+        if counts[action]
+    ]
+    if not said:
+        return "Nothing changed." if counts[Action.BLOCKED] else "Nothing to change."
+    return f"Providers: {', '.join(said)}.{' Nothing was written.' if dry_run else ''}"
+
+
+def blocked(changes: Sequence[Change]) -> str:
+    names = _some([change.before.place.name for change in changes])
+    return f"placement cannot match the file yet; blocked: {names}"
+
+
+def unlisted(hosts: Sequence[str]) -> str:
+    return f"not in the file, so not pruned: {_some(hosts)}; to empty a host, give it 'devices: []'"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
+    return printable(", ".join(names[:_NAMED])) + more
+
+
+def _facts(provider: Provider) -> list[str]:
+    inventories = [
+        f"{name}={inventory.total}{' (drained)' if is_drained(inventory) else ''}"
+        for name, inventory in sorted(provider.inventories.items())
+    ]
+    return inventories + sorted(t for t in provider.traits if not ownership.is_bookkeeping(t))

@@ -1,0 +1,128 @@
+"""Reading an inventory file into the providers that it asks for."""
+
+import dataclasses
+import importlib.resources
+import json
+from collections.abc import Iterator, Mapping
+
+from accel_sched import yamlfile
+from accel_sched.inventory import hostlist, traits
+from accel_sched.inventory.entries import Entry
+from accel_sched.model import amounts
+from accel_sched.model.vocabulary import ACCELERATOR_PREFIX, MEMORY_PREFIX, Vocabulary
+from accel_sched.trees import MAX_AMOUNT
+
+MAX_MEBIBYTES = 8
+# Hostlists multiply, so a small file can ask for any number.
+MAX_PROVIDERS = 100_000
+SCHEMA = json.loads(importlib.resources.files(__package__).joinpath("schema.json").read_bytes())
+
+# Placement's limit.
+_MAX_NAME_LENGTH = 200
+_FPGA_FIELDS = ("function", "region_type")
+_REGION_FIELDS = ("slots", "programmable", *_FPGA_FIELDS)
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """A device or a region. ``name`` and ``parent`` are the names of providers."""
+
+    name: str
+    parent: str
+    totals: Mapping[str, int]
+    traits: frozenset[str]
+
+
+# The parts of each host, every device before its regions.
+Hosts = dict[str, list[Part]]
+
+
+def load(path: str, vocabulary: Vocabulary) -> Hosts:
+    return read(Entry(yamlfile.load(path, MAX_MEBIBYTES), path), vocabulary)
+
+
+def read(document: Entry, vocabulary: Vocabulary) -> Hosts:
+    if isinstance(document.value, dict) and document["version"]:
+        # Alone and first: another version's fields would all be reported as mistakes.
+        document["version"].check(SCHEMA["properties"]["version"])
+    document.check(SCHEMA)
+    hosts: Hosts = {}
+    names = _Names()
+    for entry in document["hosts"]:
+        for host in names.claim(entry["name"], prefix=""):
+            hosts[host] = [
+                part
+                for device in entry["devices"]
+                for part in _device_parts(device, host, names, vocabulary)
+            ]
+    return hosts
+
+
+class _Names:
+    """The provider names given out so far. Placement wants each unique in the whole cloud."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def claim(self, entry: Entry, prefix: str) -> Iterator[str]:
+        with entry.blamed():
+            names = [prefix + name for name in hostlist.expand(entry.value)]
+        for name in names:
+            if len(name) > _MAX_NAME_LENGTH:
+                raise entry.error(f"{name} is longer than {_MAX_NAME_LENGTH} characters")
+            # MySQL compares names without regard to case.
+            if name.lower() in self._taken:
+                raise entry.error(f"{name} is in the file twice")
+            if len(self._taken) == MAX_PROVIDERS:
+                raise entry.error(f"more than the limit of {MAX_PROVIDERS} providers in the file")
+            self._taken.add(name.lower())
+            yield name
+
+
+def _device_parts(
+    device: Entry, host: str, names: _Names, vocabulary: Vocabulary
+) -> Iterator[Part]:
+    accelerator = _accelerator_class(device, vocabulary)
+    totals = _memory(device["memory"])
+    if not device["regions"]:
+        totals = {accelerator: _slots(device), **totals}
+    own_traits = traits.of(device, device, vocabulary)
+    for card in names.claim(device["name"], prefix=f"{host}_"):
+        yield Part(card, host, totals, own_traits)
+        for region in device["regions"]:
+            region_traits = traits.of(region, device, vocabulary)
+            for name in names.claim(region["name"], prefix=f"{card}_"):
+                yield Part(name, card, {accelerator: _slots(region)}, region_traits)
+
+
+def _accelerator_class(device: Entry, vocabulary: Vocabulary) -> str:
+    """The class of the device's type, once its fields are known to suit that type."""
+    name = ACCELERATOR_PREFIX + traits.word(device["type"].value)
+    if f"{name}_".startswith(MEMORY_PREFIX):
+        raise device["type"].error("memory is not a type of device; use the memory field")
+    for field in _REGION_FIELDS:
+        if device[field] and device["regions"]:
+            raise device[field].error("this device has regions, so set it on each of them")
+    if name not in vocabulary.fpga_classes:
+        for entry in (part[f] for part in (device, *device["regions"]) for f in _FPGA_FIELDS):
+            if entry:
+                raise entry.error(
+                    f"only an FPGA has one; to treat {name} as an FPGA, add it to "
+                    "[accel_sched] fpga_resource_classes and pass --config-file"
+                )
+    return name
+
+
+def _slots(part: Entry) -> int:
+    return int(part["slots"].value or 1)
+
+
+def _memory(memory: Entry) -> dict[str, int]:
+    totals = {}
+    for kind in memory.value or ():
+        with memory[kind].blamed():
+            mebibytes = amounts.parse_mebibytes(memory[kind].value)
+        if mebibytes > MAX_AMOUNT:
+            raise memory[kind].error(f"more than placement's limit of {MAX_AMOUNT} MiB")
+        totals[MEMORY_PREFIX + kind] = mebibytes
+    return totals

@@ -1,0 +1,146 @@
+import json
+import pathlib
+import uuid
+
+import pytest
+
+from accel_sched import sandbox
+from accel_sched.sandbox import Provider
+
+ETC = pathlib.Path(__file__).parents[2] / "etc"
+FPGA, GPU = "CUSTOM_ACCELERATOR_FPGA", "CUSTOM_ACCELERATOR_GPU"
+DDR = "CUSTOM_ACCELERATOR_MEMORY_DDR"
+ONE_FPGA = {f"resources1:{FPGA}": "1"}
+LOADED = "CUSTOM_FPGA_FUNCTION_INTEL_3AFB"
+
+pytestmark = pytest.mark.usefixtures("os_cloud")
+
+
+def card_host(name):
+    region = sandbox.region(f"{name}.r0", None, LOADED, slots=2)
+    return sandbox.host(name, Provider(f"{name}.card", {DDR: 8192}, children=[region]))
+
+
+def rows(cli, *servers):
+    result = cli("allocation", *servers, "-f", "json")
+    return [list(row.values()) for row in json.loads(result.out)]
+
+
+def flux_r(cli, *servers):
+    result = cli("allocation", *servers, "-f", "flux-r")
+    assert "logical" in result.err
+    return json.loads(result.out)
+
+
+def paths(document):
+    """Each leaf of the graph, as the types on the way to it, with its size and unit."""
+    graph = document["scheduling"]["graph"]
+    nodes = {node["id"]: node["metadata"] for node in graph["nodes"]}
+    assert len({node["uuid"] for node in nodes.values()}) == len(graph["nodes"])
+    parents = {edge["target"]: edge["source"] for edge in graph["edges"]}
+
+    def path(vertex):
+        return (f"{path(parents[vertex])}/" if vertex in parents else "") + nodes[vertex]["type"]
+
+    leaves = nodes.keys() - parents.values()
+    return sorted(f"{path(v)} {nodes[v]['size']}{nodes[v]['unit']}" for v in leaves)
+
+
+def test_from_a_margo_document_to_a_server_and_its_r_document(cloud, cli, tmp_path):
+    cloud.reset(sandbox.host("edge01"), sandbox.host("edge02", Provider("small", {GPU: 1, DDR: 8})))
+    made = cli("inventory", "from-margo", ETC / "margo-device.json", "--host", "edge01")
+    (tmp_path / "inventory.yaml").write_text(made.out)
+    assert cli("inventory", "apply", tmp_path / "inventory.yaml").status == 0
+
+    server = cloud.boot({f"resources1:{GPU}": "1", "device_memory1:16GB": "required"}, vcpus=4)
+
+    assert rows(cli, server.uuid) == [
+        [server.uuid, "edge01", "edge01_gpu0", "", f"{GPU}=1", "", ""]
+    ]
+    document = flux_r(cli, server.uuid)
+    assert document["version"] == 1
+    assert document["execution"] == {
+        "R_lite": [{"rank": "0", "children": {"core": "0-3", "gpu": "0"}}],
+        "nodelist": ["edge01"],
+    }
+    assert paths(document) == [
+        "node/card/gpu 1",
+        "node/core 4",
+        "node/memory 2048MiB",
+        "node/storage 1GiB",
+    ]
+
+
+def test_a_server_by_name_with_its_card_region_and_named_function(cloud, services, cli):
+    cloud.reset(card_host("a"))
+    server = cloud.boot({**ONE_FPGA, f"resources2:{DDR}": "512", "group_policy": "none"})
+    services.add_server("db (1)\x1b", server.uuid)
+    services.add_server("db", str(uuid.uuid4()))
+    services.add_image({"function_uuid": "3afb", "function_name": "gzip"})
+    assert rows(cli, "db (1)\x1b") == [
+        [r"db (1)\x1b", "a", "a.card", "", f"{DDR}=512", "", ""],
+        [r"db (1)\x1b", "a", "a.card", "a.r0", f"{FPGA}=1", "3AFB", "gzip"],
+    ]
+
+
+def test_in_the_flat_model_only_a_server_with_an_accelerator_has_the_function(cloud, cli):
+    cloud.reset(sandbox.host("a", inventory={FPGA: 1}, traits=[LOADED]))
+    assert [row[1:] for row in rows(cli, cloud.boot(ONE_FPGA).uuid, cloud.boot({}).uuid)] == [
+        ["a", "", "", f"{FPGA}=1", "3AFB", ""],
+        ["a", "", "", "", "", ""],
+    ]
+
+
+def test_without_glance_a_function_has_only_its_id(cloud, services, cli):
+    cloud.reset(card_host("a"))
+    services.fault = 503
+    result = cli("allocation", cloud.boot(ONE_FPGA).uuid, "-f", "value", "-c", "Function")
+    assert (result.status, result.out) == (0, "3AFB\n")
+    assert "without their names" in result.err
+
+
+def test_servers_add_up_on_a_host_and_hosts_that_are_alike_share_an_entry(cloud, services, cli):
+    cloud.reset(card_host("n10"), card_host("n9"), sandbox.host("n11"))
+    with_fpga = cloud.boot_many(4, ONE_FPGA)
+    plain = cloud.boot({}, force_hosts=["n11"])
+    services.add_server("twice", plain.uuid)
+    document = flux_r(cli, plain.uuid, "twice", *(server.uuid for server in with_fpga))
+    assert document["execution"] == {
+        "R_lite": [
+            {"rank": "0-1", "children": {"core": "0-1"}},
+            {"rank": "2", "children": {"core": "0"}},
+        ],
+        "nodelist": ["n[9-11]"],
+        "properties": {"fpga": "0-1", LOADED: "0-1"},
+    }
+    assert paths(document).count("node/card/region/fpga 2") == 2
+
+
+def test_a_storage_pool_is_no_host(cloud, cli):
+    host = sandbox.host("n1", inventory={"PCPU": 4})
+    pool = Provider("ceph", {"DISK_GB": 9}, ["MISC_SHARES_VIA_AGGREGATE"])
+    cloud.placement.replace_fleet([host, pool])
+    server = str(uuid.uuid4())
+    shares = {host.uuid: {"resources": {"PCPU": 2}}, pool.uuid: {"resources": {"DISK_GB": 5}}}
+    body = {"allocations": shares, "consumer_generation": None, "project_id": "p", "user_id": "u"}
+    cloud.placement.api.request("PUT", f"/allocations/{server}", body)
+    assert [row[1] for row in rows(cli, server)] == ["n1"]
+    document = flux_r(cli, server)
+    assert document["execution"]["nodelist"] == ["n1"]
+    assert paths(document) == ["node/core 2", "provider/storage 5GiB"]
+
+
+@pytest.mark.parametrize(
+    ("server", "message"),
+    [
+        ("web", "several servers are named 'web'"),
+        ("we", "no server is named 'we'"),
+        (str(uuid.UUID(int=1)), "placement has no allocations for server"),
+    ],
+)
+def test_a_server_that_cannot_be_found(services, cli, server, message):
+    for number in (1, 2):
+        services.add_server("web", str(uuid.UUID(int=number)))
+    result = cli("allocation", server)
+    assert (result.status, result.out) == (1, "")
+    assert result.err.startswith(message)
