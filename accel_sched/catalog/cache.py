@@ -59,6 +59,8 @@ class _Lookup:
 class Cache(Generic[V]):
     """``fetch`` returns None for what does not exist, and raises when it cannot tell."""
 
+    _refreshing: bool
+
     def __init__(self, fetch: Callable[[str], V | None], health: Health, interval: float) -> None:
         self._fetch = fetch
         self._health = health
@@ -153,7 +155,7 @@ class Cache(Generic[V]):
         self._lock = threading.Lock()
         self._running: dict[str, _Lookup] = {}
         self._asked: cachetools.LRUCache[Hashable, _Lookup] = cachetools.LRUCache(MAX_ENTRIES)
-        self._refreshing: bool = False
+        self._refreshing = False
         self._pid = os.getpid()
 
 

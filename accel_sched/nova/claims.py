@@ -10,6 +10,7 @@ class Claim:
     """Nova's claim for one server on one host, which Nova would try only once."""
 
     def __init__(self, ranking: Ranking, alloc_req: Candidate, hosts_by_rank: bool) -> None:
+        """``hosts_by_rank``: a better candidate is reason enough to prefer another host."""
         self._ranking = ranking
         self._alloc_req = alloc_req
         self._hosts_by_rank = hosts_by_rank
@@ -64,7 +65,8 @@ class Claim:
         place = following = len(queue) - queue[::-1].index(self._host)
         for index in range(following, len(queue)):
             theirs = ranking.best(queue[index])
-            if theirs and ours and theirs >= ours:
+            fails_more = queue[index].failed_builds > self._host.failed_builds
+            if fails_more or (theirs and ours and theirs >= ours):
                 break
             place = index + 1 if theirs else place
         if place > following:

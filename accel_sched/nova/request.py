@@ -13,6 +13,7 @@ from accel_sched.model.intent import Intent
 from accel_sched.model.providers import Candidate, Fleet, Summaries
 from accel_sched.model.text import printable
 from accel_sched.nova import request_spec, warm_first
+from accel_sched.nova.claims import Claim
 from accel_sched.nova.plugin import Extension
 from accel_sched.nova.ranking import Host, Ranking
 from accel_sched.policy.plan import Plan
@@ -104,6 +105,10 @@ class Request:
         if self.ranking:
             self.ranking.end_round(hosts)
         return hosts
+
+    def claim(self, alloc_req: Candidate) -> Claim | None:
+        hosts_by_rank = self.ranks_hosts and not request_spec.may_cross_cells(self.spec)
+        return Claim(self.ranking, alloc_req, hosts_by_rank) if self.ranking else None
 
     def succeeded(self, by_provider: dict[str, list[Candidate]]) -> None:
         if not (self.ranking and self.intent.wants):

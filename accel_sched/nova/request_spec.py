@@ -30,10 +30,11 @@ def has_soft_policy(spec: Any) -> bool:
     return policy in ("soft-affinity", "soft-anti-affinity")
 
 
-def depends_on_other_servers(spec: Any) -> bool:
+def is_free_to_go_anywhere(spec: Any) -> bool:
+    """Neither a move, nor tied to where other servers are."""
     hints = _field(spec, "scheduler_hints") or {}
-    named = hints.keys() & {"group", "same_host", "different_host"}
-    return bool(named) or _field(spec, "instance_group") is not None
+    tied = hints.keys() & {"group", "same_host", "different_host"}
+    return not (tied or _field(spec, "instance_group") is not None or is_move(spec))
 
 
 def is_move(spec: Any) -> bool:
@@ -41,6 +42,10 @@ def is_move(spec: Any) -> bool:
     return bool(
         _field(spec, "ignore_hosts") or _field(_field(spec, "requested_destination"), "cell")
     )
+
+
+def may_cross_cells(spec: Any) -> bool:
+    return bool(_field(_field(spec, "requested_destination"), "allow_cross_cell_move"))
 
 
 def names_its_host(spec: Any) -> bool:

@@ -17,7 +17,6 @@ from nova.scheduler.client import report
 from accel_sched.errors import UnsupportedNova
 from accel_sched.model.providers import Candidate
 from accel_sched.nova import request_spec, warm_first
-from accel_sched.nova.claims import Claim
 from accel_sched.nova.plugin import extensions_of
 from accel_sched.nova.request import Request
 
@@ -103,10 +102,8 @@ def _claim_resources(
         return original(ctx, client, spec_obj, instance_uuid, candidate, allocation_request_version)
 
     request = Request.of(spec_obj)
-    if not (request and request.ranking):
-        return attempt(alloc_req)
-    claim = request.guarded(Claim, request.ranking, alloc_req, request.ranks_hosts)
-    if not claim:
+    claim = request.guarded(request.claim, alloc_req) if request else None
+    if not (request and claim):
         return attempt(alloc_req)
     candidate: Candidate | None = alloc_req
     while candidate:
@@ -145,7 +142,7 @@ def _get_allocation_candidates(original: Original, self: Any, context: Any, reso
     warm = request and request.guarded(request.ask_for_warm, self, context, resources)
     if not (request and warm):
         return ordinary()
-    if request_spec.is_move(request.spec) or request_spec.depends_on_other_servers(request.spec):
+    if not request.guarded(request_spec.is_free_to_go_anywhere, request.spec):
         return warm_first.merge(warm, ordinary())
     request.postponed.append(ordinary)
     return warm

@@ -44,16 +44,16 @@ def is_warm(want: FunctionWant, region: Region) -> bool:
 
 
 def function_obstacles(
-    want: Want, function: FunctionWant, region: Region, loaded_by_us: bool
+    want: Want, function: FunctionWant | None, region: Region, loaded_by_us: bool
 ) -> Iterator[Obstacle]:
     """``loaded_by_us``: an earlier server of this request takes the same image there."""
     in_use = region.busy and not region.flat
-    if in_use and function.loading is Loading.BY_FUNCTION_ID:
+    if in_use and function and function.loading is Loading.BY_FUNCTION_ID:
         yield Obstacle(Severity.UNSAFE, "it is in use, and Cyborg programs a function id each time")
     elif loaded_by_us:
         return
-    elif not function.functions:
-        if in_use:
+    elif not (function and function.functions):
+        if in_use and (function or want.cyborg_programs):
             yield Obstacle(Severity.RISKY, "it is in use, perhaps for another function")
     elif is_warm(function, region):
         if in_use and function.loading is Loading.BY_ONE_OF_SEVERAL_IMAGES:

@@ -108,13 +108,12 @@ class Plan:
         region = self._regions.get(provider) if is_fpga else None
         warm, overwrites, memory = False, None, 0
         obstacles: list[Obstacle] = []
-        if region and want.function:
+        if region:
             loaded_by_us = self._loaded.get(provider) is want
-            warm = loaded_by_us or fit.is_warm(want.function, region)
+            warm = loaded_by_us or bool(want.function and fit.is_warm(want.function, region))
             self.saw_warm |= warm and provider not in self._loaded
             obstacles += fit.function_obstacles(want, want.function, region, loaded_by_us)
-        if region and not warm:
-            overwrites = self.stock.dearest(region)
+            overwrites = None if warm else self.stock.dearest(region)
         if want.memory:
             sizes = self.fleet.memory_sizes(provider)
             memory = fit.fitting_memory(want.memory, sizes)
