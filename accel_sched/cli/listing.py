@@ -1,0 +1,73 @@
+"""What the commands that print rows have in common."""
+
+import abc
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from cliff import lister
+
+from accel_sched.model.text import printable
+
+Rows = tuple[Sequence[str], Iterable[Any]]
+
+_TEXT = "text"
+
+
+class Listing(lister.Lister):
+    """``take_action`` may add to ``notes``, which follow the rows, and set ``failed``."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.notes: list[str] = []
+        self.failed = False
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        self._print_rows(parsed_args)
+        self.app.stdout.flush()
+        # A program that reads the rows must find nothing else among them.
+        for_people = parsed_args.formatter in ("table", _TEXT)
+        _print(self.notes, self.app.stdout if for_people else self.app.stderr)
+        return int(self.failed)
+
+    def produce_output(
+        self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Iterable[Any]
+    ) -> int:
+        rows = [[printable(c) if isinstance(c, str) else c for c in row] for row in data]
+        return super().produce_output(parsed_args, column_names, rows)
+
+    def _print_rows(self, parsed_args: argparse.Namespace) -> None:
+        super().run(parsed_args)
+
+
+class TextListing(Listing):
+    """Rows that a table would cramp, so the default format is the command's own text."""
+
+    conflict_handler = "resolve"
+
+    @abc.abstractmethod
+    def as_text(self, rows: Iterable[Any]) -> Iterable[str]: ...
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        self._formatter_group.add_argument(
+            "-f",
+            "--format",
+            dest="formatter",
+            choices=sorted([*self._formatter_plugins.names(), _TEXT]),
+            default=_TEXT,
+            help=f"The output format (default: {_TEXT}, or table with -c or --sort-column).",
+        )
+        return parser
+
+    def _print_rows(self, parsed_args: argparse.Namespace) -> None:
+        if parsed_args.formatter == _TEXT and (parsed_args.columns or parsed_args.sort_columns):
+            parsed_args.formatter = "table"
+        if parsed_args.formatter == _TEXT:
+            _print(self.as_text(self.take_action(parsed_args)[1]), self.app.stdout)
+        else:
+            super()._print_rows(parsed_args)
+
+
+def _print(lines: Iterable[str], stream: Any) -> None:
+    stream.writelines(f"{printable(line)}\n" for line in lines)
