@@ -1,0 +1,119 @@
+"""Starting the scheduler, and surviving our own faults."""
+
+import pathlib
+import re
+import textwrap
+
+import pytest
+from nova.scheduler import manager, utils
+
+import accel_sched
+from accel_sched import conf
+from accel_sched.errors import BadInput, UnsupportedNova
+from accel_sched.sandbox import FULL, NoValidHost, fpga_host, host, region
+from tests.flavors import SMALL, region_of, wanting
+
+ROOT = pathlib.Path(__file__).parents[2]
+
+
+def readme_lines():
+    block = re.search(r"code:: ini\n\n((?: +.*\n|\n)+)", (ROOT / "README.rst").read_text())
+    return textwrap.dedent(block[1])
+
+
+@pytest.mark.parametrize("lines", [readme_lines, (ROOT / "etc/nova.conf.example").read_text])
+def test_the_published_lines_load_the_weighers_and_the_filter(cloud, lines):
+    cloud.restart(lines())
+    fixed = region("big.r0", "aes", programmable=False)
+    cloud.reset(host("big", fixed), fpga_host("roomy", None), fpga_host("small", "gzip", **SMALL))
+    assert [cloud.boot(wanting("gzip")).host for _ in "12"] == ["small", "roomy"]
+    with pytest.raises(NoValidHost):
+        cloud.boot(wanting("gzip"))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "weight_classes = accel_sched.nova.weighers.FunctionWeigher",
+        "available_filters = accel_sched.nova.filters.AcceleratorFilter\n"
+        "enabled_filters = AcceleratorFilter",
+    ],
+)
+def test_each_class_works_alone_by_its_dotted_path(cloud, lines):
+    cloud.restart(f"[filter_scheduler]\n{lines}")
+    cloud.reset(fpga_host("a", *"uvwxyz"))
+    assert region_of(cloud.boot(wanting("x"))) == "a.r3"
+
+
+def test_the_entry_points():
+    found = accel_sched.all_weighers() + accel_sched.all_filters()
+    assert [c.__name__ for c in found] == [
+        "FunctionWeigher",
+        "ScarcityWeigher",
+        "AcceleratorFilter",
+    ]
+
+
+@pytest.mark.parametrize("name", ["etc/accel_sched.conf.sample", "docs/configuration.rst"])
+def test_every_option_is_described(name):
+    text = (ROOT / name).read_text()
+    assert [opt.dest for opt in conf.OPTS if opt.dest not in text] == []
+
+
+def test_loading_twice_wraps_once(cloud):
+    wrapped = manager.SchedulerManager._schedule
+    cloud.restart(FULL)
+    assert manager.SchedulerManager._schedule is wrapped
+
+
+@pytest.mark.parametrize("replacement", [lambda self, spec: None, None])
+@pytest.mark.parametrize(
+    ("owner", "name"), [(manager.SchedulerManager, "_get_sorted_hosts"), (utils, "claim_resources")]
+)
+def test_a_different_nova_is_refused(cloud, monkeypatch, owner, name, replacement):
+    monkeypatch.setattr(owner, name, replacement)
+    with pytest.raises(UnsupportedNova, match=f"{name}.*Nova 31"):
+        cloud.restart(FULL)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("function_weight_multiplier = nan", "nova.conf.*function_weight_multiplier.*finite"),
+        ("scarcity_weight_multiplier = lots", "nova.conf.*scarcity_weight_multiplier.*lots"),
+        ("warm_first = perhaps", "nova.conf.*warm_first.*perhaps"),
+        ("function_trait_patterns = CUSTOM_AFU", "nova.conf.*function_trait_patterns.*CUSTOM_AFU"),
+        ("fpga_resource_classes = my fpga", "nova.conf.*fpga_resource_classes.*my fpga"),
+        ("auth_section = nowhere", r"nova.conf.*auth_section: \[nowhere\] has no auth_type"),
+        ("catalog_file = /nowhere/catalog.yaml", "/nowhere/catalog.yaml: No such file"),
+    ],
+)
+def test_a_broken_option_stops_the_scheduler(cloud, line, message):
+    with pytest.raises(BadInput, match=message):
+        cloud.restart(f"{FULL}[accel_sched]\n{line}")
+
+
+@pytest.mark.parametrize("warm_first", [False, True])
+@pytest.mark.parametrize(
+    "target",
+    [
+        "catalog.catalog.Catalog.intent",
+        "model.providers.Fleet.read_regions",
+        "nova.claims.Claim.__init__",
+        "nova.ranking.Ranking.begin_round",
+        "nova.ranking.Ranking.end_round",
+        "policy.demand.Demand.record",
+        "policy.plan.Plan.take",
+        "policy.plan.Plan.verdict",
+        "policy.scarcity.commonness",
+    ],
+)
+def test_a_fault_of_ours_is_logged_once_and_costs_no_boot(
+    cloud, monkeypatch, caplog, target, warm_first
+):
+    cloud.restart(f"{FULL}[accel_sched]\nwarm_first = {warm_first}")
+    cloud.reset(fpga_host("a", "gzip"), fpga_host("b", "aes"))
+    monkeypatch.setattr(f"accel_sched.{target}", lambda *_: 1 / 0)
+    assert {server.host for server in cloud.boot_many(2, wanting("gzip"))} == {"a", "b"}
+    assert [r.exc_info[0] for r in caplog.records if r.exc_info] == [ZeroDivisionError]
+    caplog.clear()

@@ -1,0 +1,50 @@
+"""Through the registry of Nova's API, which finds us by entry point."""
+
+import pytest
+from nova import exception
+from nova.api.validation.extra_specs import validators
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("function:3afb", "required"),
+        ("Function1: CUSTOM_FPGA_FUNCTION_3AFB", "Preferred"),
+        ("function_name2:gzip", "required"),
+        ("bitstream:5f0c1f0e-7a55-4c1b-9d53-2f1f6f1f0a11", "required"),
+        ("device_memory1:16 GB", "required"),
+        ("others1", "function:3afb=required, device_memory:1Gi=preferred"),
+        ("others1:function:3afb", "required"),
+        ("function_zip:anything", "might name a group"),
+        ("functional_test:suite", "nightly"),
+        ("function", "web"),
+        ("otherside", "x"),
+    ],
+)
+def test_accepted(cloud, key, value):
+    assert validators.validate(key, value) is None
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("function1:3afb", "requierd"),
+        ("FUNCTION:gzip", "required"),
+        ("function_name:", "required"),
+        ("bitstream1:gzip.gbs", "required"),
+        ("device_memory:16", "required"),
+        ("others1", "fuction:3afb=required"),
+        ("others:function:3afb", 1),
+    ],
+)
+def test_refused_by_name(cloud, key, value):
+    with pytest.raises(exception.ValidationError) as refusal:
+        validators.validate(key, value)
+    assert f"{key!r}={str(value)!r}" in refusal.value.format_message()
+
+
+def test_a_sites_spelling_is_accepted_once_configured(cloud):
+    with pytest.raises(exception.ValidationError):
+        validators.validate("function:CUSTOM_AFU_GZIP", "required")
+    cloud.restart("[accel_sched]\nfunction_trait_patterns = CUSTOM_AFU_{id}")
+    validators.validate("function:CUSTOM_AFU_GZIP", "required")
