@@ -167,6 +167,12 @@ class Sandbox(fixtures.Fixture):
         api.request("PUT", path, {**current, "traits": [*kept, trait]})
         return True
 
+    def report_usage(self, host: str) -> None:
+        """Play nova-compute: until it reports, Nova's weighers take the host to be empty."""
+        [root] = (root for root in self._hosts if root.name == host)
+        usages = self.placement.api.get(f"/resource_providers/{root.uuid}/usages")["usages"]
+        self._databases.set_usage(root, usages)
+
     def _configure(self, nova_conf: str) -> None:
         self._conf_file.write_text(_BASE.format(url=self.placement.url) + nova_conf)
         nova.conf.CONF.reset()

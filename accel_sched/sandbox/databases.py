@@ -3,7 +3,7 @@
 import datetime
 import pathlib
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import fixtures
@@ -49,6 +49,12 @@ class Databases(fixtures.Fixture):
             self._api, api_models.HostMapping, [{"host": h.name, "cell_id": cell_id} for h in hosts]
         )
 
+    def set_usage(self, host: Provider, used: Mapping[str, int]) -> None:
+        nodes = main_models.ComputeNode.__table__
+        update = nodes.update().where(nodes.c.uuid == host.uuid)
+        with self._cell.begin() as connection:
+            connection.execute(update.values(_usage(host, used)))
+
     def _create(self, api: Any, models: Any, url: str) -> Any:
         # Nova's own factory can be configured only once in a process.
         factory = enginefacade.transaction_context()
@@ -83,4 +89,15 @@ def _compute_node(host: Provider) -> dict[str, Any]:
         "metrics": "[]",
         "supported_instances": "[]",
         "mapped": 1,
+    }
+
+
+def _usage(host: Provider, used: Mapping[str, int]) -> dict[str, int]:
+    free_disk = host.inventory["DISK_GB"] - used["DISK_GB"]
+    return {
+        **dict.fromkeys(("free_disk_gb", "disk_available_least"), free_disk),
+        "free_ram_mb": host.inventory["MEMORY_MB"] - used["MEMORY_MB"],
+        "vcpus_used": used["VCPU"],
+        "memory_mb_used": used["MEMORY_MB"],
+        "local_gb_used": used["DISK_GB"],
     }
