@@ -43,7 +43,9 @@ def host(
     traits: Iterable[str] = (),
 ) -> Provider:
     resources = {"VCPU": vcpus, "MEMORY_MB": ram, "DISK_GB": 2000, **(inventory or {})}
-    return Provider(name, resources, ["COMPUTE_ACCELERATORS", "OWNER_NOVA", *traits], list(children))
+    return Provider(
+        name, resources, ["COMPUTE_ACCELERATORS", "OWNER_NOVA", *traits], list(children)
+    )
 
 
 def region(
