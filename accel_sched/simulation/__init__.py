@@ -1,0 +1,1 @@
+"""The same servers under stock Nova and under the plugin, for ``demo`` and ``simulate``."""

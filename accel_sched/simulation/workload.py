@@ -1,0 +1,46 @@
+"""Servers over time, and a made-up workload of them."""
+
+import itertools
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# Each server is scheduled twice, at some tens of milliseconds a time.
+MAX_SERVERS = 10_000
+# What Nova asks placement for by default. Past it, both schedulers would miss regions.
+MAX_REGIONS = 1000
+
+REGIONS_PER_HOST = 4
+
+_SERVERS_PER_REGION = 10
+_REGIONS_PER_FUNCTION = 2
+_MEAN_LIFETIME = 3600.0
+# The share of the regions that are busy, on average.
+_LOAD = 0.5
+
+
+class Server(NamedTuple):
+    """Times are in seconds."""
+
+    start: float
+    end: float
+    function: str
+
+
+def generate(regions: int) -> list[Server]:
+    """Poisson arrivals, exponential lifetimes and Zipf demand; the same ones each time."""
+    chance = random.Random(0)
+    ranks = range(1, max(regions // _REGIONS_PER_FUNCTION, 2) + 1)
+    count = min(regions * _SERVERS_PER_REGION, MAX_SERVERS)
+    servers, now = [], 0.0
+    for rank in chance.choices(ranks, [1 / rank for rank in ranks], k=count):
+        end = now + chance.expovariate(1 / _MEAN_LIFETIME)
+        servers.append(Server(now, end, f"function-{rank}"))
+        now += chance.expovariate(regions * _LOAD / _MEAN_LIFETIME)
+    return servers
+
+
+def peak(servers: Sequence[Server]) -> int:
+    """The most that run at once. One that ends as another starts has made room for it."""
+    changes = [(s.start, 1) for s in servers] + [(s.end, -1) for s in servers]
+    return max(itertools.accumulate(change for _, change in sorted(changes)))
