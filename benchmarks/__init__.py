@@ -1,0 +1,1 @@
+"""The figures of docs/performance.rst. Each module runs with ``python -m``."""
