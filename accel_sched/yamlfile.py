@@ -1,11 +1,13 @@
-"""Reading the YAML files that operators write."""
+"""Reading the YAML and JSON files that operators write."""
 
+import json
 import pathlib
 from typing import Any
 
 import yaml
 
 from accel_sched.errors import BadInput
+from accel_sched.model.text import printable
 
 # Real files nest five deep.
 MAX_DEPTH = 32
@@ -13,21 +15,42 @@ MAX_DEPTH = 32
 
 def load(path: str | pathlib.Path, max_mebibytes: int) -> Any:
     """Lists, dicts and strings. Every scalar stays as typed, so ``0123`` is not 83."""
+    data = _read(path, max_mebibytes)
     try:
-        with open(path, "rb") as file:
-            data = file.read(max_mebibytes * 2**20 + 1)
-        if len(data) > max_mebibytes * 2**20:
-            raise BadInput(f"{path}: larger than the limit of {max_mebibytes} MiB")
         _check_size(data, max_mebibytes * 2**18)
         return yaml.load(data, _Loader)
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise BadInput(f"{path}: {line}{cause}") from None
+        if cause.endswith("cannot start any token"):
+            cause += " (a tab, or a value that needs quotes?)"
+        raise _refusal(path, f"{line}{cause}") from None
     except yaml.YAMLError as error:
-        raise BadInput(f"{path}: not UTF-8 text: {' '.join(str(error).split())}") from None
+        raise _refusal(path, f"not UTF-8 text: {' '.join(str(error).split())}") from None
+
+
+def load_json(path: str | pathlib.Path, max_mebibytes: int) -> Any:
+    """Numbers stay as typed. ``load`` would refuse JSON's escapes for emoji and the like."""
+    data = _read(path, max_mebibytes)
+    try:
+        return json.loads(data, parse_int=str, parse_float=str, parse_constant=str)
+    except (ValueError, RecursionError) as error:
+        raise _refusal(path, f"not JSON: {error}") from None
+
+
+def _read(path: str | pathlib.Path, max_mebibytes: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(max_mebibytes * 2**20 + 1)
+    except OSError as error:
+        raise _refusal(path, str(error.strerror)) from None
+    if len(data) > max_mebibytes * 2**20:
+        raise _refusal(path, f"larger than the limit of {max_mebibytes} MiB")
+    return data
+
+
+def _refusal(path: str | pathlib.Path, cause: str) -> BadInput:
+    return BadInput(printable(f"{path}: {cause}"))
 
 
 class _Loader(yaml.CBaseLoader):

@@ -6,6 +6,7 @@ from typing import Any
 
 from cliff import lister
 
+from accel_sched.errors import BadInput
 from accel_sched.model.text import printable
 
 
@@ -28,6 +29,8 @@ class _SetDrained(lister.Lister):
         from accel_sched.inventory import changes, drain, hostlist
 
         names = [name for text in parsed_args.names for name in hostlist.expand(text)]
+        if not names:
+            raise BadInput("NAME is empty; name a host, a device or a region")
         placement = Cloud(self.app.options.os_cloud).placement
         places = drain.select(placement, names, self.drained)
         found = fan_out(lambda p: drain.set_drained(placement, p, self.drained), places, "provider")

@@ -13,7 +13,7 @@ class FromMargo(command.Command):
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
-        parser.add_argument("file", metavar="FILE", help="The document, in JSON or YAML.")
+        parser.add_argument("file", metavar="FILE", help="The document: FILE.json, or YAML.")
         parser.add_argument(
             "--host",
             metavar="NAME",

@@ -2,11 +2,14 @@
 
 import argparse
 import importlib.util
+import logging
 
 from cliff import command
 
 from accel_sched.errors import BadInput
 from accel_sched.model.text import nearest, printable
+
+LOG = logging.getLogger(__name__)
 
 
 class ProviderYaml(command.Command):
@@ -40,4 +43,6 @@ class ProviderYaml(command.Command):
             from accel_sched.nova import provider_config
 
             provider_config.check(document)
+        else:
+            LOG.warning("not checked against Nova's schema, since Nova is not installed here")
         self.app.stdout.write(output.dump(document))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from accel_sched.inventory import ownership
 from accel_sched.inventory.hardware import Part
 from accel_sched.model.identifiers import overlap
-from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary
+from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary, is_memory
 from accel_sched.trees import Inventory, Place, Provider
 
 
@@ -52,8 +52,10 @@ def locate(root: Place, parts: Iterable[Part]) -> dict[str, tuple[Place, Part]]:
 
 
 def plan(tree: Tree, prune: bool, vocabulary: Vocabulary) -> list[Change]:
-    """In the order in which to write."""
-    return [*_describe(tree, vocabulary), *_remove(tree, prune)]
+    """In the order in which to write: removals first, so that no hardware is offered twice."""
+    leftovers = list(_remove(tree, prune))
+    staying = [change.before for change in leftovers if change.action is not Action.REMOVE]
+    return [*leftovers, *_describe(tree, staying, vocabulary)]
 
 
 def our_inventories(provider: Provider) -> dict[str, Inventory]:
@@ -64,14 +66,14 @@ def is_drained(inventory: Inventory) -> bool:
     return inventory.reserved == inventory.total
 
 
-def _describe(tree: Tree, vocabulary: Vocabulary) -> Iterator[Change]:
+def _describe(tree: Tree, staying: Sequence[Provider], vocabulary: Vocabulary) -> Iterator[Change]:
     blocked = set()
     for uuid, (place, part) in tree.wanted.items():
         before = tree.providers.get(uuid) or Provider(place, 0, {}, frozenset(), {})
         traits, note = _traits(before.traits, part.traits, vocabulary)
         inventories = _inventories(before, part.totals, _starts_drained(before, tree))
         after = dataclasses.replace(before, traits=traits, inventories=inventories)
-        if reason := _in_use(before, after):
+        if reason := _in_use(before, after) or _offered_twice(before, after, staying):
             blocked.add(uuid)
             yield Change(Action.BLOCKED, before, before, reason)
         elif place.parent in blocked and uuid not in tree.providers:
@@ -137,6 +139,14 @@ def _in_use(before: Provider, after: Provider) -> str:
         if new.total < old.total and used > room:
             return f"servers hold {used} of {name}, and the file leaves room for {room}"
     return ""
+
+
+def _offered_twice(before: Provider, after: Provider, staying: Sequence[Provider]) -> str:
+    """A device cannot become one accelerator while its former regions still stand for it."""
+    if all(map(is_memory, after.inventories.keys() - before.inventories.keys())):
+        return ""
+    regions = [other.place.name for other in staying if other.place.parent == before.place.uuid]
+    return f"its former region {min(regions)} has to be pruned first" if regions else ""
 
 
 def _remove(tree: Tree, prune: bool) -> Iterator[Change]:

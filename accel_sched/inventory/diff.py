@@ -36,17 +36,16 @@ def summary(changes: Iterable[Change], dry_run: bool) -> str:
 
 
 def blocked(changes: Sequence[Change]) -> str:
-    names = _some([change.before.place.name for change in changes])
-    return f"placement cannot match the file yet; blocked: {names}"
+    first, *others = changes
+    more = f" (and {len(others)} more)" if others else ""
+    cause = f"{first.before.place.name} is blocked: {first.reason}{more}"
+    return printable(f"placement cannot match the file yet; {cause}")
 
 
 def unlisted(hosts: Sequence[str]) -> str:
-    return f"not in the file, so not pruned: {_some(hosts)}; to empty a host, give it 'devices: []'"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
-    return printable(", ".join(names[:_NAMED])) + more
+    more = f" and {len(hosts) - _NAMED} more" if hosts[_NAMED:] else ""
+    names = printable(", ".join(hosts[:_NAMED])) + more
+    return f"not in the file, so not pruned: {names}; to empty a host, give it 'devices: []'"
 
 
 def _facts(provider: Provider) -> list[str]:

@@ -61,7 +61,8 @@ def load_devices(path: str, words: Words) -> tuple[list[dict[str, Any]], list[st
     devices: list[dict[str, Any]] = []
     notes: list[str] = []
     counts: collections.Counter[str] = collections.Counter()
-    peripherals = _peripherals(Entry(yamlfile.load(path, MAX_MEBIBYTES), path))
+    load = yamlfile.load_json if path.lower().endswith(".json") else yamlfile.load
+    peripherals = _peripherals(Entry(load(path, MAX_MEBIBYTES), path))
     if not peripherals.value:
         notes.append(f"{path}: lists no peripherals")
     for peripheral in peripherals:

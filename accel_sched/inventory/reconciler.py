@@ -27,6 +27,7 @@ class Reconciler:
         places = trees.list_places(placement)
         self._roots = {place.name: place for place in places if place.parent is None}
         self._by_name = {place.name.lower(): place for place in places}
+        self._names = {place.uuid: place.name for place in places}
         self._by_root: dict[str, list[Place]] = collections.defaultdict(list)
         for place in places:
             self._by_root[place.root].append(place)
@@ -41,7 +42,7 @@ class Reconciler:
         ]
 
     def check_names(self) -> None:
-        """Refuse hosts that placement does not know, and names that other people have taken."""
+        """Refuse hosts that placement does not know, and names that people took or changed."""
         unknown = [host for host in self._hosts if host not in self._roots]
         if unknown:
             close = nearest(unknown[0], self._roots.keys() - self._hosts.keys(), 1)
@@ -55,6 +56,9 @@ class Reconciler:
                 if taken.uuid != place.uuid:
                     cause = f"provider {taken.uuid} has the name {taken.name} already"
                     raise _refusal(host, f"{cause}; choose another name, or remove that provider")
+                # Under another name it no longer passes for ours, so drain would skip it.
+                if (name := self._names.get(place.uuid, place.name)) != place.name:
+                    raise _refusal(host, f"{place.name} was renamed to {name}; rename it back")
 
     def plan(self, host: str) -> list[Change]:
         root = self._roots[host]
@@ -96,7 +100,7 @@ class Reconciler:
         self, places: Sequence[Place], totals: dict[str, dict[str, int]]
     ) -> Iterator[trees.Provider]:
         for place in places:
-            if place.uuid not in totals and not ownership.is_our_provider(place):
+            if not ownership.is_our_provider(place):
                 continue
             found = trees.read_provider(self._placement, place)
             # Usage costs a request, and matters only where something may be taken away.

@@ -93,6 +93,7 @@ def test_a_dry_run_shows_the_difference_and_writes_nothing(apply):
     result = apply(devices, "--dry-run", "--prune")
     assert result.writes == []
     assert result.out.splitlines() == [
+        "remove a_old",
         "update a_g",
         "  - CUSTOM_ACCELERATOR_GPU=1",
         "  - CUSTOM_GPU_AMD",
@@ -100,7 +101,6 @@ def test_a_dry_run_shows_the_difference_and_writes_nothing(apply):
         "  + CUSTOM_GPU_NVIDIA",
         "create a_new",
         "  + CUSTOM_ACCELERATOR_HPTS=1",
-        "remove a_old",
         "Providers: 1 to create, 1 to update, 1 to remove. Nothing was written.",
     ]
 
@@ -141,7 +141,41 @@ def test_prune_leaves_what_a_server_holds(apply, cloud):
     result = apply("", "--prune")
     assert set(providers(cloud)) == {"a_c", "a_c_r1"}
     assert result.status == 1
-    assert result.err == "placement cannot match the file yet; blocked: a_c_r1, a_c\n"
+    assert result.err.endswith(
+        "a_c_r1 is blocked: not in the file, but servers hold it (and 1 more)\n"
+    )
+
+
+def test_a_card_is_not_offered_whole_until_its_former_regions_are_gone(apply, cloud):
+    apply("{name: c, type: FPGA, regions: [{name: 'r[0-1]'}]}")
+    whole = "{name: c, type: FPGA}"
+    assert "a_c is blocked: its former region a_c_r0 has to be pruned first" in apply(whole).err
+    server = cloud.boot(ANY_FPGA)
+    assert apply(whole, "--prune").status == 1
+    with pytest.raises(sandbox.NoValidHost):
+        cloud.boot(ANY_FPGA)
+    cloud.delete(server)
+    assert apply(whole, "--prune").status == 0
+    assert cloud.boot(ANY_FPGA).groups["1"] == ["a_c"]
+
+
+def test_a_claim_during_the_run_saves_a_region_and_blocks_its_card(apply, cloud, before_each_write):
+    apply("{name: c, type: FPGA, regions: [{name: r}]}")
+    before_each_write(lambda _: cloud.occupy("a_c_r", {FPGA: 1}))
+    assert "a_c_r is blocked" in apply("{name: c, type: FPGA}", "--prune").err
+    assert {n: list(p.inventories) for n, p in providers(cloud).items()} == {
+        "a_c": [],
+        "a_c_r": [FPGA],
+    }
+
+
+def test_a_provider_that_someone_renamed_stops_the_run(apply, cloud):
+    apply("{name: g, type: GPU}")
+    path = f"/resource_providers/{providers(cloud)['a_g'].place.uuid}"
+    cloud.placement.api.request("PUT", path, {"name": "left"})
+    result = apply("{name: g, type: GPU, slots: 2}")
+    assert (result.status, result.writes) == (1, [])
+    assert "host a: a_g was renamed to left; rename it back" in result.err
 
 
 @pytest.mark.parametrize(
@@ -198,7 +232,7 @@ def test_a_claim_during_the_run_stops_the_shrinking(apply, cloud, before_each_wr
     before_each_write(lambda _: cloud.occupy("a_d", {FPGA: 3}))
     result = apply("{name: d, type: FPGA, slots: 2}")
     assert (result.status, providers(cloud)["a_d"].inventories[FPGA].total) == (1, 4)
-    assert "blocked: a_d" in result.err
+    assert f"a_d is blocked: servers hold 3 of {FPGA}" in result.err
 
 
 def test_endless_conflicts_end_in_one_line(apply, cloud, before_each_write, monkeypatch):
@@ -251,3 +285,8 @@ def test_drain_checks_every_name_first(apply, cloud, cli, name, message):
     result = cli("inventory", "drain", "a", name)
     assert (result.status, reserved(cloud)) == (1, set())
     assert message in result.err
+
+
+def test_an_empty_name_does_not_pass_for_a_drain(cli):
+    result = cli("inventory", "drain", "")
+    assert (result.status, result.err) == (1, "NAME is empty; name a host, a device or a region\n")

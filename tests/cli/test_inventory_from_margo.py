@@ -10,9 +10,9 @@ GPU = {"type": "gpu", "manufacturer": "AMD", "model": "MI210"}
 
 @pytest.fixture
 def convert(cli, tmp_path):
-    def convert(document, *options, dump=json.dumps):
-        (tmp_path / "margo").write_text(dump(document))
-        result = cli("inventory", "from-margo", tmp_path / "margo", "--host", "a", *options)
+    def convert(document, *options, dump=json.dumps, name="margo.json"):
+        (tmp_path / name).write_text(dump(document))
+        result = cli("inventory", "from-margo", tmp_path / name, "--host", "a", *options)
         result.devices = result.out and yaml.safe_load(result.out)["hosts"][0]["devices"]
         return result
 
@@ -23,7 +23,9 @@ def listing(*peripherals):
     return {"properties": {"peripherals": list(peripherals)}}
 
 
-@pytest.mark.parametrize("dump", [json.dumps, yaml.dump, lambda d: json.dumps(d, indent="\t")])
+@pytest.mark.parametrize(
+    ("dump", "name"), [(json.dumps, "margo.json"), (yaml.dump, "margo.yaml"), (json.dumps, "stdin")]
+)
 @pytest.mark.parametrize(
     "document",
     [
@@ -37,8 +39,8 @@ def listing(*peripherals):
         listing(GPU),
     ],
 )
-def test_three_shapes_in_json_and_yaml(convert, document, dump):
-    result = convert(document, dump=dump)
+def test_three_shapes_in_json_and_yaml(convert, document, dump, name):
+    result = convert(document, dump=dump, name=name)
     assert result.devices == [{"name": "gpu0", "type": "GPU", "vendor": "AMD", "family": "MI210"}]
     assert result.err == ""
 
@@ -69,6 +71,10 @@ def test_it_says_what_it_skipped_or_changed(convert):
     ]
 
 
+def test_an_escaped_emoji_is_good_json(convert):
+    assert convert(listing({**GPU, "name": "\N{ROCKET}"})).devices[0]["family"] == "MI210"
+
+
 def test_no_peripherals_is_no_devices_and_says_so(convert):
     result = convert({"properties": {"id": "edge"}})
     assert (result.status, result.devices) == (0, [])
@@ -83,9 +89,9 @@ def test_text_that_a_loader_might_take_for_something_else_is_quoted(convert, mod
 @pytest.mark.parametrize(
     ("document", "message"),
     [
-        ([], "margo: expected a Margo device-capability document"),
-        ({"kind": "Pod"}, "margo: kind: expected DeviceCapability"),
-        ({"hosts": []}, "margo: properties: expected a mapping; found nothing"),
+        ([], "margo.json: expected a Margo device-capability document"),
+        ({"kind": "Pod"}, "margo.json: kind: expected DeviceCapability"),
+        ({"hosts": []}, "margo.json: properties: expected a mapping; found nothing"),
         ({"properties": {"peripherals": "gpu"}}, "peripherals: expected a list"),
         (listing("gpu"), "peripherals[0]: expected a mapping"),
         (listing({"type": ["gpu"]}), "peripherals[0]: type: expected text"),

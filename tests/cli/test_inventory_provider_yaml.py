@@ -82,9 +82,12 @@ def test_the_installed_novas_schema_has_the_last_word(cli, monkeypatch):
     assert result.err.startswith("Nova would refuse this provider.yaml")
 
 
-def test_it_needs_no_nova(cli):
+def test_without_nova_it_says_that_it_could_not_check(cli):
     arguments = ["inventory", "provider-yaml", str(EXAMPLE), "--host", "gpu01"]
     program = "import sys; sys.modules['nova'] = None; import accel_sched.cli.main as m; m.main()"
-    printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
-    assert GPU in printed
-    assert printed == cli(*arguments).out
+    ran = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True
+    )
+    assert GPU in ran.stdout
+    assert ran.stdout == cli(*arguments).out
+    assert ran.stderr.startswith("not checked against Nova's schema")
