@@ -12,6 +12,7 @@ class Services:
         self.images = []
         self.profiles = []
         self.flavors = []
+        self.flavors_a_page = 1000
         self.servers = []
         self.calls = []
         # An HTTP status, "html", "nonsense" or "hang".
@@ -44,10 +45,10 @@ class Services:
     def add_profile(self, name, *groups):
         self.profiles.append({"name": name, "uuid": str(uuid.uuid4()), "groups": list(groups)})
 
-    def add_flavor(self, name, extra_specs):
+    def add_flavor(self, name, extra_specs, **fields):
         sizes = {"vcpus": 1, "ram": 2048, "disk": 1, "OS-FLV-EXT-DATA:ephemeral": 0, "swap": ""}
         flavor = {"id": str(uuid.uuid4()), "name": name, "extra_specs": extra_specs, **sizes}
-        self.flavors.append(flavor)
+        self.flavors.append(flavor | fields)
 
     def add_server(self, name, server_uuid):
         self.servers.append({"id": server_uuid, "name": name})
@@ -62,11 +63,22 @@ class Services:
                 names = query.get("name", "").split(",")
                 found = [p for p in self.profiles if "name" not in query or p["name"] in names]
                 return {"device_profiles": found}
+            case ["compute", "flavors", "detail"]:
+                return self._flavors(query)
             case ["compute", kind] | ["compute", kind, "detail"] if kind in ("flavors", "servers"):
                 return {kind: getattr(self, kind)}
             case ["compute", ("flavors" | "servers") as kind, wanted]:
                 found = _with_id(getattr(self, kind), wanted)
                 return found and {kind[:-1]: found}
+
+    def _flavors(self, query):
+        flavors = self.flavors
+        if "marker" in query:
+            flavors = flavors[flavors.index(_with_id(flavors, query["marker"])) + 1 :]
+        if query.get("is_public", "").lower() != "none":
+            flavors = [f for f in flavors if f.get("os-flavor-access:is_public", True)]
+        more = {"flavors_links": [{"rel": "next"}]} if len(flavors) >= self.flavors_a_page else {}
+        return {"flavors": flavors[: self.flavors_a_page], **more}
 
     def _images(self, query):
         images = self.images

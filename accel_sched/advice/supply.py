@@ -1,0 +1,76 @@
+"""Whether the cloud has the traits, classes and functions that a flavor asks for."""
+
+import functools
+from collections.abc import Iterator, Mapping
+
+from accel_sched.advice import query
+from accel_sched.advice.findings import ERROR, WARNING, Finding
+from accel_sched.model.bitstreams import Library
+from accel_sched.model.groups import NOVA_KEY
+from accel_sched.model.identifiers import Ident, overlap
+from accel_sched.model.text import nearest
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.model.wishes import Problem, Wish
+from accel_sched.rest import Service
+
+_CODE = "not-in-placement"
+
+
+class Supply:
+    """Placement is asked each question once, however many flavors are checked."""
+
+    def __init__(self, placement: Service, vocabulary: Vocabulary) -> None:
+        self._placement = placement
+        self._vocabulary = vocabulary
+
+    def key_findings(self, keys: Mapping[str, str]) -> Iterator[Finding]:
+        """Of a flavor's keys, or those of one group of a device profile."""
+        for key, value in keys.items():
+            found = NOVA_KEY.fullmatch(key)
+            if not found:
+                continue
+            if found[1] == "resources":
+                known, cause = self._classes, "placement has no such resource class"
+            elif value == "required":
+                known, cause = self._held_traits, "no provider has this trait"
+            elif value == "forbidden":
+                known, cause = self._traits, "placement refuses a trait that it has never stored"
+            else:
+                continue
+            if found[3] not in known:
+                meant = self._meant(found[3], known)
+                head = key.removesuffix(found[3])
+                fix = (
+                    f"write {head}{meant}={value}" if meant else "add it to placement, or remove it"
+                )
+                yield Finding(ERROR, Problem(_CODE, key, value, cause, fix))
+
+    def function_findings(
+        self, wish: Wish, label: str, functions: frozenset[Ident], library: Library
+    ) -> Iterator[Finding]:
+        provided = any(found.image for one in functions for found in library.carrying(one))
+        if provided or overlap(functions, self._vocabulary.functions_in(self._held_traits)):
+            return
+        cause = f"no region holds {label}, and no image provides it"
+        fix = "correct the key, or upload a bitstream that is public or in trusted_image_projects"
+        yield Finding(ERROR if wish.required else WARNING, wish.problem("no-function", cause, fix))
+
+    def _meant(self, name: str, known: frozenset[str]) -> str | None:
+        """Two functions' traits look alike, so only another spelling of the same one will do."""
+        meaning = self._vocabulary.meaning
+        if function := meaning(name).function:
+            same = (t for t in sorted(known) if (f := meaning(t).function) and f.matches(function))
+            return next(same, None)
+        return next(iter(nearest(name.upper(), known, 1)), None)
+
+    @functools.cached_property
+    def _classes(self) -> frozenset[str]:
+        return query.resource_classes(self._placement)
+
+    @functools.cached_property
+    def _traits(self) -> frozenset[str]:
+        return frozenset(self._placement.get("/traits")["traits"])
+
+    @functools.cached_property
+    def _held_traits(self) -> frozenset[str]:
+        return frozenset(self._placement.get("/traits", {"associated": "true"})["traits"])

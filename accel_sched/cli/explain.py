@@ -1,0 +1,84 @@
+"""accel-sched explain"""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.errors import BadInput
+
+
+class Explain(TextListing):
+    """Rank the hosts and regions for a flavor as the scheduler would, and say why."""
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("flavor", metavar="FLAVOR", nargs="?", help="A name or an id.")
+        parser.add_argument(
+            "--property",
+            metavar="KEY=VALUE",
+            action="append",
+            default=[],
+            help="A key to add to the flavor, or to use without one. May repeat.",
+        )
+        parser.add_argument(
+            "--count", metavar="N", type=int, default=1, help="Servers in the request (default: 1)."
+        )
+        parser.add_argument(
+            "--candidates",
+            metavar="FILE",
+            help="A saved reply of GET /allocation_candidates, to use in place of placement's. "
+            "Without a flavor, no cloud is contacted.",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        from accel_sched.advice import choices, explanation, flavors
+        from accel_sched.cli import site
+        from accel_sched.cli.cloud import Cloud
+
+        name, saved = parsed_args.flavor, parsed_args.candidates
+        specs = flavors.parse_properties(parsed_args.property)
+        if not (name or specs or saved):
+            raise BadInput("give a flavor, --property KEY=VALUE or --candidates FILE")
+        if parsed_args.count < 1:
+            raise BadInput(f"--count {parsed_args.count}: a request has at least one server")
+        config_files = self.app.options.config_file
+        options = site.options(config_files)
+        cloud = Cloud(self.app.options.os_cloud) if name or not saved else None
+        flavor = flavors.Flavor()
+        if cloud and name:
+            flavor = flavors.find(flavors.list_all(cloud.nova), name)
+        explainer = explanation.Explainer(
+            flavor.with_specs(specs),
+            parsed_args.count,
+            site.catalog(options, cloud),
+            choices.Multipliers(
+                options.function_weight_multiplier, options.scarcity_weight_multiplier
+            ),
+        )
+        if cloud and not saved:
+            found = explainer.live(cloud.placement, _max_placement_results(config_files))
+        else:
+            found = explainer.saved(saved, cloud.placement if cloud else None)
+        self.notes += found.notes + (explanation.LEFT_OUT if found.choices else [])
+        self.failed = not found.fits
+        return choices.COLUMNS, found.choices
+
+    def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
+        from accel_sched.advice import explanation
+
+        return explanation.as_text(list(rows))
+
+
+def _max_placement_results(config_files: list[str]) -> int:
+    """Nova's option, with Nova's default. ``site.options`` has shown that the files parse."""
+    from oslo_config import cfg
+
+    config = cfg.ConfigOpts()
+    config.register_opt(cfg.IntOpt("max_placement_results", default=1000, min=1), "scheduler")
+    try:
+        config([], default_config_files=config_files, default_config_dirs=[])
+        return int(config.scheduler.max_placement_results)
+    except cfg.Error as error:
+        raise BadInput(f"{', '.join(config_files)}: {error}") from None

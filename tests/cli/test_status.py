@@ -1,0 +1,116 @@
+import json
+
+import pytest
+
+from accel_sched.sandbox import Provider, fpga_host, function_trait, host, region
+from accel_sched.sandbox.hardware import FPGA
+from tests.flavors import function_id, gpu_host
+
+pytestmark = pytest.mark.usefixtures("os_cloud")
+
+DDR = "CUSTOM_ACCELERATOR_MEMORY_DDR"
+GZIP, AES = function_id("gzip"), function_id("aes")
+
+
+@pytest.fixture
+def fleet(cloud, services):
+    regions = [region("r0", "gzip"), region("r1", "gzip", slots=4), region("r2")]
+    flat = {"inventory": {FPGA: 2}, "traits": map(function_trait, ["gzip", "aes"])}
+    cloud.reset(
+        host("node10", Provider("card", {DDR: 8192}, children=regions)),
+        host("node9", **flat),
+        gpu_host("gpus", 1),
+        host("plain", Provider("nic", {"SRIOV_NET_VF": 8})),
+    )
+    cloud.occupy("r1", {FPGA: 1})
+    services.add_image({"accel:function_id": GZIP, "accel:function_name": "gzip"})
+
+
+def rows(cli, *arguments):
+    return [list(row.values()) for row in json.loads(cli("status", "-f", "json", *arguments).out)]
+
+
+def test_the_tree_and_the_copies(fleet, cli):
+    flat = " and ".join({GZIP: "gzip"}.get(found, found) for found in sorted([GZIP, AES]))
+    assert cli("status").out.splitlines() == [
+        "gpus",
+        "  gpus.gpu0  0 of 1 PGPU used",
+        f"node9        {flat}, 0 of 2 used",
+        "node10",
+        "  card       0 GiB of 8 GiB DDR used",
+        "    r0       gzip, 0 of 1 used",
+        "    r1       gzip, 1 of 4 used",
+        "    r2       (blank), 0 of 1 used",
+        "",
+        "Function                                 Idle  Busy  Free slots",
+        f"gzip ({GZIP})     2     1           6",
+        f"{AES}            1     0           2",
+        "(blank)                                     1     0           1",
+    ]
+
+
+def test_rows_for_programs(fleet, cli):
+    assert rows(cli)[2:] == [
+        ["node10", "node10", "card", DDR, 0, 8192, "", ""],
+        ["node10", "card", "r0", FPGA, 0, 1, GZIP, "gzip"],
+        ["node10", "card", "r1", FPGA, 1, 4, GZIP, "gzip"],
+        ["node10", "card", "r2", FPGA, 0, 1, "", ""],
+    ]
+    assert rows(cli, "--functions")[0] == [GZIP, "gzip", 2, 1, 6]
+
+
+def test_a_host_with_no_memory_left_is_shown_just_the_same(fleet, cloud, cli):
+    before = rows(cli)
+    cloud.occupy("node10", {"MEMORY_MB": 262144})
+    assert rows(cli) == before
+
+
+def test_a_drained_region_is_no_idle_copy(cloud, cli):
+    cloud.reset(fpga_host("a", "gzip"))
+    path = f"/resource_providers/{Provider('a.r0').uuid}/inventories/{FPGA}"
+    cloud.placement.api.request(
+        "PUT", path, {"total": 1, "reserved": 1, "resource_provider_generation": 0}
+    )
+    assert f"a.r0  {GZIP}, drained\n" in cli("status").out
+    assert rows(cli, "--functions") == [[GZIP, "", 0, 0, 0]]
+
+
+def test_a_large_fleet_takes_two_requests(cloud, cli):
+    cloud.reset(*[fpga_host(f"h{i}", "gzip", None) for i in range(1001)])
+    assert rows(cli, "--functions") == [[GZIP, "", 1001, 0, 1001], ["", "", 1001, 0, 1001]]
+    assert [request.split()[0] for request in cloud.placement.requests()] == ["GET", "GET"]
+
+
+def test_no_accelerators(cloud, cli):
+    cloud.reset(host("plain"))
+    assert cli("status").out == "Placement has no accelerators.\n"
+
+
+def test_without_glance_it_shows_ids(fleet, cli, services):
+    services.fault = 503
+    result = cli("status")
+    assert result.status == 0
+    assert f"{GZIP}, 1 of 4 used" in result.out
+    assert "Glance answered 503" in result.err
+
+
+@pytest.mark.parametrize("output", ["text", "table"])
+def test_names_stay_text(cloud, cli, services, output):
+    cloud.reset(fpga_host("a\x1b[2J", "gzip"))
+    services.add_image({"accel:function_id": GZIP, "accel:function_name": "z\x1b]0;x\x07"})
+    out = cli("status", "-f", output).out
+    assert r"a\x1b[2J" in out
+    assert r"z\x1b]0;x\x07" in out
+    assert "\x1b" not in out
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(401, "answered 401"), (None, "placement: ")])
+def test_a_placement_that_refuses_or_is_down_gives_one_line(cli, services, tmp_path, fault, cause):
+    entry = {"auth_type": "admin_token", "auth": {"endpoint": services.url, "token": "wrong"}}
+    (tmp_path / "clouds.yaml").write_text(json.dumps({"clouds": {"sandbox": entry}}))
+    services.fault = fault
+    if not fault:
+        services.close()
+    result = cli("status")
+    assert (result.status, result.out, result.err.count("\n")) == (1, "", 1)
+    assert cause in result.err
