@@ -94,6 +94,8 @@ class Reconciler:
         wanted = changes.locate(self._roots[host], self._hosts[host])
         totals = {uuid: dict(part.totals) for uuid, (_, part) in wanted.items()}
         providers = {found.place.uuid: found for found in self._read_ours(places, totals)}
+        # One that was removed since it was listed must not block the removal of its device.
+        places = [p for p in places if p.uuid in providers or not ownership.is_our_provider(p)]
         return changes.plan(changes.Tree(wanted, providers, places), self._prune, self._vocabulary)
 
     def _read_ours(

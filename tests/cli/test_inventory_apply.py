@@ -169,6 +169,15 @@ def test_a_claim_during_the_run_saves_a_region_and_blocks_its_card(apply, cloud,
     }
 
 
+def test_a_region_that_another_run_just_pruned_does_not_block_its_card(apply, cloud, monkeypatch):
+    apply("{name: c, type: FPGA, regions: [{name: r}]}")
+    listed = trees.list_places(cloud.placement.api)
+    region = providers(cloud)["a_c_r"].place
+    cloud.placement.api.request("DELETE", f"/resource_providers/{region.uuid}")
+    monkeypatch.setattr(trees, "list_places", lambda _: listed)
+    assert apply("", "--prune").out == "remove a_c\nProviders: 1 removed.\n"
+
+
 def test_a_provider_that_someone_renamed_stops_the_run(apply, cloud):
     apply("{name: g, type: GPU}")
     path = f"/resource_providers/{providers(cloud)['a_g'].place.uuid}"
