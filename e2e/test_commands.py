@@ -1,0 +1,114 @@
+"""check, explain and status against the real Nova, placement, Glance and Cyborg."""
+
+import json
+import shlex
+
+import pytest
+
+# Its own function and names, since every test shares the cloud.
+FUNCTION = "5A1E0C6B7D2F4E3A9B8C7D6E5F4A3B2C"
+HYPHENATED = "0c6b5a1e-7d2f-4e3a-9b8c-7d6e5f4a3b2c"
+
+
+@pytest.fixture(scope="module")
+def rows(as_admin):
+    def run(*arguments, status=0):
+        result = as_admin("accel-sched", *arguments, "-f", "json")
+        assert result.returncode == status, result.stderr
+        return json.loads(result.stdout)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def image(cloud):
+    properties = {"accel:function_name": "zstd", "accel:function_id": FUNCTION}
+    return cloud.create_image("zstd", properties)
+
+
+@pytest.fixture(scope="module")
+def flavor(cloud, image):
+    return profile_flavor(cloud, "zstd", {"accel:bitstream_id": image})
+
+
+def profile_flavor(cloud, name, keys):
+    cloud.create_device_profile(name, {"resources:FPGA": "1", **keys})
+    return cloud.create_flavor(name, {"accel:device_profile": name})
+
+
+def test_check_finds_each_flavors_mistake(cloud, rows, flavor, image):
+    hyphenated = cloud.create_image("hyphenated", {"accel:function_id": HYPHENATED})
+    profile_flavor(cloud, "hyphenated", {"accel:bitstream_id": hyphenated})
+    profile_flavor(cloud, "by-function", {"accel:function_id": FUNCTION})
+    cloud.create_flavor("no-such-profile", {"accel:device_profile": "gone"})
+    cloud.create_flavor("no-such-trait", {"trait:CUSTOM_NEVER_STORED": "required"})
+    expected = {
+        "by-function": ["by-function-id"],
+        "hyphenated": ["hyphenated-id"],
+        "no-such-profile": ["unknown-profile"],
+        "no-such-trait": ["not-in-placement"],
+        flavor: [],
+    }
+
+    found = rows("check", "--all", status=1)
+
+    assert {n: [row["Code"] for row in found if row["Flavor"] == n] for n in expected} == expected
+
+
+def test_cyborg_accepts_the_profile_that_check_prints(cloud, rows, image):
+    specs = {"resources1:FPGA": "1", "function_name1:zstd": "required"}
+    (row,) = rows("check", cloud.create_flavor("unloaded", specs))
+
+    *_, name, groups = shlex.split(row["Fix"].partition("after: ")[2])
+    cloud.create_device_profile(name, *json.loads(groups))
+
+    assert image in groups
+    assert rows("check", f"--property=accel:device_profile={name}") == []
+
+
+def test_explain_and_status_follow_the_scheduler(control_plane, cloud, rows, flavor):
+    cloud.blank_devices()
+    assert [row["Verdict"] for row in rows("explain", flavor)] == ["blank", "blank"]
+
+    with control_plane.scheduler("commands", plugin=True):
+        first = cloud.boot(flavor)
+        busy = rows("status", "--functions")
+        cloud.delete(first)
+        explained = rows("explain", flavor)
+        second = cloud.boot(flavor)
+        devices = rows("status")
+        cloud.delete(second)
+
+    assert [(row["Function Name"], row["Idle"], row["Busy"]) for row in busy] == [
+        ("zstd", 0, 1),
+        ("", 1, 0),
+    ]
+    assert [row["Verdict"] for row in explained] == ["warm", "blank"]
+    assert explained[0]["Host"] == second.host
+    used = [(row["Host"], row["Provider"], row["Function"]) for row in devices if row["Used"]]
+    assert used == [(second.host, explained[0]["Devices"], FUNCTION)]
+
+
+def test_explain_names_the_trait_without_a_match(as_admin, flavor):
+    result = as_admin("accel-sched", "explain", flavor, "--property=trait:HW_CPU_X86_AVX=required")
+
+    assert result.returncode == 1
+    assert "lacks the trait HW_CPU_X86_AVX" in result.stdout
+
+
+@pytest.mark.parametrize("command", [["check", "--all"], ["explain", "zstd"], ["status"]])
+def test_a_wrong_password_gives_one_line(control_plane, command):
+    result = control_plane.processes.run(
+        "accel-sched",
+        *command,
+        check=False,
+        OS_AUTH_URL=control_plane.api.compute.session.auth.auth_url,
+        OS_USERNAME="admin",
+        OS_PASSWORD="wrong",
+        OS_PROJECT_NAME="admin",
+        OS_USER_DOMAIN_ID="default",
+        OS_PROJECT_DOMAIN_ID="default",
+    )
+
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert "401" in result.stderr
