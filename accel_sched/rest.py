@@ -1,5 +1,6 @@
 """JSON calls to one OpenStack service, with every failure as a one-line error."""
 
+import contextlib
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -69,10 +70,12 @@ class Service:
         if not reply.ok:
             detail, code = _cause(reply)
             raise HttpError(printable(f"{said}: {detail}"), reply.status_code, code)
-        try:
-            return reply.json() if reply.content else None
-        except ValueError:
-            raise ServiceError(printable(f"{said}, but not in JSON")) from None
+        if not reply.content:
+            return None
+        with contextlib.suppress(ValueError):
+            if isinstance(document := reply.json(), dict):
+                return document
+        raise ServiceError(printable(f"{said}, but not in JSON as its API has it"))
 
     def _endpoint(self) -> str:
         endpoint = self._client.endpoint_override or self._client.get_endpoint()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from accel_sched.errors import BadInput
 from accel_sched.model import amounts
 from accel_sched.model.identifiers import Ident, canonical_name, image_id
-from accel_sched.model.text import nearest
+from accel_sched.model.text import nearest, printable
 from accel_sched.model.vocabulary import Vocabulary
 from accel_sched.model.wishes import Keyword, Problem, Wish
 
@@ -79,9 +79,10 @@ def _parse_key(
         return
     for keyword_text, argument, strength in items:
         try:
-            keyword = _keyword(keyword_text)
+            keyword = _keyword(keyword_text, f"{suffix}:{argument.strip()}={strength.strip()}")
             subject = _subject(keyword, argument.strip(), suffix, vocabulary)
-            yield Wish(keyword, subject, _is_required(strength), suffix, key, value)
+            required = _is_required(strength, f"{keyword.value}{suffix}:{argument.strip()}")
+            yield Wish(keyword, subject, required, suffix, key, value)
         except _Mistake as mistake:
             code, cause, fix = mistake.args
             yield Problem(code, key, value, cause, fix)
@@ -100,13 +101,13 @@ def _resembles_a_wish(value: str, vocabulary: Vocabulary) -> bool:
     return word.lower() in STRENGTHS or bool(function and len(word) > 8)
 
 
-def _keyword(text: str) -> Keyword:
+def _keyword(text: str, rest_of_wish: str) -> Keyword:
     word = text.strip().lower()
     if word in KEYWORDS:
         return Keyword(word)
     close = nearest(word, KEYWORDS, 1)
     fix = (
-        f"write {close[0]!r}"
+        f"write {printable(close[0] + rest_of_wish)}"
         if close
         else f"write KEYWORD:ARGUMENT=required, with one of {', '.join(KEYWORDS)}"
     )
@@ -139,11 +140,11 @@ def _subject(
     )
 
 
-def _is_required(text: str) -> bool:
+def _is_required(text: str, key: str) -> bool:
     strength = text.strip().lower()
     if strength not in STRENGTHS:
         choices = nearest(strength, STRENGTHS, 1) or STRENGTHS
-        fix = "write " + " or ".join(map(repr, choices))
+        fix = f"write {printable(key)}=" + " or =".join(choices)
         raise _Mistake("bad-strength", f"{text.strip()!r} is not a strength", fix)
     return strength == "required"
 

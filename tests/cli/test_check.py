@@ -206,6 +206,7 @@ class TestFlavors:
             (["fpga.smal"], None, "the nearest names are 'fpga.small'"),
             (["--all"], 401, "Nova answered 401"),
             (["--all"], "html", "not in JSON"),
+            (["--all"], "nonsense", "not in JSON"),
             ([], None, "give either --all"),
             (["--all", "fpga.small"], None, "give either --all"),
             (["--property", "function1:3AFB"], None, "is not KEY=VALUE"),

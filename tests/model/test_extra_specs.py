@@ -61,10 +61,10 @@ def test_forms(key, value, expected):
 @pytest.mark.parametrize(
     ("key", "value", "code", "fix"),
     [
-        ("function1:3afb", "requierd", "bad-strength", "'required'"),
-        ("function1:3afb", "forbidden", "bad-strength", "'required' or 'preferred'"),
-        ("others1", "function:3afb", "bad-strength", "'required'"),
-        ("others1", "fuction:3afb=required", "unknown-keyword", "'function'"),
+        ("function1:3afb", "requierd", "bad-strength", "write function1:3afb=required"),
+        ("function1:3afb", "forbidden", "bad-strength", "function1:3afb=required or =preferred"),
+        ("others1", "function:3afb", "bad-strength", "write function1:3afb=required"),
+        ("others1", "fuction:3afb=required", "unknown-keyword", "write function1:3afb=required"),
         ("others1", "", "unknown-keyword", "KEYWORD:ARGUMENT=required"),
         ("function1:gzip", "required", "bad-function", "function_name1:NAME"),
         ("function1:CUSTOM_FPGA_INTEL", "required", "bad-function", "CUSTOM_FPGA_FUNCTION_<id>"),
