@@ -58,7 +58,7 @@ def main() -> None:
 
         cloud.reset(sandbox.fpga_host("h0", *"abcdwxyz"))
         title = "8 regions by 6 groups"
-        compare(cloud, title, flavor(*"abcdef"), both=reply_limit(20_160), rounds=3)
+        compare(cloud, title, flavor(*"abcdef"), both=reply_limit(20_160), rounds=2)
 
         # Stock Nova can claim only one region of a host in one request.
         cloud.reset(*mixed_fleet(250))
