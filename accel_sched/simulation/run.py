@@ -1,6 +1,7 @@
 """What became of each server under one scheduler."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 from accel_sched.simulation.workload import Server
@@ -18,6 +19,12 @@ class Run:
     scheduler: str
     regions: list[str]
     landings: list[Landing]
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """From the first start to the last start or end."""
+        times = [time for one in self.landings for time in (one.server.start, one.server.end)]
+        return min(times), max(filter(math.isfinite, times))
 
     @property
     def placed(self) -> int:

@@ -1,6 +1,6 @@
 """Servers over time, and a made-up workload of them."""
 
-import itertools
+import heapq
 import random
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _LOAD = 0.5
 
 
 class Server(NamedTuple):
-    """Times are in seconds."""
+    """Times are in seconds, and the end of a server that is never deleted is infinite."""
 
     start: float
     end: float
@@ -35,12 +35,16 @@ def generate(regions: int) -> list[Server]:
     servers, now = [], 0.0
     for rank in chance.choices(ranks, [1 / rank for rank in ranks], k=count):
         end = now + chance.expovariate(1 / _MEAN_LIFETIME)
-        servers.append(Server(now, end, f"function-{rank}"))
+        servers.append(Server(now, end, f"f{rank}"))
         now += chance.expovariate(regions * _LOAD / _MEAN_LIFETIME)
     return servers
 
 
 def peak(servers: Sequence[Server]) -> int:
-    """The most that run at once. One that ends as another starts has made room for it."""
-    changes = [(s.start, 1) for s in servers] + [(s.end, -1) for s in servers]
-    return max(itertools.accumulate(change for _, change in sorted(changes)))
+    """The regions that these servers need, given in order of start."""
+    ends: list[float] = []
+    for server in servers:
+        if ends and ends[0] <= server.start:
+            heapq.heappop(ends)
+        heapq.heappush(ends, server.end)
+    return len(ends)
