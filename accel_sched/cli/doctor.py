@@ -1,0 +1,51 @@
+"""accel-sched doctor"""
+
+import argparse
+import importlib.util
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.errors import BadInput, Error, UnsupportedNova
+
+_WIDTH = 100
+
+
+class Doctor(TextListing):
+    """Check that the plugin would work in a scheduler with the given --config-file."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        if not self.app.options.config_file:
+            raise BadInput("name the scheduler's configuration: --config-file /etc/nova/nova.conf")
+        if importlib.util.find_spec("nova") is None:
+            raise Error(
+                "this command needs nova: run it in the scheduler's Python environment, "
+                "or in the accel-sched source tree, run pip install '.[sandbox]'"
+            )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Nova's libraries give many as they load.
+            rows = _diagnose(self.app.options.config_file)
+        self.failed = any(status == "error" for _, status, _ in rows)
+        return ("Check", "Status", "Detail"), rows
+
+    def as_text(self, rows: Iterable[Any]) -> Iterator[str]:
+        for check, status, detail in rows:
+            label = f"{status:9}{check:13}"
+            yield from textwrap.wrap(
+                detail,
+                _WIDTH,
+                initial_indent=label,
+                subsequent_indent=" " * len(label),
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+
+
+def _diagnose(config_files: list[str]) -> list[tuple[str, str, str]]:
+    try:
+        from accel_sched.nova import diagnosis
+    except ImportError as error:
+        raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
+    return [(check, *finding) for check, finding in diagnosis.diagnose(config_files)]

@@ -1,0 +1,241 @@
+import json
+import pathlib
+import subprocess
+import sys
+
+import pytest
+from nova import exception
+from nova.scheduler import manager, weights
+
+from accel_sched import sandbox
+from accel_sched.sandbox import FULL, STOCK, WEIGHERS, fpga_host
+from tests.flavors import SMALL, function_id, wanting
+
+ETC = pathlib.Path(__file__).parents[2] / "etc"
+FILTERS = "[filter_scheduler]\n"
+
+
+class HeavyWeigher(weights.BaseHostWeigher):
+    def weight_multiplier(self, host_state):
+        return -500
+
+    def _weigh_object(self, host_state, spec):
+        return 0
+
+
+@pytest.fixture
+def nova_conf(cloud, services, tmp_path):
+    """Write a nova.conf that reaches the sandbox and the stand-ins, with more lines."""
+
+    def write(*lines):
+        url = cloud.placement.url
+        placement = f"auth_type = admin_token\ntoken = admin\nendpoint = {url}"
+        usual = f"[DEFAULT]\nmy_ip = 127.0.0.1\n[placement]\n{placement}\nendpoint_override = {url}"
+        path = tmp_path / "nova.conf"
+        path.write_text("\n".join([usual, services.nova_conf(), *lines]))
+        return path
+
+    cloud.reset(fpga_host("a", "gzip", None), fpga_host("b", "aes"))
+    yield write
+    # The command has replaced Nova's configuration, which is global.
+    cloud.restart(FULL)
+
+
+@pytest.fixture
+def doctor(cli, nova_conf):
+    """The findings other than ok, as "status check: detail"."""
+
+    def run(*lines):
+        result = cli("doctor", "--config-file", nova_conf(*lines), "-f", "json")
+        rows = json.loads(result.out)
+        assert result.status == any(row["Status"] == "error" for row in rows)
+        found = [f"{row['Status']} {row['Check']}: {row['Detail']}" for row in rows]
+        return [finding for finding in found if not finding.startswith("ok")]
+
+    return run
+
+
+def test_the_program_reports_what_it_found_and_changes_nothing(cloud, services, nova_conf):
+    services.add_image({"accel:function_id": function_id("gzip")})
+    services.add_image({})
+    services.add_profile("one")
+    services.add_profile("two")
+    command = [pathlib.Path(sys.executable).with_name("accel-sched"), "doctor"]
+    for path in nova_conf(), ETC / "nova.conf.example":
+        command += ["--config-file", path]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr) == (0, "")
+    for fact in "FunctionWeigher", "placement: 3;", "bitstreams: 1.", "profiles: 2.":
+        assert fact in result.stdout
+    assert {line[:9].strip() for line in result.stdout.splitlines()} <= {"ok", ""}
+    assert {request.split()[0] for request in cloud.placement.requests()} == {"GET"}
+
+
+@pytest.mark.parametrize("lines", [FULL, WEIGHERS])
+def test_the_recommended_lines_are_healthy(doctor, lines):
+    assert doctor(lines) == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "start", "words"),
+    [
+        (STOCK, "error weighers", "weights.all_weighers,accel_sched.all_weighers"),
+        (f"{FILTERS}weight_classes = accel_sched.all_weighers", "warning weighers", "Nova's own"),
+        (f"{FULL}enabled_filters = AcceleratorFilter", "warning filters", "Nova's own"),
+        (f"{FULL}host_subset_size = 3", "error host-subset", "best 3 hosts"),
+        (f"{FULL}host_subset_size = some", "error host-subset", "'some'"),
+        (f"{FULL}ram_weight_multiplier = lots", "error multipliers", "'lots'"),
+        (f"{FULL}[accel_sched]\nfunction_weight_multiplier = 0", "error multipliers", "warm host"),
+        (f"{FULL}[accel_sched]\nfunction_weight_multiplier = 20", "warning multipliers", "blank"),
+        (f"{FULL}ram_weight_multiplier = -20", "warning multipliers", "RAMWeigher: 20"),
+        (f"{FULL}[accel_sched]\ncatalog_file = /nowhere.yaml", "error options", "/nowhere.yaml"),
+    ],
+)
+def test_a_setting_that_works_against_the_plugin(doctor, lines, start, words):
+    [finding] = doctor(lines)
+    assert finding.startswith(start)
+    assert words in finding
+
+
+@pytest.mark.parametrize(
+    ("lines", "fix"),
+    [
+        (
+            "available_filters = accel_sched.all_filters",
+            "available_filters = nova.scheduler.filters.all_filters",
+        ),
+        (
+            "enabled_filters = ComputeFilter,AcceleratorFilter",
+            "available_filters = accel_sched.all_filters",
+        ),
+        ("enabled_filters = ComputerFilter", "enabled_filters has ComputerFilter"),
+        (
+            "available_filters = nova.scheduler.filters.all_filters,accel_sched.all_filters",
+            "one name on each line",
+        ),
+        ("weight_classes = accel_sched.all_weights", "all_weights cannot be found"),
+        ("weight_classes = acel_sched.all_weighers", "No module named 'acel_sched'"),
+    ],
+)
+def test_what_stops_the_real_scheduler_is_an_error(cloud, doctor, lines, fix):
+    with pytest.raises((exception.SchedulerHostFilterNotFound, ImportError)):
+        cloud.restart(WEIGHERS + lines)
+    [finding] = doctor(WEIGHERS + lines)
+    assert finding.startswith("error")
+    assert fix in finding
+    assert "Traceback" not in finding
+
+
+def test_the_advised_multiplier_makes_the_warm_host_win(cloud, doctor):
+    def winner(lines):
+        cloud.restart(lines)
+        cloud.reset(fpga_host("cold", "aes"), fpga_host("warm", "gzip", **SMALL))
+        return cloud.boot(wanting("gzip")).host
+
+    lines = f"{FULL}ram_weight_multiplier = 500\n[accel_sched]\nscarcity_weight_multiplier = 0\n"
+    assert winner(lines) == "cold"
+    [finding] = doctor(lines)
+    lines += f"function_weight_multiplier = {float(finding.split()[-1].rstrip('.')) + 1}"
+    assert doctor(lines) == []
+    assert winner(lines) == "warm"
+
+
+def test_a_sites_own_weigher_counts(doctor):
+    findings = doctor(f"{FILTERS}weight_classes = accel_sched.all_weighers,{__name__}.HeavyWeigher")
+    assert findings[0].startswith("error multipliers")
+    assert "HeavyWeigher: 500" in findings[0]
+
+
+def test_a_fleet_past_the_limit_needs_warm_first_even_while_it_is_busy(cloud, doctor):
+    cloud.occupy("b.r0", {sandbox.hardware.FPGA: 1})
+    limit = "[scheduler]\nmax_placement_results = {}".format
+    assert doctor(FULL, limit(3)) == []
+    [finding] = doctor(FULL, limit(2))
+    assert finding.startswith("warning fleet")
+    assert doctor(FULL, limit(2), "[accel_sched]\nwarm_first = true") == []
+
+
+def test_a_cloud_without_regions(cloud, doctor):
+    cloud.reset(sandbox.host("plain"))
+    [finding] = doctor(FULL)
+    assert finding.startswith("warning fleet: Placement has no FPGA regions")
+
+
+def test_a_different_nova(doctor, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(manager.SchedulerManager, "_get_sorted_hosts", lambda self: None)
+        [finding] = doctor(FULL)
+    assert finding.startswith("error nova")
+    assert "_get_sorted_hosts" in finding
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [(401, "roles of [placement]"), (503, "503"), ("html", "JSON")]
+)
+def test_a_service_that_fails(doctor, services, fault, words):
+    services.fault = fault
+    findings = doctor(FULL)
+    assert [finding.split(":")[0] for finding in findings] == ["error glance", "error cyborg"]
+    assert all(words in finding for finding in findings)
+
+
+def test_an_endpoint_of_some_other_service(doctor, services, monkeypatch):
+    monkeypatch.setattr(services, "answer", lambda path, query: {"versions": []})
+    findings = doctor(FULL)
+    assert len(findings) == 2
+    assert all("endpoint answers, but not as" in finding for finding in findings)
+
+
+def test_a_cloud_without_cyborg_is_only_a_warning(doctor):
+    no_catalog = "[bare]\nauth_type = none\n[accel_sched]\nauth_section = bare"
+    [finding] = doctor(FULL, no_catalog, "[cyborg]\nendpoint_override =")
+    assert finding.startswith("warning cyborg: Cyborg is not in the cloud's service catalog")
+
+
+def test_a_service_that_hangs_and_one_that_is_not_used(doctor, services):
+    services.fault = "hang"
+    [finding] = doctor(FULL, "[accel_sched]\nuse_glance = false\n[cyborg]\ntimeout = 1")
+    assert finding.startswith("error cyborg")
+    assert "timed out" in finding
+
+
+@pytest.mark.parametrize(
+    ("auth_type", "words"), [("", "has no auth_type"), ("pasword", "pasword could not be found")]
+)
+def test_missing_credentials(doctor, auth_type, words):
+    findings = doctor(FULL, f"[placement]\nauth_type = {auth_type}")
+    assert {"error fleet", "error glance", "error cyborg"} <= {f.split(":")[0] for f in findings}
+    assert all(words in finding for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (None, "Failed to find"),
+        (b"weight_classes\n", "Failed to parse"),
+        (b"[DEFAULT]\nhost = \xff\n", "decode"),
+        (b"[accel_sched]\nwarm_first = perhaps\n", "perhaps"),
+    ],
+)
+def test_a_broken_file_gives_one_line(cli, nova_conf, tmp_path, content, words):
+    path = tmp_path / "broken.conf"
+    if content:
+        path.write_bytes(content)
+    result = cli("doctor", "--config-file", path)
+    [line] = result.err.splitlines()
+    assert (result.status, result.out) == (1, "")
+    assert "broken.conf" in line
+    assert words in line
+
+
+def test_it_asks_for_the_file(cli):
+    result = cli("doctor")
+    assert result.status == 1
+    assert "--config-file" in result.err
+
+
+def test_a_missing_nova_is_named(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "nova", None)
+    result = cli("doctor", "--config-file", "nova.conf")
+    assert result.status == 1
+    assert "scheduler's Python environment" in result.err
