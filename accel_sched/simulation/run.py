@@ -1,6 +1,7 @@
 """What became of each server under one scheduler."""
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ class Run:
     regions: list[str]
     landings: list[Landing]
 
-    @property
+    @functools.cached_property
     def span(self) -> tuple[float, float]:
         """From the first start to the last start or end."""
         times = [time for one in self.landings for time in (one.server.start, one.server.end)]
