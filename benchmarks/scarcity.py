@@ -24,7 +24,7 @@ def host(number: int) -> sandbox.Provider:
 
 def gpu_servers_that_fit(cloud: sandbox.Sandbox) -> int:
     cloud.reset(*map(host, range(HOSTS)))
-    # One request, because no compute reports its new usage to the weighers here.
+    # One request, because Nova's weighers then follow the usage without reports from computes.
     cloud.boot_many(int(HOSTS * SERVERS_PER_HOST * FILL), {}, vcpus=VCPUS, ram=RAM)
     fitted = 0
     with contextlib.suppress(sandbox.NoValidHost):

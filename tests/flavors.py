@@ -43,3 +43,8 @@ def fail_builds(cloud, host_name):
     node = objects.ComputeNode.get_by_uuid(cloud.context, Provider(host_name).uuid)
     node.stats = {"failed_builds": "1"}
     node.save()
+
+
+def set_aggregate(cloud, hosts, **metadata):
+    aggregate = objects.Aggregate(id=1, name="some", hosts=hosts, metadata=metadata)
+    cloud.scheduler.update_aggregates(cloud.context, [aggregate])

@@ -91,11 +91,10 @@ class Chooser:
 
     def _weigh(self, best: dict[str, Rank]) -> dict[str, float]:
         by_rank = weights(best.values())
-        least = min((self._commonness[host] for host in best), default=0.0)
+        by_scarcity = scarcity.weights(self._commonness, list(best))
         return {
-            host: self._multipliers.function * by_rank[rank]
-            + self._multipliers.scarcity * (self._commonness[host] - least)
-            for host, rank in best.items()
+            host: self._multipliers.function * by_rank[rank] + self._multipliers.scarcity * weight
+            for (host, rank), weight in zip(best.items(), by_scarcity, strict=True)
         }
 
     def _choice(

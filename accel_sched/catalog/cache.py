@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import random
 import threading
 import time
 import weakref
@@ -99,6 +100,8 @@ class Cache(Generic[V]):
     def refresh(self) -> None:
         with self._lock:
             keys = list(self._values)
+        # A failure ends the round, and one key that always fails must not starve the rest.
+        random.shuffle(keys)
         for key in keys:
             if not self._load(key):
                 return
@@ -119,17 +122,18 @@ class Cache(Generic[V]):
     def _run(self, key: str, lookup: _Lookup) -> None:
         lookup.answered = self._load(key)
         with self._lock:
-            del self._running[key]
+            self._running.pop(key, None)
         lookup.done.set()
 
     def _load(self, key: str) -> bool:
         try:
             value = self._fetch(key)
-        except NoSuchService:
-            value = None
         except Exception as error:  # A reply of the wrong shape is an outage too.
-            self._health.report(error)
-            return False
+            # A cloud may lack a service, but one that has answered before has gone missing.
+            if self._values or not isinstance(error, NoSuchService):
+                self._health.report(error)
+                return False
+            value = None
         with self._lock:
             if value is None:
                 self._values.pop(key, None)

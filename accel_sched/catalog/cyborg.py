@@ -5,8 +5,7 @@ from accel_sched.rest import Service
 
 
 def fetch_profile(cyborg: Service, name: str) -> Profile | None:
-    reply = cyborg.get("/device_profiles", {"name": name}, missing=[404])
-    for profile in reply["device_profiles"] if reply else ():
+    for profile in cyborg.get("/device_profiles", {"name": name})["device_profiles"]:
         # Cyborg reads a comma in the query as a list of names.
         if profile["name"] == name:
             return tuple({key: str(value) for key, value in g.items()} for g in profile["groups"])

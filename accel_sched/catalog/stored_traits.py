@@ -6,6 +6,9 @@ from accel_sched.catalog import cache
 from accel_sched.model.identifiers import Ident
 from accel_sched.model.vocabulary import Vocabulary
 
+# The first microversion with any-of traits. Its candidates are the same as 1.36's.
+ANY_TRAITS_VERSION = "1.39"
+
 _ALL = "all"
 _Index = dict[str, list[tuple[Ident, str]]]
 

@@ -71,7 +71,7 @@ def _parse_key(
         items = [_split_item(item) for item in text.split(",") if item.strip()] or [("", "", "")]
     elif rest is not None:
         items = [(word, rest, value)]
-    elif suffix or _resembles_a_wish(value, vocabulary):
+    elif suffix or word != Keyword.FUNCTION or _resembles_a_wish(value, vocabulary):
         fix = f"write {word}{suffix}:{_example(word)}=required"
         yield Problem("missing-argument", key, value, "the key has no colon and argument", fix)
         return
@@ -95,10 +95,10 @@ def _split_item(item: str) -> tuple[str, str, str]:
 
 
 def _resembles_a_wish(value: str, vocabulary: Vocabulary) -> bool:
-    word = value.partition("=")[0].strip()
-    function = vocabulary.typed_function(word)
+    words = [word.strip() for word in value.split("=")]
+    function = vocabulary.typed_function(words[0])
     # Short words such as "db" and "cafe" are hexadecimal too.
-    return word.lower() in STRENGTHS or bool(function and len(word) > 8)
+    return words[-1].lower() in STRENGTHS or bool(function and len(words[0]) > 8)
 
 
 def _keyword(text: str, rest_of_wish: str) -> Keyword:

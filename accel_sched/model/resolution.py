@@ -15,6 +15,8 @@ from accel_sched.model.wishes import Keyword, Problem, Wish
 # Placement itself is overwhelmed by a dozen groups on one host.
 MAX_ACCELERATOR_GROUPS = 64
 
+UNKNOWN_NAME = "unknown-name"
+
 # Of wishes that agree, the most exact one speaks for all.
 _EXACTNESS = (Keyword.BITSTREAM, Keyword.FUNCTION, Keyword.FUNCTION_NAME)
 
@@ -128,8 +130,11 @@ class _Resolver:
                     fix = "give each function a group of its own"
                     self._intent.problems.append(wish.problem("two-functions", cause, fix))
                 continue
-            if other.functions and not want.functions and not overrule:
-                want = dataclasses.replace(other, required=want.required, loading=want.loading)
+            if other.functions and not want.functions:
+                # Only the other wish says what this image carries, so a warm region may lack it.
+                unsure = want.loading is Loading.BY_IMAGE
+                loading = Loading.BY_ONE_OF_SEVERAL_IMAGES if unsure else want.loading
+                want = dataclasses.replace(other, required=want.required, loading=loading)
             if other.functions or not want.functions:
                 want = dataclasses.replace(want, required=want.required or other.required)
             if other.unless_held and not other.functions and not overrule:
@@ -174,7 +179,7 @@ class _Resolver:
         if name in missing and wish.required:
             close = ", ".join(map(repr, nearest(name, library.by_name)))
             fix = f"the nearest names are {close}" if close else "add it to Glance or catalog_file"
-            problem = wish.problem("unknown-name", f"no bitstream is named {name!r}", fix)
+            problem = wish.problem(UNKNOWN_NAME, f"no bitstream is named {name!r}", fix)
         types = library.region_types(functions)
         return FunctionWant(name, functions, wish.required, types, unless_held=problem)
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from keystoneauth1 import exceptions
+
 from accel_sched.model.providers import Candidate
 from accel_sched.nova.ranking import Host, Ranking
 
@@ -32,7 +34,7 @@ class Claim:
         if len(lost["allocations"]) > 2 and host.allocation_candidates:
             self._find_what_was_taken(lost, placement)
         ranking.sort(host)
-        if not host.allocation_candidates or self._give_way():
+        if not ranking.safe([host]) or self._give_way():
             return None
         candidate: Candidate = host.allocation_candidates[0]
         return candidate
@@ -49,8 +51,10 @@ class Claim:
     def _find_what_was_taken(self, lost: Candidate, placement: Any) -> None:
         """A refusal does not say which of several devices is gone, and guesses are legion."""
         for uuid, allocation in lost["allocations"].items():
-            reply = placement.get(f"/resource_providers/{uuid}/usages")
-            usages = reply.json()["usages"] if reply.status_code == 200 else {}
+            try:
+                usages = placement.get(f"/resource_providers/{uuid}/usages").json()["usages"]
+            except (exceptions.ClientException, KeyError, ValueError):
+                break  # Guess, then.
             for name in allocation["resources"].keys() & usages.keys():
                 self._ranking.plan.note_usage(uuid, name, usages[name])
         self._ranking.drop_spent(self._host)

@@ -6,13 +6,15 @@ from typing import Any
 
 import cachetools
 import nova.conf
+from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
 from accel_sched import conf
 from accel_sched.catalog import endpoints, file
 from accel_sched.catalog.cached import CachedCatalog
 from accel_sched.catalog.glance import Glance
-from accel_sched.catalog.stored_traits import StoredTraits
+from accel_sched.catalog.stored_traits import ANY_TRAITS_VERSION, StoredTraits
+from accel_sched.model.identifiers import Ident
 from accel_sched.policy.demand import Demand
 
 CONF = nova.conf.CONF
@@ -41,6 +43,18 @@ class Plugin:
         )
         self._lock = threading.Lock()
 
+    def some_region_holds(self, functions: frozenset[Ident], deadline: float) -> bool:
+        """Asks placement, so it is only for a request that would otherwise be refused."""
+        traits = self.stored_traits.spellings(functions, deadline)
+        if not traits:
+            return False
+        url = f"/resource_providers?required=in:{','.join(traits)}"
+        try:
+            reply = report.report_client_singleton().get(url, version=ANY_TRAITS_VERSION)
+            return bool(reply.json()["resource_providers"])
+        except (exceptions.ClientException, KeyError, ValueError):
+            return True  # What is unknown is allowed.
+
     def is_time_to_warn(self, condition: Hashable) -> bool:
         with self._lock:
             due = condition not in self._warned
@@ -54,6 +68,8 @@ class Extension:
 
     # Whether its presence refuses unsafe candidates.
     refuses = False
+    # Whether its presence puts a host with a better candidate first.
+    prefers_warm = False
 
     def __init__(self) -> None:
         from accel_sched.nova import seam  # Which imports this module.

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
-from accel_sched.model.providers import Candidate
+from accel_sched.model.providers import Candidate, amounts_in
 from accel_sched.policy import reasons, scarcity
 from accel_sched.policy.fit import Severity
 from accel_sched.policy.plan import Plan
@@ -16,22 +16,27 @@ Host = Any
 
 
 class Ranking:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, refuses: bool) -> None:
+        """``refuses``: the filter is on."""
         self.plan = plan
+        self._refuses = refuses
         self.hosts: dict[str, Host] = {}
         # The hosts in the order in which Nova is trying them for the current server.
         self.queue: list[Host] = []
         # Server, host name and the reason, for each claim.
         self.placed: list[tuple[str, str, str]] = []
         self.refused: collections.Counter[str] = collections.Counter()
-        # By host, with the list that it stands for: Nova's own filters replace that list.
+        # By host, with the list that it stands for: other filters replace or shorten that list.
         self._shortlists: dict[str, tuple[Shortlist, list[Candidate]]] = {}
         self._touched: set[str] = set()
         self._commonness: dict[str, float] | None = None
 
     def begin_round(self, hosts: list[Host]) -> None:
         """Drop the candidates that earlier servers have spent."""
-        self.hosts = self.hosts or {host.uuid: host for host in hosts}
+        if not self.hosts:
+            self.hosts = {host.uuid: host for host in hosts}
+            for host in hosts:
+                _drop_unpinned(host)
         for uuid in self._touched:
             self.drop_spent(self.hosts[uuid])
         self._touched.clear()
@@ -50,11 +55,12 @@ class Ranking:
         return self._shortlist(host).best()
 
     def safe(self, hosts: Iterable[Host]) -> list[Host]:
-        """Drop unsafe candidates, and return the hosts that still have some."""
+        """Drop unsafe candidates if the filter is on, and return the hosts that have any left."""
         kept = []
         for host in hosts:
-            if dropped := self._shortlist(host).drop_unsafe():
-                self.sort(host)
+            shortlist = self._shortlist(host)
+            if self._refuses and (dropped := shortlist.drop_unsafe()):
+                host.allocation_candidates[:] = shortlist.in_order()
                 obstacles = {obstacle for verdict in dropped for obstacle in verdict.obstacles}
                 self.refused.update(o.reason for o in obstacles if o.severity is Severity.UNSAFE)
             if host.allocation_candidates:
@@ -79,8 +85,18 @@ class Ranking:
         self._touched.update(roots if roots == {host.uuid} else self.hosts)
 
     def _shortlist(self, host: Host) -> Shortlist:
-        known = self._shortlists.get(host.uuid)
-        if known is None or known[1] is not host.allocation_candidates:
-            known = Shortlist(self.plan, host.allocation_candidates), host.allocation_candidates
-            self._shortlists[host.uuid] = known
+        known, candidates = self._shortlists.get(host.uuid), host.allocation_candidates
+        if known is None or known[1] is not candidates or known[0].size != len(candidates):
+            known = self._shortlists[host.uuid] = Shortlist(self.plan, candidates), candidates
         return known[0]
+
+
+def _drop_unpinned(host: Host) -> None:
+    """For pinned CPUs Nova lists VCPU candidates after the PCPU ones, and relies on the order."""
+    pinned = [
+        candidate
+        for candidate in host.allocation_candidates
+        if any(name == "PCPU" for _, name, _ in amounts_in(candidate))
+    ]
+    if pinned:
+        host.allocation_candidates = pinned

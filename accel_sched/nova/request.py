@@ -11,6 +11,7 @@ from oslo_log import log
 from accel_sched.catalog.cache import PATIENCE
 from accel_sched.model.intent import Intent
 from accel_sched.model.providers import Candidate, Fleet, Summaries
+from accel_sched.model.resolution import UNKNOWN_NAME
 from accel_sched.model.text import printable
 from accel_sched.nova import request_spec, warm_first
 from accel_sched.nova.claims import Claim
@@ -33,10 +34,12 @@ class Request:
         self.spec = spec
         self.plugin = extensions[0].plugin
         self.refuses = any(extension.refuses for extension in extensions)
-        self.started = time.monotonic()
+        self._prefers_warm = any(extension.prefers_warm for extension in extensions)
+        self._deadline = time.monotonic() + PATIENCE
         self.failed = False
         self.ranking: Ranking | None = None
         self.malformed = False
+        self.ranks_hosts = False
         # Ordinary placement queries that a warm reply has stood in for so far.
         self.postponed: list[Callable[[], warm_first.Reply | None]] = []
         setattr(spec, _ATTRIBUTE, self)
@@ -65,28 +68,28 @@ class Request:
         specs, groups = request_spec.extra_specs(self.spec), request_spec.groups(self.spec)
         return self.plugin.catalog.intent(specs, groups)
 
-    @property
-    def ranks_hosts(self) -> bool:
-        """The tenant's word comes first."""
-        return self.ranking is not None and not request_spec.has_soft_policy(self.spec)
-
     def ask_for_warm(self, client: Any, context: Any, resources: Any) -> warm_first.Reply | None:
         if self.plugin.options.function_weight_multiplier <= 0:  # Warmth is not wanted.
             return None
-        stored, deadline = self.plugin.stored_traits, self.started + PATIENCE
-        return warm_first.ask(client, context, resources, self.intent, stored, deadline)
+        stored = self.plugin.stored_traits
+        return warm_first.ask(client, context, resources, self.intent, stored, self._deadline)
 
     def warm_hosts_suffice(self) -> bool:
         return bool(self.ranking and warm_first.suffices(self.ranking, self.spec.num_instances))
 
     def begin(self, summaries: Summaries) -> None:
         plan = Plan(self.intent, Fleet(summaries, self.plugin.vocabulary), self.plugin.demand.share)
-        problems = plan.problems(request_spec.is_move(self.spec))
+        problems = plan.problems(lambda lost: self.plugin.some_region_holds(lost, self._deadline))
         if self.ranking is None:  # Not again after widening a warm reply.
             for problem in problems + self.intent.overruled:
                 LOG.warning("Flavor %r: %s", self._flavor_name(), printable(str(problem)))
+        if request_spec.is_move(self.spec):
+            # A worker that started after the image was deleted has never known its name.
+            problems = [problem for problem in problems if problem.code != UNKNOWN_NAME]
         self.malformed = bool(problems)
-        self.ranking = Ranking(plan)
+        # The tenant's word comes first.
+        self.ranks_hosts = not request_spec.has_soft_policy(self.spec)
+        self.ranking = Ranking(plan, self.refuses)
 
     def begin_round(self, hosts: list[Host]) -> None:
         if self.ranking:
@@ -107,7 +110,8 @@ class Request:
         return hosts
 
     def claim(self, alloc_req: Candidate) -> Claim | None:
-        hosts_by_rank = self.ranks_hosts and not request_spec.may_cross_cells(self.spec)
+        crosses_cells = request_spec.may_cross_cells(self.spec)
+        hosts_by_rank = self._prefers_warm and self.ranks_hosts and not crosses_cells
         return Claim(self.ranking, alloc_req, hosts_by_rank) if self.ranking else None
 
     def succeeded(self, by_provider: dict[str, list[Candidate]]) -> None:
@@ -118,18 +122,19 @@ class Request:
             LOG.info("Server %s goes to %s: %s", server, printable(host), reason)
             for function_id in {function.id for some in functions for function in some}:
                 self.plugin.demand.record(function_id)
-        if any(functions) and not self.plugin.options.warm_first:
-            self._warn_of_cut_off(self.ranking, by_provider)
+        self._warn_of_cut_off(self.ranking, by_provider)
 
-    def found_no_host(self) -> None:
+    def found_no_host(self, by_provider: dict[str, list[Candidate]]) -> None:
         if self.ranking and self.ranking.refused:
             causes = [f"{why} (hosts: {n})" for why, n in self.ranking.refused.most_common(5)]
             LOG.info("AcceleratorFilter refused devices: %s", printable("; ".join(causes)))
+            self._warn_of_cut_off(self.ranking, by_provider)
 
     def _warn_of_cut_off(self, ranking: Ranking, by_provider: dict[str, list[Candidate]]) -> None:
         limit = CONF.scheduler.max_placement_results
         if (
-            not ranking.plan.saw_warm
+            not (self.plugin.options.warm_first or ranking.plan.saw_warm)
+            and any(want.function and want.function.functions for want in self.intent.wants)
             and sum(len(by_provider.get(uuid, ())) for uuid in ranking.hosts) == limit
             and self.plugin.is_time_to_warn("cut-off")
         ):

@@ -20,6 +20,7 @@ from accel_sched.nova import request_spec, warm_first
 from accel_sched.nova.plugin import extensions_of
 from accel_sched.nova.request import Request
 
+SUPPORTED_VERSIONS = range(31, 35)
 SUPPORTED_RELEASES = "Nova 31 (2025.1) to 34 (2026.2)"
 
 Original = Callable[..., Any]
@@ -57,15 +58,16 @@ def _schedule(
             if not request.postponed:
                 raise
             # Nova has released whatever it claimed, and server groups never postpone.
-            questions, request.postponed = request.postponed, []
+            ordinary, request.postponed = [ask() for ask in request.postponed], []
+            # Not guarded: after a fault above all, Nova must get the reply that it asked for.
             alloc_reqs_by_rp_uuid, provider_summaries = warm_first.widen(
-                alloc_reqs_by_rp_uuid, provider_summaries, questions
+                alloc_reqs_by_rp_uuid, provider_summaries, ordinary
             )
             selections = run()
         request.guarded(request.succeeded, alloc_reqs_by_rp_uuid)
         return selections
     except exception.NoValidHost:
-        request.guarded(request.found_no_host)
+        request.guarded(request.found_no_host, alloc_reqs_by_rp_uuid)
         raise
     finally:
         request.detach()
@@ -143,7 +145,8 @@ def _get_allocation_candidates(original: Original, self: Any, context: Any, reso
     if not (request and warm):
         return ordinary()
     if not request.guarded(request_spec.is_free_to_go_anywhere, request.spec):
-        return warm_first.merge(warm, ordinary())
+        reply = ordinary()
+        return request.guarded(warm_first.merge, warm, reply) or reply
     request.postponed.append(ordinary)
     return warm
 

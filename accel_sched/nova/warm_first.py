@@ -2,20 +2,20 @@
 
 import collections
 import urllib.parse
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import nova.conf
+from keystoneauth1 import exceptions
 
-from accel_sched.catalog.stored_traits import StoredTraits
+from accel_sched.catalog.stored_traits import ANY_TRAITS_VERSION, StoredTraits
 from accel_sched.model.intent import Intent, Loading
 from accel_sched.model.providers import Candidate, Fleet, Summaries
 from accel_sched.nova.ranking import Ranking
+from accel_sched.policy.plan import Plan
 
 CONF = nova.conf.CONF
 
-# The first microversion with any-of traits. Its reply is the same as 1.36's.
-_ANY_TRAITS_VERSION = "1.39"
 # What Nova asks at, and so what its claims must say.
 _NOVA_VERSION = "1.36"
 
@@ -41,14 +41,14 @@ def ask(
     ]
     if not warmth:
         return None
-    reply = client.get(
-        f"/allocation_candidates?{resources.to_querystring()}&{urllib.parse.urlencode(warmth)}",
-        version=_ANY_TRAITS_VERSION,
-        global_request_id=context.global_id,
-    )
+    url = f"/allocation_candidates?{resources.to_querystring()}&{urllib.parse.urlencode(warmth)}"
+    try:
+        reply = client.get(url, version=ANY_TRAITS_VERSION, global_request_id=context.global_id)
+        found = reply.json()
+    except (exceptions.ClientException, ValueError):
+        return None  # If placement is down, the ordinary query will say so.
     if reply.status_code == 400:  # Someone may have deleted a trait.
         stored.refresh()
-    found = reply.json() if reply.status_code == 200 else {}
     if not found.get("allocation_requests"):
         return None
     return found["allocation_requests"], found["provider_summaries"], _NOVA_VERSION
@@ -63,12 +63,12 @@ def merge(warm: Reply, ordinary: Reply | None) -> Reply:
 def widen(
     by_provider: dict[str, list[Candidate]],
     summaries: Summaries,
-    questions: Iterable[Callable[[], Reply | None]],
+    ordinary: Iterable[Reply | None],
 ) -> tuple[dict[str, list[Candidate]], Summaries]:
     """Add the ordinary replies to the warm ones, which Nova has indexed by provider."""
     more: Reply = [], summaries, _NOVA_VERSION
-    for question in questions:
-        more = merge(more, question())
+    for reply in ordinary:
+        more = merge(more, reply)
     widened = collections.defaultdict(list, {k: list(v) for k, v in by_provider.items()})
     for candidate in more[0]:
         for uuid in candidate["allocations"]:
@@ -87,10 +87,13 @@ def suffices(ranking: Ranking, servers: int) -> bool:
     ]
     if len(healthy) < CONF.scheduler.max_attempts:
         return False
-    trial = Fleet(ranking.plan.fleet.summaries, ranking.plan.fleet.vocabulary)
+    if servers == 1:
+        return True
+    plan = ranking.plan
+    trial = Plan(plan.intent, Fleet(plan.fleet.summaries, plan.fleet.vocabulary), plan.stock.demand)
     for candidate in (c for host in healthy for c in host.allocation_candidates):
         while (
-            servers and not ranking.plan.verdict(candidate).unsafe and trial.has_room_for(candidate)
+            servers and trial.fleet.has_room_for(candidate) and not trial.verdict(candidate).unsafe
         ):
             trial.take(candidate)
             servers -= 1

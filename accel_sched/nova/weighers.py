@@ -11,6 +11,7 @@ from oslo_log import log
 from accel_sched.nova.plugin import Extension
 from accel_sched.nova.ranking import Host, Ranking
 from accel_sched.nova.request import Request
+from accel_sched.policy import scarcity
 from accel_sched.policy.weights import weights
 
 LOG = log.getLogger(__name__)
@@ -69,12 +70,17 @@ class FunctionWeigher(_Weigher):
 
     option = "function_weight_multiplier"
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.prefers_warm = self._default > 0
+
     def _weigh(self, ranking: Ranking, hosts: list[Host]) -> list[float]:
         if not ranking.plan.intent.wants:
             return []
         ranks = [ranking.best(host) for host in hosts]
         by_rank = weights(filter(None, ranks))
-        return [by_rank[rank] if rank else 0.0 for rank in ranks]
+        least = min(by_rank.values(), default=0.0)
+        return [by_rank[rank] if rank else least for rank in ranks]
 
 
 class ScarcityWeigher(_Weigher):
@@ -83,10 +89,7 @@ class ScarcityWeigher(_Weigher):
     option = "scarcity_weight_multiplier"
 
     def _weigh(self, ranking: Ranking, hosts: list[Host]) -> list[float]:
-        commonness = ranking.commonness()
-        # From the least, as Nova's are, so that equal hosts stay equal whatever their multipliers.
-        least = min(commonness[host.uuid] for host in hosts)
-        return [commonness[host.uuid] - least for host in hosts]
+        return scarcity.weights(ranking.commonness(), [host.uuid for host in hosts])
 
 
 def _is_finite_number(text: str) -> bool:

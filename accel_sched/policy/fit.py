@@ -40,6 +40,8 @@ class Fit(NamedTuple):
 
 
 def is_warm(want: FunctionWant, region: Region) -> bool:
+    if want.loading is Loading.BY_ONE_OF_SEVERAL_IMAGES and _is_wrong_type(want, region):
+        return False  # It holds another image of the function, which Cyborg would replace.
     return want.loading is Loading.PREPROGRAMMED or overlap(want.functions, region.functions)
 
 
@@ -86,6 +88,11 @@ def _why_unloadable(want: Want, function: FunctionWant, region: Region) -> str |
         return None
     if region.busy:
         return "another server is using it"
-    if function.region_types and region.types and not overlap(function.region_types, region.types):
-        return f"no bitstream of {function.label} fits its region type"
+    if _is_wrong_type(function, region):
+        return f"the bitstream for {function.label} does not fit its region type"
     return None
+
+
+def _is_wrong_type(function: FunctionWant, region: Region) -> bool:
+    known = bool(function.region_types and region.types) and not region.flat
+    return known and not overlap(function.region_types, region.types)

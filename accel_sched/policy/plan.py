@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from accel_sched.model.identifiers import overlap
+from accel_sched.model.identifiers import Ident, overlap
 from accel_sched.model.intent import Intent, Want
 from accel_sched.model.providers import Candidate, Fleet, amounts_in
 from accel_sched.model.vocabulary import is_memory
@@ -29,17 +29,16 @@ class Plan:
         # Whether any region was warm before this request touched it.
         self.saw_warm = False
 
-    def problems(self, is_move: bool = False) -> list[Problem]:
-        """The intent's, and names that neither the catalog nor any region knows.
-
-        A move keeps its name regardless: the region that holds it is the server's
-        own, which is full and so may not be in the reply.
-        """
+    def problems(
+        self, held_outside_reply: Callable[[frozenset[Ident]], bool] = lambda _: False
+    ) -> list[Problem]:
+        """The intent's, and names that neither the catalog nor any region knows."""
         lost_names = [
             function.unless_held
             for want in self.intent.wants
-            if (function := want.function) and function.unless_held and not is_move
+            if (function := want.function) and function.unless_held
             if not any(overlap(function.functions, r.functions) for r in self._regions.values())
+            if not (function.functions and held_outside_reply(function.functions))
         ]
         return list(dict.fromkeys(self.intent.problems + lost_names))
 

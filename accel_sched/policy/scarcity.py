@@ -3,7 +3,7 @@
 import collections
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 from accel_sched.model.providers import Fleet
 
@@ -28,3 +28,9 @@ def commonness(fleet: Fleet, hosts: Collection[str], asked: Collection[str]) -> 
         host: math.prod(owners[name] / len(hosts) for name in sorted(names))
         for host, names in spares.items()
     }
+
+
+def weights(by_host: Mapping[str, float], hosts: Sequence[str]) -> list[float]:
+    """The commonest weighs 0, so a host's own multiplier scales only what it loses."""
+    most = max((by_host[host] for host in hosts), default=0.0)
+    return [by_host[host] - most for host in hosts]

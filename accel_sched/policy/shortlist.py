@@ -15,6 +15,7 @@ class Shortlist:
         self._plan = plan
         self._by_verdict: dict[Verdict, list[Candidate]] = {}
         shuffled = list(candidates)
+        self.size = len(shuffled)
         if plan.intent.wants:  # Ties go by chance, so that parallel workers spread out.
             random.shuffle(shuffled)
         for candidate in shuffled:
@@ -30,5 +31,5 @@ class Shortlist:
     def drop_unsafe(self) -> list[Verdict]:
         unsafe = [verdict for verdict in self._by_verdict if verdict.unsafe]
         for verdict in unsafe:
-            del self._by_verdict[verdict]
+            self.size -= len(self._by_verdict.pop(verdict))
         return unsafe

@@ -14,14 +14,17 @@ LOSS_HALVING_STEP = 0.2
 
 
 def weights(ranks: Iterable[Rank]) -> dict[Rank, float]:
-    """The worst rank weighs 0, and each better one a step more than the one before.
+    """Each rank weighs a step more than the next worse one.
 
     Steps add up, so a warmer host is ahead of every colder one by a whole step, and a
-    trifling difference stays trifling even when it is the only one.
+    trifling difference stays trifling even when it is the only one. The best of the
+    coldest weighs 0, so that no multiplier of its own lifts a cold host over a warm one.
     """
     worst_first = sorted(set(ranks), reverse=True)
     steps = (_step(*pair) for pair in itertools.pairwise(worst_first))
-    return dict(zip(worst_first, itertools.accumulate(steps, initial=0.0), strict=False))
+    heights = dict(zip(worst_first, itertools.accumulate(steps, initial=0.0), strict=False))
+    origin = max(heights, key=lambda rank: (rank.minus_warm, heights[rank]), default=None)
+    return {rank: height - heights[origin] for rank, height in heights.items()} if origin else {}
 
 
 def _step(worse: Rank, better: Rank) -> float:

@@ -6,7 +6,7 @@ import pytest
 from keystoneauth1 import adapter, exceptions, plugin, session
 
 from accel_sched.catalog import cache, cyborg
-from accel_sched.rest import Service
+from accel_sched.rest import NoSuchService, Service
 from tests.flavors import our_log
 
 
@@ -33,6 +33,21 @@ def test_changes_and_deletions_arrive_in_the_background():
     assert eventually(lambda: cached.peek("key") == "new")
     truth.clear()
     assert eventually(lambda: cached.peek("key") is None)
+
+
+def test_a_service_that_leaves_the_service_catalog_is_an_outage(caplog):
+    answers = ["known"]
+
+    def fetch(_):
+        if not answers:
+            raise NoSuchService("it is gone")
+        return answers.pop()
+
+    cached = new_cache(fetch)
+    cached.get("key", soon())
+    cached.refresh()
+    assert cached.peek("key") == "known"
+    assert len(our_log(caplog, "WARNING")) == 1
 
 
 def test_a_forked_worker_refreshes_too():

@@ -44,12 +44,12 @@ def test_it_ranks_hosts_and_regions_with_reasons(cloud, cli, services):
     result = cli("explain", "zip")
     overwrites = "overwrites aes (2 idle copies, 0% of recent demand), for gzip"
     assert result.out.splitlines()[:9] == [
-        "1. warm (weight 150)",
+        "1. warm (weight 100)",
         "   warm       group 1 on warm.r1: warm, holds gzip",
         f"   overwrite  group 1 on warm.r0: {overwrites}",
-        "2. new (weight 50)",
+        "2. new (weight 0)",
         "   blank      group 1 on new.r0: blank, for gzip",
-        "3. cold (weight 0)",
+        "3. cold (weight -50)",
         f"   overwrite  group 1 on cold.r0: {overwrites}",
         "-- fixed",
         "   refused    group 1 on fixed.r0: overwrites md5 (1 idle copy, 0% of recent demand), "

@@ -82,5 +82,5 @@ def test_a_site_adds_its_own_spellings_and_classes():
     "pattern", ["CUSTOM_AFU", "AFU_{id}", "CUSTOM_{id}_{id}", "CUSTOM_(.*){id}"]
 )
 def test_a_bad_pattern_is_named(pattern):
-    with pytest.raises(BadInput, match="one {id}"):
+    with pytest.raises(BadInput, match=r"one \{id\}"):
         Vocabulary([pattern])

@@ -15,7 +15,16 @@ from accel_sched.sandbox import (
     region,
 )
 from accel_sched.sandbox.hardware import FPGA
-from tests.flavors import BARE, SMALL, fail_builds, function_id, our_log, region_of, wanting
+from tests.flavors import (
+    BARE,
+    SMALL,
+    fail_builds,
+    function_id,
+    our_log,
+    region_of,
+    set_aggregate,
+    wanting,
+)
 
 
 @pytest.fixture
@@ -219,6 +228,12 @@ class TestMultiplier:
         two_hosts.restart(FULL + "[accel_sched]\nfunction_weight_multiplier = 0")
         assert self.boot_with(two_hosts) == "big"
         assert self.boot_with(two_hosts, "50") == "small"
+
+    @pytest.mark.parametrize("raised", ["blank", "cold"])
+    def test_a_raised_one_never_lifts_a_cold_host_over_a_warm_one(self, cloud, raised):
+        cloud.reset(fpga_host("warm", "gzip"), fpga_host("blank", None), fpga_host("cold", "aes"))
+        set_aggregate(cloud, [raised], function_weight_multiplier="500")
+        assert cloud.boot(wanting("gzip")).host == "warm"
 
     def test_the_least_of_the_aggregates_counts(self, two_hosts):
         assert self.boot_with(two_hosts, "500", "0") == "big"

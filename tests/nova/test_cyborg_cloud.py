@@ -8,7 +8,7 @@ from nova import objects
 
 from accel_sched.catalog import cache
 from accel_sched.nova.plugin import extensions_of
-from accel_sched.sandbox import FULL, NoValidHost, Provider, host
+from accel_sched.sandbox import FULL, WEIGHERS, NoValidHost, Provider, host
 from tests.flavors import SMALL, function_id, our_log, region_of
 
 ONE = {"resources1:FPGA": "1"}
@@ -112,6 +112,23 @@ class TestProfiles:
         cloud.occupy("warm", {"FPGA": 1})
         assert boot_profile(cloud, "p", count=4) == expected
 
+    def test_a_twin_for_another_region_type_is_not_warm(self, cloud, services):
+        image, _ = (services.add_image(bitstream("gzip", region_uuid=t)) for t in ("b2", "a1"))
+        services.add_profile("p", {"accel:bitstream_id": image})
+        assert boot_profile(cloud, "p") == "blank"
+
+    @pytest.mark.parametrize("key", ["accel:function_name", "accel:bitstream_id"])
+    def test_a_flavor_key_says_what_the_catalog_cannot(self, cloud, services, key):
+        services.add_profile("p", {key: str(uuid.uuid4())})
+        assert boot_profile(cloud, "p", {f"function:{function_id('aes')}": "required"}) == "aes"
+
+    def test_warm_first_counts_a_region_once_for_a_function_id(self, cloud, services):
+        cloud.restart(f"{WEIGHERS}{services.nova_conf()}warm_first = true")
+        services.add_profile("p", {"accel:function_id": function_id("gzip")})
+        warm = [host(f"h{n}", device(f"warm{n}", "gzip", slots=4)) for n in range(3)]
+        cloud.reset(*warm, host("other", device("blank")))
+        assert boot_profile(cloud, "p", count=4).endswith("blank")
+
     def test_video_ram_passes_a_device_that_reports_none(self, cloud, services):
         services.add_profile("p", {"accel:video_ram": "2GB"})
         small = Provider("small", {"FPGA": 1, "CUSTOM_ACCELERATOR_MEMORY_DDR": 1024})
@@ -177,10 +194,20 @@ class TestImages:
         services.images.clear()
         refresh(cloud)
         assert place(cloud, named("gzip")) == "gzip"
+        cloud.reset(host("a", device("blank", shell="A1")), host("full", device("held", "gzip")))
+        cloud.occupy("held", {"FPGA": 1})
+        assert place(cloud, named("gzip")) == "blank"
         cloud.reset(host("a", device("blank", shell="A1")))
         assert place(cloud, named("gzip"), ignore_hosts=["source"]) == "blank"
         with pytest.raises(NoValidHost):
             place(cloud, named("gzip"))
+
+    @pytest.mark.parametrize("more", [{}, {f"function1:{function_id('gzip')}": "required"}])
+    def test_a_missing_name_gives_a_move_only_a_warning(self, cloud, caplog, more):
+        cloud.reset(host("a", device("gzip", "gzip", "A1")))
+        assert place(cloud, {**named("lost"), **more}, ignore_hosts=["source"]) == "gzip"
+        (line,) = our_log(caplog, "WARNING")
+        assert "no bitstream is named 'lost'" in line
 
     def test_the_file_is_merged_with_glance(self, cloud, services, tmp_path):
         path = tmp_path / "catalog.yaml"
@@ -219,7 +246,7 @@ class TestCalls:
             services.add_image(bitstream(function, function_name=function))
             assert place(cloud, named(function)) == function
 
-    @pytest.mark.parametrize("fault", [401, 500, "html", "nonsense", "hang"])
+    @pytest.mark.parametrize("fault", [401, 404, 500, "html", "nonsense", "hang"])
     def test_an_outage_costs_no_boot_and_one_warning_a_service(
         self, cloud, services, caplog, monkeypatch, fault
     ):

@@ -102,6 +102,7 @@ def test_a_broken_option_stops_the_scheduler(cloud, line, message):
         "nova.claims.Claim.__init__",
         "nova.ranking.Ranking.begin_round",
         "nova.ranking.Ranking.end_round",
+        "nova.request_spec.has_soft_policy",
         "policy.demand.Demand.record",
         "policy.plan.Plan.take",
         "policy.plan.Plan.verdict",

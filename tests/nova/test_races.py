@@ -3,9 +3,10 @@
 import concurrent.futures
 
 import pytest
+from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
-from accel_sched.sandbox import NoValidHost, Provider, fpga_host, host, region
+from accel_sched.sandbox import FULL, NoValidHost, Provider, fpga_host, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import SMALL, fail_builds, gpu_host, region_of, wanting
 
@@ -68,6 +69,34 @@ def test_a_retry_never_takes_an_unsafe_region_and_leaves_nothing(cloud, steal):
         cloud.schedule(spec)
     assert len(claims) == 1
     assert cloud.placement.api.get(f"/allocations/{spec.instance_uuid}")["allocations"] == {}
+
+
+def test_nor_one_that_has_just_become_unsafe(cloud, steal):
+    cloud.reset(host("a", region("a.r0", "x"), region("a.r1", slots=2), region("a.r2", "old")))
+    steal("a.r0", "a.r1")
+    with pytest.raises(NoValidHost):
+        cloud.boot(wanting("x", "y"))
+
+
+def test_without_the_usages_the_retries_go_on(cloud, steal, monkeypatch):
+    get = report.SchedulerReportClient.get
+
+    def no_usages(self, url, **kwargs):
+        if url.endswith("/usages"):
+            raise exceptions.ConnectFailure()
+        return get(self, url, **kwargs)
+
+    monkeypatch.setattr(report.SchedulerReportClient, "get", no_usages)
+    cloud.reset(fpga_host("a", "x", "y", None))
+    steal("a.r0")
+    assert cloud.boot(wanting("x", "y")).groups.items() >= {"1": ["a.r2"], "2": ["a.r1"]}.items()
+
+
+def test_a_multiplier_of_zero_leaves_the_order_of_hosts_to_nova(cloud, steal):
+    cloud.restart(FULL + "[accel_sched]\nfunction_weight_multiplier = 0")
+    cloud.reset(fpga_host("big", "gzip", None), fpga_host("small", "gzip", **SMALL))
+    steal("big.r0")
+    assert region_of(cloud.boot(wanting("gzip"))) == "big.r1"
 
 
 def test_a_later_servers_retry_leaves_an_earlier_selection_alone(cloud, steal):

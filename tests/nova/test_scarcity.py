@@ -2,7 +2,7 @@ import pytest
 from nova import objects
 
 from accel_sched.sandbox import FULL, Provider, fpga_host, host, region
-from tests.flavors import SMALL, gpu_host, wanting
+from tests.flavors import SMALL, gpu_host, set_aggregate, wanting
 
 PLAIN = [host(f"plain{n}", **SMALL) for n in range(4)]
 
@@ -50,3 +50,10 @@ def test_soft_affinity_comes_first(cloud):
         policy=policy, policies=[policy], members=["m"], hosts=[], rules={}
     )
     assert cloud.boot({}, instance_group=group).host == "rare"
+
+
+@pytest.mark.parametrize(("multiplier", "expected"), [("0", "gpu"), ("50", "plain")])
+def test_an_aggregate_sets_what_its_own_hosts_lose(cloud, multiplier, expected):
+    cloud.reset(fpga_host("rarest", None), gpu_host("gpu0"), gpu_host("gpu1"), *PLAIN)
+    set_aggregate(cloud, ["gpu0", "gpu1"], scarcity_weight_multiplier=multiplier)
+    assert cloud.boot({}).host.startswith(expected)

@@ -1,8 +1,9 @@
 import pytest
+from keystoneauth1 import exceptions
 from nova import objects
 from nova.scheduler.client import report
 
-from accel_sched.sandbox import FULL, fpga_host, function_trait, host, region
+from accel_sched.sandbox import FULL, NoValidHost, fpga_host, function_trait, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import BARE, fail_builds, function_id, our_log, region_of, wanting
 
@@ -130,3 +131,35 @@ def test_without_it_a_cut_off_reply_warns_once_in_a_while(cloud, fleet, caplog):
     cloud.boot(wanting("gzip"))
     (line,) = our_log(caplog, "WARNING")
     assert "warm_first" in line and "max_placement_results" in line
+
+
+def test_so_does_one_that_ends_in_a_refusal(cloud, caplog):
+    cloud.restart(CUT_OFF)
+    cloud.reset(*[host(f"h{n}", region(f"r{n}", "aes", programmable=False)) for n in range(7)])
+    with pytest.raises(NoValidHost):
+        cloud.boot(wanting("gzip"))
+    (line,) = our_log(caplog, "WARNING")
+    assert "warm_first" in line
+
+
+def test_a_lost_connection_leaves_the_ordinary_question_and_the_ranking(cloud, monkeypatch):
+    get = report.SchedulerReportClient.get
+
+    def no_warm_reply(self, url, **kwargs):
+        if "=in%3A" in url:
+            raise exceptions.ConnectFailure()
+        return get(self, url, **kwargs)
+
+    monkeypatch.setattr(report.SchedulerReportClient, "get", no_warm_reply)
+    cloud.restart(WARM_FIRST)
+    cloud.reset(fpga_host("a", *"uvwxyz"))
+    assert region_of(cloud.boot(wanting("x"))) == "a.r3"
+    assert questions(cloud) == ["ordinary"]
+
+
+def test_a_fault_in_merging_leaves_the_ordinary_reply(cloud, fleet, monkeypatch, caplog):
+    fleet(1)
+    monkeypatch.setattr("accel_sched.nova.warm_first.merge", lambda *_: 1 / 0)
+    assert cloud.boot(wanting("gzip"), ignore_hosts=["warm0"]).host.startswith("cold")
+    assert [r.exc_info[0] for r in caplog.records if r.exc_info] == [ZeroDivisionError]
+    caplog.clear()

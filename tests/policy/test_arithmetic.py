@@ -54,7 +54,8 @@ def rank(unsafe=False, warm=0, memory=0, lost=0.0):
     ],
 )
 def test_steps(worse, better, step):
-    assert weights([better, worse]) == {worse: 0, better: pytest.approx(step, abs=1e-4)}
+    weight = weights([better, worse])
+    assert weight[better] - weight[worse] == pytest.approx(step, abs=1e-4)
 
 
 LOSSES = st.just(0.0) | st.floats(1e-6, 10)

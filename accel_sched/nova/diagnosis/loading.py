@@ -18,8 +18,6 @@ from accel_sched.nova.weighers import FunctionWeigher
 
 CONF = nova.conf.CONF
 
-# As seam.SUPPORTED_RELEASES says in words.
-_SUPPORTED = range(31, 35)
 _NOVA_WEIGHERS, _OUR_WEIGHERS = "nova.scheduler.weights.all_weighers", "accel_sched.all_weighers"
 _NOVA_FILTERS, _OUR_FILTERS = "nova.scheduler.filters.all_filters", "accel_sched.all_filters"
 
@@ -27,7 +25,7 @@ _NOVA_FILTERS, _OUR_FILTERS = "nova.scheduler.filters.all_filters", "accel_sched
 def nova_release() -> Iterator[Finding]:
     seam.check(CONF.accel_sched.warm_first)
     version = importlib.metadata.version("nova")
-    if int(version.partition(".")[0]) in _SUPPORTED:
+    if int(version.partition(".")[0]) in seam.SUPPORTED_VERSIONS:
         yield ok(f"Nova {version} is supported.")
     else:
         yield warning(

@@ -1,0 +1,40 @@
+"""What Nova and a site's own filters have decided about candidates stands."""
+
+import pytest
+from nova import objects
+from nova.scheduler import filters
+from nova.virt import hardware
+
+from accel_sched.sandbox import Provider, fpga_host, host, region
+from tests.flavors import region_of, wanting
+
+
+@pytest.mark.parametrize("specs", [wanting("gzip"), {"resources:VGPU": "1"}])
+def test_a_pinned_server_never_takes_novas_vcpu_fallback_beside_pcpus(cloud, specs):
+    devices = region("a.r0", "gzip", slots=12), Provider("a.gpu", {"VGPU": 12})
+    cloud.reset(host("a", *devices, inventory={"PCPU": 12}))
+    for _ in range(12):
+        spec = cloud.request_spec({**specs, "hw:cpu_policy": "dedicated"})
+        spec.numa_topology = hardware.numa_get_constraints(
+            spec.flavor, objects.ImageMeta.from_dict({})
+        )
+        cloud.schedule(spec)
+    usages = cloud.placement.api.get(f"/resource_providers/{Provider('a').uuid}/usages")["usages"]
+    assert (usages["PCPU"], usages["VCPU"]) == (12, 0)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_candidate_that_a_later_filter_drops_stays_dropped(cloud, in_place):
+    class NotTheWarmOne(filters.BaseHostFilter):
+        def host_passes(self, host_state, spec):
+            candidates = host_state.allocation_candidates
+            kept = [c for c in candidates if Provider("a.r0").uuid not in c["allocations"]]
+            if in_place:
+                candidates[:] = kept
+            else:
+                host_state.allocation_candidates = kept
+            return True
+
+    cloud.scheduler.host_manager.enabled_filters.append(NotTheWarmOne())
+    cloud.reset(fpga_host("a", "gzip", None))
+    assert region_of(cloud.boot(wanting("gzip"))) == "a.r1"
