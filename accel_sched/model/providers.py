@@ -1,8 +1,8 @@
 """Placement's reply: provider trees, and the candidates drawn from them."""
 
-import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from accel_sched.model.identifiers import Ident
 from accel_sched.model.vocabulary import CYBORG_FPGA, PROGRAMMABLE, Vocabulary, is_memory
@@ -12,9 +12,8 @@ Candidate = dict[str, Any]
 Summaries = Mapping[str, Mapping[str, Any]]
 
 
-@dataclasses.dataclass(slots=True)
-class Region:
-    """A provider with FPGA inventory."""
+class Region(NamedTuple):
+    """The state of a provider with FPGA inventory."""
 
     functions: frozenset[Ident]
     types: frozenset[Ident]
@@ -43,25 +42,20 @@ class Fleet:
 
     def read_regions(self) -> dict[str, Region]:
         fpga_classes = self.vocabulary.fpga_classes
-        # A fleet has few distinct sets of traits, so read each set once.
-        seen: dict[tuple[str, ...], tuple[frozenset[Ident], frozenset[Ident]]] = {}
+        # Most regions are in one of a few states, so read each state once.
+        read = functools.cache(self._region)
         regions = {}
         for uuid, summary in self.summaries.items():
             resources = summary["resources"]
             if fpga_classes.isdisjoint(resources):
                 continue
-            traits = tuple(summary["traits"])
-            if traits not in seen:
-                vocabulary = self.vocabulary
-                seen[traits] = vocabulary.functions_in(traits), vocabulary.region_types_in(traits)
-            functions, types = seen[traits]
             slots = used = 0
-            for name in fpga_classes.intersection(resources):
-                slots += resources[name]["capacity"]
-                used += resources[name]["used"]
-            programmable = PROGRAMMABLE in traits or (CYBORG_FPGA in resources and bool(types))
+            for name, resource in resources.items():
+                if name in fpga_classes:
+                    slots += resource["capacity"]
+                    used += resource["used"]
             flat = summary["parent_provider_uuid"] is None
-            regions[uuid] = Region(functions, types, programmable, flat, slots, used)
+            regions[uuid] = read(CYBORG_FPGA in resources, flat, slots, used, *summary["traits"])
         return regions
 
     def root(self, uuid: str) -> str:
@@ -102,6 +96,11 @@ class Fleet:
             self.used(uuid, name) + amount <= self.summaries[uuid]["resources"][name]["capacity"]
             for uuid, name, amount in amounts_in(candidate)
         )
+
+    def _region(self, cyborgs: bool, flat: bool, slots: int, used: int, *traits: str) -> Region:
+        types = self.vocabulary.region_types_in(traits)
+        programmable = PROGRAMMABLE in traits or (cyborgs and bool(types))
+        return Region(self.vocabulary.functions_in(traits), types, programmable, flat, slots, used)
 
     def _memory(self, uuid: str) -> int:
         resources = self.summaries[uuid]["resources"]

@@ -36,7 +36,8 @@ class Ranking:
         if not self.hosts:
             self.hosts = {host.uuid: host for host in hosts}
             for host in hosts:
-                _drop_unpinned(host)
+                if "PCPU" in self.plan.fleet.summaries[host.uuid]["resources"]:
+                    _drop_unpinned(host)
         for uuid in self._touched:
             self.drop_spent(self.hosts[uuid])
         self._touched.clear()

@@ -23,11 +23,8 @@ class Stock:
     def __init__(self, regions: Iterable[Region], demand: Callable[[str], float]) -> None:
         self.demand = functools.cache(demand)
         self.idle_copies: collections.Counter[str] = collections.Counter()
-        for functions, count in collections.Counter(
-            region.functions for region in regions if region.has_room
-        ).items():
-            for function_id in {function.id for function in functions}:
-                self.idle_copies[function_id] += count
+        for region, count in collections.Counter(regions).items():
+            self.count(region, count)
 
     def count(self, region: Region, change: int) -> None:
         if region.has_room:

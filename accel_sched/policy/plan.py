@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from accel_sched.model.identifiers import Ident, overlap
 from accel_sched.model.intent import Intent, Want
-from accel_sched.model.providers import Candidate, Fleet, amounts_in
+from accel_sched.model.providers import Candidate, Fleet, Region, amounts_in
 from accel_sched.model.vocabulary import is_memory
 from accel_sched.model.wishes import Problem
 from accel_sched.policy import fit, verdict
@@ -24,6 +24,10 @@ class Plan:
         # Each want's fits by provider, so that a provider is judged once for a group.
         self._fits: list[tuple[Want, dict[str, Fit]]] = [(want, {}) for want in intent.wants]
         self._ranks: dict[Verdict, Rank] = {}
+        # The usual request has one group, and gets one verdict on all regions in one state.
+        minds_memory = self._claims_memory or any(want.memory for want in intent.wants)
+        self._is_usual = len(intent.wants) == 1 and not minds_memory
+        self._verdicts: dict[Region, Verdict] = {}
         # Regions that earlier servers of this request use, and for which group.
         self._loaded: dict[str, Want] = {}
         # Whether any region was warm before this request touched it.
@@ -44,27 +48,20 @@ class Plan:
 
     def fits(self, candidate: Candidate) -> list[Fit]:
         found = []
-        mappings = candidate["mappings"]
         for want, known in self._fits:
-            providers = mappings[want.suffix]
-            if len(providers) > 1:  # The unsuffixed group lists the compute node too.
-                taken = candidate["allocations"]
-                providers = [p for p in providers if want.classes & taken[p]["resources"].keys()]
-            for provider in providers:
+            for provider in _providers(want, candidate):
                 if provider not in known:
                     known[provider] = self._fit(want, provider)
                 found.append(known[provider])
         return found
 
     def verdict(self, candidate: Candidate) -> Verdict:
-        fits = self.fits(candidate)
-        shared: tuple[Obstacle, ...] = ()
-        if len(fits) > 1:
-            if len({one.provider for one in fits}) < len(fits):
-                shared = tuple(verdict.clashes(fits, self.fleet))
-        elif fits and self._claims_memory:
-            shared = tuple(verdict.foreign_memory(fits[0].provider, candidate, self.fleet))
-        return verdict.judge(fits, shared)
+        region = self._only_region(candidate)
+        if region is None:
+            return self._judge(candidate)
+        if region not in self._verdicts:
+            self._verdicts[region] = self._judge(candidate)
+        return self._verdicts[region]
 
     def rank(self, judged: Verdict) -> Rank:
         found = self._ranks.get(judged)
@@ -86,21 +83,44 @@ class Plan:
     def note_usage(self, uuid: str, resource_class: str, used: int) -> None:
         region = self._regions.get(uuid)
         if region and resource_class in self.fleet.vocabulary.fpga_classes:
-            self.stock.count(region, -1)
-            region.used += used - self.fleet.used(uuid, resource_class)
-            self.stock.count(region, +1)
-            self._ranks.clear()
-            for _, known in self._fits:
-                known.pop(uuid, None)
+            more = used - self.fleet.used(uuid, resource_class)
+            self._change(uuid, region._replace(used=region.used + more))
         self.fleet.set_used(uuid, resource_class, used)
 
     def _load(self, taken: Fit) -> None:
         region, function = self._regions[taken.provider], taken.want.function
         self._loaded[taken.provider] = taken.want
         if function and not taken.warm:
-            self.stock.count(region, -1)
-            region.functions = function.functions | (region.functions if region.flat else set())
-            self.stock.count(region, +1)
+            held = function.functions | (region.functions if region.flat else set())
+            self._change(taken.provider, region._replace(functions=held))
+
+    def _change(self, uuid: str, region: Region) -> None:
+        self.stock.count(self._regions[uuid], -1)
+        self.stock.count(region, +1)
+        self._regions[uuid] = region
+        self._ranks.clear()
+        self._verdicts.clear()
+        for _, known in self._fits:
+            known.pop(uuid, None)
+
+    def _only_region(self, candidate: Candidate) -> Region | None:
+        """The candidate's region, if its state alone decides the verdict."""
+        if not self._is_usual:
+            return None
+        providers = _providers(self.intent.wants[0], candidate)
+        if len(providers) != 1 or providers[0] in self._loaded:
+            return None
+        return self._regions.get(providers[0])
+
+    def _judge(self, candidate: Candidate) -> Verdict:
+        fits = self.fits(candidate)
+        shared: tuple[Obstacle, ...] = ()
+        if len(fits) > 1:
+            if len({one.provider for one in fits}) < len(fits):
+                shared = tuple(verdict.clashes(fits, self.fleet))
+        elif fits and self._claims_memory:
+            shared = tuple(verdict.foreign_memory(fits[0].provider, candidate, self.fleet))
+        return verdict.judge(fits, shared)
 
     def _fit(self, want: Want, provider: str) -> Fit:
         is_fpga = not want.classes.isdisjoint(self.fleet.vocabulary.fpga_classes)
@@ -118,3 +138,12 @@ class Plan:
             memory = fit.fitting_memory(want.memory, sizes)
             obstacles += fit.memory_obstacles(want.memory, sizes)
         return Fit(want, provider, bool(region), warm, overwrites, memory, tuple(obstacles))
+
+
+def _providers(want: Want, candidate: Candidate) -> list[str]:
+    providers: list[str] = candidate["mappings"][want.suffix]
+    if len(providers) == 1:
+        return providers
+    # The unsuffixed group lists the compute node too.
+    taken = candidate["allocations"]
+    return [p for p in providers if not want.classes.isdisjoint(taken[p]["resources"])]

@@ -1,7 +1,6 @@
 """Keeping servers away from rare accelerators that they do not use."""
 
 import collections
-import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
 
@@ -13,15 +12,14 @@ def commonness(fleet: Fleet, hosts: Collection[str], asked: Collection[str]) -> 
 
     Each class of free accelerator counts with the share of hosts that have one.
     """
-
-    @functools.cache
-    def is_spare(resource_class: str) -> bool:
-        return fleet.vocabulary.is_accelerator(resource_class) and resource_class not in asked
-
+    classes = {name for summary in fleet.summaries.values() for name in summary["resources"]}
+    unasked = set(filter(fleet.vocabulary.is_accelerator, classes)).difference(asked)
+    if not unasked:
+        return dict.fromkeys(hosts, 1.0)
     spares: dict[str, set[str]] = {host: set() for host in hosts}
     for summary in fleet.summaries.values():
         for name, resource in summary["resources"].items():
-            if is_spare(name) and resource["used"] < resource["capacity"]:
+            if name in unasked and resource["used"] < resource["capacity"]:
                 spares.get(summary["root_provider_uuid"], set()).add(name)
     owners = collections.Counter(name for names in spares.values() for name in names)
     return {
