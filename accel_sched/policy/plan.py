@@ -1,5 +1,6 @@
 """One request's view of the fleet, which changes as its servers are placed."""
 
+import functools
 from collections.abc import Callable
 
 from accel_sched.model.identifiers import Ident, overlap
@@ -23,7 +24,7 @@ class Plan:
         self._claims_memory = any(map(is_memory, intent.classes))
         # Each want's fits by provider, so that a provider is judged once for a group.
         self._fits: list[tuple[Want, dict[str, Fit]]] = [(want, {}) for want in intent.wants]
-        self._ranks: dict[Verdict, Rank] = {}
+        self.rank = functools.cache(functools.partial(_rank, self.stock))
         # The usual request has one group, and gets one verdict on all regions in one state.
         minds_memory = self._claims_memory or any(want.memory for want in intent.wants)
         self._is_usual = len(intent.wants) == 1 and not minds_memory
@@ -63,13 +64,6 @@ class Plan:
             self._verdicts[region] = self._judge(candidate)
         return self._verdicts[region]
 
-    def rank(self, judged: Verdict) -> Rank:
-        found = self._ranks.get(judged)
-        if found is None:
-            found = verdict.rank(judged, self.stock.loss_of(judged.overwrites))
-            self._ranks[judged] = found
-        return found
-
     def take(self, candidate: Candidate) -> None:
         """A server has this candidate; later ones see what it took and what it will load."""
         fits = self.fits(candidate)
@@ -98,7 +92,7 @@ class Plan:
         self.stock.count(self._regions[uuid], -1)
         self.stock.count(region, +1)
         self._regions[uuid] = region
-        self._ranks.clear()
+        self.rank.cache_clear()
         self._verdicts.clear()
         for _, known in self._fits:
             known.pop(uuid, None)
@@ -138,6 +132,10 @@ class Plan:
             memory = fit.fitting_memory(want.memory, sizes)
             obstacles += fit.memory_obstacles(want.memory, sizes)
         return Fit(want, provider, bool(region), warm, overwrites, memory, tuple(obstacles))
+
+
+def _rank(stock: Stock, judged: Verdict) -> Rank:
+    return verdict.rank(judged, stock.loss_of(judged.overwrites))
 
 
 def _providers(want: Want, candidate: Candidate) -> list[str]:

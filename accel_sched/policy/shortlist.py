@@ -20,6 +20,7 @@ class Shortlist:
             random.shuffle(shuffled)
         for candidate in shuffled:
             self._by_verdict.setdefault(plan.verdict(candidate), []).append(candidate)
+        self._unsafe = tuple(verdict for verdict in self._by_verdict if verdict.unsafe)
 
     def best(self) -> Rank | None:
         return min(map(self._plan.rank, self._by_verdict), default=None)
@@ -28,8 +29,8 @@ class Shortlist:
         verdicts = sorted(self._by_verdict, key=self._plan.rank)
         return [candidate for verdict in verdicts for candidate in self._by_verdict[verdict]]
 
-    def drop_unsafe(self) -> list[Verdict]:
-        unsafe = [verdict for verdict in self._by_verdict if verdict.unsafe]
+    def drop_unsafe(self) -> tuple[Verdict, ...]:
+        unsafe, self._unsafe = self._unsafe, ()
         for verdict in unsafe:
             self.size -= len(self._by_verdict.pop(verdict))
         return unsafe
