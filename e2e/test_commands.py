@@ -1,4 +1,4 @@
-"""check, explain and status against the real Nova, placement, Glance and Cyborg."""
+"""The commands against the real Nova, placement, Glance and Cyborg."""
 
 import json
 import shlex
@@ -77,6 +77,7 @@ def test_explain_and_status_follow_the_scheduler(control_plane, cloud, rows, fla
         explained = rows("explain", flavor)
         second = cloud.boot(flavor)
         devices = rows("status")
+        (held,) = rows("allocation", second.id)
         cloud.delete(second)
 
     assert [(row["Function Name"], row["Idle"], row["Busy"]) for row in busy] == [
@@ -87,6 +88,17 @@ def test_explain_and_status_follow_the_scheduler(control_plane, cloud, rows, fla
     assert explained[0]["Host"] == second.host
     used = [(row["Host"], row["Provider"], row["Function"]) for row in devices if row["Used"]]
     assert used == [(second.host, explained[0]["Devices"], FUNCTION)]
+    assert used == [(held["Host"], held["Region"], held["Function"])]
+
+
+@pytest.mark.parametrize(("plugin", "complaints"), [(True, []), (False, ["weighers"])])
+def test_doctor_reaches_the_services_through_keystone(control_plane, rows, plugin, complaints):
+    configs = control_plane.scheduler_configs(plugin=plugin)
+
+    found = rows("doctor", *configs, status=int(not plugin))
+
+    assert [row["Check"] for row in found if row["Status"] != "ok"] == complaints
+    assert any(row["Detail"].startswith("Cyborg answers") for row in found)
 
 
 def test_explain_names_the_trait_without_a_match(as_admin, flavor):

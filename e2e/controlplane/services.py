@@ -49,7 +49,6 @@ class ControlPlane:
     def scheduler(self, name, *, plugin):
         """Run nova-scheduler for the length of the block, and give its log's path."""
         name = f"nova-scheduler-{name}"
-        configs = (*self._controller, self._config("plugin.conf")) if plugin else self._controller
         log = self.processes.log(name)
         last_heartbeat = self._scheduler_heartbeat()
 
@@ -58,12 +57,15 @@ class ControlPlane:
             workers = log.read_text().count("Starting scheduler node")
             return workers == SCHEDULER_WORKERS and self._scheduler_heartbeat() != last_heartbeat
 
-        self.processes.start(name, "nova-scheduler", *configs)
+        self.processes.start(name, "nova-scheduler", *self.scheduler_configs(plugin=plugin))
         try:
             self.processes.wait_for(name, serving)
             yield log
         finally:
             self.processes.stop(name)
+
+    def scheduler_configs(self, *, plugin):
+        return (*self._controller, self._config("plugin.conf")) if plugin else self._controller
 
     def _scheduler_heartbeat(self):
         services = self.api.compute.get("/os-services?binary=nova-scheduler").json()["services"]
