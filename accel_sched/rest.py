@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from keystoneauth1 import adapter, exceptions
+from keystoneauth1.identity import generic
 
 from accel_sched.errors import ServiceError
 from accel_sched.model.text import printable
@@ -38,6 +39,19 @@ class Service:
         self._client = client
         self._version_path = version_path
         self._headers = {"Accept": "application/json", **(headers or {})}
+
+    def sign_in(self) -> None:
+        """Get a token now, so that a failure of Keystone is not taken for this service's."""
+        session = self._client.session
+        try:
+            if isinstance(session.auth, generic.BaseGenericPlugin):
+                # keystoneauth deadlocks if Keystone's list of versions needs a token.
+                url = str(session.auth.auth_url)
+                if session.get(url, authenticated=False, raise_exc=False).status_code == 401:
+                    raise ServiceError(printable(f"auth_url {url} answers 401; is it Keystone?"))
+            session.get_auth_headers()
+        except (exceptions.ClientException, OSError) as error:
+            raise ServiceError(printable(f"Keystone: {error}")) from None
 
     def get(self, path: str, params: Any = None, missing: Collection[int] = ()) -> Any:
         return self.request("GET", path, params=params, missing=missing)

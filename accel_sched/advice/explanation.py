@@ -45,7 +45,8 @@ class Explainer:
     multipliers: Multipliers
 
     def live(self, placement: Service, limit: int) -> Explanation:
-        asked = query.of_flavor(self.flavor, self._profile(), query.resource_classes(placement))
+        profile = self._profile()
+        asked = query.of_flavor(self.flavor, profile, query.resource_classes(placement))
         try:
             reply = asked.ask(placement, limit)
         except HttpError as error:
@@ -55,6 +56,11 @@ class Explainer:
         if not reply["allocation_requests"]:
             return self._nothing(no_match.causes(placement, asked))
         explanation = self._explain(reply, asked.groups, _names(placement))
+        named = _classes(query.request_groups(self.flavor.specs, profile))
+        explanation.notes += [
+            f"Nova ignores {name}, which is neither a standard class nor a CUSTOM_ one."
+            for name in sorted(named - _classes(asked.groups))
+        ]
         if len(reply["allocation_requests"]) >= limit:
             explanation.notes.append(
                 f"Placement's reply stopped at [scheduler] max_placement_results ({limit}). The "
@@ -136,6 +142,10 @@ def _host_lines(rows: Sequence[Choice]) -> Iterator[str]:
 
 def _more(count: int, kind: str, indent: str) -> list[str]:
     return [f"{indent}... more {kind}: {count}; -f table shows all"] if count > 0 else []
+
+
+def _classes(groups: Iterable[Group]) -> set[str]:
+    return {name for group in groups for name in group.resources}
 
 
 def _names(placement: Service) -> dict[str, str]:

@@ -53,11 +53,11 @@ def missing_group_name(
 
 def ignored_by_nova(key: str, value: str) -> Problem | None:
     found = NOVA_KEY.fullmatch(key)
+    if found and not re.fullmatch("[A-Z0-9_]+", found[3]):
+        meant = f"{found[1]}{found[2] or ''}:{re.sub('[^A-Z0-9]', '_', found[3].upper())}"
+        cause = f"{found[3]!r} cannot be a {'trait' if found[1] == 'trait' else 'resource class'}"
+        return Problem("bad-key", key, value, cause, f"write {meant}={value}")
     if found and found[1] == "resources":
-        if not re.fullmatch("[A-Z0-9_]+", found[3]):
-            meant = f"resources{found[2] or ''}:{re.sub('[^A-Z0-9]', '_', found[3].upper())}"
-            cause = f"{found[3]!r} cannot be a resource class"
-            return Problem("bad-key", key, value, cause, f"write {meant}={value}")
         choices: tuple[str, ...] = () if value.strip().isdecimal() else ("<a whole number>",)
     elif found:
         choices = ("required", "forbidden")

@@ -33,8 +33,8 @@ def findings(
     ]
     name = re.sub("[^a-zA-Z0-9_-]", "-", flavor_name) + "-profile" if flavor_name else "NAME"
     fix = (
-        f"set {DEVICE_PROFILE_KEY}={name} in place of the flavor's FPGA groups and their keys, "
-        f"after: openstack accelerator device profile create {name} "
+        f"if Cyborg manages the regions, set {DEVICE_PROFILE_KEY}={name} in place of the flavor's "
+        f"FPGA groups and their keys, after: openstack accelerator device profile create {name} "
         f"{shlex.quote(json.dumps(profile))}"
     )
     cause = "no device profile names a bitstream, so Cyborg would not program a cold region"

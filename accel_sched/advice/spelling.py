@@ -17,6 +17,11 @@ from accel_sched.model.wishes import Keyword, Problem
 _LIKENESS = 0.8
 _WHOLE_KEYS = (GROUP_POLICY, DEVICE_PROFILE_KEY)
 _TRAITS_PLURAL = re.compile("traits([a-zA-Z0-9_-]*):(.*)")
+# Cyborg's "function_id" and "bitstream_id", and an underscore before a group's number.
+_PADDED_KEYWORD = re.compile(
+    "(function_name|function|bitstream|device_memory)(?:_id)?_?([0-9]*)(:.*)"
+)
+_PLACEMENT_STYLE = re.compile("(resources|trait)([0-9]*)=([A-Z][A-Z0-9_]*)(?::([0-9]+))?")
 _PROFILE_KEYS = {
     profiles.BITSTREAM_ID: Keyword.BITSTREAM,
     profiles.FUNCTION_ID: Keyword.FUNCTION,
@@ -91,8 +96,11 @@ class Proofread:
     def _near_nova_key(self, key: str, value: str) -> _Correction | None:
         if NOVA_KEY.fullmatch(key) or key in _WHOLE_KEYS:
             return None
-        if meant := _like(key, _WHOLE_KEYS):
+        if meant := DEVICE_PROFILE_KEY if key == "accel:profile" else _like(key, _WHOLE_KEYS):
             return "Nova ignores this key", meant, value
+        if found := _PLACEMENT_STYLE.fullmatch(f"{key}={value}"):
+            amount = "required" if found[1] == "trait" else found[4] or "1"
+            return "Nova ignores this key", f"{key}:{found[3]}", amount
         word, suffix, rest = _split(key, self._groups)
         is_amount, is_trait = value.strip().isdecimal(), value in ("required", "forbidden")
         meant = _like(word, ["resources"] * is_amount + ["trait"] * is_trait)
@@ -109,16 +117,19 @@ class Proofread:
     def _near_wish(self, key: str, value: str) -> _Correction | None:
         if extra_specs.split_key(key, self._groups) or NOVA_KEY.fullmatch(key):
             return None
-        if keys.missing_group_name(key, value, self._groups, self._vocabulary):
-            return None
         word, suffix, rest = _split(key, self._groups)
-        meant = _like(word, (*extra_specs.KEYWORDS, extra_specs.OTHERS))
-        if not meant:
+        if padded := _PADDED_KEYWORD.fullmatch(key):
+            meant = "".join(padded.groups())
+        elif keys.missing_group_name(key, value, self._groups, self._vocabulary):
             return None
-        meant += suffix + rest
+        elif keyword := _like(word, (*extra_specs.KEYWORDS, extra_specs.OTHERS)):
+            meant = keyword + suffix + rest
+        else:
+            return None
         # A similar word alone proves nothing: "functions:db=true" is someone else's.
         parsed = extra_specs.parse({meant: value}, self._groups, self._vocabulary)
-        if parsed.wishes or (parsed.problems and suffix and suffix in self._groups):
+        is_aimed = (suffix and suffix in self._groups) or value in extra_specs.STRENGTHS
+        if parsed.wishes or (parsed.problems and is_aimed and self._groups):
             return f"{word!r} is not a keyword, so the scheduler ignores this key", meant, value
         return None
 

@@ -22,6 +22,7 @@ class Supply:
     def __init__(self, placement: Service, vocabulary: Vocabulary) -> None:
         self._placement = placement
         self._vocabulary = vocabulary
+        self._stocked: dict[str, bool] = {}
 
     def key_findings(self, keys: Mapping[str, str]) -> Iterator[Finding]:
         """Of a flavor's keys, or those of one group of a device profile."""
@@ -37,13 +38,18 @@ class Supply:
                 known, cause = self._traits, "placement refuses a trait that it has never stored"
             else:
                 continue
-            if found[3] not in known:
-                meant = self._meant(found[3], known)
-                head = key.removesuffix(found[3])
-                fix = (
-                    f"write {head}{meant}={value}" if meant else "add it to placement, or remove it"
-                )
-                yield Finding(ERROR, Problem(_CODE, key, value, cause, fix))
+            name, fix = found[3], "add it to placement, or remove it"
+            if name in known:
+                if found[1] != "resources" or value.strip() == "0" or self._is_stocked(name):
+                    continue
+                cause = "no provider has this resource class free"
+                yield Finding(WARNING, Problem(_CODE, key, value, cause, fix))
+                continue
+            if meant := self._respelled(name, known):
+                fix = f"write {key.removesuffix(name)}{meant}={value}"
+            elif close := nearest(name.upper(), known, 1):
+                fix += f"; the nearest that it has is {close[0]}"
+            yield Finding(ERROR, Problem(_CODE, key, value, cause, fix))
 
     def function_findings(
         self, wish: Wish, label: str, functions: frozenset[Ident], library: Library
@@ -55,13 +61,21 @@ class Supply:
         fix = "correct the key, or upload a bitstream that is public or in trusted_image_projects"
         yield Finding(ERROR if wish.required else WARNING, wish.problem("no-function", cause, fix))
 
-    def _meant(self, name: str, known: frozenset[str]) -> str | None:
-        """Two functions' traits look alike, so only another spelling of the same one will do."""
+    def _is_stocked(self, resource_class: str) -> bool:
+        if not self._vocabulary.is_accelerator(resource_class):
+            return True
+        if resource_class not in self._stocked:
+            found = self._placement.get("/resource_providers", {"resources": f"{resource_class}:1"})
+            self._stocked[resource_class] = bool(found["resource_providers"])
+        return self._stocked[resource_class]
+
+    def _respelled(self, name: str, known: frozenset[str]) -> str | None:
+        """Another spelling of the same thing. A name that is merely like it is other hardware."""
         meaning = self._vocabulary.meaning
         if function := meaning(name).function:
             same = (t for t in sorted(known) if (f := meaning(t).function) and f.matches(function))
             return next(same, None)
-        return next(iter(nearest(name.upper(), known, 1)), None)
+        return next((other for other in sorted(known) if _letters(other) == _letters(name)), None)
 
     @functools.cached_property
     def _classes(self) -> frozenset[str]:
@@ -74,3 +88,7 @@ class Supply:
     @functools.cached_property
     def _held_traits(self) -> frozenset[str]:
         return frozenset(self._placement.get("/traits", {"associated": "true"})["traits"])
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.upper())).removeprefix("CUSTOM")

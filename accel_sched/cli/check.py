@@ -3,10 +3,13 @@
 import argparse
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from accel_sched.cli.listing import Rows, TextListing
-from accel_sched.errors import BadInput
+from accel_sched.errors import BadInput, Error
+
+if TYPE_CHECKING:
+    from accel_sched.advice.findings import Finding
 
 COLUMNS = ("Flavor", "Level", "Code", "Key", "Value", "Cause", "Fix")
 
@@ -29,34 +32,24 @@ class Check(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.advice import flavors, review
+        from accel_sched.advice import flavors
         from accel_sched.advice.findings import ERROR
-        from accel_sched.cli import site
-        from accel_sched.cli.cloud import Cloud
 
         names, specs = parsed_args.flavors, flavors.parse_properties(parsed_args.property)
         if parsed_args.all == bool(names or specs):
             raise BadInput("give either --all, or flavors and --property KEY=VALUE arguments")
-        options = site.options(self.app.options.config_file)
-        chosen = [flavors.Flavor()]
-        if names or parsed_args.all or self.app.options.os_cloud or os.environ.get("OS_AUTH_URL"):
-            cloud = Cloud(self.app.options.os_cloud)
-            catalog = site.catalog(options, cloud)
-            reviewer: review.Reviewer = review.CloudReviewer(catalog, cloud.placement, cloud.glance)
-            if names or parsed_args.all:
-                listed = flavors.list_all(cloud.nova)
-                chosen = [flavors.find(listed, name) for name in dict.fromkeys(names)] or listed
+        if names or parsed_args.all:
+            reviews = self._review_flavors(names, specs)
         else:
-            reviewer = review.Reviewer(site.catalog(options, None))
-            self.notes.append("No cloud is named: regions, images and profiles were not checked.")
+            reviews = [("", self._review_keys(specs))]
         rows = [
-            (flavor.name, level, found.code, found.key, found.value, found.cause, found.fix)
-            for flavor in chosen
-            for level, found in reviewer.findings(flavor.with_specs(specs))
+            (name, level, found.code, found.key, found.value, found.cause, found.fix)
+            for name, findings in reviews
+            for level, found in findings
         ]
         errors = sum(level == ERROR for _, level, *_ in rows)
         self.notes.append(
-            f"Flavors: {len(chosen)}, errors: {errors}, warnings: {len(rows) - errors}"
+            f"Flavors: {len(reviews)}, errors: {errors}, warnings: {len(rows) - errors}"
         )
         self.failed = bool(errors)
         return COLUMNS, rows
@@ -67,3 +60,37 @@ class Check(TextListing):
             yield f"{where}{level} [{code}] {f'{key}={value}' if value else key!r}"
             yield f"  cause: {cause}"
             yield f"  fix:   {fix}"
+
+    def _review_flavors(
+        self, names: list[str], specs: dict[str, str]
+    ) -> list[tuple[str, list["Finding"]]]:
+        from accel_sched.advice import flavors, review
+        from accel_sched.cli import site
+        from accel_sched.cli.cloud import Cloud
+
+        options = site.options(self.app.options.config_file)
+        cloud = Cloud(self.app.options.os_cloud)
+        reviewer = review.CloudReviewer(site.catalog(options, cloud), cloud.placement, cloud.glance)
+        listed = flavors.list_all(cloud.nova)
+        chosen = [flavors.find(listed, name) for name in dict.fromkeys(names)] or listed
+        return [(flavor.name, reviewer.findings(flavor.with_specs(specs))) for flavor in chosen]
+
+    def _review_keys(self, specs: dict[str, str]) -> list["Finding"]:
+        """A cloud that only the environment names is used if it can be."""
+        from accel_sched.advice import flavors, review
+        from accel_sched.cli import site
+        from accel_sched.cli.cloud import Cloud
+
+        options, name = site.options(self.app.options.config_file), self.app.options.os_cloud
+        flavor, why_offline = flavors.Flavor().with_specs(specs), "No cloud is named"
+        if name or os.environ.get("OS_AUTH_URL"):
+            try:
+                cloud = Cloud(name)
+                catalog = site.catalog(options, cloud)
+                return review.CloudReviewer(catalog, cloud.placement, cloud.glance).findings(flavor)
+            except Error as error:
+                if name != os.environ.get("OS_CLOUD"):
+                    raise
+                why_offline = f"The cloud cannot be used ({error})"
+        self.notes.append(f"{why_offline}: regions, images and profiles were not checked.")
+        return review.Reviewer(site.catalog(options, None)).findings(flavor)

@@ -36,13 +36,17 @@ class Cloud:
             exceptions.ClientException,
             openstack.exceptions.SDKException,
             yaml.YAMLError,
+            AttributeError,  # An entry that is empty, or no mapping.
+            TypeError,
         ) as error:
-            raise BadInput(printable(" ".join(str(error).split()))) from None
+            cause = " ".join(str(error).split()).rstrip(".")
+            raise BadInput(printable(f"{cause}. Check clouds.yaml, and its indentation.")) from None
         self._session.timeout = self._session.timeout or TIMEOUT
         self.placement = self._service("placement", "placement", microversion="1.36")
         self.nova = self._service("Nova", "compute", microversion="2.61")
         self.glance = self._service("Glance", "image", "/v2")
         self.cyborg = self._service("Cyborg", "accelerator", "/v2")
+        self.placement.sign_in()
 
     def _service(
         self, name: str, service_type: str, version_path: str = "", microversion: str = ""

@@ -58,7 +58,7 @@ class Explain(TextListing):
             ),
         )
         if cloud and not saved:
-            found = explainer.live(cloud.placement, _max_placement_results(config_files))
+            found = explainer.live(cloud.placement, site.max_placement_results(config_files))
         else:
             found = explainer.saved(saved, cloud.placement if cloud else None)
         self.notes += found.notes + (explanation.LEFT_OUT if found.choices else [])
@@ -69,16 +69,3 @@ class Explain(TextListing):
         from accel_sched.advice import explanation
 
         return explanation.as_text(list(rows))
-
-
-def _max_placement_results(config_files: list[str]) -> int:
-    """Nova's option, with Nova's default. ``site.options`` has shown that the files parse."""
-    from oslo_config import cfg
-
-    config = cfg.ConfigOpts()
-    config.register_opt(cfg.IntOpt("max_placement_results", default=1000, min=1), "scheduler")
-    try:
-        config([], default_config_files=config_files, default_config_dirs=[])
-        return int(config.scheduler.max_placement_results)
-    except cfg.Error as error:
-        raise BadInput(f"{', '.join(config_files)}: {error}") from None

@@ -8,17 +8,21 @@ from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.catalog.glance import Glance
 from accel_sched.cli.cloud import Cloud
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
 
 
 def options(config_files: list[str]) -> cfg.ConfigOpts.GroupAttr:
     """``[accel_sched]`` of the ``--config-file`` arguments; the defaults if there are none."""
-    config = cfg.ConfigOpts()
+    return conf.load(conf.read_files(cfg.ConfigOpts(), config_files))
+
+
+def max_placement_results(config_files: list[str]) -> int:
+    """Nova's option, with Nova's default."""
+    config = conf.read_files(cfg.ConfigOpts(), config_files)
+    config.register_opt(cfg.IntOpt("max_placement_results", default=1000, min=1), "scheduler")
     try:
-        config([f"--config-file={path}" for path in config_files], default_config_files=[])
-    except (cfg.Error, OSError, UnicodeError) as error:
-        raise BadInput(printable(f"{', '.join(config_files)}: {error}")) from None
-    return conf.load(config)
+        return int(config.scheduler.max_placement_results)
+    except cfg.Error as error:
+        raise BadInput(f"{', '.join(config_files)}: {error}") from None
 
 
 def catalog(site: cfg.ConfigOpts.GroupAttr, cloud: Cloud | None) -> DirectCatalog:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from accel_sched.errors import BadInput
 from accel_sched.model.identifiers import canonical_name
 from accel_sched.model.text import printable
+from accel_sched.model.vocabulary import Vocabulary
 from accel_sched.simulation.clock import Clock
 from accel_sched.simulation.workload import MAX_SERVERS, Server
 
@@ -102,9 +103,15 @@ def _server(clock: Clock, start: str, end: str, function: str) -> Server:
 
 
 def _with_one_spelling(servers: list[Server]) -> list[Server]:
-    """The case of a name does not matter to the scheduler, so the earliest spelling stands."""
+    """Of the spellings that the scheduler takes for one function, the earliest stands."""
+    vocabulary = Vocabulary()
+
+    def meaning(text: str) -> str:
+        function = vocabulary.typed_function(text)
+        return function.id if function else canonical_name(text)
+
     spellings: dict[str, str] = {}
     return [
-        Server(start, end, spellings.setdefault(canonical_name(function), function))
+        Server(start, end, spellings.setdefault(meaning(function), function))
         for start, end, function in sorted(servers)
     ]

@@ -47,6 +47,13 @@ def errors(rows):
         ("accel:device-profile=p", "near-miss", "accel:device_profile=p"),
         ("resource:VCPU=2", "near-miss", "resources:VCPU=2"),
         ("triat1:CUSTOM_X=required", "near-miss", "trait1:CUSTOM_X=required"),
+        ("function_id1:3AFB=required", "near-miss", "function1:3AFB=required"),
+        ("function_id:3AFB=required", "near-miss", "function:3AFB=required"),
+        ("function_name_1:gzip=required", "near-miss", "function_name1:gzip=required"),
+        ("accel:profile=p", "near-miss", "accel:device_profile=p"),
+        ("resources=VCPU:2", "near-miss", "resources:VCPU=2"),
+        ("trait1=CUSTOM_X", "near-miss", "trait1:CUSTOM_X=required"),
+        ("trait1:custom_x=required", "bad-key", "trait1:CUSTOM_X=required"),
         ("grouppolicy=none", "near-miss", "group_policy=none"),
         ("traits1:CUSTOM_X=required", "traits-plural", "trait1:CUSTOM_X=required"),
         ("traits:CUSTOM_X=required", "traits-plural", "trait:CUSTOM_X=required"),
@@ -116,6 +123,13 @@ def test_a_slip_does_not_hide_the_next_mistake_in_its_key(check):
     assert [(code, key) for code, key, _ in errors(rows)] == [
         ("near-miss", "fuction1:3AFB"),
         ("bad-strength", "fuction1:3AFB"),
+    ]
+
+
+def test_nor_does_that_mistake_hide_the_slip(check):
+    assert [row["Code"] for row in check(FPGA, "fuction:gzip=required")] == [
+        "near-miss",
+        "bad-function",
     ]
 
 
@@ -211,6 +225,7 @@ class TestFlavors:
             (["--all", "fpga.small"], None, "give either --all"),
             (["--property", "function1:3AFB"], None, "is not KEY=VALUE"),
             (["--all", "--os-cloud", "nowhere"], None, "nowhere"),
+            (["--property", FPGA, "--os-cloud", "nowhere"], None, "nowhere"),
         ],
     )
     def test_bad_input_gives_one_line(self, cli, services, arguments, fault, cause):
@@ -218,6 +233,27 @@ class TestFlavors:
         services.fault = fault
         result = cli("check", *arguments)
         assert (result.status, result.out, result.err.count("\n")) == (1, "", 1)
+        assert cause in result.err
+
+    def test_keys_alone_are_checked_even_if_the_cloud_is_down(self, cli, services):
+        services.fault = 500
+        out = cli("check", f"--property={FPGA}", "--property=fuction1:3AFB=required").out
+        assert "[near-miss]" in out
+        assert "The cloud cannot be used (Glance answered 500" in out
+
+    @pytest.mark.parametrize(
+        ("entry", "cause"),
+        [
+            ("", "Check clouds.yaml"),
+            ("{auth: {auth_url: URL, username: u, password: p, project_id: x}}", "is it Keystone"),
+        ],
+    )
+    def test_a_wrong_entry_in_clouds_yaml(self, cli, services, tmp_path, entry, cause):
+        services.fault = 401
+        entry = entry.replace("URL", repr(services.url))
+        (tmp_path / "clouds.yaml").write_text(f"clouds:\n  sandbox: {entry}")
+        result = cli("check", "--all")
+        assert (result.status, result.err.count("\n")) == (1, 1)
         assert cause in result.err
 
     def test_hidden_extra_specs_do_not_pass_for_sound_ones(self, cli, services):

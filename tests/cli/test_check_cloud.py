@@ -135,9 +135,10 @@ def test_an_unknown_profile_does_not_blame_the_wishes(check):
 @pytest.mark.parametrize(
     ("key", "value", "fix"),
     [
-        ("trait1:CUSTOM_FASTT", "required", "write trait1:CUSTOM_FAST=required"),
-        ("trait1:CUSTOM_FASTT", "forbidden", "write trait1:CUSTOM_FAST=forbidden"),
-        ("resources:FGPA", "1", "write resources:FPGA=1"),
+        ("trait1:FAST", "required", "write trait1:CUSTOM_FAST=required"),
+        ("trait1:CUSTOM_FA_ST", "forbidden", "write trait1:CUSTOM_FAST=forbidden"),
+        ("trait1:CUSTOM_LAST", "required", "or remove it; the nearest that it has is CUSTOM_FAST"),
+        ("resources:FGPA", "1", "or remove it; the nearest that it has is FPGA"),
         (
             f"trait1:CUSTOM_FPGA_FUNCTION_{AES}",
             "required",
@@ -149,12 +150,20 @@ def test_an_unknown_profile_does_not_blame_the_wishes(check):
 def test_what_placement_lacks(check, key, value, fix):
     (row,) = check({**ONE, key: value})
     assert codes([row]) == ["error not-in-placement"]
-    assert row["Fix"].startswith(fix)
+    assert fix in row["Fix"]
+
+
+def test_a_class_that_no_provider_has_is_a_warning(check):
+    assert codes(check({"resources1:PGPU": "1"})) == ["warning not-in-placement"]
 
 
 def test_it_only_reads_and_asks_each_question_once(check, cloud, cli, services):
     for name in "abc":
         services.add_flavor(name, {**ONE, f"function1:{AES}": "required"})
     assert cli("check", "--all").status == 0
-    assert cloud.placement.requests() == ["GET /resource_classes", "GET /traits?associated=true"]
+    assert cloud.placement.requests() == [
+        "GET /resource_classes",
+        "GET /resource_providers?resources=FPGA:1",
+        "GET /traits?associated=true",
+    ]
     assert len(services.calls) == len(set(services.calls))

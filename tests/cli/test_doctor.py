@@ -88,6 +88,8 @@ def test_the_recommended_lines_are_healthy(doctor, lines):
         (f"{FULL}[accel_sched]\nfunction_weight_multiplier = 0", "error multipliers", "warm host"),
         (f"{FULL}[accel_sched]\nfunction_weight_multiplier = 20", "warning multipliers", "blank"),
         (f"{FULL}ram_weight_multiplier = -20", "warning multipliers", "RAMWeigher: 20"),
+        (f"{FULL}[accel_sched]\nwarm_frist = true", "warning options", "mean warm_first?"),
+        (f"{FULL}[accel-sched]\nwarm_first = true", "warning options", "Write [accel_sched]"),
         (f"{FULL}[accel_sched]\ncatalog_file = /nowhere.yaml", "error options", "/nowhere.yaml"),
     ],
 )
@@ -138,6 +140,13 @@ def test_the_advised_multiplier_makes_the_warm_host_win(cloud, doctor):
     lines += f"function_weight_multiplier = {float(finding.split()[-1].rstrip('.')) + 1}"
     assert doctor(lines) == []
     assert winner(lines) == "warm"
+
+
+def test_following_the_advice_for_both_multipliers_leaves_no_warning(doctor):
+    lines = f"{FULL}ram_weight_multiplier = 200\n[accel_sched]\n"
+    function, scarcity = (float(finding.split()[-1].rstrip(".")) for finding in doctor(lines))
+    lines += f"function_weight_multiplier = {function + 1}\n"
+    assert doctor(f"{lines}scarcity_weight_multiplier = {scarcity}") == []
 
 
 def test_a_sites_own_weigher_counts(doctor):

@@ -314,3 +314,9 @@ def test_bad_input_gives_one_line(cli, arguments, cause):
     result = cli("explain", *arguments)
     assert (result.status, result.out, result.err.count("\n")) == (1, "", 1)
     assert cause in result.err
+
+
+def test_a_class_that_nova_drops_is_named(cloud, os_cloud, cli):
+    cloud.reset(fpga_host("a", None))
+    result = cli("explain", "--property=resources:VCPU=1", "--property=resources:ACCEL_FPGA=1")
+    assert "Nova ignores ACCEL_FPGA" in result.out

@@ -39,6 +39,11 @@ def test_however_it_was_saved_it_holds_the_same_servers(read, text):
     assert read(text) == SERVERS
 
 
+def test_the_spellings_of_an_id_are_one_function(read):
+    servers = read(f"{HEADER}0,1,3a-fb\n1,2,3AFB\n2,3,CUSTOM_FPGA_FUNCTION_3AFB")
+    assert {server.function for server in servers} == {"3a-fb"}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -6,8 +6,7 @@ import nova.conf
 from oslo_config import cfg
 
 from accel_sched import conf
-from accel_sched.errors import BadInput, Error
-from accel_sched.model.text import printable
+from accel_sched.errors import Error
 from accel_sched.nova.diagnosis import loading, ranking, services
 from accel_sched.nova.diagnosis.findings import Finding, error
 
@@ -28,21 +27,10 @@ _CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {
 
 def diagnose(config_files: Sequence[str]) -> Iterator[tuple[str, Finding]]:
     """Each check's name with each of its findings. One that fails does not stop the rest."""
-    _configure(config_files)
+    conf.load(conf.read_files(CONF, config_files))
     for name, check in _CHECKS.items():
         try:
             for finding in check():
                 yield name, finding
         except (Error, cfg.Error) as failure:
             yield name, error(str(failure))
-
-
-def _configure(config_files: Sequence[str]) -> None:
-    arguments = [f"--config-file={path}" for path in config_files]
-    try:
-        CONF(arguments, project="nova", prog="nova-scheduler", default_config_files=[])
-    except cfg.Error as failure:
-        raise BadInput(printable(str(failure))) from None
-    except (OSError, UnicodeError) as failure:
-        raise BadInput(printable(f"{', '.join(config_files)}: {failure}")) from None
-    conf.load(CONF)

@@ -1,15 +1,19 @@
 """Whether the scheduler would start, and with which of our classes."""
 
 import importlib.metadata
+import os
 from collections.abc import Iterator
 from typing import Any
 
 import nova.conf
 from nova.scheduler import filters as nova_filters
 from nova.scheduler import weights as nova_weights
+from oslo_config import cfg
 
+from accel_sched import conf
 from accel_sched.catalog import file
 from accel_sched.errors import BadInput
+from accel_sched.model.text import nearest
 from accel_sched.nova import seam
 from accel_sched.nova.diagnosis.findings import Finding, error, ok, warning
 from accel_sched.nova.filters import AcceleratorFilter
@@ -39,7 +43,7 @@ def options() -> Iterator[Finding]:
     detail = "[accel_sched] is valid"
     if path := plugin.options.catalog_file:
         detail += f"; bitstreams in {path}: {len(file.read(path, plugin.vocabulary))}"
-    yield ok(f"{detail}.")
+    yield from list(_misspellings()) or [ok(f"{detail}.")]
 
 
 def weighers() -> Iterator[Finding]:
@@ -85,6 +89,21 @@ def filters() -> Iterator[Finding]:
 
 def weigher_classes() -> list[type]:
     return _load(nova_weights.HostWeightHandler(), "weight_classes")
+
+
+def _misspellings() -> Iterator[Finding]:
+    """oslo.config passes over what it does not know."""
+    known = {opt.dest for opt in conf.OPTS}
+    for path in CONF.config_file:
+        sections: dict[str, Any] = {}
+        cfg.ConfigParser(os.path.expanduser(path), sections).parse()
+        for section, names in sections.items():
+            if section.lower() == conf.GROUP:
+                for name in sorted(names.keys() - known):
+                    guess = "".join(f" Did you mean {close}?" for close in nearest(name, known, 1))
+                    yield warning(f"{path}: [{section}] has no option {name}.{guess}")
+            elif section.lower().replace("_", "").replace("-", "") == "accelsched":
+                yield warning(f"{path}: nothing reads [{section}]. Write [{conf.GROUP}].")
 
 
 def _load(handler: Any, option: str) -> list[type]:

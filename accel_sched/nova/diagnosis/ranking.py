@@ -34,12 +34,15 @@ def multipliers() -> Iterator[Finding]:
         if not issubclass(one, Extension) and one.__name__ not in _MEANT_TO_WIN
     }
     scarcity = CONF.accel_sched.scarcity_weight_multiplier if ScarcityWeigher in classes else 0
+    is_too_low = 0 < scarcity <= sum(rivals.values())
     if FunctionWeigher in classes:
-        yield _function_multiplier({**rivals, ScarcityWeigher.__name__: abs(scarcity)})
-    if 0 < scarcity <= sum(rivals.values()):
+        # Leave room for scarcity to be raised as advised below.
+        room = 2 * sum(rivals.values()) if is_too_low else 0
+        yield _function_multiplier({**rivals, ScarcityWeigher.__name__: abs(scarcity)}, room)
+    if is_too_low:
         yield warning(
             f"scarcity_weight_multiplier is {scarcity:g} and {_in_words(rivals)}, so plain servers "
-            f"may fill accelerator hosts. Set it above {sum(rivals.values()):g}."
+            f"may fill accelerator hosts. Set it to {2 * sum(rivals.values()):g}."
         )
 
 
@@ -54,10 +57,10 @@ def host_subset() -> Iterator[Finding]:
         yield ok("host_subset_size is 1, so the best host wins.")
 
 
-def _function_multiplier(rivals: dict[str, float]) -> Finding:
+def _function_multiplier(rivals: dict[str, float], room: float) -> Finding:
     ours, theirs = CONF.accel_sched.function_weight_multiplier, sum(rivals.values())
     both = f"function_weight_multiplier is {ours:g} and {_in_words(rivals)}"
-    fix = f"Set it above {theirs / CLEAR_STEP:g}."
+    fix = f"Set it above {(theirs + room) / CLEAR_STEP:g}."
     if ours * CLEAR_STEP > theirs:
         return ok(f"{both}.")
     if ours * WARM_STEP > theirs:

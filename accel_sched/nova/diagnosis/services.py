@@ -66,12 +66,15 @@ def _placement() -> Service:
     session = loading.load_session_from_conf_options(CONF, "placement", auth=credentials)
     session.timeout = session.timeout or _PLACEMENT_TIMEOUT
     client = loading.load_adapter_from_conf_options(CONF, "placement", session=session)
-    return Service("placement", client, headers={"OpenStack-API-Version": "placement 1.36"})
+    service = Service("placement", client, headers={"OpenStack-API-Version": "placement 1.36"})
+    service.sign_in()
+    return service
 
 
 def _service(section: str) -> Service:
     service = endpoints.service(CONF, section)
     _require_credentials(CONF.accel_sched.auth_section)
+    service.sign_in()
     return service
 
 
