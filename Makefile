@@ -21,6 +21,8 @@ NOVA ?= nova31,nova33,nova34
 tox: .venv/test.stamp
 	$(BIN)/tox -e $(NOVA)
 
+# Stock Nova breaks ties between hosts by the order of a set.
+benchmarks: export PYTHONHASHSEED = 0
 benchmarks: .venv/test.stamp
 	for name in reprogramming latency scaling scarcity; do $(BIN)/python -m benchmarks.$$name || exit; done
 

@@ -2,6 +2,7 @@
 
 import gc
 import pathlib
+import statistics
 import time
 import tracemalloc
 from typing import Any
@@ -12,7 +13,7 @@ from accel_sched import sandbox
 from benchmarks.fleets import WANTED, flavor, mixed_fleet, reply_limit
 
 SIZES = (1000, 10_000)
-ROUNDS = 3
+ROUNDS = 5
 REQUESTS = 3
 
 
@@ -63,11 +64,12 @@ def main() -> None:
             seconds[size] += [own_seconds(cloud) for _ in range(REQUESTS)]
             if size not in memory:
                 memory[size] = own_bytes(cloud)
+    median = {size: statistics.median(seconds[size]) for size in SIZES}
     for size in SIZES:
-        print(f"{size} candidates: {min(seconds[size]) * 1000:.1f} ms, {memory[size] >> 10} KiB")
+        print(f"{size} candidates: {median[size] * 1000:.1f} ms, {memory[size] >> 10} KiB")
     few, many = SIZES
     print(
-        f"Ten times the candidates: {min(seconds[many]) / min(seconds[few]):.1f} x the time, "
+        f"Ten times the candidates: {median[many] / median[few]:.1f} x the time, "
         f"{memory[many] / memory[few]:.1f} x the memory"
     )
 
