@@ -1,5 +1,7 @@
 """Reading the YAML and JSON files that operators write."""
 
+from __future__ import annotations
+
 import json
 import pathlib
 from typing import Any

@@ -53,7 +53,7 @@ def compare(
 
 
 def summary(stock: list[float], ours: list[float]) -> str:
-    ratios = [mine / theirs for mine, theirs in zip(ours, stock, strict=True)]
+    ratios = [mine / theirs for mine, theirs in zip(ours, stock)]
     low, median, high = statistics.quantiles(ratios, method="inclusive")
     return f"{median:.2f} ({low:.2f} to {high:.2f}) x {statistics.median(stock):.2f} s"
 

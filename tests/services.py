@@ -54,22 +54,24 @@ class Services:
         self.servers.append({"id": server_uuid, "name": name})
 
     def answer(self, path, query):
-        match path.strip("/").split("/"):
-            case ["image", "v2", "images"]:
-                return self._images(query)
-            case ["image", "v2", "images", image]:
-                return _with_id(self.images, image)
-            case ["accelerator", "v2", "device_profiles"]:
-                names = query.get("name", "").split(",")
-                found = [p for p in self.profiles if "name" not in query or p["name"] in names]
-                return {"device_profiles": found}
-            case ["compute", "flavors", "detail"]:
-                return self._flavors(query)
-            case ["compute", kind] | ["compute", kind, "detail"] if kind in ("flavors", "servers"):
+        folder, _, last = path.strip("/").rpartition("/")
+        if (folder, last) == ("image/v2", "images"):
+            return self._images(query)
+        if folder == "image/v2/images":
+            return _with_id(self.images, last)
+        if (folder, last) == ("accelerator/v2", "device_profiles"):
+            names = query.get("name", "").split(",")
+            found = [p for p in self.profiles if "name" not in query or p["name"] in names]
+            return {"device_profiles": found}
+        if (folder, last) == ("compute/flavors", "detail"):
+            return self._flavors(query)
+        for kind in ("flavors", "servers"):
+            if (folder, last) in (("compute", kind), (f"compute/{kind}", "detail")):
                 return {kind: getattr(self, kind)}
-            case ["compute", ("flavors" | "servers") as kind, wanted]:
-                found = _with_id(getattr(self, kind), wanted)
+            if folder == f"compute/{kind}":
+                found = _with_id(getattr(self, kind), last)
                 return found and {kind[:-1]: found}
+        return None
 
     def _flavors(self, query):
         flavors = self.flavors

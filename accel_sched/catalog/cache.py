@@ -1,5 +1,7 @@
 """A service's answers, kept in memory so that a request seldom waits for the service."""
 
+from __future__ import annotations
+
 import dataclasses
 import os
 import random
@@ -12,9 +14,9 @@ from typing import Generic, TypeVar
 import cachetools
 from oslo_log import log
 
+from accel_sched.clients.rest import NoSuchService
 from accel_sched.errors import ServiceError
 from accel_sched.model.text import printable
-from accel_sched.rest import NoSuchService
 
 LOG = log.getLogger(__name__)
 V = TypeVar("V")

@@ -1,19 +1,22 @@
 """The scheduler's catalog, which answers from memory and outlasts an outage."""
 
+from __future__ import annotations
+
 import functools
 import threading
 from collections.abc import Sequence
 
 import cachetools
 
-from accel_sched.catalog import cache, cyborg
+from accel_sched.catalog import cache
 from accel_sched.catalog.catalog import Catalog
-from accel_sched.catalog.glance import Glance
+from accel_sched.clients import cyborg
+from accel_sched.clients.glance import Glance
+from accel_sched.clients.rest import Service
 from accel_sched.model.bitstreams import Bitstream, Knowledge, Library, Profile
 from accel_sched.model.identifiers import Ident
+from accel_sched.model.keys import Keyword, RequestedKey
 from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.model.wishes import Keyword, Wish
-from accel_sched.rest import Service
 
 # Glance is listed whole, so its cache has this one key.
 _ALL = "all"
@@ -45,15 +48,15 @@ class CachedCatalog(Catalog):
     def profile(self, name: str, deadline: float) -> Profile | None:
         return self._profiles.get(name, deadline)
 
-    def knowledge(self, wishes: Sequence[Wish], deadline: float) -> Knowledge:
+    def knowledge(self, requested_keys: Sequence[RequestedKey], deadline: float) -> Knowledge:
         known = Knowledge()
-        for wish in wishes:
-            if wish.keyword is Keyword.FUNCTION_NAME:
-                self._learn_name(str(wish.subject), known, deadline)
-            elif wish.keyword is Keyword.BITSTREAM:
-                self._learn_image(str(wish.subject), known, deadline)
-            elif isinstance(wish.subject, Ident):
-                self._learn_function(wish.subject, deadline)
+        for requested in requested_keys:
+            if requested.keyword is Keyword.FUNCTION_NAME:
+                self._learn_name(str(requested.subject), known, deadline)
+            elif requested.keyword is Keyword.BITSTREAM:
+                self._learn_image(str(requested.subject), known, deadline)
+            elif isinstance(requested.subject, Ident):
+                self._learn_function(requested.subject, deadline)
         known.library = self._library()
         return known
 

@@ -1,5 +1,7 @@
 """The catalog file, Glance and Cyborg together: all that it takes to understand a request."""
 
+from __future__ import annotations
+
 import abc
 import time
 from collections.abc import Mapping, Sequence
@@ -8,9 +10,9 @@ from accel_sched.catalog.cache import PATIENCE
 from accel_sched.model import extra_specs, profiles, resolution
 from accel_sched.model.bitstreams import Knowledge, Profile
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.model.intent import Intent
+from accel_sched.model.keys import RequestedKey
+from accel_sched.model.request import AcceleratorRequest
 from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.model.wishes import Wish
 
 
 class Catalog(abc.ABC):
@@ -23,9 +25,9 @@ class Catalog(abc.ABC):
     def profile(self, name: str, deadline: float) -> Profile | None: ...
 
     @abc.abstractmethod
-    def knowledge(self, wishes: Sequence[Wish], deadline: float) -> Knowledge: ...
+    def knowledge(self, requested_keys: Sequence[RequestedKey], deadline: float) -> Knowledge: ...
 
-    def intent(self, specs: Mapping[str, str], groups: Sequence[Group]) -> Intent:
+    def resolve(self, specs: Mapping[str, str], groups: Sequence[Group]) -> AcceleratorRequest:
         deadline = time.monotonic() + PATIENCE
         parsed = extra_specs.parse(specs, {group.suffix for group in groups}, self.vocabulary)
         accelerators = resolution.accelerator_groups(groups, self.vocabulary)
@@ -34,7 +36,7 @@ class Catalog(abc.ABC):
             profile = self.profile(specs[DEVICE_PROFILE_KEY], deadline)
             profile_unread = profile is None
             from_profile = profiles.parse(profile or (), accelerators)
-            parsed.wishes.extend(from_profile.wishes)
+            parsed.requested_keys.extend(from_profile.requested_keys)
             parsed.problems.extend(from_profile.problems)
-        knowledge = self.knowledge(parsed.wishes if accelerators else [], deadline)
+        knowledge = self.knowledge(parsed.requested_keys if accelerators else [], deadline)
         return resolution.resolve(groups, parsed, knowledge, self.vocabulary, profile_unread)

@@ -1,16 +1,18 @@
 """A command's catalog, which waits for each answer and lets a failure show."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 from collections.abc import Sequence
 
-from accel_sched.catalog import cyborg
 from accel_sched.catalog.catalog import Catalog
-from accel_sched.catalog.glance import Glance
+from accel_sched.clients import cyborg
+from accel_sched.clients.glance import Glance
+from accel_sched.clients.rest import NoSuchService, Service
 from accel_sched.model.bitstreams import Bitstream, Knowledge, Library, Profile
+from accel_sched.model.keys import Keyword, RequestedKey
 from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.model.wishes import Keyword, Wish
-from accel_sched.rest import NoSuchService, Service
 
 
 class DirectCatalog(Catalog):
@@ -44,14 +46,14 @@ class DirectCatalog(Catalog):
                 self._profiles[name] = cyborg.fetch_profile(self._cyborg, name)
         return self._profiles.get(name)
 
-    def knowledge(self, wishes: Sequence[Wish], deadline: float = 0) -> Knowledge:
+    def knowledge(self, requested_keys: Sequence[RequestedKey], deadline: float = 0) -> Knowledge:
         known = Knowledge(self.library)
-        for wish in wishes:
-            subject = str(wish.subject)
-            if wish.keyword is Keyword.FUNCTION_NAME:
+        for requested in requested_keys:
+            subject = str(requested.subject)
+            if requested.keyword is Keyword.FUNCTION_NAME:
                 if self._complete and subject not in self.library.by_name:
                     known.missing_names[subject] = frozenset()
-            elif wish.keyword is Keyword.BITSTREAM and subject not in self.library.by_image:
+            elif requested.keyword is Keyword.BITSTREAM and subject not in self.library.by_image:
                 found = self.glance and self.glance.bitstream(subject)
                 known.other_images.update({subject: found} if found else {})
         return known

@@ -12,7 +12,7 @@ from accel_sched.errors import BadInput, ServiceError
 
 if TYPE_CHECKING:
     from accel_sched.cli.cloud import Cloud
-    from accel_sched.inventory.holdings import Holding
+    from accel_sched.tools.allocation.holdings import Holding
 
 LOG = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Allocation(lister.Lister):
         from accel_sched import conf
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
-        from accel_sched.inventory import flux
+        from accel_sched.tools.allocation import flux
 
         vocabulary = conf.vocabulary(site.options(self.app.options.config_file))
         held = _read(Cloud(self.app.options.os_cloud), parsed_args.servers)
@@ -58,7 +58,7 @@ class Allocation(lister.Lister):
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
-        from accel_sched.inventory import table
+        from accel_sched.tools.allocation import table
 
         options = site.options(self.app.options.config_file)
         cloud = Cloud(self.app.options.os_cloud)
@@ -78,12 +78,12 @@ class Allocation(lister.Lister):
 def _read(cloud: "Cloud", servers: Sequence[str]) -> dict[str, list["Holding"]]:
     """By server as it was typed. One that is given twice, by name and by id, counts once."""
     from accel_sched.cli.cloud import fan_out
-    from accel_sched.inventory import holdings
+    from accel_sched.tools.allocation import holdings
 
     ids = fan_out(lambda server: holdings.find_server(cloud.nova, server), servers, "server")
-    typed = dict(zip(ids, servers, strict=True))
+    typed = dict(zip(ids, servers))
     found = fan_out(lambda uuid: holdings.read(cloud.placement, uuid), list(typed), "server")
-    held = dict(zip(typed.values(), found, strict=True))
+    held = dict(zip(typed.values(), found))
     for server in held:
         if not held[server]:
             raise BadInput(

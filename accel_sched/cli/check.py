@@ -9,7 +9,7 @@ from accel_sched.cli.listing import Rows, TextListing
 from accel_sched.errors import BadInput, Error
 
 if TYPE_CHECKING:
-    from accel_sched.advice.findings import Finding
+    from accel_sched.tools.findings import Finding
 
 COLUMNS = ("Flavor", "Level", "Code", "Key", "Value", "Cause", "Fix")
 
@@ -32,8 +32,8 @@ class Check(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.advice import flavors
-        from accel_sched.advice.findings import ERROR
+        from accel_sched.tools import flavors
+        from accel_sched.tools.findings import ERROR
 
         names, specs = parsed_args.flavors, flavors.parse_properties(parsed_args.property)
         if parsed_args.all == bool(names or specs):
@@ -64,9 +64,10 @@ class Check(TextListing):
     def _review_flavors(
         self, names: list[str], specs: dict[str, str]
     ) -> list[tuple[str, list["Finding"]]]:
-        from accel_sched.advice import flavors, review
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
+        from accel_sched.tools import flavors
+        from accel_sched.tools.check import review
 
         options = site.options(self.app.options.config_file)
         cloud = Cloud(self.app.options.os_cloud)
@@ -77,9 +78,10 @@ class Check(TextListing):
 
     def _review_keys(self, specs: dict[str, str]) -> list["Finding"]:
         """A cloud that only the environment names is used if it can be."""
-        from accel_sched.advice import flavors, review
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
+        from accel_sched.tools import flavors
+        from accel_sched.tools.check import review
 
         options, name = site.options(self.app.options.config_file), self.app.options.os_cloud
         flavor, why_offline = flavors.Flavor().with_specs(specs), "No cloud is named"

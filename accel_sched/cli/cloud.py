@@ -1,5 +1,7 @@
 """The cloud that ``--os-cloud``, clouds.yaml or the OS_* variables name."""
 
+from __future__ import annotations
+
 import concurrent.futures
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -7,9 +9,9 @@ from typing import TypeVar
 from keystoneauth1 import adapter, exceptions
 
 from accel_sched.cli import extras
+from accel_sched.clients.rest import Service
 from accel_sched.errors import BadInput
 from accel_sched.model.text import printable
-from accel_sched.rest import Service
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -27,10 +27,7 @@ class Demo(Listing):
 
         servers = [Server(n, n + LIFETIME, function) for n, function in enumerate(WANTED.split())]
         stock, plugin = replay.compare(servers, LOADED)
-        held = [
-            f"{name} {function or 'blank':5}"
-            for name, function in zip(stock.regions, LOADED, strict=True)
-        ]
+        held = [f"{name} {function or 'blank':5}" for name, function in zip(stock.regions, LOADED)]
         LOG.info("The regions at the start; up to %d servers run at a time:", LIFETIME)
         for first in range(0, len(held), REGIONS_PER_HOST):
             LOG.info("  %s", "   ".join(held[first : first + REGIONS_PER_HOST]).rstrip())
@@ -38,7 +35,7 @@ class Demo(Listing):
             f"Regions reprogrammed for {len(servers)} servers: {stock.reprogrammings} with "
             f"stock Nova, {plugin.reprogrammings} with accel-sched."
         )
-        pairs = zip(stock.landings, plugin.landings, strict=True)
+        pairs = zip(stock.landings, plugin.landings)
         return ("Server", "Function", stock.scheduler, plugin.scheduler), [
             (number, before.server.function, _where(before), _where(after))
             for number, (before, after) in enumerate(pairs, 1)

@@ -45,7 +45,7 @@ class Doctor(TextListing):
 
 def _diagnose(config_files: list[str]) -> list[tuple[str, str, str]]:
     try:
-        from accel_sched.nova import diagnosis
+        from accel_sched.tools.doctor import diagnosis
     except ImportError as error:
         raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
     return [(check, *finding) for check, finding in diagnosis.diagnose(config_files)]

@@ -33,9 +33,10 @@ class Explain(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.advice import choices, explanation, flavors
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
+        from accel_sched.tools import flavors
+        from accel_sched.tools.explain import choices, explanation
 
         name, saved = parsed_args.flavor, parsed_args.candidates
         specs = flavors.parse_properties(parsed_args.property)
@@ -66,6 +67,6 @@ class Explain(TextListing):
         return choices.COLUMNS, found.choices
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
-        from accel_sched.advice import explanation
+        from accel_sched.tools.explain import explanation
 
         return explanation.as_text(list(rows))

@@ -44,7 +44,7 @@ class Apply(command.Command):
         reconciler = Reconciler(placement, hosts, vocabulary, parsed_args.prune)
         try:
             reconciler.check_names()
-            plans = dict(zip(hosts, fan_out(reconciler.plan, list(hosts), "host"), strict=True))
+            plans = dict(zip(hosts, fan_out(reconciler.plan, list(hosts), "host")))
         except BadInput as error:
             raise BadInput(f"{parsed_args.file}: {error}") from None
 

@@ -1,5 +1,7 @@
 """The program and its global options."""
 
+from __future__ import annotations
+
 import argparse
 import importlib.metadata
 import logging

@@ -1,5 +1,7 @@
 """accel-sched simulate"""
 
+from __future__ import annotations
+
 import argparse
 import logging
 import os

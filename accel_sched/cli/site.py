@@ -1,12 +1,14 @@
 """The site's options and catalog, as the scheduler would read them."""
 
+from __future__ import annotations
+
 from oslo_config import cfg
 
 from accel_sched import conf
 from accel_sched.catalog import file
 from accel_sched.catalog.direct import DirectCatalog
-from accel_sched.catalog.glance import Glance
 from accel_sched.cli.cloud import Cloud
+from accel_sched.clients.glance import Glance
 from accel_sched.errors import BadInput
 
 

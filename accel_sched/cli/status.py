@@ -22,9 +22,10 @@ class Status(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.advice import overview, survey
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud, fan_out
+        from accel_sched.tools import survey
+        from accel_sched.tools.status import overview
 
         options = site.options(self.app.options.config_file)
         cloud = Cloud(self.app.options.os_cloud)

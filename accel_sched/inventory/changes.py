@@ -4,11 +4,11 @@ import dataclasses
 import enum
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from accel_sched.clients.placement import Inventory, Place, Provider
 from accel_sched.inventory import ownership
 from accel_sched.inventory.hardware import Part
 from accel_sched.model.identifiers import overlap
 from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary, is_memory
-from accel_sched.trees import Inventory, Place, Provider
 
 
 class Action(enum.Enum):

@@ -3,10 +3,10 @@
 import collections
 from collections.abc import Iterable, Iterator, Sequence
 
+from accel_sched.clients.placement import Provider
 from accel_sched.inventory import ownership
 from accel_sched.inventory.changes import Action, Change, is_drained
 from accel_sched.model.text import printable
-from accel_sched.trees import Provider
 
 _DONE = {Action.CREATE: "created", Action.UPDATE: "updated", Action.REMOVE: "removed"}
 # How many a one-line message names.

@@ -1,15 +1,17 @@
 """Taking providers out of service by reserving all that they have, and putting them back."""
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 from collections.abc import Iterable
 
-from accel_sched import trees
+from accel_sched.clients import placement as trees
+from accel_sched.clients.placement import Place, Provider
+from accel_sched.clients.rest import Service
 from accel_sched.errors import BadInput
 from accel_sched.inventory import changes, hostlist, ownership, writes
 from accel_sched.model.text import nearest, printable
-from accel_sched.rest import Service
-from accel_sched.trees import Place, Provider
 
 
 def select(placement: Service, names: Iterable[str], drained: bool) -> list[Place]:

@@ -1,5 +1,7 @@
 """Checking a document, with errors that name the file, the entry and the field."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import reprlib
@@ -19,7 +21,7 @@ class Entry:
     value: Any
     where: str
 
-    def __getitem__(self, key: str | int) -> "Entry":
+    def __getitem__(self, key: str | int) -> Entry:
         """The entry below this one. That of an absent field has the value None."""
         if isinstance(key, str):
             return Entry((self.value or {}).get(key), f"{self.where}: {key}")
@@ -28,7 +30,7 @@ class Entry:
         label = f" ({name[:60]})" if name and isinstance(name, str) else ""
         return Entry(item, f"{self.where}[{key}]{label}")
 
-    def __iter__(self) -> Iterator["Entry"]:
+    def __iter__(self) -> Iterator[Entry]:
         return (self[index] for index in range(len(self.value or ())))
 
     def __bool__(self) -> bool:

@@ -43,7 +43,7 @@ def _facts(part: Part, memory: bool) -> set[str]:
 
 def _require_alike(parts: Sequence[Part], facts: Sequence[set[str]]) -> None:
     """One provider has one set of traits, so it can only stand for devices that are alike."""
-    for part, own in zip(parts, facts, strict=True):
+    for part, own in zip(parts, facts):
         if own != facts[0]:
             first, other = (
                 ", ".join(sorted(d)) or "none" for d in (facts[0] - own, own - facts[0])

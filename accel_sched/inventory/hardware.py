@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterator, Mapping
 
 from accel_sched import yamlfile
+from accel_sched.clients.placement import MAX_AMOUNT
 from accel_sched.inventory import hostlist, traits
 from accel_sched.inventory.entries import Entry
 from accel_sched.model import amounts
 from accel_sched.model.vocabulary import ACCELERATOR_PREFIX, MEMORY_PREFIX, Vocabulary
-from accel_sched.trees import MAX_AMOUNT
 
 MAX_MEBIBYTES = 8
 # Hostlists multiply, so a small file can ask for any number.

@@ -1,5 +1,7 @@
 """Turning a Margo device-capability document into the devices of an inventory file."""
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 import re

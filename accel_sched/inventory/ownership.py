@@ -7,8 +7,8 @@ import hashlib
 import uuid
 from collections.abc import Collection, Iterable
 
+from accel_sched.clients.placement import Place
 from accel_sched.model.vocabulary import ACCELERATOR_PREFIX
-from accel_sched.trees import Place
 
 # For people and their queries. The proof is the uuid, which a provider has from its first moment.
 MARK = "CUSTOM_ACCEL_SCHED_MANAGED"

@@ -3,15 +3,15 @@
 import collections
 from collections.abc import Iterator, Sequence
 
-from accel_sched import trees
+from accel_sched.clients import placement as trees
+from accel_sched.clients.placement import Place
+from accel_sched.clients.rest import Service
 from accel_sched.errors import BadInput
 from accel_sched.inventory import changes, ownership, writes
 from accel_sched.inventory.changes import Action, Change
 from accel_sched.inventory.hardware import Hosts
 from accel_sched.model.text import nearest, printable
 from accel_sched.model.vocabulary import Vocabulary, is_memory
-from accel_sched.rest import Service
-from accel_sched.trees import Place
 
 
 class Reconciler:

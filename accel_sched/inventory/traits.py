@@ -1,5 +1,7 @@
 """Spelling the fields of a device or a region as traits that the scheduler reads back."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator
 

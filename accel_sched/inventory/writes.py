@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
+from accel_sched.clients.placement import Inventory
+from accel_sched.clients.rest import HttpError, Service
 from accel_sched.errors import ServiceError
 from accel_sched.inventory import ownership
 from accel_sched.inventory.changes import Action, Change
 from accel_sched.inventory.hardware import Part
-from accel_sched.rest import HttpError, Service
-from accel_sched.trees import Inventory
 
 T = TypeVar("T")
 

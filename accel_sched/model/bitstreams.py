@@ -1,5 +1,7 @@
 """Bitstreams, and the questions that the scheduler asks about them."""
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 from collections.abc import Iterable, Mapping

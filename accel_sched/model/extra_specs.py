@@ -1,5 +1,7 @@
 """The parser of our flavor keys."""
 
+from __future__ import annotations
+
 import dataclasses
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -7,22 +9,22 @@ from collections.abc import Collection, Iterator, Mapping
 from accel_sched.errors import BadInput
 from accel_sched.model import amounts
 from accel_sched.model.identifiers import Ident, canonical_name, image_id
+from accel_sched.model.keys import Keyword, Problem, RequestedKey
 from accel_sched.model.text import nearest, printable
 from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.model.wishes import Keyword, Problem, Wish
 
 OTHERS = "others"
 KEYWORDS = tuple(keyword.value for keyword in Keyword)
 STRENGTHS = ("required", "preferred")
 # A flavor with a function and a memory wish for each of eight devices has 16.
-MAX_WISHES = 256
+MAX_KEYS = 256
 
 _DIGITS = re.compile("[0-9]*")
 
 
 @dataclasses.dataclass(frozen=True)
 class Parsed:
-    wishes: list[Wish]
+    requested_keys: list[RequestedKey]
     problems: list[Problem]
 
 
@@ -37,11 +39,11 @@ def parse(
     parsed = Parsed([], [])
     for key, value in sorted(extra_specs.items()):
         for found in _parse_key(key, value, suffixes, vocabulary):
-            if len(parsed.wishes) + len(parsed.problems) == MAX_WISHES:
-                cause = f"the flavor has more than {MAX_WISHES} wishes"
+            if len(parsed.requested_keys) + len(parsed.problems) == MAX_KEYS:
+                cause = f"the flavor has more than {MAX_KEYS} wishes"
                 return Parsed([], [Problem("too-many", key, value, cause, "remove some")])
-            if isinstance(found, Wish):
-                parsed.wishes.append(found)
+            if isinstance(found, RequestedKey):
+                parsed.requested_keys.append(found)
             else:
                 parsed.problems.append(found)
     return parsed
@@ -60,7 +62,7 @@ def split_key(key: str, suffixes: Collection[str]) -> tuple[str, str, str | None
 
 def _parse_key(
     key: str, value: str, suffixes: Collection[str], vocabulary: Vocabulary
-) -> Iterator[Wish | Problem]:
+) -> Iterator[RequestedKey | Problem]:
     parts = split_key(key, suffixes)
     if parts is None:
         return
@@ -71,7 +73,7 @@ def _parse_key(
         items = [_split_item(item) for item in text.split(",") if item.strip()] or [("", "", "")]
     elif rest is not None:
         items = [(word, rest, value)]
-    elif suffix or word != Keyword.FUNCTION or _resembles_a_wish(value, vocabulary):
+    elif suffix or word != Keyword.FUNCTION or _resembles_our_key(value, vocabulary):
         fix = f"write {word}{suffix}:{_example(word)}=required"
         yield Problem("missing-argument", key, value, "the key has no colon and argument", fix)
         return
@@ -82,32 +84,32 @@ def _parse_key(
             keyword = _keyword(keyword_text, f"{suffix}:{argument.strip()}={strength.strip()}")
             subject = _subject(keyword, argument.strip(), suffix, vocabulary)
             required = _is_required(strength, f"{keyword.value}{suffix}:{argument.strip()}")
-            yield Wish(keyword, subject, required, suffix, key, value)
+            yield RequestedKey(keyword, subject, required, suffix, key, value)
         except _Mistake as mistake:
             code, cause, fix = mistake.args
             yield Problem(code, key, value, cause, fix)
 
 
 def _split_item(item: str) -> tuple[str, str, str]:
-    wish, _, strength = item.partition("=")
-    keyword, _, argument = wish.partition(":")
+    requested, _, strength = item.partition("=")
+    keyword, _, argument = requested.partition(":")
     return keyword, argument, strength
 
 
-def _resembles_a_wish(value: str, vocabulary: Vocabulary) -> bool:
+def _resembles_our_key(value: str, vocabulary: Vocabulary) -> bool:
     words = [word.strip() for word in value.split("=")]
     function = vocabulary.typed_function(words[0])
     # Short words such as "db" and "cafe" are hexadecimal too.
     return words[-1].lower() in STRENGTHS or bool(function and len(words[0]) > 8)
 
 
-def _keyword(text: str, rest_of_wish: str) -> Keyword:
+def _keyword(text: str, rest_of_key: str) -> Keyword:
     word = text.strip().lower()
     if word in KEYWORDS:
         return Keyword(word)
     close = nearest(word, KEYWORDS, 1)
     fix = (
-        f"write {printable(close[0] + rest_of_wish)}"
+        f"write {printable(close[0] + rest_of_key)}"
         if close
         else f"write KEYWORD:ARGUMENT=required, with one of {', '.join(KEYWORDS)}"
     )

@@ -1,5 +1,7 @@
 """Request groups: what a server asks of placement."""
 
+from __future__ import annotations
+
 import dataclasses
 import re
 from collections.abc import Mapping

@@ -1,5 +1,7 @@
 """The ids of functions, region types and images."""
 
+from __future__ import annotations
+
 import re
 import uuid
 from collections.abc import Iterable
@@ -15,7 +17,7 @@ class Ident(NamedTuple):
     id: str
     vendor: str | None = None
 
-    def matches(self, other: "Ident") -> bool:
+    def matches(self, other: Ident) -> bool:
         return self.id == other.id and (
             self.vendor is None or other.vendor is None or self.vendor == other.vendor
         )

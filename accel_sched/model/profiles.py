@@ -8,7 +8,7 @@ from accel_sched.model.bitstreams import Profile
 from accel_sched.model.extra_specs import Parsed
 from accel_sched.model.groups import Group
 from accel_sched.model.identifiers import Ident, canonical_id, canonical_name, image_id
-from accel_sched.model.wishes import Keyword, Problem, Wish
+from accel_sched.model.keys import Keyword, Problem, RequestedKey
 
 BITSTREAM_ID = "accel:bitstream_id"
 FUNCTION_ID = "accel:function_id"
@@ -36,8 +36,8 @@ def parse(profile: Profile, groups: Iterable[Group]) -> Parsed:
             except BadInput as error:
                 fix = "write it like 16GB in the device profile"
                 parsed.problems.append(Problem("bad-amount", VIDEO_RAM, text, str(error), fix))
-        parsed.wishes.extend(
-            Wish(keyword, subject, key != FUNCTION_NAME, group.suffix, key, keys[key], True)
+        parsed.requested_keys.extend(
+            RequestedKey(keyword, subject, key != FUNCTION_NAME, group.suffix, key, keys[key], True)
             for keyword, subject, key in found
         )
     return parsed

@@ -1,5 +1,7 @@
 """From a request's groups and wishes to its intent: which wish applies where."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 
@@ -7,10 +9,16 @@ from accel_sched.model.bitstreams import Knowledge
 from accel_sched.model.extra_specs import Parsed
 from accel_sched.model.groups import Group, describe_group
 from accel_sched.model.identifiers import Ident, overlap
-from accel_sched.model.intent import FunctionWant, Intent, Loading, MemoryWant, Want
+from accel_sched.model.keys import Keyword, Problem, RequestedKey
+from accel_sched.model.request import (
+    AcceleratorRequest,
+    FunctionRequest,
+    GroupRequest,
+    Loading,
+    MemoryRequest,
+)
 from accel_sched.model.text import nearest
 from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.model.wishes import Keyword, Problem, Wish
 
 # Placement itself is overwhelmed by a dozen groups on one host.
 MAX_ACCELERATOR_GROUPS = 64
@@ -27,22 +35,22 @@ def resolve(
     knowledge: Knowledge,
     vocabulary: Vocabulary,
     profile_unread: bool = False,
-) -> Intent:
+) -> AcceleratorRequest:
     classes = frozenset(name for group in groups for name in group.resources)
-    intent = Intent([], classes, list(parsed.problems), [], knowledge.library)
-    resolver = _Resolver(intent, parsed.wishes, knowledge, vocabulary)
+    request = AcceleratorRequest([], classes, list(parsed.problems), [], knowledge.library)
+    resolver = _Resolver(request, parsed.requested_keys, knowledge, vocabulary)
     for group in accelerator_groups(groups, vocabulary):
-        if len(intent.wants) == MAX_ACCELERATOR_GROUPS:
+        if len(request.groups) == MAX_ACCELERATOR_GROUPS:
             name, amount = next(iter(group.resources.items()))
             key = f"resources{group.suffix}:{name}"
             cause = f"the request has more than {MAX_ACCELERATOR_GROUPS} accelerator groups"
-            intent.problems.append(Problem("too-many", key, str(amount), cause, "remove some"))
-            return intent
-        intent.wants.append(resolver.want(group, profile_unread))
-    intent.problems += map(_unplaced, resolver.unplaced())
+            request.problems.append(Problem("too-many", key, str(amount), cause, "remove some"))
+            return request
+        request.groups.append(resolver.group_request(group, profile_unread))
+    request.problems += map(_unplaced, resolver.unplaced())
     # An unsuffixed wish meets each group in turn.
-    intent.problems = list(dict.fromkeys(intent.problems))
-    return intent
+    request.problems = list(dict.fromkeys(request.problems))
+    return request
 
 
 def accelerator_groups(groups: Sequence[Group], vocabulary: Vocabulary) -> list[Group]:
@@ -56,150 +64,164 @@ def accelerator_groups(groups: Sequence[Group], vocabulary: Vocabulary) -> list[
 
 class _Resolver:
     def __init__(
-        self, intent: Intent, wishes: Sequence[Wish], knowledge: Knowledge, vocabulary: Vocabulary
+        self,
+        request: AcceleratorRequest,
+        requested_keys: Sequence[RequestedKey],
+        knowledge: Knowledge,
+        vocabulary: Vocabulary,
     ) -> None:
-        self._intent = intent
+        self._request = request
         self._knowledge = knowledge
         self._vocabulary = vocabulary
-        self._memory = [w for w in wishes if w.keyword is Keyword.DEVICE_MEMORY]
+        self._memory = [w for w in requested_keys if w.keyword is Keyword.DEVICE_MEMORY]
         self._functions = sorted(
-            (w for w in wishes if w.keyword is not Keyword.DEVICE_MEMORY),
-            key=lambda wish: _EXACTNESS.index(wish.keyword),
+            (w for w in requested_keys if w.keyword is not Keyword.DEVICE_MEMORY),
+            key=lambda requested: _EXACTNESS.index(requested.keyword),
         )
-        self._placed: set[Wish] = set()
+        self._placed: set[RequestedKey] = set()
 
-    def want(self, group: Group, profile_unread: bool) -> Want:
+    def group_request(self, group: Group, profile_unread: bool) -> GroupRequest:
         classes = frozenset(filter(self._vocabulary.is_accelerator, group.resources))
         is_fpga = not classes.isdisjoint(self._vocabulary.fpga_classes)
         function = self._function(group) if is_fpga else None
         memory = _with_suffix(self._memory, group.suffix)
-        if all(wish.from_profile for wish in memory):
+        if all(requested.from_profile for requested in memory):
             memory += _with_suffix(self._memory, "")
         self._placed.update(memory)
         programs = bool(
             function and function.loading not in (Loading.UNSAID, Loading.PREPROGRAMMED)
         )
-        return Want(
+        return GroupRequest(
             group.suffix,
             classes,
             function,
-            tuple(MemoryWant(int(str(w.subject)), w.required, w.from_profile) for w in memory),
+            tuple(MemoryRequest(int(str(w.subject)), w.required, w.from_profile) for w in memory),
             programs or (profile_unread and group.profile_index is not None),
         )
 
-    def unplaced(self) -> list[Wish]:
+    def unplaced(self) -> list[RequestedKey]:
         """A profile's key on a device that is no FPGA is Cyborg's to judge."""
-        wishes = (*self._functions, *self._memory)
-        return [w for w in wishes if w not in self._placed and not w.from_profile]
+        requested_keys = (*self._functions, *self._memory)
+        return [w for w in requested_keys if w not in self._placed and not w.from_profile]
 
-    def _function(self, group: Group) -> FunctionWant | None:
+    def _function(self, group: Group) -> FunctionRequest | None:
         own = _with_suffix(self._functions, group.suffix)
         general = _with_suffix(self._functions, "")
-        from_profile = [wish for wish in own if wish.from_profile]
-        from_flavor = [wish for wish in own if not wish.from_profile]
+        from_profile = [requested for requested in own if requested.from_profile]
+        from_flavor = [requested for requested in own if not requested.from_profile]
         self._placed.update(own)
         preprogrammed = self._preprogrammed(group)
         if from_profile and (from_profile[0].required or not preprogrammed):
             self._placed.update(() if from_flavor else general)
-            want = self._fold(self._look_up(from_profile[0]), from_profile[1:], group)
-            return self._fold(want, from_flavor or general, group, overrule=True)
+            function = self._fold(self._look_up(from_profile[0]), from_profile[1:], group)
+            return self._fold(function, from_flavor or general, group, overrule=True)
         if preprogrammed:
-            want = self._fold(preprogrammed, from_flavor, group)
-        elif wishes := from_flavor or general:
-            self._placed.update(wishes)
-            want = self._fold(self._look_up(wishes[0]), wishes[1:], group)
+            function = self._fold(preprogrammed, from_flavor, group)
+        elif requested_keys := from_flavor or general:
+            self._placed.update(requested_keys)
+            function = self._fold(self._look_up(requested_keys[0]), requested_keys[1:], group)
         else:
             return None
         # A general wish that only repeats a group's own is no mistake.
-        self._placed.update(w for w in general if _agree(self._look_up(w), want))
-        return want
+        self._placed.update(w for w in general if _agree(self._look_up(w), function))
+        return function
 
     def _fold(
-        self, want: FunctionWant, wishes: Sequence[Wish], group: Group, overrule: bool = False
-    ) -> FunctionWant:
-        for wish in wishes:
-            other = self._look_up(wish)
-            if not _agree(want, other):
-                cause = f"{describe_group(group.suffix)} already asks for {want.label}"
+        self,
+        function: FunctionRequest,
+        requested_keys: Sequence[RequestedKey],
+        group: Group,
+        overrule: bool = False,
+    ) -> FunctionRequest:
+        for requested in requested_keys:
+            other = self._look_up(requested)
+            if not _agree(function, other):
+                cause = f"{describe_group(group.suffix)} already asks for {function.label}"
                 if overrule:
                     cause += " in its device profile, which wins"
-                    self._intent.overruled.append(
-                        wish.problem("overruled", cause, "remove the key")
+                    self._request.overruled.append(
+                        requested.problem("overruled", cause, "remove the key")
                     )
                 else:
                     fix = "give each function a group of its own"
-                    self._intent.problems.append(wish.problem("two-functions", cause, fix))
+                    self._request.problems.append(requested.problem("two-functions", cause, fix))
                 continue
-            if other.functions and not want.functions:
+            if other.functions and not function.functions:
                 # Only the other wish says what this image carries, so a warm region may lack it.
-                unsure = want.loading is Loading.BY_IMAGE
-                loading = Loading.BY_ONE_OF_SEVERAL_IMAGES if unsure else want.loading
-                want = dataclasses.replace(other, required=want.required, loading=loading)
-            if other.functions or not want.functions:
-                want = dataclasses.replace(want, required=want.required or other.required)
+                unsure = function.loading is Loading.BY_IMAGE
+                loading = Loading.BY_ONE_OF_SEVERAL_IMAGES if unsure else function.loading
+                function = dataclasses.replace(other, required=function.required, loading=loading)
+            if other.functions or not function.functions:
+                function = dataclasses.replace(
+                    function, required=function.required or other.required
+                )
             if other.unless_held and not other.functions and not overrule:
-                self._intent.problems.append(other.unless_held)
-        return want
+                self._request.problems.append(other.unless_held)
+        return function
 
-    def _preprogrammed(self, group: Group) -> FunctionWant | None:
+    def _preprogrammed(self, group: Group) -> FunctionRequest | None:
         functions = self._vocabulary.functions_in(group.required_traits)
         if not functions:
             return None
         label = " and ".join(sorted(map(self._label, functions)))
-        return FunctionWant(label, functions, required=True, loading=Loading.PREPROGRAMMED)
+        return FunctionRequest(label, functions, required=True, loading=Loading.PREPROGRAMMED)
 
-    def _look_up(self, wish: Wish) -> FunctionWant:
-        if isinstance(wish.subject, Ident):
-            functions = frozenset({wish.subject})
+    def _look_up(self, requested: RequestedKey) -> FunctionRequest:
+        if isinstance(requested.subject, Ident):
+            functions = frozenset({requested.subject})
             types = self._knowledge.library.region_types(functions)
-            loading = Loading.BY_FUNCTION_ID if wish.from_profile else Loading.UNSAID
-            return FunctionWant(self._label(wish.subject), functions, wish.required, types, loading)
-        if wish.keyword is Keyword.BITSTREAM:
-            return self._look_up_image(wish, str(wish.subject))
-        return self._look_up_name(wish, str(wish.subject))
+            loading = Loading.BY_FUNCTION_ID if requested.from_profile else Loading.UNSAID
+            return FunctionRequest(
+                self._label(requested.subject), functions, requested.required, types, loading
+            )
+        if requested.keyword is Keyword.BITSTREAM:
+            return self._look_up_image(requested, str(requested.subject))
+        return self._look_up_name(requested, str(requested.subject))
 
-    def _look_up_image(self, wish: Wish, image: str) -> FunctionWant:
+    def _look_up_image(self, requested: RequestedKey, image: str) -> FunctionRequest:
         library = self._knowledge.library
-        loading = Loading.BY_IMAGE if wish.from_profile else Loading.UNSAID
+        loading = Loading.BY_IMAGE if requested.from_profile else Loading.UNSAID
         found = library.by_image.get(image) or self._knowledge.other_images.get(image)
         if not found:
-            return FunctionWant(f"image {image}", frozenset(), wish.required, loading=loading)
-        if wish.from_profile and {b.image for b in library.carrying(found.function)} - {
+            return FunctionRequest(
+                f"image {image}", frozenset(), requested.required, loading=loading
+            )
+        if requested.from_profile and {b.image for b in library.carrying(found.function)} - {
             image,
             None,
         }:
             loading = Loading.BY_ONE_OF_SEVERAL_IMAGES
         label, functions = self._label(found.function), frozenset({found.function})
-        return FunctionWant(label, functions, wish.required, found.region_types, loading)
+        return FunctionRequest(label, functions, requested.required, found.region_types, loading)
 
-    def _look_up_name(self, wish: Wish, name: str) -> FunctionWant:
+    def _look_up_name(self, requested: RequestedKey, name: str) -> FunctionRequest:
         library, missing = self._knowledge.library, self._knowledge.missing_names
         functions = library.by_name.get(name) or missing.get(name, frozenset())
         problem = None
-        if name in missing and wish.required:
+        if name in missing and requested.required:
             close = ", ".join(map(repr, nearest(name, library.by_name)))
             fix = f"the nearest names are {close}" if close else "add it to Glance or catalog_file"
-            problem = wish.problem(UNKNOWN_NAME, f"no bitstream is named {name!r}", fix)
+            problem = requested.problem(UNKNOWN_NAME, f"no bitstream is named {name!r}", fix)
         types = library.region_types(functions)
-        return FunctionWant(name, functions, wish.required, types, unless_held=problem)
+        return FunctionRequest(name, functions, requested.required, types, unless_held=problem)
 
     def _label(self, function: Ident) -> str:
         return self._knowledge.library.names.get(function.id, function.id)
 
 
-def _with_suffix(wishes: Sequence[Wish], suffix: str) -> list[Wish]:
-    return [wish for wish in wishes if wish.suffix == suffix]
+def _with_suffix(requested_keys: Sequence[RequestedKey], suffix: str) -> list[RequestedKey]:
+    return [requested for requested in requested_keys if requested.suffix == suffix]
 
 
-def _agree(one: FunctionWant, other: FunctionWant) -> bool:
+def _agree(one: FunctionRequest, other: FunctionRequest) -> bool:
     return not one.functions or not other.functions or overlap(one.functions, other.functions)
 
 
-def _unplaced(wish: Wish) -> Problem:
-    kind = "accelerator" if wish.keyword is Keyword.DEVICE_MEMORY else "FPGA"
-    if wish.suffix:
-        cause = f"group {wish.suffix} asks for no {kind}"
+def _unplaced(requested: RequestedKey) -> Problem:
+    kind = "accelerator" if requested.keyword is Keyword.DEVICE_MEMORY else "FPGA"
+    if requested.suffix:
+        cause = f"group {requested.suffix} asks for no {kind}"
     else:
         cause = f"no group asks for an {kind} without a wish of its own"
-    fix = f"add resources{wish.suffix}:<{kind} class>=1, or give the key that group's suffix"
-    return wish.problem("no-group", cause, fix)
+    fix = f"add resources{requested.suffix}:<{kind} class>=1, or give the key that group's suffix"
+    return requested.problem("no-group", cause, fix)

@@ -1,5 +1,7 @@
 """Which traits and resource classes mean what: the usual spellings, and a site's own."""
 
+from __future__ import annotations
+
 import functools
 import re
 from collections.abc import Iterable

@@ -1,5 +1,7 @@
 """Losing a race for a region, and trying the next best one."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from keystoneauth1 import exceptions

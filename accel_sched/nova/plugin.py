@@ -10,10 +10,11 @@ from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
 from accel_sched import conf
-from accel_sched.catalog import endpoints, file
+from accel_sched.catalog import file
 from accel_sched.catalog.cached import CachedCatalog
-from accel_sched.catalog.glance import Glance
 from accel_sched.catalog.stored_traits import ANY_TRAITS_VERSION, StoredTraits
+from accel_sched.clients import endpoints
+from accel_sched.clients.glance import Glance
 from accel_sched.model.identifiers import Ident
 from accel_sched.policy.demand import Demand
 

@@ -1,5 +1,7 @@
 """One pass of scheduling: the policy's plan, kept in step with Nova's hosts."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Iterable
 from typing import Any
@@ -45,7 +47,7 @@ class Ranking:
     def end_round(self, hosts: list[Host]) -> None:
         """Put each host's best candidate first, where Nova takes it from."""
         self.queue = hosts
-        if self.plan.intent.wants:
+        if self.plan.intent.groups:
             for host in hosts:
                 self.sort(host)
 

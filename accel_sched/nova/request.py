@@ -1,5 +1,7 @@
 """Our part in one scheduling request."""
 
+from __future__ import annotations
+
 import functools
 import time
 from collections.abc import Callable
@@ -9,8 +11,8 @@ import nova.conf
 from oslo_log import log
 
 from accel_sched.catalog.cache import PATIENCE
-from accel_sched.model.intent import Intent
 from accel_sched.model.providers import Candidate, Fleet, Summaries
+from accel_sched.model.request import AcceleratorRequest
 from accel_sched.model.resolution import UNKNOWN_NAME
 from accel_sched.model.text import printable
 from accel_sched.nova import request_spec, warm_first
@@ -45,7 +47,7 @@ class Request:
         setattr(spec, _ATTRIBUTE, self)
 
     @staticmethod
-    def of(spec: Any) -> "Request | None":
+    def of(spec: Any) -> Request | None:
         request: Request | None = getattr(spec, _ATTRIBUTE, None)
         return request
 
@@ -64,9 +66,9 @@ class Request:
             return None
 
     @functools.cached_property
-    def intent(self) -> Intent:
+    def intent(self) -> AcceleratorRequest:
         specs, groups = request_spec.extra_specs(self.spec), request_spec.groups(self.spec)
-        return self.plugin.catalog.intent(specs, groups)
+        return self.plugin.catalog.resolve(specs, groups)
 
     def ask_for_warm(self, client: Any, context: Any, resources: Any) -> warm_first.Reply | None:
         if self.plugin.options.function_weight_multiplier <= 0:  # Warmth is not wanted.
@@ -97,7 +99,7 @@ class Request:
 
     def admitted(self, hosts: list[Host]) -> list[Host]:
         """The filter's answer. A request without accelerators is never refused."""
-        if not (self.ranking and self.refuses and self.intent.wants):
+        if not (self.ranking and self.refuses and self.intent.groups):
             return hosts
         return [] if self.malformed else self.ranking.safe(hosts)
 
@@ -115,9 +117,9 @@ class Request:
         return Claim(self.ranking, alloc_req, hosts_by_rank) if self.ranking else None
 
     def succeeded(self, by_provider: dict[str, list[Candidate]]) -> None:
-        if not (self.ranking and self.intent.wants):
+        if not (self.ranking and self.intent.groups):
             return
-        functions = [want.function.functions for want in self.intent.wants if want.function]
+        functions = [want.function.functions for want in self.intent.groups if want.function]
         for server, host, reason in self.ranking.placed:
             LOG.info("Server %s goes to %s: %s", server, printable(host), reason)
             for function_id in {function.id for some in functions for function in some}:
@@ -134,7 +136,7 @@ class Request:
         limit = CONF.scheduler.max_placement_results
         if (
             not (self.plugin.options.warm_first or ranking.plan.saw_warm)
-            and any(want.function and want.function.functions for want in self.intent.wants)
+            and any(want.function and want.function.functions for want in self.intent.groups)
             and sum(len(by_provider.get(uuid, ())) for uuid in ranking.hosts) == limit
             and self.plugin.is_time_to_warn("cut-off")
         ):

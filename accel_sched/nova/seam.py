@@ -5,6 +5,8 @@ a claim, so each wrapper here hands one of those to the request's ``Request``. A
 that has loaded none of our classes passes straight through.
 """
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable

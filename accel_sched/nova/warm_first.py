@@ -1,5 +1,7 @@
 """Asking placement only for the candidates that hold the function."""
 
+from __future__ import annotations
+
 import collections
 import urllib.parse
 from collections.abc import Iterable
@@ -9,8 +11,8 @@ import nova.conf
 from keystoneauth1 import exceptions
 
 from accel_sched.catalog.stored_traits import ANY_TRAITS_VERSION, StoredTraits
-from accel_sched.model.intent import Intent, Loading
 from accel_sched.model.providers import Candidate, Fleet, Summaries
+from accel_sched.model.request import AcceleratorRequest, Loading
 from accel_sched.nova.ranking import Ranking
 from accel_sched.policy.plan import Plan
 
@@ -28,12 +30,17 @@ class TooFewWarm(Exception):
 
 
 def ask(
-    client: Any, context: Any, resources: Any, intent: Intent, stored: StoredTraits, deadline: float
+    client: Any,
+    context: Any,
+    resources: Any,
+    intent: AcceleratorRequest,
+    stored: StoredTraits,
+    deadline: float,
 ) -> Reply | None:
     """The warm candidates, or None if there are none or there is nothing to ask."""
     warmth = [
         (f"required{want.suffix}", "in:" + ",".join(traits))
-        for want in intent.wants
+        for want in intent.groups
         if (function := want.function)
         and function.functions
         and function.loading is not Loading.PREPROGRAMMED

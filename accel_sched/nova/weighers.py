@@ -75,7 +75,7 @@ class FunctionWeigher(_Weigher):
         self.prefers_warm = self._default > 0
 
     def _weigh(self, ranking: Ranking, hosts: list[Host]) -> list[float]:
-        if not ranking.plan.intent.wants:
+        if not ranking.plan.intent.groups:
             return []
         ranks = [ranking.best(host) for host in hosts]
         by_rank = weights(filter(None, ranks))

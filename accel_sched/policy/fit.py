@@ -1,13 +1,15 @@
 """How one provider suits one request group."""
 
+from __future__ import annotations
+
 import enum
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from accel_sched.model.amounts import format_mebibytes
 from accel_sched.model.identifiers import overlap
-from accel_sched.model.intent import FunctionWant, Loading, MemoryWant, Want
 from accel_sched.model.providers import Region
+from accel_sched.model.request import FunctionRequest, GroupRequest, Loading, MemoryRequest
 
 # Sorts a device with no memory that fits after every real one.
 _NO_FITTING_MEMORY = 2**40
@@ -28,7 +30,7 @@ class Obstacle(NamedTuple):
 
 
 class Fit(NamedTuple):
-    want: Want
+    want: GroupRequest
     provider: str
     is_region: bool
     warm: bool
@@ -39,14 +41,14 @@ class Fit(NamedTuple):
     obstacles: tuple[Obstacle, ...]
 
 
-def is_warm(want: FunctionWant, region: Region) -> bool:
+def is_warm(want: FunctionRequest, region: Region) -> bool:
     if want.loading is Loading.BY_ONE_OF_SEVERAL_IMAGES and _is_wrong_type(want, region):
         return False  # It holds another image of the function, which Cyborg would replace.
     return want.loading is Loading.PREPROGRAMMED or overlap(want.functions, region.functions)
 
 
 def function_obstacles(
-    want: Want, function: FunctionWant | None, region: Region, loaded_by_us: bool
+    want: GroupRequest, function: FunctionRequest | None, region: Region, loaded_by_us: bool
 ) -> Iterator[Obstacle]:
     """``loaded_by_us``: an earlier server of this request takes the same image there."""
     in_use = region.busy and not region.flat
@@ -64,13 +66,13 @@ def function_obstacles(
         yield Obstacle(Severity.UNSAFE if function.required else Severity.UNMET, reason)
 
 
-def fitting_memory(wants: Sequence[MemoryWant], sizes: Sequence[int]) -> int:
+def fitting_memory(wants: Sequence[MemoryRequest], sizes: Sequence[int]) -> int:
     """The least memory, of the device's own and its card's, that meets what can be met."""
     met = [want.mebibytes for want in wants if want.mebibytes <= max(sizes, default=0)]
     return min(size for size in sizes if size >= max(met)) if met else _NO_FITTING_MEMORY
 
 
-def memory_obstacles(wants: Sequence[MemoryWant], sizes: Sequence[int]) -> Iterator[Obstacle]:
+def memory_obstacles(wants: Sequence[MemoryRequest], sizes: Sequence[int]) -> Iterator[Obstacle]:
     most = max(sizes, default=0)
     for want in wants:
         if most < want.mebibytes and (most or not want.unreported_passes):
@@ -81,7 +83,7 @@ def memory_obstacles(wants: Sequence[MemoryWant], sizes: Sequence[int]) -> Itera
             )
 
 
-def _why_unloadable(want: Want, function: FunctionWant, region: Region) -> str | None:
+def _why_unloadable(want: GroupRequest, function: FunctionRequest, region: Region) -> str | None:
     if not (region.programmable or want.cyborg_programs):
         return "it is not programmable"
     if region.flat:  # Use and types are those of all the host's devices together.
@@ -93,6 +95,6 @@ def _why_unloadable(want: Want, function: FunctionWant, region: Region) -> str |
     return None
 
 
-def _is_wrong_type(function: FunctionWant, region: Region) -> bool:
+def _is_wrong_type(function: FunctionRequest, region: Region) -> bool:
     known = bool(function.region_types and region.types) and not region.flat
     return known and not overlap(function.region_types, region.types)

@@ -1,5 +1,7 @@
 """How much a function would be missed if a region that holds it were overwritten."""
 
+from __future__ import annotations
+
 import collections
 import functools
 from collections.abc import Callable, Iterable
@@ -17,7 +19,7 @@ def loss(demand: float, idle_copies: int) -> float:
     return float((demand + FLOOR) / max(idle_copies, 1) ** COPIES_EXPONENT)
 
 
-class Stock:
+class IdleCopies:
     """The copies of each function that another server could use."""
 
     def __init__(self, regions: Iterable[Region], demand: Callable[[str], float]) -> None:

@@ -1,36 +1,42 @@
 """One request's view of the fleet, which changes as its servers are placed."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 
 from accel_sched.model.identifiers import Ident, overlap
-from accel_sched.model.intent import Intent, Want
+from accel_sched.model.keys import Problem
 from accel_sched.model.providers import Candidate, Fleet, Region, amounts_in
+from accel_sched.model.request import AcceleratorRequest, GroupRequest
 from accel_sched.model.vocabulary import is_memory
-from accel_sched.model.wishes import Problem
 from accel_sched.policy import fit, verdict
 from accel_sched.policy.fit import Fit, Obstacle
-from accel_sched.policy.loss import Stock
+from accel_sched.policy.loss import IdleCopies
 from accel_sched.policy.verdict import Rank, Verdict
 
 
 class Plan:
-    def __init__(self, intent: Intent, fleet: Fleet, demand: Callable[[str], float]) -> None:
+    def __init__(
+        self, intent: AcceleratorRequest, fleet: Fleet, demand: Callable[[str], float]
+    ) -> None:
         self.intent = intent
         self.fleet = fleet
         asks_for_fpga = not intent.classes.isdisjoint(fleet.vocabulary.fpga_classes)
         self._regions = fleet.read_regions() if asks_for_fpga else {}
-        self.stock = Stock(self._regions.values(), demand)
+        self.stock = IdleCopies(self._regions.values(), demand)
         self._claims_memory = any(map(is_memory, intent.classes))
         # Each want's fits by provider, so that a provider is judged once for a group.
-        self._fits: list[tuple[Want, dict[str, Fit]]] = [(want, {}) for want in intent.wants]
+        self._fits: list[tuple[GroupRequest, dict[str, Fit]]] = [
+            (want, {}) for want in intent.groups
+        ]
         self.rank = functools.cache(functools.partial(_rank, self.stock))
         # The usual request has one group, and gets one verdict on all regions in one state.
-        minds_memory = self._claims_memory or any(want.memory for want in intent.wants)
-        self._is_usual = len(intent.wants) == 1 and not minds_memory
+        minds_memory = self._claims_memory or any(want.memory for want in intent.groups)
+        self._is_usual = len(intent.groups) == 1 and not minds_memory
         self._verdicts: dict[Region, Verdict] = {}
         # Regions that earlier servers of this request use, and for which group.
-        self._loaded: dict[str, Want] = {}
+        self._loaded: dict[str, GroupRequest] = {}
         # Whether any region was warm before this request touched it.
         self.saw_warm = False
 
@@ -40,7 +46,7 @@ class Plan:
         """The intent's, and names that neither the catalog nor any region knows."""
         lost_names = [
             function.unless_held
-            for want in self.intent.wants
+            for want in self.intent.groups
             if (function := want.function) and function.unless_held
             if not any(overlap(function.functions, r.functions) for r in self._regions.values())
             if not (function.functions and held_outside_reply(function.functions))
@@ -101,7 +107,7 @@ class Plan:
         """The candidate's region, if its state alone decides the verdict."""
         if not self._is_usual:
             return None
-        providers = _providers(self.intent.wants[0], candidate)
+        providers = _providers(self.intent.groups[0], candidate)
         if len(providers) != 1 or providers[0] in self._loaded:
             return None
         return self._regions.get(providers[0])
@@ -116,7 +122,7 @@ class Plan:
             shared = tuple(verdict.foreign_memory(fits[0].provider, candidate, self.fleet))
         return verdict.judge(fits, shared)
 
-    def _fit(self, want: Want, provider: str) -> Fit:
+    def _fit(self, want: GroupRequest, provider: str) -> Fit:
         is_fpga = not want.classes.isdisjoint(self.fleet.vocabulary.fpga_classes)
         region = self._regions.get(provider) if is_fpga else None
         warm, overwrites, memory = False, None, 0
@@ -134,11 +140,11 @@ class Plan:
         return Fit(want, provider, bool(region), warm, overwrites, memory, tuple(obstacles))
 
 
-def _rank(stock: Stock, judged: Verdict) -> Rank:
+def _rank(stock: IdleCopies, judged: Verdict) -> Rank:
     return verdict.rank(judged, stock.loss_of(judged.overwrites))
 
 
-def _providers(want: Want, candidate: Candidate) -> list[str]:
+def _providers(want: GroupRequest, candidate: Candidate) -> list[str]:
     providers: list[str] = candidate["mappings"][want.suffix]
     if len(providers) == 1:
         return providers

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from accel_sched.model.amounts import format_mebibytes
 from accel_sched.model.groups import describe_group
-from accel_sched.model.intent import Loading
 from accel_sched.model.providers import Candidate
+from accel_sched.model.request import Loading
 from accel_sched.model.text import printable
 from accel_sched.policy.fit import Fit
 from accel_sched.policy.plan import Plan

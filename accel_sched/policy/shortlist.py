@@ -1,5 +1,7 @@
 """The candidates of one host, in the order to try them."""
 
+from __future__ import annotations
+
 import random
 from collections.abc import Iterable
 
@@ -16,7 +18,7 @@ class Shortlist:
         self._by_verdict: dict[Verdict, list[Candidate]] = {}
         shuffled = list(candidates)
         self.size = len(shuffled)
-        if plan.intent.wants:  # Ties go by chance, so that parallel workers spread out.
+        if plan.intent.groups:  # Ties go by chance, so that parallel workers spread out.
             random.shuffle(shuffled)
         for candidate in shuffled:
             self._by_verdict.setdefault(plan.verdict(candidate), []).append(candidate)

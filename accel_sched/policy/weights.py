@@ -22,7 +22,7 @@ def weights(ranks: Iterable[Rank]) -> dict[Rank, float]:
     """
     worst_first = sorted(set(ranks), reverse=True)
     steps = (_step(*pair) for pair in itertools.pairwise(worst_first))
-    heights = dict(zip(worst_first, itertools.accumulate(steps, initial=0.0), strict=False))
+    heights = dict(zip(worst_first, itertools.accumulate(steps, initial=0.0)))
     origin = max(heights, key=lambda rank: (rank.minus_warm, heights[rank]), default=None)
     return {rank: height - heights[origin] for rank, height in heights.items()} if origin else {}
 

@@ -134,7 +134,7 @@ class Sandbox(fixtures.Fixture):
             )
         except oslo_messaging.ExpectedException as expected:
             raise expected.exc_info[1] from None
-        return [self._server(name, *found) for name, found in zip(uuids, selected, strict=True)]
+        return [self._server(name, *found) for name, found in zip(uuids, selected)]
 
     def boot(self, extra_specs: Mapping[str, str], **fields: Any) -> Server:
         return self.schedule(self.request_spec(extra_specs, **fields))[0]

@@ -1,5 +1,7 @@
 """Provider trees to put in the sandbox."""
 
+from __future__ import annotations
+
 import dataclasses
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,15 +16,13 @@ class Provider:
     name: str
     inventory: dict[str, int] = dataclasses.field(default_factory=dict)
     traits: list[str] = dataclasses.field(default_factory=list)
-    children: list["Provider"] = dataclasses.field(default_factory=list)
+    children: list[Provider] = dataclasses.field(default_factory=list)
 
     @property
     def uuid(self) -> str:
         return str(uuid.uuid5(uuid.NAMESPACE_URL, self.name))
 
-    def walk(
-        self, parent: "Provider | None" = None
-    ) -> Iterator[tuple["Provider", "Provider | None"]]:
+    def walk(self, parent: Provider | None = None) -> Iterator[tuple[Provider, Provider | None]]:
         """Each provider of the tree with its parent, parents first."""
         yield self, parent
         for child in self.children:

@@ -12,8 +12,8 @@ import fixtures
 import sqlalchemy
 from keystoneauth1 import adapter, session, token_endpoint
 
+from accel_sched.clients.rest import Service
 from accel_sched.errors import Error
-from accel_sched.rest import Service
 from accel_sched.sandbox.hardware import Provider
 
 # In an order that deletes a row before the rows it refers to.

@@ -47,7 +47,7 @@ def regions(runs: Comparison, colours: Mapping[str, str]) -> str:
     """A row for each region, in the colour of what it holds."""
     height = min(1.2 + len(runs.stock.regions) / 11, 12)
     figure = Figure((_WIDTH, height), layout="constrained")
-    for axes, run in zip(figure.subplots(1, 2, sharey=True), runs, strict=True):
+    for axes, run in zip(figure.subplots(1, 2, sharey=True), runs):
         axes.set_title(run.scheduler)
         _time_axis(axes, run)
         _draw_regions(axes, run, colours)
@@ -59,7 +59,7 @@ def regions(runs: Comparison, colours: Mapping[str, str]) -> str:
 def reprogrammings(runs: Comparison) -> str:
     figure = Figure((_WIDTH, 2.3), layout="constrained")
     axes = figure.subplots()
-    for run, colour, dashes in zip(runs, (_STOCK, _PLUGIN), ("--", "-"), strict=True):
+    for run, colour, dashes in zip(runs, (_STOCK, _PLUGIN), ("--", "-")):
         first, last = run.span
         starts = [first, *(one.server.start for one in run.landings if one.reprogrammed), last]
         counts = [*range(run.reprogrammings + 1), run.reprogrammings]
@@ -84,7 +84,7 @@ def _draw_regions(axes: Axes, run: Run, colours: Mapping[str, str]) -> None:
         if landing.reprogrammed:
             marks.append((start, row - _MARK, row + _MARK))
     axes.add_collection(PolyCollection(bars, facecolors=fills, linewidths=0))
-    axes.vlines(*zip(*marks, strict=True), color=_INK, linewidth=1.1, clip_on=False)
+    axes.vlines(*zip(*marks), color=_INK, linewidth=1.1, clip_on=False)
 
 
 def _tenancies(run: Run) -> Iterator[tuple[int, Landing, float]]:
@@ -95,7 +95,7 @@ def _tenancies(run: Run) -> Iterator[tuple[int, Landing, float]]:
     for row, region in enumerate(run.regions):
         landings = by_region[region]
         next_starts = [*(landing.server.start for landing in landings[1:]), math.inf]
-        for landing, replaced in zip(landings, next_starts, strict=False):
+        for landing, replaced in zip(landings, next_starts):
             yield row, landing, replaced
 
 

@@ -1,5 +1,7 @@
 """Booting and deleting a workload's servers in the sandbox."""
 
+from __future__ import annotations
+
 import contextlib
 import heapq
 import random

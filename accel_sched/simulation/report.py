@@ -1,5 +1,7 @@
 """A comparison as one HTML page, with nothing to fetch and no script."""
 
+from __future__ import annotations
+
 import collections
 import html
 import importlib.resources
@@ -22,7 +24,7 @@ def page(runs: Comparison, source: str, seconds_per_reprogram: float | None) -> 
     """``source`` says where the servers came from."""
     servers = collections.Counter(landing.server.function for landing in runs.stock.landings)
     ranked = [function for function, _ in servers.most_common()]
-    colours = dict.fromkeys(ranked, _OTHERS) | dict(zip(ranked, _PALETTE, strict=False))
+    colours = dict.fromkeys(ranked, _OTHERS) | dict(zip(ranked, _PALETTE))
     template = importlib.resources.files(__package__).joinpath("report.html").read_text("utf-8")
     return string.Template(template).substitute(
         source=_text(source),

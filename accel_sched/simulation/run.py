@@ -1,5 +1,7 @@
 """What became of each server under one scheduler."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import math

@@ -84,7 +84,7 @@ def _rows(lines: list[str], header_index: int, delimiter: str) -> Iterator[_Row]
                 raise BadInput(f"more than the limit of {MAX_SERVERS} servers")
             if "".join(cells[len(header) :]).strip():
                 raise BadInput(f"{len(cells)} cells, but the header has {len(header)}")
-            by_name = dict(zip(header, cells, strict=False))
+            by_name = dict(zip(header, cells))
             start, end, function = (by_name.get(name, "").strip() for name in COLUMNS)
             yield header_index + reader.line_num, start, end, function
     except (BadInput, csv.Error) as error:

@@ -5,8 +5,9 @@ import time
 import pytest
 from keystoneauth1 import adapter, exceptions, plugin, session
 
-from accel_sched.catalog import cache, cyborg
-from accel_sched.rest import NoSuchService, Service
+from accel_sched.catalog import cache
+from accel_sched.clients import cyborg
+from accel_sched.clients.rest import NoSuchService, Service
 from tests.flavors import our_log
 
 

@@ -21,7 +21,7 @@ def run_without(modules, *arguments):
 def reprogrammings(rows, scheduler):
     """Follow what each region holds, and check every row's word against that."""
     names = [f"host{host}.r{region}" for host in (1, 2) for region in range(4)]
-    held = dict(zip(names, demo.LOADED, strict=True))
+    held = dict(zip(names, demo.LOADED))
     for row in rows:
         region, word = row[scheduler].split()
         assert word == ("warm" if held[region] == row["Function"] else "reprogrammed")

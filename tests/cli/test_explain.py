@@ -242,7 +242,7 @@ class TestSavedReplies:
         cloud.placement.requests()
         rows = explain(wanting("gzip"), "--candidates", file)
         uuids = [Provider(name).uuid for name in ("b.r0", "b.r1", "a.r0")]
-        assert verdicts(rows) == list(zip(uuids, ["warm", "blank", "overwrite"], strict=True))
+        assert verdicts(rows) == list(zip(uuids, ["warm", "blank", "overwrite"]))
         assert cloud.placement.requests() == services.calls == []
 
     def test_the_reply_shows_the_groups(self, explain, file):

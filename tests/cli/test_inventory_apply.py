@@ -5,7 +5,9 @@ import pathlib
 
 import pytest
 
-from accel_sched import rest, sandbox, trees
+from accel_sched import sandbox
+from accel_sched.clients import placement as trees
+from accel_sched.clients import rest
 from accel_sched.inventory import ownership, writes
 
 EXAMPLE = pathlib.Path(__file__).parents[2] / "etc" / "inventory.yaml"

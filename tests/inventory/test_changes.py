@@ -1,10 +1,10 @@
 import pytest
 
+from accel_sched.clients.placement import Inventory, Place, Provider
 from accel_sched.inventory import changes, ownership
 from accel_sched.inventory.changes import Action
 from accel_sched.inventory.hardware import Part
 from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary
-from accel_sched.trees import Inventory, Place, Provider
 
 HOST = Place("root", "a", None, "root")
 CARD = ownership.place_under(HOST, "card")

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from accel_sched.clients.placement import Place
 from accel_sched.inventory import ownership
-from accel_sched.trees import Place
 
 ROOT = "11111111-2222-3333-4444-555555555555"
 HOST = Place(ROOT, "a", None, ROOT)

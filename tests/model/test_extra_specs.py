@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from accel_sched.model import extra_specs
 from accel_sched.model.identifiers import Ident
+from accel_sched.model.keys import Keyword
 from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.model.wishes import Keyword
 
 IMAGE = "5f0c1f0e-7a55-4c1b-9d53-2f1f6f1f0a11"
 F = Keyword.FUNCTION
@@ -15,10 +15,10 @@ def parse(specs):
     return extra_specs.parse(specs, {"_zip"}, Vocabulary())
 
 
-def wishes(key, value):
+def requested_keys(key, value):
     parsed = parse({key: value})
     assert parsed.problems == []
-    return [(w.keyword, w.suffix, w.subject, w.required) for w in parsed.wishes]
+    return [(w.keyword, w.suffix, w.subject, w.required) for w in parsed.requested_keys]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def wishes(key, value):
     ],
 )
 def test_forms(key, value, expected):
-    assert wishes(key, value) == expected
+    assert requested_keys(key, value) == expected
 
 
 @pytest.mark.parametrize(
@@ -81,15 +81,15 @@ def test_forms(key, value, expected):
 def test_a_mistake_names_the_key_the_value_and_the_fix(key, value, code, fix):
     parsed = parse({key: value})
     (problem,) = parsed.problems
-    assert (problem.code, parsed.wishes) == (code, [])
+    assert (problem.code, parsed.requested_keys) == (code, [])
     assert all(part in str(problem) for part in (repr(key), repr(value), fix))
 
 
 def test_the_number_of_wishes_is_limited():
-    specs = {f"function{n}:3afb": "required" for n in range(extra_specs.MAX_WISHES + 1)}
+    specs = {f"function{n}:3afb": "required" for n in range(extra_specs.MAX_KEYS + 1)}
     assert [problem.code for problem in parse(specs).problems] == ["too-many"]
     specs.popitem()
-    assert len(parse(specs).wishes) == extra_specs.MAX_WISHES
+    assert len(parse(specs).requested_keys) == extra_specs.MAX_KEYS
 
 
 @given(st.data(), st.uuids(), st.sampled_from(["", "1", "42", "_zip"]), st.booleans())
@@ -110,7 +110,7 @@ def test_spelling_never_changes_the_wish(data, uuid, suffix, required):
         (others, f"{padded(keyword)}:{function}={strength}"),
         (f"{others}:{padded(keyword)}:{function}", strength),
     ]:
-        assert wishes(key, value) == [(F, suffix, Ident(uuid.hex.upper()), required)]
+        assert requested_keys(key, value) == [(F, suffix, Ident(uuid.hex.upper()), required)]
 
 
 PIECES = st.sampled_from([*extra_specs.KEYWORDS, "required", ":", "=", ",", "3afb", "\n", "1GB"])
@@ -120,5 +120,5 @@ NOISE = st.lists(PIECES | st.text(max_size=3), max_size=8).map("".join)
 @given(st.sampled_from([*extra_specs.KEYWORDS, "others"]), NOISE, NOISE)
 def test_a_key_of_ours_is_never_silently_missed_nor_breaks_a_line(word, rest, value):
     parsed = parse({f"{word}1:{rest}": value})
-    assert parsed.wishes or parsed.problems
+    assert parsed.requested_keys or parsed.problems
     assert all(str(problem).isprintable() for problem in parsed.problems)

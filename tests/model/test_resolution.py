@@ -15,8 +15,8 @@ TWO = {**ONE, "resources2:FPGA": "1"}
 R = "required"
 
 
-def intent(specs):
-    return DirectCatalog(Vocabulary(), BITSTREAMS).intent(specs, flavor_groups(specs))
+def request(specs):
+    return DirectCatalog(Vocabulary(), BITSTREAMS).resolve(specs, flavor_groups(specs))
 
 
 @pytest.mark.parametrize(
@@ -38,9 +38,9 @@ def intent(specs):
     ],
 )
 def test_which_wish_applies_to_which_group(specs, functions):
-    found = intent(specs)
+    found = request(specs)
     assert found.problems == []
-    assert {w.suffix: w.function and w.function.functions for w in found.wants} == functions
+    assert {w.suffix: w.function and w.function.functions for w in found.groups} == functions
 
 
 @pytest.mark.parametrize(
@@ -62,11 +62,11 @@ def test_which_wish_applies_to_which_group(specs, functions):
     ],
 )
 def test_contradictions(specs, code):
-    assert {problem.code for problem in intent(specs).problems} == {code}
+    assert {problem.code for problem in request(specs).problems} == {code}
 
 
 def test_wishes_that_agree_are_as_strong_as_the_strongest():
-    (want,) = intent({**ONE, "function1:aa": "preferred", "function_name1:gzip": R}).wants
+    (want,) = request({**ONE, "function1:aa": "preferred", "function_name1:gzip": R}).groups
     assert want.function.required
 
 

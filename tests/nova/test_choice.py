@@ -148,9 +148,7 @@ def test_one_line_for_each_accelerator_server_says_where_and_why(two_hosts, capl
     two_hosts.boot({})
     servers = two_hosts.boot_many(4, wanting("gzip"))
     lines = our_log(caplog, "INFO")
-    for server, line, why in zip(
-        servers, lines, ["warm", "blank", "blank", "overwrites"], strict=True
-    ):
+    for server, line, why in zip(servers, lines, ["warm", "blank", "blank", "overwrites"]):
         assert line.startswith(f"Server {server.uuid} goes to {server.host}: group 1 on ")
         assert f"{Provider(region_of(server)).uuid}: {why}" in line
 

@@ -97,7 +97,7 @@ def test_a_broken_option_stops_the_scheduler(cloud, line, message):
 @pytest.mark.parametrize(
     "target",
     [
-        "catalog.catalog.Catalog.intent",
+        "catalog.catalog.Catalog.resolve",
         "model.providers.Fleet.read_regions",
         "nova.claims.Claim.__init__",
         "nova.ranking.Ranking.begin_round",

@@ -1,5 +1,7 @@
 """Random fleets through the real scheduler, judged by a plain restatement of the rules."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 import random
@@ -23,7 +25,7 @@ class Slot:
 
 def acceptable(fleet, names, wanted):
     """Neither spent nor unsafe."""
-    pairs = list(zip(names, wanted, strict=True))
+    pairs = list(zip(names, wanted))
     return all(
         fleet[name].used + names.count(name) <= fleet[name].slots
         and len({f for n, f in pairs if n == name}) == 1
@@ -35,7 +37,7 @@ def acceptable(fleet, names, wanted):
 
 
 def warmth(fleet, names, wanted):
-    return sum(fleet[name].function == f for name, f in zip(names, wanted, strict=True))
+    return sum(fleet[name].function == f for name, f in zip(names, wanted))
 
 
 def choices(fleet, wanted):
@@ -78,6 +80,6 @@ def test_no_server_gets_a_spent_unsafe_or_needlessly_cold_candidate(cloud, seed)
         possible = choices(fleet, wanted)
         assert names in possible
         assert warmth(fleet, names, wanted) == max(warmth(fleet, c, wanted) for c in possible)
-        for name, function in zip(names, wanted, strict=True):
+        for name, function in zip(names, wanted):
             fleet[name].function = function
             fleet[name].used += 1

@@ -6,7 +6,7 @@ from accel_sched.model.identifiers import Ident
 from accel_sched.model.providers import Fleet, Region
 from accel_sched.model.vocabulary import Vocabulary
 from accel_sched.policy import demand, scarcity
-from accel_sched.policy.loss import Stock, loss
+from accel_sched.policy.loss import IdleCopies, loss
 from accel_sched.policy.verdict import Rank
 from accel_sched.policy.weights import WARM_STEP, weights
 
@@ -21,7 +21,7 @@ def test_loss(share, copies, expected):
 
 def test_the_second_copy_costs_more_and_a_full_region_is_no_copy():
     regions = [Region(frozenset({Ident("A")}), frozenset(), True, False, 1, n) for n in (0, 0, 1)]
-    assert Stock(regions, lambda _: 0).loss_of("AA") == loss(0, 2) + loss(0, 1)
+    assert IdleCopies(regions, lambda _: 0).loss_of("AA") == loss(0, 2) + loss(0, 1)
 
 
 def test_demand_halves_in_a_half_life():

@@ -1,0 +1,1 @@
+"""Placement, Cyborg, Glance and Nova's API: every URL, microversion, page and deadline."""

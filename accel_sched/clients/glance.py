@@ -1,0 +1,71 @@
+"""Bitstreams among Glance's images."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from accel_sched.clients.rest import Service
+from accel_sched.errors import ServiceError
+from accel_sched.model.bitstreams import Bitstream
+from accel_sched.model.identifiers import Ident, canonical_id, canonical_name, image_id
+
+# Glance's own largest page.
+PAGE_SIZE = 1000
+MAX_IMAGES = 100_000
+
+
+class Glance:
+    def __init__(self, service: Service, trusted_projects: Collection[str] = ()) -> None:
+        self._service = service
+        self._trusted_projects = trusted_projects
+
+    def trusted_bitstreams(self) -> list[Bitstream]:
+        """Ask only for what counts: a tenant can make any number of other images."""
+        queries = [{"visibility": "public"}]
+        queries += [{"visibility": "all", "owner": owner} for owner in self._trusted_projects]
+        images = (image for query in queries for image in self.images(query))
+        return [found for i in images if self._trusts(i) and (found := self.bitstream_in(i))]
+
+    def bitstream(self, image: str) -> Bitstream | None:
+        found = self.image(image)
+        return self.bitstream_in(found) if found else None
+
+    def image(self, image: str) -> Any:
+        """Glance's record, or None. Only a UUID is ever put in the path."""
+        uuid = image_id(image)
+        return self._service.get(f"/images/{uuid}", missing=[403, 404]) if uuid else None
+
+    def images(self, query: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+        """The active images that match, over every page."""
+        params = {**query, "status": "active", "limit": str(PAGE_SIZE)}
+        count = 0
+        while count <= MAX_IMAGES:
+            page = self._service.get("/images", params)
+            yield from page["images"]
+            if not page["images"] or not page.get("next"):
+                return
+            # The marker, not the link, which lacks the prefix of a Glance behind a proxy.
+            params["marker"] = page["images"][-1]["id"]
+            count += len(page["images"])
+        raise ServiceError(f"Glance lists more than the limit of {MAX_IMAGES} images")
+
+    def bitstream_in(self, image: Mapping[str, Any]) -> Bitstream | None:
+        # The image's vendor is left out: Cyborg's trait names its driver instead.
+        function = canonical_id(_property(image, "function_id", "function_uuid"))
+        if not function or image["status"] != "active":
+            return None
+        if not self._trusts(image):
+            return Bitstream(Ident(function), image["id"])
+        name = canonical_name(_property(image, "function_name"))
+        region_type = canonical_id(_property(image, "region_uuid", "region_id"))
+        region_types = frozenset({Ident(region_type)} if region_type else ())
+        return Bitstream(Ident(function), image["id"], name or None, region_types)
+
+    def _trusts(self, image: Mapping[str, Any]) -> bool:
+        return image["visibility"] == "public" or image.get("owner") in self._trusted_projects
+
+
+def _property(image: Mapping[str, Any], *names: str) -> str:
+    values = (image.get(prefix + name) for name in names for prefix in ("accel:", ""))
+    return str(next(filter(None, values), ""))

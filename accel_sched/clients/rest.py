@@ -1,0 +1,111 @@
+"""JSON calls to one OpenStack service, with every failure as a one-line error."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from keystoneauth1 import adapter, exceptions
+from keystoneauth1.identity import generic
+
+from accel_sched.errors import ServiceError
+from accel_sched.model.text import printable
+
+_VERSION_AT_END = re.compile(r"(/v\d+(\.\d+)?)?/*$")
+
+
+class NoSuchService(ServiceError):
+    """The cloud's service catalog does not list it."""
+
+
+class HttpError(ServiceError):
+    def __init__(self, message: str, status: int, code: str | None) -> None:
+        super().__init__(message)
+        self.status = status
+        # Placement's, such as "placement.concurrent_update".
+        self.code = code
+
+
+class Service:
+    def __init__(
+        self,
+        name: str,
+        client: adapter.Adapter,
+        version_path: str = "",
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        """``version_path``, such as "/v2", replaces whatever version ends the endpoint."""
+        self.name = name
+        self._client = client
+        self._version_path = version_path
+        self._headers = {"Accept": "application/json", **(headers or {})}
+
+    def sign_in(self) -> None:
+        """Get a token now, so that a failure of Keystone is not taken for this service's."""
+        session = self._client.session
+        try:
+            if isinstance(session.auth, generic.BaseGenericPlugin):
+                # keystoneauth deadlocks if Keystone's list of versions needs a token.
+                url = str(session.auth.auth_url)
+                if session.get(url, authenticated=False, raise_exc=False).status_code == 401:
+                    raise ServiceError(printable(f"auth_url {url} answers 401; is it Keystone?"))
+            session.get_auth_headers()
+        except (exceptions.ClientException, OSError) as error:
+            raise ServiceError(printable(f"Keystone: {error}")) from None
+
+    def get(self, path: str, params: Any = None, missing: Collection[int] = ()) -> Any:
+        return self.request("GET", path, params=params, missing=missing)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        params: Any = None,
+        missing: Collection[int] = (),
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        """The decoded reply; None if it is empty or its status is among ``missing``."""
+        try:
+            reply = self._client.request(
+                self._endpoint() + path,
+                method,
+                json=body,
+                params=params,
+                headers={**self._headers, **(headers or {})},
+                raise_exc=False,
+            )
+        except (exceptions.EndpointNotFound, exceptions.EmptyCatalog):
+            raise NoSuchService(f"{self.name} is not in the cloud's service catalog") from None
+        except (exceptions.ClientException, OSError) as error:
+            raise ServiceError(printable(f"{self.name}: {error}")) from None
+        if reply.status_code in missing:
+            return None
+        said = f"{self.name} answered {reply.status_code} to {method} {path}"
+        if not reply.ok:
+            detail, code = _cause(reply)
+            raise HttpError(printable(f"{said}: {detail}"), reply.status_code, code)
+        if not reply.content:
+            return None
+        with contextlib.suppress(ValueError):
+            if isinstance(document := reply.json(), dict):
+                return document
+        raise ServiceError(printable(f"{said}, but not in JSON as its API has it"))
+
+    def _endpoint(self) -> str:
+        endpoint = self._client.endpoint_override or self._client.get_endpoint()
+        if not endpoint:
+            raise exceptions.EndpointNotFound()
+        if self._version_path:
+            return _VERSION_AT_END.sub(self._version_path, endpoint, count=1)
+        return endpoint.rstrip("/")
+
+
+def _cause(reply: Any) -> tuple[str, str | None]:
+    try:
+        error = reply.json()["errors"][0]
+        return " ".join(error["detail"].split()), error.get("code")
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return str(reply.reason), None

@@ -1,0 +1,1 @@
+"""What the commands find out, in a folder for each."""

@@ -1,0 +1,1 @@
+"""Mistakes in flavors, and in their device profiles and images."""

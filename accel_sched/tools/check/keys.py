@@ -1,0 +1,116 @@
+"""Mistakes that show in a flavor's keys alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from accel_sched.model import extra_specs
+from accel_sched.model.groups import NOVA_KEY, flavor_groups
+from accel_sched.model.keys import Problem
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.tools.findings import ERROR, WARNING, Finding
+from accel_sched.tools.query import GROUP_POLICIES, GROUP_POLICY, needs_group_policy
+
+# What Nova's API accepts.
+_VALID_KEY = re.compile("[a-zA-Z0-9_:. -]{1,255}")
+_MAX_VALUE_LENGTH = 255
+_NAMED_SUFFIX = re.compile(
+    f"(?:{'|'.join((*extra_specs.KEYWORDS, extra_specs.OTHERS))})([_-][^:]*)"
+)
+
+
+def findings(
+    specs: Mapping[str, str], suffixes: Collection[str], vocabulary: Vocabulary
+) -> Iterator[Finding]:
+    """``suffixes`` names the request's groups, those of its device profile included."""
+    with_resources = {group.suffix for group in flavor_groups(specs) if group.resources}
+    for key, value in specs.items():
+        for problem in (
+            _refused_by_the_api(key, value),
+            ignored_by_nova(key, value) or _trait_without_group(key, value, with_resources),
+            _key_without_group(key, value, suffixes, vocabulary),
+        ):
+            if problem:
+                yield Finding(ERROR, problem)
+        if problem := _without_colon(key, value, suffixes, vocabulary):
+            yield Finding(WARNING, problem)
+    if GROUP_POLICY not in specs and needs_group_policy(specs):
+        cause = "placement refuses several suffixed groups without a policy"
+        fix = (
+            "add group_policy=none, or group_policy=isolate to keep the groups on separate devices"
+        )
+        yield Finding(ERROR, Problem("no-group-policy", GROUP_POLICY, "", cause, fix))
+
+
+def missing_group_name(
+    key: str, value: str, suffixes: Collection[str], vocabulary: Vocabulary
+) -> str | None:
+    """The suffix of a key that would be a sound wish, if only a group had that name."""
+    found = _NAMED_SUFFIX.match(key)
+    if not found or extra_specs.split_key(key, suffixes):
+        return None
+    return (
+        found[1] if extra_specs.parse({key: value}, {found[1]}, vocabulary).requested_keys else None
+    )
+
+
+def ignored_by_nova(key: str, value: str) -> Problem | None:
+    found = NOVA_KEY.fullmatch(key)
+    if found and not re.fullmatch("[A-Z0-9_]+", found[3]):
+        meant = f"{found[1]}{found[2] or ''}:{re.sub('[^A-Z0-9]', '_', found[3].upper())}"
+        cause = f"{found[3]!r} cannot be a {'trait' if found[1] == 'trait' else 'resource class'}"
+        return Problem("bad-key", key, value, cause, f"write {meant}={value}")
+    if found and found[1] == "resources":
+        choices: tuple[str, ...] = () if value.strip().isdecimal() else ("<a whole number>",)
+    elif found:
+        choices = ("required", "forbidden")
+    else:
+        choices = GROUP_POLICIES if key == GROUP_POLICY else ()
+    if not choices or value in choices:
+        return None
+    fix = "write " + " or ".join(f"{key}={choice}" for choice in choices)
+    return Problem("bad-value", key, value, "Nova ignores a key with this value", fix)
+
+
+def _refused_by_the_api(key: str, value: str) -> Problem | None:
+    if _VALID_KEY.fullmatch(key) and len(value) <= _MAX_VALUE_LENGTH:
+        return None
+    fix = "keep keys and values to 255 characters, and keys to letters, digits, spaces and _:.-"
+    return Problem("bad-key", key, value, "Nova's API refuses it", fix)
+
+
+def _trait_without_group(key: str, value: str, with_resources: Collection[str]) -> Problem | None:
+    found = NOVA_KEY.fullmatch(key)
+    if not (found and found[1] == "trait" and found[2]) or found[2] in with_resources:
+        return None
+    cause = f"group {found[2]} asks for no resources, and placement refuses the request"
+    fix = f"add resources{found[2]}:<class>=1, or give the key another group's suffix"
+    return Problem("no-group", key, value, cause, fix)
+
+
+def _key_without_group(
+    key: str, value: str, suffixes: Collection[str], vocabulary: Vocabulary
+) -> Problem | None:
+    name = missing_group_name(key, value, suffixes, vocabulary)
+    if not name:
+        return None
+    cause = f"the flavor has no group {name}, so the scheduler ignores this key"
+    fix = f"add resources{name}:<class>=1, or give the key another group's suffix, or none"
+    return Problem("no-group", key, value, cause, fix)
+
+
+def _without_colon(
+    key: str, value: str, suffixes: Collection[str], vocabulary: Vocabulary
+) -> Problem | None:
+    requested_keys = (
+        () if ":" in key else extra_specs.parse({key: value}, suffixes, vocabulary).requested_keys
+    )
+    if not requested_keys:
+        return None
+    items = [item.strip().partition(":") for item in value.split(",") if item.strip()]
+    meant = " and ".join(
+        f"{word.strip()}{requested_keys[0].suffix}:{rest}" for word, _, rest in items
+    )
+    cause = "AggregateInstanceExtraSpecsFilter rejects every host for a key without a colon"
+    return Problem("no-colon", key, value, cause, f"write {meant}")

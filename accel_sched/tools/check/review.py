@@ -1,0 +1,141 @@
+"""Every finding for a flavor."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.clients.rest import Service
+from accel_sched.model import extra_specs, profiles, resolution
+from accel_sched.model.bitstreams import Profile
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.model.identifiers import Ident
+from accel_sched.model.keys import Keyword, Problem, RequestedKey
+from accel_sched.model.providers import Fleet
+from accel_sched.model.vocabulary import CYBORG_FPGA
+from accel_sched.policy.plan import Plan
+from accel_sched.tools import query
+from accel_sched.tools.check import binding, keys, missing_profile
+from accel_sched.tools.check.binding import Binding
+from accel_sched.tools.check.spelling import Proofread
+from accel_sched.tools.check.supply import Supply
+from accel_sched.tools.findings import ERROR, WARNING, Finding
+from accel_sched.tools.flavors import Flavor
+
+
+class Reviewer:
+    """Without a cloud: the keys, and the catalog file."""
+
+    def __init__(self, catalog: DirectCatalog) -> None:
+        self._catalog = catalog
+        self._vocabulary = catalog.vocabulary
+
+    def findings(self, flavor: Flavor) -> list[Finding]:
+        """Errors first."""
+        proofread = Proofread(flavor.specs, self._vocabulary)
+        found = proofread.findings
+        for finding in self._review(flavor.name, proofread.specs):
+            found.append(proofread.as_typed(_located(finding, proofread.specs)))
+        return sorted(dict.fromkeys(found), key=lambda finding: finding.level != ERROR)
+
+    def _review(self, flavor_name: str, specs: Mapping[str, str]) -> Iterator[Finding]:
+        name = specs.get(DEVICE_PROFILE_KEY)
+        profile = self._catalog.profile(name) if name else ()
+        groups = query.request_groups(specs, profile or ())
+        groups += _assumed_groups(specs) if profile is None else []
+        suffixes = {group.suffix for group in groups}
+        accelerators = resolution.accelerator_groups(groups, self._vocabulary)
+        requested_keys = extra_specs.parse(specs, suffixes, self._vocabulary).requested_keys
+        requested_keys += profiles.parse(profile or (), accelerators).requested_keys
+
+        request = self._catalog.resolve(specs, groups)
+        problems = Plan(request, Fleet({}, self._vocabulary), lambda _: 0.0).problems()
+        found = [Finding(ERROR, problem) for problem in problems]
+        found += [Finding(WARNING, problem) for problem in request.overruled]
+        found += keys.findings(specs, suffixes, self._vocabulary)
+        yield from found
+        if not problems:
+            yield from missing_profile.findings(flavor_name, groups, requested_keys, request)
+        # A key that has to change anyway is not worth looking up.
+        wrong = {f.problem.key for f in found if f.level == ERROR or f.problem in request.overruled}
+        sound = {key: value for key, value in specs.items() if key not in wrong}
+        yield from self._look_up(sound, profile, [w for w in requested_keys if w.key not in wrong])
+
+    def _look_up(
+        self,
+        specs: Mapping[str, str],
+        profile: Profile | None,
+        requested_keys: Sequence[RequestedKey],
+    ) -> Iterator[Finding]:
+        yield from ()
+
+
+class CloudReviewer(Reviewer):
+    """Also what placement, Glance and Cyborg have."""
+
+    def __init__(self, catalog: DirectCatalog, placement: Service, glance: Service) -> None:
+        super().__init__(catalog)
+        self._supply = Supply(placement, catalog.vocabulary)
+        self._binding = Binding(glance)
+
+    def _look_up(
+        self,
+        specs: Mapping[str, str],
+        profile: Profile | None,
+        requested_keys: Sequence[RequestedKey],
+    ) -> Iterator[Finding]:
+        if profile is None:
+            cause = "Cyborg has no device profile of this name"
+            fix = "create it, or name one from: openstack accelerator device profile list"
+            name = specs.get(DEVICE_PROFILE_KEY, "")
+            yield Finding(ERROR, Problem("unknown-profile", DEVICE_PROFILE_KEY, name, cause, fix))
+        for some_keys in (specs, *(profile or ())):
+            yield from self._supply.key_findings(some_keys)
+        for suffix in sorted({requested.suffix for requested in requested_keys}):
+            yield from binding.both_ids(
+                [requested for requested in requested_keys if requested.suffix == suffix]
+            )
+        for requested in requested_keys:
+            if requested.keyword is not Keyword.DEVICE_MEMORY:
+                yield from self._function_findings(requested)
+
+    def _function_findings(self, requested: RequestedKey) -> Iterator[Finding]:
+        known = self._catalog.knowledge([requested])
+        library, subject = known.library, requested.subject
+        if requested.key == profiles.FUNCTION_ID:
+            yield from self._binding.by_function_id(requested, library)
+            return
+        if requested.keyword is Keyword.BITSTREAM:
+            images = [str(subject)]
+            found = library.by_image.get(images[0]) or known.other_images.get(images[0])
+            functions = frozenset([found.function] if found else [])
+        else:
+            if isinstance(subject, Ident):
+                label, functions = library.names.get(subject.id, subject.id), frozenset([subject])
+            else:
+                label, functions = str(subject), library.by_name.get(str(subject), frozenset())
+            images = binding.images_of(functions, library)
+            yield from self._supply.function_findings(requested, label, functions, library)
+        for function in functions:
+            yield from binding.several_images(requested, function, library)
+        # A site that lists its bitstreams in a file need not keep them in Glance.
+        if self._catalog.glance or requested.key == profiles.BITSTREAM_ID:
+            for image in images:
+                yield from self._binding.by_image(requested, image)
+
+
+def _located(finding: Finding, specs: Mapping[str, str]) -> Finding:
+    """Say so if the key is not the flavor's own."""
+    problem = finding.problem
+    if DEVICE_PROFILE_KEY not in specs or specs.get(problem.key, "") == problem.value:
+        return finding
+    cause = f"in device profile {specs[DEVICE_PROFILE_KEY]}, {problem.cause}"
+    return Finding(finding.level, dataclasses.replace(problem, cause=cause))
+
+
+def _assumed_groups(specs: Mapping[str, str]) -> list[Group]:
+    """Give a profile that cannot be read an FPGA wherever the flavor's keys expect one."""
+    named = re.findall("device_profile_[0-9]+", " ".join(specs))
+    return [Group(suffix, {CYBORG_FPGA: 1}) for suffix in sorted({"device_profile_0", *named})]

@@ -1,0 +1,98 @@
+"""Whether the cloud has the traits, classes and functions that a flavor asks for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+
+from accel_sched.clients.rest import Service
+from accel_sched.model.bitstreams import Library
+from accel_sched.model.groups import NOVA_KEY
+from accel_sched.model.identifiers import Ident, overlap
+from accel_sched.model.keys import Problem, RequestedKey
+from accel_sched.model.text import nearest
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.tools import query
+from accel_sched.tools.findings import ERROR, WARNING, Finding
+
+_CODE = "not-in-placement"
+
+
+class Supply:
+    """Placement is asked each question once, however many flavors are checked."""
+
+    def __init__(self, placement: Service, vocabulary: Vocabulary) -> None:
+        self._placement = placement
+        self._vocabulary = vocabulary
+        self._stocked: dict[str, bool] = {}
+
+    def key_findings(self, keys: Mapping[str, str]) -> Iterator[Finding]:
+        """Of a flavor's keys, or those of one group of a device profile."""
+        for key, value in keys.items():
+            found = NOVA_KEY.fullmatch(key)
+            if not found:
+                continue
+            if found[1] == "resources":
+                known, cause = self._classes, "placement has no such resource class"
+            elif value == "required":
+                known, cause = self._held_traits, "no provider has this trait"
+            elif value == "forbidden":
+                known, cause = self._traits, "placement refuses a trait that it has never stored"
+            else:
+                continue
+            name, fix = found[3], "add it to placement, or remove it"
+            if name in known:
+                if found[1] != "resources" or value.strip() == "0" or self._is_stocked(name):
+                    continue
+                cause = "no provider has this resource class free"
+                yield Finding(WARNING, Problem(_CODE, key, value, cause, fix))
+                continue
+            if meant := self._respelled(name, known):
+                fix = f"write {key.removesuffix(name)}{meant}={value}"
+            elif close := nearest(name.upper(), known, 1):
+                fix += f"; the nearest that it has is {close[0]}"
+            yield Finding(ERROR, Problem(_CODE, key, value, cause, fix))
+
+    def function_findings(
+        self, requested: RequestedKey, label: str, functions: frozenset[Ident], library: Library
+    ) -> Iterator[Finding]:
+        provided = any(found.image for one in functions for found in library.carrying(one))
+        if provided or overlap(functions, self._vocabulary.functions_in(self._held_traits)):
+            return
+        cause = f"no region holds {label}, and no image provides it"
+        fix = "correct the key, or upload a bitstream that is public or in trusted_image_projects"
+        yield Finding(
+            ERROR if requested.required else WARNING, requested.problem("no-function", cause, fix)
+        )
+
+    def _is_stocked(self, resource_class: str) -> bool:
+        if not self._vocabulary.is_accelerator(resource_class):
+            return True
+        if resource_class not in self._stocked:
+            found = self._placement.get("/resource_providers", {"resources": f"{resource_class}:1"})
+            self._stocked[resource_class] = bool(found["resource_providers"])
+        return self._stocked[resource_class]
+
+    def _respelled(self, name: str, known: frozenset[str]) -> str | None:
+        """Another spelling of the same thing. A name that is merely like it is other hardware."""
+        meaning = self._vocabulary.meaning
+        if function := meaning(name).function:
+            same = (t for t in sorted(known) if (f := meaning(t).function) and f.matches(function))
+            return next(same, None)
+        return next((other for other in sorted(known) if _letters(other) == _letters(name)), None)
+
+    @functools.cached_property
+    def _classes(self) -> frozenset[str]:
+        return query.resource_classes(self._placement)
+
+    @functools.cached_property
+    def _traits(self) -> frozenset[str]:
+        return frozenset(self._placement.get("/traits")["traits"])
+
+    @functools.cached_property
+    def _held_traits(self) -> frozenset[str]:
+        return frozenset(self._placement.get("/traits", {"associated": "true"})["traits"])
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.upper())).removeprefix("CUSTOM")

@@ -1,0 +1,1 @@
+"""Whether the plugin would work in a given scheduler."""

@@ -1,0 +1,124 @@
+"""Whether the scheduler would start, and with which of our classes."""
+
+import importlib.metadata
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import nova.conf
+from nova.scheduler import filters as nova_filters
+from nova.scheduler import weights as nova_weights
+from oslo_config import cfg
+
+from accel_sched import conf
+from accel_sched.catalog import file
+from accel_sched.errors import BadInput
+from accel_sched.model.text import nearest
+from accel_sched.nova import seam
+from accel_sched.nova.filters import AcceleratorFilter
+from accel_sched.nova.plugin import Extension, Plugin
+from accel_sched.nova.weighers import FunctionWeigher
+from accel_sched.tools.doctor.findings import Finding, error, ok, warning
+
+CONF = nova.conf.CONF
+
+_NOVA_WEIGHERS, _OUR_WEIGHERS = "nova.scheduler.weights.all_weighers", "accel_sched.all_weighers"
+_NOVA_FILTERS, _OUR_FILTERS = "nova.scheduler.filters.all_filters", "accel_sched.all_filters"
+
+
+def nova_release() -> Iterator[Finding]:
+    seam.check(CONF.accel_sched.warm_first)
+    version = importlib.metadata.version("nova")
+    if int(version.partition(".")[0]) in seam.SUPPORTED_VERSIONS:
+        yield ok(f"Nova {version} is supported.")
+    else:
+        yield warning(
+            f"Nova {version} has the methods that the plugin wraps, but only "
+            f"{seam.SUPPORTED_RELEASES} is tested."
+        )
+
+
+def options() -> Iterator[Finding]:
+    plugin = Plugin()
+    detail = "[accel_sched] is valid"
+    if path := plugin.options.catalog_file:
+        detail += f"; bitstreams in {path}: {len(file.read(path, plugin.vocabulary))}"
+    yield from list(_misspellings()) or [ok(f"{detail}.")]
+
+
+def weighers() -> Iterator[Finding]:
+    classes = weigher_classes()
+    ours = [one.__name__ for one in classes if issubclass(one, Extension)]
+    if FunctionWeigher in classes:
+        yield ok(f"The scheduler loads {' and '.join(ours)}.")
+    else:
+        names = ",".join([*CONF.filter_scheduler.weight_classes, _OUR_WEIGHERS])
+        yield error(
+            "FunctionWeigher is not loaded, so a warm host has no advantage. "
+            f"Set [filter_scheduler] weight_classes = {names}"
+        )
+    if ours and len(ours) == len(classes):
+        yield warning(f"weight_classes drops all of Nova's own weighers. Add {_NOVA_WEIGHERS}.")
+
+
+def filters() -> Iterator[Finding]:
+    if joined := [line for line in CONF.filter_scheduler.available_filters if "," in line]:
+        raise BadInput(f"available_filters takes one name on each line, not {joined[0]!r}.")
+    handler, enabled = nova_filters.HostFilterHandler(), CONF.filter_scheduler.enabled_filters
+    missing = set(enabled) - _names(_load(handler, "available_filters"))
+    stock, ours = missing & _names(nova_filters.all_filters()), AcceleratorFilter.__name__
+    for names, line in (stock, _NOVA_FILTERS), (missing & {ours}, _OUR_FILTERS):
+        if names:
+            yield error(
+                f"The scheduler will not start: available_filters lacks {', '.join(sorted(names))}."
+                f" Add the line available_filters = {line}"
+            )
+    if unknown := missing - stock - {ours}:
+        yield error(
+            "The scheduler will not start: enabled_filters has "
+            f"{', '.join(sorted(unknown))}, which available_filters does not provide."
+        )
+    if enabled == [ours]:
+        yield warning(f"enabled_filters drops all of Nova's own filters. List them before {ours}.")
+    elif not missing:
+        state = "enabled, so it refuses unsafe regions"
+        if ours not in enabled:
+            state = "not enabled, so unsafe regions only rank last"
+        yield ok(f"{ours} is {state}.")
+
+
+def weigher_classes() -> list[type]:
+    return _load(nova_weights.HostWeightHandler(), "weight_classes")
+
+
+def _misspellings() -> Iterator[Finding]:
+    """oslo.config passes over what it does not know."""
+    known = {opt.dest for opt in conf.OPTS}
+    for path in CONF.config_file:
+        sections: dict[str, Any] = {}
+        cfg.ConfigParser(os.path.expanduser(path), sections).parse()
+        for section, names in sections.items():
+            if section.lower() == conf.GROUP:
+                for name in sorted(names.keys() - known):
+                    guess = "".join(f" Did you mean {close}?" for close in nearest(name, known, 1))
+                    yield warning(f"{path}: [{section}] has no option {name}.{guess}")
+            elif section.lower().replace("_", "").replace("-", "") == "accelsched":
+                yield warning(f"{path}: nothing reads [{section}]. Write [{conf.GROUP}].")
+
+
+def _load(handler: Any, option: str) -> list[type]:
+    classes = []
+    for name in CONF.filter_scheduler[option]:
+        try:
+            classes += handler.get_matching_classes([name])
+        except Exception as failure:  # Importing a site's module can raise anything.
+            # oslo.utils puts a whole traceback in the message, in brackets.
+            cause = str(failure).partition(" ([")[0]
+            raise BadInput(
+                f"The scheduler will not start: {option} has {name!r}, which does not load: {cause}"
+            ) from None
+    return classes
+
+
+def _names(classes: list[type]) -> set[str]:
+    return {one.__name__ for one in classes}

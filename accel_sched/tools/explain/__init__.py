@@ -1,0 +1,1 @@
+"""Where a flavor's servers would go, and why."""

@@ -1,0 +1,156 @@
+"""Where a flavor's servers would go and why, and what the reader should know besides."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.clients import placement as trees
+from accel_sched.clients.rest import HttpError, Service
+from accel_sched.errors import BadInput
+from accel_sched.model.bitstreams import Profile
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.model.keys import Problem
+from accel_sched.model.providers import Fleet
+from accel_sched.policy.plan import Plan
+from accel_sched.tools import query
+from accel_sched.tools.check import keys
+from accel_sched.tools.check.spelling import Proofread
+from accel_sched.tools.explain import no_match, saved_reply
+from accel_sched.tools.explain.choices import Choice, Chooser, Multipliers
+from accel_sched.tools.flavors import Flavor
+
+LEFT_OUT = [
+    "This leaves out Nova's other filters and weighers, and the workers' demand history.",
+    "It assumes AcceleratorFilter; without that, what is refused ranks last. Ties go by chance.",
+]
+
+# What the text shows of a large fleet. Every other format has all the rows.
+_MAX_HOSTS = 10
+_MAX_CANDIDATES = 8
+
+
+@dataclasses.dataclass
+class Explanation:
+    choices: list[Choice] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    # Whether every server has a place.
+    fits: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Explainer:
+    flavor: Flavor
+    servers: int
+    catalog: DirectCatalog
+    multipliers: Multipliers
+
+    def live(self, placement: Service, limit: int) -> Explanation:
+        profile = self._profile()
+        asked = query.of_flavor(self.flavor, profile, query.resource_classes(placement))
+        try:
+            reply = asked.ask(placement, limit)
+        except HttpError as error:
+            if error.status != 400:
+                raise
+            return self._nothing(no_match.causes(placement, asked) or [str(error)])
+        if not reply["allocation_requests"]:
+            return self._nothing(no_match.causes(placement, asked))
+        explanation = self._explain(reply, asked.groups, _names(placement))
+        named = _classes(query.request_groups(self.flavor.specs, profile))
+        explanation.notes += [
+            f"Nova ignores {name}, which is neither a standard class nor a CUSTOM_ one."
+            for name in sorted(named - _classes(asked.groups))
+        ]
+        if len(reply["allocation_requests"]) >= limit:
+            explanation.notes.append(
+                f"Placement's reply stopped at [scheduler] max_placement_results ({limit}). The "
+                "scheduler sees warm regions past it only with [accel_sched] warm_first."
+            )
+        return explanation
+
+    def saved(self, path: str, placement: Service | None) -> Explanation:
+        """``placement``, if there is a cloud, only gives the providers their names."""
+        reply = saved_reply.read(path)
+        if not reply["allocation_requests"]:
+            return self._nothing(["the saved reply is empty, and only a cloud can say why"])
+        specs = self.flavor.specs
+        asked = query.request_groups(specs, self._profile() if placement else ())
+        groups = saved_reply.groups(reply, asked)
+        explanation = self._explain(reply, groups, _names(placement) if placement else {})
+        if not placement and any(group.profile_index is not None for group in groups):
+            explanation.notes.append("Without a cloud, the device profile's own keys are unknown.")
+        return explanation
+
+    def _profile(self) -> Profile:
+        name = self.flavor.specs.get(DEVICE_PROFILE_KEY)
+        profile = self.catalog.profile(name) if name else ()
+        if profile is None:
+            raise BadInput(f"Cyborg has no device profile named {name!r}")
+        return profile
+
+    def _explain(
+        self, reply: Any, groups: Sequence[Group], names: Mapping[str, str]
+    ) -> Explanation:
+        request = self.catalog.resolve(self.flavor.specs, groups)
+        fleet = Fleet(reply["provider_summaries"], self.catalog.vocabulary)
+        plan = Plan(request, fleet, demand=lambda _: 0.0)
+        notes = self._errors(plan.problems())
+        notes += [f"Ignored: {problem}" for problem in request.overruled]
+        chooser = Chooser(
+            plan, reply["allocation_requests"], lambda uuid: names.get(uuid, uuid), self.multipliers
+        )
+        choices = list(chooser.choices(self.servers))
+        if not chooser.placed:
+            notes.append("No valid host: every candidate is refused.")
+        elif chooser.placed < self.servers:
+            notes.append(f"No valid host: only {chooser.placed} of {self.servers} servers fit.")
+        return Explanation(choices, notes, chooser.placed == self.servers)
+
+    def _nothing(self, causes: Iterable[str]) -> Explanation:
+        notes = ["No valid host: placement has no candidates.", *(f"  {c}" for c in causes)]
+        return Explanation([], notes + self._errors([]))
+
+    def _errors(self, problems: list[Problem]) -> list[str]:
+        """The scheduler's own, and the keys that it or Nova silently ignores."""
+        specs = self.flavor.specs
+        misspelled = [found.problem for found in Proofread(specs, self.catalog.vocabulary).findings]
+        ignored = filter(None, itertools.starmap(keys.ignored_by_nova, specs.items()))
+        by_key = {problem.key: problem for problem in (*ignored, *misspelled)}
+        return [f"Error in {problem}" for problem in (*problems, *by_key.values())]
+
+
+def as_text(choices: Sequence[Choice]) -> Iterator[str]:
+    several = len({choice.server for choice in choices}) > 1
+    for server, own in itertools.groupby(choices, lambda choice: choice.server):
+        if several:
+            yield f"Server {server}"
+        hosts = [list(rows) for _, rows in itertools.groupby(own, lambda choice: choice.host)]
+        for is_ranked, kind in ((True, "hosts"), (False, "refused hosts")):
+            some = [rows for rows in hosts if bool(rows[0].rank) == is_ranked]
+            for rows in some[:_MAX_HOSTS]:
+                yield from _host_lines(rows)
+            yield from _more(len(some) - _MAX_HOSTS, kind, "")
+        yield ""
+
+
+def _host_lines(rows: Sequence[Choice]) -> Iterator[str]:
+    best = rows[0]
+    yield f"{best.rank}. {best.host} (weight {best.weight:g})" if best.rank else f"-- {best.host}"
+    yield from (f"   {row.verdict:<9}  {row.reason}" for row in rows[:_MAX_CANDIDATES])
+    yield from _more(len(rows) - _MAX_CANDIDATES, "candidates", "   ")
+
+
+def _more(count: int, kind: str, indent: str) -> list[str]:
+    return [f"{indent}... more {kind}: {count}; -f table shows all"] if count > 0 else []
+
+
+def _classes(groups: Iterable[Group]) -> set[str]:
+    return {name for group in groups for name in group.resources}
+
+
+def _names(placement: Service) -> dict[str, str]:
+    return {place.uuid: place.name for place in trees.list_places(placement)}

@@ -1,0 +1,86 @@
+"""Why placement has no candidates: ask it for each part of the query by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from accel_sched.clients.rest import HttpError, Service
+from accel_sched.model.groups import Group, describe_group
+from accel_sched.tools.query import Query, traits_of
+
+
+def causes(placement: Service, query: Query) -> list[str]:
+    """Empty if placement refuses the query for a reason that is no single group's."""
+    found = [
+        f"{describe_group(group.suffix)}: {cause}"
+        for group in query.groups
+        for cause in _group_causes(placement, group)
+    ]
+    if found or _matches(placement, query) is None:
+        return found
+    if _matches(placement, Query(query.groups, query.group_policy)):
+        return [
+            f"every host that fits {_fails(trait)}, which Nova itself asks about"
+            for trait in query.root_traits
+            if not _matches(placement, Query(query.groups, query.group_policy, [trait]))
+        ] or ["every host that fits is disabled or lacks COMPUTE_ACCELERATORS"]
+    if query.group_policy == "isolate" and _matches(placement, Query(query.groups, "none")):
+        return ["no host has a separate provider for each group, as group_policy=isolate asks"]
+    return ["each group has a match by itself, but no one host has room for them all"]
+
+
+def _group_causes(placement: Service, group: Group) -> list[str]:
+    if not group.resources:
+        return ["it has traits, but asks for no resources"]
+    if _group_matches(placement, group):
+        return []
+    return (
+        list(_class_causes(placement, group))
+        or list(_trait_causes(placement, group))
+        or [f"no provider has all of {', '.join(traits_of(group))} and {_room(group)}"]
+    )
+
+
+def _class_causes(placement: Service, group: Group) -> Iterator[str]:
+    parts = [Group(group.suffix, {name: amount}) for name, amount in group.resources.items()]
+    failed = False
+    for part in parts:
+        matches = _group_matches(placement, part)
+        failed |= not matches
+        if matches is None:
+            yield f"placement knows no resource class {next(iter(part.resources))!r}"
+        elif not matches:
+            yield f"no provider has {_room(part)}"
+    if not failed and not _group_matches(placement, Group(group.suffix, group.resources)):
+        yield f"no one provider has {_room(group)}"
+
+
+def _trait_causes(placement: Service, group: Group) -> Iterator[str]:
+    for trait in traits_of(group):
+        matches = _group_matches(placement, Group(group.suffix, group.resources, {trait}))
+        if matches is None:
+            yield f"placement knows no trait {trait.lstrip('!')!r}"
+        elif not matches:
+            yield f"every provider with {_room(group)} {_fails(trait)}"
+
+
+def _group_matches(placement: Service, group: Group) -> bool | None:
+    return _matches(placement, Query([group]))
+
+
+def _matches(placement: Service, query: Query) -> bool | None:
+    """None if placement refuses the query."""
+    try:
+        return bool(query.ask(placement, limit=1)["allocation_requests"])
+    except HttpError as error:
+        if error.status != 400:
+            raise
+        return None
+
+
+def _room(group: Group) -> str:
+    return ", ".join(f"{amount} {name}" for name, amount in group.resources.items()) + " free"
+
+
+def _fails(trait: str) -> str:
+    return f"has the trait {trait[1:]}" if trait.startswith("!") else f"lacks the trait {trait}"

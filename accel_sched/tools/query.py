@@ -1,0 +1,91 @@
+"""What Nova asks of placement for a flavor, leaving out images, ports and aggregates."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from accel_sched.clients.rest import Service
+from accel_sched.model.bitstreams import Profile
+from accel_sched.model.groups import (
+    DEVICE_PROFILE_KEY,
+    NOVA_KEY,
+    Group,
+    flavor_groups,
+    profile_group,
+)
+from accel_sched.tools.flavors import Flavor
+
+GROUP_POLICY = "group_policy"
+GROUP_POLICIES = ("none", "isolate")
+
+
+@dataclasses.dataclass(frozen=True)
+class Query:
+    groups: Sequence[Group]
+    group_policy: str | None = None
+    # Of the compute node; "!" forbids one.
+    root_traits: Sequence[str] = ()
+
+    def params(self) -> dict[str, str]:
+        params = {GROUP_POLICY: self.group_policy, "root_required": ",".join(self.root_traits)}
+        for group in self.groups:
+            amounts = (f"{name}:{amount}" for name, amount in sorted(group.resources.items()))
+            params[f"resources{group.suffix}"] = ",".join(amounts)
+            params[f"required{group.suffix}"] = ",".join(traits_of(group))
+        return {name: value for name, value in params.items() if value}
+
+    def ask(self, placement: Service, limit: int) -> Any:
+        return placement.get("/allocation_candidates", {**self.params(), "limit": limit})
+
+
+def of_flavor(flavor: Flavor, profile: Profile, classes: Collection[str]) -> Query:
+    """``classes``: placement's. Nova drops any other from the request, unless it is custom."""
+    groups = {group.suffix: group for group in request_groups(flavor.specs, profile)}
+    for group in groups.values():
+        for name in [n for n in group.resources if not (n in classes or n.startswith("CUSTOM_"))]:
+            del group.resources[name]
+    groups.setdefault("", Group("")).resources.update(_sizes(flavor, groups.values()))
+    policy = flavor.specs.get(GROUP_POLICY)
+    if policy not in GROUP_POLICIES:
+        defaulted = sum(map(bool, groups)) > 1 and not needs_group_policy(flavor.specs)
+        policy = "none" if defaulted else None
+    root_traits = ["COMPUTE_ACCELERATORS"] if flavor.specs.get(DEVICE_PROFILE_KEY) else []
+    asking = [group for group in groups.values() if group.resources or traits_of(group)]
+    return Query(asking, policy, [*root_traits, "!COMPUTE_STATUS_DISABLED"])
+
+
+def resource_classes(placement: Service) -> frozenset[str]:
+    listed = placement.get("/resource_classes")["resource_classes"]
+    return frozenset(entry["name"] for entry in listed)
+
+
+def request_groups(specs: Mapping[str, str], profile: Profile) -> list[Group]:
+    return flavor_groups(specs) + [profile_group(i, keys) for i, keys in enumerate(profile)]
+
+
+def needs_group_policy(specs: Mapping[str, str]) -> bool:
+    """Nova supplies a policy only while the flavor itself has at most one suffixed group."""
+    return sum(bool(group.suffix and group.resources) for group in flavor_groups(specs)) > 1
+
+
+def traits_of(group: Group) -> list[str]:
+    return sorted(group.required_traits) + [f"!{trait}" for trait in sorted(group.forbidden_traits)]
+
+
+def _sizes(flavor: Flavor, groups: Iterable[Group]) -> dict[str, int]:
+    """A class that a key names, even with an amount of 0, replaces the flavor's own size."""
+    named = {name for group in groups for name in group.resources}
+    for key, value in flavor.specs.items():
+        found = NOVA_KEY.fullmatch(key)
+        if found and found[1] == "resources" and value.strip().isdecimal():
+            named.add(found[3])
+    sizes = {"MEMORY_MB": flavor.ram_mebibytes, "DISK_GB": flavor.disk_gibibytes}
+    if named.isdisjoint({"VCPU", "PCPU"}):
+        if flavor.specs.get("hw:cpu_policy") == "dedicated":
+            emulator = flavor.specs.get("hw:emulator_threads_policy") == "isolate"
+            sizes["PCPU"] = flavor.vcpus + emulator
+        else:
+            sizes["VCPU"] = flavor.vcpus
+    return {name: amount for name, amount in sizes.items() if amount and name not in named}
