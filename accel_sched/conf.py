@@ -60,6 +60,14 @@ OPTS = [
         min=1,
         help="Seconds between background refreshes of known images and device profiles.",
     ),
+    cfg.FloatOpt(
+        "catalog_wait",
+        default=2.0,
+        min=0,
+        max=60,
+        help="Seconds that one request may wait for all of its lookups of images and device "
+        "profiles. After that it goes on with what is known, and may miss a warm region.",
+    ),
     cfg.ListOpt(
         "function_trait_patterns",
         default=[],

@@ -7,19 +7,47 @@ import threading
 from collections.abc import Sequence
 
 import cachetools
+from oslo_config import cfg
+from oslo_log import log
 
-from accel_sched.catalog import cache
+from accel_sched import conf
+from accel_sched.catalog import background, cache, file
 from accel_sched.catalog.catalog import Catalog
-from accel_sched.clients import cyborg
+from accel_sched.catalog.health import Health
+from accel_sched.clients import cyborg, endpoints
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service
 from accel_sched.model.bitstreams import Bitstream, Knowledge, Library, Profile
-from accel_sched.model.identifiers import Ident
+from accel_sched.model.identifiers import Ident, image_id
 from accel_sched.model.keys import Keyword, RequestedKey
+from accel_sched.model.profiles import BITSTREAM_ID
 from accel_sched.model.vocabulary import Vocabulary
+
+LOG = log.getLogger(__name__)
+
+# Seconds by which filling the caches may delay a worker's start.
+WARM_UP_WAIT = 10.0
 
 # Glance is listed whole, so its cache has this one key.
 _ALL = "all"
+
+
+def from_config(config: cfg.ConfigOpts) -> CachedCatalog:
+    """The catalog that nova.conf describes. No service is called yet."""
+    options = conf.load(config)
+    vocabulary = conf.vocabulary(options)
+    from_file = file.read(options.catalog_file, vocabulary) if options.catalog_file else []
+    glance = None
+    if options.use_glance:
+        glance = Glance(endpoints.service(config, "glance"), options.trusted_image_projects)
+    return CachedCatalog(
+        vocabulary,
+        from_file,
+        glance,
+        endpoints.service(config, "cyborg"),
+        options.catalog_refresh_interval,
+        options.catalog_wait,
+    )
 
 
 class CachedCatalog(Catalog):
@@ -30,22 +58,48 @@ class CachedCatalog(Catalog):
         glance: Glance | None,
         cyborg_api: Service,
         refresh_interval: float,
+        wait: float,
     ) -> None:
-        super().__init__(vocabulary)
+        super().__init__(vocabulary, wait)
         self._file_only = Library(from_file)
-        fetch_profile = functools.partial(cyborg.fetch_profile, cyborg_api)
-        self._profiles = cache.Cache(fetch_profile, cache.Health("Cyborg"), refresh_interval)
+        self._profiles = cache.Cache(
+            functools.partial(cyborg.fetch_profile, cyborg_api),
+            Health("Cyborg"),
+            refresh_interval,
+            fetch_all=functools.partial(cyborg.list_profiles, cyborg_api),
+        )
         self._from_file = from_file
         self._glance = glance
-        health = cache.Health("Glance")
-        self._listing = cache.Cache(self._fetch_library, health, refresh_interval)
+        health = Health("Glance")
+        self._listing = cache.Cache(
+            self._fetch_library, health, refresh_interval, lambda: {_ALL: self._fetch_library(_ALL)}
+        )
         self._images = cache.Cache(self._fetch_image, health, refresh_interval)
         self._lock = threading.Lock()
         self._former_names: cachetools.LRUCache[str, frozenset[Ident]] = cachetools.LRUCache(
             cache.MAX_ENTRIES
         )
 
-    def profile(self, name: str, deadline: float) -> Profile | None:
+    def warm_up(self) -> None:
+        """Fill the caches. Call it in each worker, after the fork. It never raises."""
+        try:
+            for one in (self._profiles, self._listing, self._images):
+                one.keep_refreshing()
+            filling = background.start(self._fill)
+            if background.finishes(filling, WARM_UP_WAIT):
+                filling.result()
+            else:
+                LOG.warning(
+                    "Glance and Cyborg were not read within %g seconds of the start. "
+                    "Until they are, a request may miss a warm region.",
+                    WARM_UP_WAIT,
+                )
+        except Exception:
+            LOG.exception("Cannot fill the catalog. Requests will look up what they need.")
+
+    def profile(self, name: str, deadline: float, fresh: bool = False) -> Profile | None:
+        if fresh:
+            return self._profiles.get_fresh(name, deadline)
         return self._profiles.get(name, deadline)
 
     def knowledge(self, requested_keys: Sequence[RequestedKey], deadline: float) -> Knowledge:
@@ -59,6 +113,17 @@ class CachedCatalog(Catalog):
                 self._learn_function(requested.subject, deadline)
         known.library = self._library()
         return known
+
+    def _fill(self) -> None:
+        listing = background.start(self._listing.refresh)
+        self._profiles.refresh()
+        listing.result()
+        if library := self._listing.peek(_ALL):
+            groups = (group for profile in self._profiles.values() for group in profile)
+            named = {image_id(group.get(BITSTREAM_ID, "")) for group in groups}
+            for image in filter(None, named - library.by_image.keys()):
+                if not self._images.load(image):
+                    return
 
     def _learn_name(self, name: str, known: Knowledge, deadline: float) -> None:
         healthy = self._list_unless(name in self._library().by_name, ("name", name), deadline)

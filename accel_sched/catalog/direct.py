@@ -40,8 +40,8 @@ class DirectCatalog(Catalog):
         self.glance = None
         return Library(self._from_file)
 
-    def profile(self, name: str, deadline: float = 0) -> Profile | None:
-        if self._cyborg and name not in self._profiles:
+    def profile(self, name: str, deadline: float = 0, fresh: bool = False) -> Profile | None:
+        if self._cyborg and (fresh or name not in self._profiles):
             with contextlib.suppress(NoSuchService):
                 self._profiles[name] = cyborg.fetch_profile(self._cyborg, name)
         return self._profiles.get(name)

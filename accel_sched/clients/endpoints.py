@@ -1,30 +1,99 @@
 """Reaching Glance and Cyborg with what nova.conf already says."""
 
-from keystoneauth1 import exceptions, loading
-from oslo_config import cfg
+from __future__ import annotations
 
+import os
+from typing import Any
+
+from keystoneauth1 import exceptions, loading, plugin, session
+from oslo_config import cfg
+from urllib3.util import ssl_
+
+from accel_sched.clients import deadlines
 from accel_sched.clients.rest import Service
 from accel_sched.errors import BadInput
 
-# Seconds, unless the section sets its own. Only background threads wait this long.
+# Seconds for the whole of a call, unless the section sets its own. No request waits this long.
 TIMEOUT = 10
+# A longer timeout in [glance] is meant for downloads.
+MAX_TIMEOUT = 60
 
 
 def service(config: cfg.ConfigOpts, section: str) -> Service:
     """The API of Nova's ``glance`` or ``cyborg`` section. Nothing is called yet."""
     options = config[section]
-    session = loading.load_session_from_conf_options(config, section, auth=_credentials(config))
-    session.timeout = session.timeout or TIMEOUT
-    client = loading.load_adapter_from_conf_options(config, section, session=session)
+    timeout = min(options.timeout or TIMEOUT, MAX_TIMEOUT)
+    credentials = _credentials(config)
+    auth_section = config.accel_sched.auth_section
+    api = _session(config, section, timeout)
+    if credentials:
+        tls_section = auth_section if _mentions_tls(config[auth_section]) else section
+        api.auth = _SignIn(credentials, _session(config, tls_section, timeout))
+    # Whoever may vouch for Keystone, which gets the password, may vouch for who gets the token.
+    if api.verify is True and config[auth_section].cafile:
+        _also_trust(api, config, auth_section)
+    client = loading.load_adapter_from_conf_options(config, section, session=api)
     if "api_servers" in options and options.api_servers:  # Nova prefers it too.
         client.endpoint_override = options.api_servers[0]
-    return Service(section.capitalize(), client, "/v2")
+    return Service(section.capitalize(), client, "/v2", time_limit=timeout)
 
 
-def _credentials(config: cfg.ConfigOpts) -> object:
+class _SignIn(plugin.BaseAuthPlugin):
+    """Credentials that reach Keystone through a session of their own, with its TLS settings."""
+
+    def __init__(self, credentials: plugin.BaseAuthPlugin, keystone: session.Session) -> None:
+        super().__init__()
+        self._credentials = credentials
+        self._keystone = keystone
+
+    def get_token(self, *_: Any, **__: Any) -> str | None:
+        return self._credentials.get_token(self._keystone)
+
+    def get_headers(self, *_: Any, **__: Any) -> dict[str, str] | None:
+        return self._credentials.get_headers(self._keystone)
+
+    def get_endpoint(self, session: session.Session, *_: Any, **kwargs: Any) -> str | None:
+        # The token brings the service catalog. Any discovery after that calls the service.
+        self.get_headers()
+        return self._credentials.get_endpoint(session, **kwargs)
+
+    def get_connection_params(self, *_: Any, **__: Any) -> Any:
+        return self._credentials.get_connection_params(self._keystone)
+
+    def invalidate(self) -> bool:
+        return self._credentials.invalidate()
+
+
+def _session(config: cfg.ConfigOpts, section: str, timeout: float) -> session.Session:
+    made = loading.load_session_from_conf_options(config, section, timeout=timeout)
+    deadlines.enforce(made)
+    return made
+
+
+def _mentions_tls(options: cfg.ConfigOpts.GroupAttr) -> bool:
+    return bool(options.cafile or options.certfile or options.insecure)
+
+
+def _also_trust(api: session.Session, config: cfg.ConfigOpts, section: str) -> None:
+    """Beside the usual authorities, which requests adds to this context when it connects."""
+    path = config[section].cafile
+    transport: Any = api.session.adapters["https://"]
+    settings = transport.poolmanager.connection_pool_kw
+    context = settings.setdefault("ssl_context", ssl_.create_urllib3_context())
+    try:
+        context.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
+    except OSError as error:
+        where = f"{', '.join(config.config_file)}: [{section}] cafile"
+        raise BadInput(f"{where}: cannot read {path}: {error}") from None
+
+
+def _credentials(config: cfg.ConfigOpts) -> plugin.BaseAuthPlugin | None:
     section = config.accel_sched.auth_section
     if section not in config or "auth_type" not in config[section]:
         loading.register_auth_conf_options(config, section)
+    for option in loading.get_session_conf_options():
+        if option.dest not in config[section]:
+            config.register_opt(option, section)
     where = f"{', '.join(config.config_file)}: [accel_sched] auth_section: [{section}]"
     try:
         credentials = loading.load_auth_from_conf_options(config, section)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,10 @@ from accel_sched.model.identifiers import Ident, canonical_id, canonical_name, i
 # Glance's own largest page.
 PAGE_SIZE = 1000
 MAX_IMAGES = 100_000
+# More than those images need, because a site can make pages smaller.
+MAX_PAGES = 200
+# Seconds after which a listing asks for no further page.
+MAX_LISTING_TIME = 60
 
 
 class Glance:
@@ -39,16 +44,25 @@ class Glance:
     def images(self, query: Mapping[str, str]) -> Iterator[dict[str, Any]]:
         """The active images that match, over every page."""
         params = {**query, "status": "active", "limit": str(PAGE_SIZE)}
+        deadline = time.monotonic() + MAX_LISTING_TIME
         count = 0
-        while count <= MAX_IMAGES:
+        for _ in range(MAX_PAGES):
             page = self._service.get("/images", params)
             yield from page["images"]
             if not page["images"] or not page.get("next"):
                 return
+            if page["images"][-1]["id"] == params.get("marker"):
+                raise ServiceError("Glance repeats a page of its list of images")
             # The marker, not the link, which lacks the prefix of a Glance behind a proxy.
             params["marker"] = page["images"][-1]["id"]
             count += len(page["images"])
-        raise ServiceError(f"Glance lists more than the limit of {MAX_IMAGES} images")
+            if count > MAX_IMAGES:
+                raise ServiceError(f"Glance lists more than the limit of {MAX_IMAGES} images")
+            if time.monotonic() > deadline:
+                raise ServiceError(f"Glance did not list its images in {MAX_LISTING_TIME} seconds")
+        raise ServiceError(
+            f"Glance's list goes on past the limit of {MAX_PAGES} pages; is its api_limit_max low?"
+        )
 
     def bitstream_in(self, image: Mapping[str, Any]) -> Bitstream | None:
         # The image's vendor is left out: Cyborg's trait names its driver instead.

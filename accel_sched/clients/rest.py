@@ -10,6 +10,7 @@ from typing import Any
 from keystoneauth1 import adapter, exceptions
 from keystoneauth1.identity import generic
 
+from accel_sched.clients import deadlines
 from accel_sched.errors import ServiceError
 from accel_sched.model.text import printable
 
@@ -35,8 +36,13 @@ class Service:
         client: adapter.Adapter,
         version_path: str = "",
         headers: Mapping[str, str] | None = None,
+        time_limit: float | None = None,
     ) -> None:
-        """``version_path``, such as "/v2", replaces whatever version ends the endpoint."""
+        """``version_path``, such as "/v2", replaces whatever version ends the endpoint.
+
+        ``time_limit`` is the seconds that a call may take in all, with its sign-in and retries.
+        """
+        self._time_limit = time_limit
         self.name = name
         self._client = client
         self._version_path = version_path
@@ -51,7 +57,8 @@ class Service:
                 url = str(session.auth.auth_url)
                 if session.get(url, authenticated=False, raise_exc=False).status_code == 401:
                     raise ServiceError(printable(f"auth_url {url} answers 401; is it Keystone?"))
-            session.get_auth_headers()
+            with self._limited("Keystone"):
+                session.get_auth_headers()
         except (exceptions.ClientException, OSError) as error:
             raise ServiceError(printable(f"Keystone: {error}")) from None
 
@@ -69,14 +76,15 @@ class Service:
     ) -> Any:
         """The decoded reply; None if it is empty or its status is among ``missing``."""
         try:
-            reply = self._client.request(
-                self._endpoint() + path,
-                method,
-                json=body,
-                params=params,
-                headers={**self._headers, **(headers or {})},
-                raise_exc=False,
-            )
+            with self._limited(self.name):
+                reply = self._client.request(
+                    self._endpoint() + path,
+                    method,
+                    json=body,
+                    params=params,
+                    headers={**self._headers, **(headers or {})},
+                    raise_exc=False,
+                )
         except (exceptions.EndpointNotFound, exceptions.EmptyCatalog):
             raise NoSuchService(f"{self.name} is not in the cloud's service catalog") from None
         except (exceptions.ClientException, OSError) as error:
@@ -93,6 +101,11 @@ class Service:
             if isinstance(document := reply.json(), dict):
                 return document
         raise ServiceError(printable(f"{said}, but not in JSON as its API has it"))
+
+    def _limited(self, name: str) -> contextlib.AbstractContextManager[None]:
+        if self._time_limit is None:
+            return contextlib.nullcontext()
+        return deadlines.limit(self._time_limit, name)
 
     def _endpoint(self) -> str:
         endpoint = self._client.endpoint_override or self._client.get_endpoint()

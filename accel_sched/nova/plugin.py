@@ -10,11 +10,8 @@ from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
 from accel_sched import conf
-from accel_sched.catalog import file
-from accel_sched.catalog.cached import CachedCatalog
+from accel_sched.catalog import cached
 from accel_sched.catalog.stored_traits import ANY_TRAITS_VERSION, StoredTraits
-from accel_sched.clients import endpoints
-from accel_sched.clients.glance import Glance
 from accel_sched.model.identifiers import Ident
 from accel_sched.policy.demand import Demand
 
@@ -31,12 +28,7 @@ class Plugin:
         self.options = options = conf.load(CONF)
         self.vocabulary = vocabulary = conf.vocabulary(options)
         interval = options.catalog_refresh_interval
-        from_file = file.read(options.catalog_file, vocabulary) if options.catalog_file else []
-        glance = None
-        if options.use_glance:
-            glance = Glance(endpoints.service(CONF, "glance"), options.trusted_image_projects)
-        cyborg = endpoints.service(CONF, "cyborg")
-        self.catalog = CachedCatalog(vocabulary, from_file, glance, cyborg, interval)
+        self.catalog = cached.from_config(CONF)
         self.stored_traits = StoredTraits(_list_custom_traits, vocabulary, interval)
         self.demand = Demand()
         self._warned: cachetools.TTLCache[Hashable, bool] = cachetools.TTLCache(

@@ -10,7 +10,6 @@ from typing import Any, ParamSpec, TypeVar
 import nova.conf
 from oslo_log import log
 
-from accel_sched.catalog.cache import PATIENCE
 from accel_sched.model.providers import Candidate, Fleet, Summaries
 from accel_sched.model.request import AcceleratorRequest
 from accel_sched.model.resolution import UNKNOWN_NAME
@@ -37,7 +36,7 @@ class Request:
         self.plugin = extensions[0].plugin
         self.refuses = any(extension.refuses for extension in extensions)
         self._prefers_warm = any(extension.prefers_warm for extension in extensions)
-        self._deadline = time.monotonic() + PATIENCE
+        self._deadline = time.monotonic() + self.plugin.options.catalog_wait
         self.failed = False
         self.ranking: Ranking | None = None
         self.malformed = False

@@ -6,7 +6,6 @@ import uuid
 import pytest
 from nova import objects
 
-from accel_sched.catalog import cache
 from accel_sched.nova.plugin import extensions_of
 from accel_sched.sandbox import FULL, WEIGHERS, NoValidHost, Provider, host
 from tests.flavors import SMALL, function_id, our_log, region_of
@@ -52,8 +51,12 @@ def place(cloud, specs, **fields):
     return region_of(server)
 
 
+def catalog_of(cloud):
+    return extensions_of(cloud.scheduler.host_manager)[0].plugin.catalog
+
+
 def refresh(cloud):
-    catalog = extensions_of(cloud.scheduler.host_manager)[0].plugin.catalog
+    catalog = catalog_of(cloud)
     catalog._listing.refresh()
     catalog._profiles.refresh()
 
@@ -255,7 +258,7 @@ class TestCalls:
         boot_profile(cloud, "p")
         services.fault = fault
         if fault == "hang":
-            monkeypatch.setattr(cache, "PATIENCE", 0.05)
+            monkeypatch.setattr(catalog_of(cloud), "_wait", 0.05)
         else:
             refresh(cloud)
         for attempt in range(3):
@@ -265,9 +268,11 @@ class TestCalls:
                 == place(cloud, named(f"new{attempt}"))
                 == "blank"
             )
-        # A hang shows only when its call times out.
-        warned = sorted(line.split(":")[0] for line in our_log(caplog, "WARNING"))
-        assert warned == ([] if fault == "hang" else ["Cannot read Cyborg", "Cannot read Glance"])
+        # A hang is an outage only once its call times out.
+        start = "Stopped waiting for" if fault == "hang" else "Cannot read"
+        cyborg, glance = sorted(our_log(caplog, "WARNING"))
+        assert cyborg.startswith(f"{start} Cyborg")
+        assert glance.startswith(f"{start} Glance")
 
     def test_another_section_can_give_the_credentials(self, cloud, services):
         section = f"[reader]\nauth_type = admin_token\ntoken = t\nendpoint = {services.url}/image\n"
