@@ -9,6 +9,8 @@ from typing import TypeVar
 from keystoneauth1 import adapter, exceptions
 
 from accel_sched.cli import extras
+from accel_sched.clients.compute import Compute
+from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import Service
 from accel_sched.errors import BadInput
 from accel_sched.model.text import printable
@@ -44,15 +46,14 @@ class Cloud:
             cause = " ".join(str(error).split()).rstrip(".")
             raise BadInput(printable(f"{cause}. Check clouds.yaml, and its indentation.")) from None
         self._session.timeout = self._session.timeout or TIMEOUT
-        self.placement = self._service("placement", "placement", microversion="1.36")
-        self.nova = self._service("Nova", "compute", microversion="2.61")
+        placement = self._service("placement", "placement")
+        self.placement = Placement(placement)
+        self.nova = Compute(self._service("Nova", "compute"))
         self.glance = self._service("Glance", "image", "/v2")
         self.cyborg = self._service("Cyborg", "accelerator", "/v2")
-        self.placement.sign_in()
+        placement.sign_in()
 
-    def _service(
-        self, name: str, service_type: str, version_path: str = "", microversion: str = ""
-    ) -> Service:
+    def _service(self, name: str, service_type: str, version_path: str = "") -> Service:
         client = adapter.Adapter(
             self._session,
             service_type=service_type,
@@ -60,8 +61,7 @@ class Cloud:
             region_name=self._region.get_region_name(service_type),
             endpoint_override=self._region.get_endpoint(service_type),
         )
-        version = {"OpenStack-API-Version": f"{service_type} {microversion}"}
-        return Service(name, client, version_path, version if microversion else None)
+        return Service(name, client, version_path)
 
 
 def fan_out(call: Callable[[T], R], items: Sequence[T], unit: str) -> list[R]:

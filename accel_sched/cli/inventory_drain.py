@@ -26,18 +26,19 @@ class _SetDrained(lister.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from accel_sched.cli.cloud import Cloud, fan_out
-        from accel_sched.inventory import changes, drain, hostlist
+        from accel_sched.inventory import changes, drain
+        from accel_sched.model import hostlist
 
         names = [name for text in parsed_args.names for name in hostlist.expand(text)]
         if not names:
             raise BadInput("NAME is empty; name a host, a device or a region")
         placement = Cloud(self.app.options.os_cloud).placement
-        places = drain.select(placement, names, self.drained)
-        found = fan_out(lambda p: drain.set_drained(placement, p, self.drained), places, "provider")
+        chosen = drain.select(placement, names, self.drained)
+        found = fan_out(lambda p: drain.set_drained(placement, p, self.drained), chosen, "provider")
         return ("Provider", "Resource Class", "Total", "Reserved", "Used"), [
-            (printable(p.place.name), name, stock.total, stock.reserved, p.used.get(name, 0))
+            (printable(p.name), name, inventory.total, inventory.reserved, p.used.get(name, 0))
             for p in filter(None, found)
-            for name, stock in sorted(changes.our_inventories(p).items())
+            for name, inventory in sorted(changes.our_inventories(p).items())
         ]
 
 

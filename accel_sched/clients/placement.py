@@ -1,74 +1,156 @@
-"""Reading resource providers from placement's API."""
+"""Placement's API, for the commands."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import os_resource_classes
 
 from accel_sched.clients.rest import Service
+from accel_sched.model.resource_provider import Inventory, Provider
 
-# Placement's largest integer, and its default for max_unit.
-MAX_AMOUNT = 2**31 - 1
+# Nova's scheduler asks for candidates at this one.
+MICROVERSION = "1.36"
+HEADERS = {"OpenStack-API-Version": f"placement {MICROVERSION}"}
 
-
-class Place(NamedTuple):
-    """Where a provider sits. ``parent`` and ``root`` are uuids; a compute node has no parent."""
-
-    uuid: str
-    name: str
-    parent: str | None
-    root: str
+# Amounts by resource class, for each provider's uuid.
+Allocations = Mapping[str, Mapping[str, int]]
 
 
-class Inventory(NamedTuple):
-    """Placement's own fields and defaults."""
+class Placement:
+    """A write that names a generation fails with 409 if the provider has changed since."""
 
-    total: int
-    reserved: int = 0
-    min_unit: int = 1
-    max_unit: int = MAX_AMOUNT
-    step_size: int = 1
-    allocation_ratio: float = 1.0
+    def __init__(self, service: Service) -> None:
+        self._service = service
 
-    @property
-    def capacity(self) -> int:
-        return int((self.total - self.reserved) * self.allocation_ratio)
+    def providers(self, name: str | None = None, in_tree: str | None = None) -> list[Provider]:
+        """Every provider, that of a name, or the whole tree that has the provider ``in_tree``."""
+        return self._list({"name": name, "in_tree": in_tree})
+
+    def providers_with_free(self, resource_class: str) -> list[Provider]:
+        return self._list({"resources": f"{resource_class}:1"})
+
+    def provider(self, uuid: str) -> Provider:
+        return _provider(self._call("GET", f"/resource_providers/{uuid}"))
+
+    def read(self, provider: Provider, usages: bool = False) -> Provider | None:
+        """Fill in a listed provider. None if it has been deleted since."""
+        replies = {}
+        for part in ("inventories", "traits", "usages") if usages else ("inventories", "traits"):
+            path = f"/resource_providers/{provider.uuid}/{part}"
+            replies[part] = self._call("GET", path, missing=[404])
+            if replies[part] is None:
+                return None
+        return dataclasses.replace(
+            provider,
+            # That of the first reply, so a write fails if any of them was already out of date.
+            generation=replies["inventories"]["resource_provider_generation"],
+            inventories={
+                name: Inventory(*(fields[field] for field in Inventory._fields))
+                for name, fields in replies["inventories"]["inventories"].items()
+            },
+            traits=frozenset(replies["traits"]["traits"]),
+            used=replies["usages"]["usages"] if usages else {},
+        )
+
+    def read_traits(self, provider: Provider) -> Provider:
+        reply = self._call("GET", f"/resource_providers/{provider.uuid}/traits")
+        generation, traits = reply["resource_provider_generation"], frozenset(reply["traits"])
+        return dataclasses.replace(provider, generation=generation, traits=traits)
+
+    def usages(self, uuid: str) -> dict[str, int]:
+        return dict(self._call("GET", f"/resource_providers/{uuid}/usages")["usages"])
+
+    def create_provider(self, provider: Provider) -> int:
+        """Create it empty, and return its generation."""
+        body = {
+            "uuid": provider.uuid,
+            "name": provider.name,
+            "parent_provider_uuid": provider.parent,
+        }
+        return int(self._call("POST", "/resource_providers", body)["generation"])
+
+    def delete_provider(self, uuid: str) -> None:
+        self._call("DELETE", f"/resource_providers/{uuid}")
+
+    def set_traits(self, uuid: str, generation: int, traits: Iterable[str]) -> int:
+        """Replace them all, and return the new generation."""
+        return self._replace(uuid, generation, "traits", sorted(traits))
+
+    def set_inventories(
+        self, uuid: str, generation: int, inventories: Mapping[str, Inventory]
+    ) -> int:
+        """Replace them all, and return the new generation."""
+        fields = {name: inventory._asdict() for name, inventory in inventories.items()}
+        return self._replace(uuid, generation, "inventories", fields)
+
+    def traits(self, in_use: bool = False) -> frozenset[str]:
+        """Every trait that placement has stored, or only those that some provider has."""
+        params = {"associated": "true"} if in_use else None
+        return frozenset(self._call("GET", "/traits", params=params)["traits"])
+
+    def create_trait(self, name: str) -> None:
+        self._call("PUT", f"/traits/{name}")
+
+    def resource_classes(self) -> frozenset[str]:
+        listed = self._call("GET", "/resource_classes")["resource_classes"]
+        return frozenset(entry["name"] for entry in listed)
+
+    def create_resource_class(self, name: str) -> None:
+        self._call("PUT", f"/resource_classes/{name}")
+
+    def candidates(self, params: Mapping[str, str], limit: int | None = None) -> Any:
+        """The reply as it is, with ``allocation_requests`` and ``provider_summaries``."""
+        return self._call("GET", "/allocation_candidates", params={**params, "limit": limit})
+
+    def host_summaries(self) -> dict[str, Any]:
+        """In one call, the whole tree of every compute node that has any memory left."""
+        reply = self.candidates({"resources": f"{os_resource_classes.MEMORY_MB}:1"})
+        return dict(reply["provider_summaries"])
+
+    def allocations(self, consumer: str) -> Allocations:
+        """Empty for a consumer that placement does not know."""
+        shares = self._call("GET", f"/allocations/{consumer}")["allocations"]
+        return {uuid: share["resources"] for uuid, share in shares.items()}
+
+    def allocate(self, consumer: str, allocations: Allocations, project: str, user: str) -> None:
+        """For a consumer that has none yet."""
+        body = {
+            "allocations": {uuid: {"resources": amounts} for uuid, amounts in allocations.items()},
+            "consumer_generation": None,
+            "project_id": project,
+            "user_id": user,
+        }
+        self._call("PUT", f"/allocations/{consumer}", body)
+
+    def delete_allocations(self, consumer: str) -> None:
+        self._call("DELETE", f"/allocations/{consumer}")
+
+    def _list(self, params: Mapping[str, str | None]) -> list[Provider]:
+        reply = self._call("GET", "/resource_providers", params=params)
+        return [_provider(record) for record in reply["resource_providers"]]
+
+    def _replace(self, uuid: str, generation: int, part: str, value: Any) -> int:
+        body = {"resource_provider_generation": generation, part: value}
+        reply = self._call("PUT", f"/resource_providers/{uuid}/{part}", body)
+        return int(reply["resource_provider_generation"])
+
+    def _call(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        params: Any = None,
+        missing: Collection[int] = (),
+    ) -> Any:
+        """A parameter whose value is None is not sent."""
+        return self._service.request(
+            method, path, body, params=params, missing=missing, headers=HEADERS
+        )
 
 
-@dataclasses.dataclass(frozen=True)
-class Provider:
-    place: Place
-    # That of the first reply, so a write fails if anything here was already out of date.
-    generation: int
-    inventories: Mapping[str, Inventory]
-    traits: frozenset[str]
-    # By resource class; empty unless usages were asked for.
-    used: Mapping[str, int]
-
-
-def list_places(placement: Service, **filters: str) -> list[Place]:
-    """Every provider, or those that pass placement's filters: name, in_tree, required..."""
-    return [
-        Place(p["uuid"], p["name"], p["parent_provider_uuid"], p["root_provider_uuid"])
-        for p in placement.get("/resource_providers", filters)["resource_providers"]
-    ]
-
-
-def read_provider(placement: Service, place: Place, usages: bool = False) -> Provider | None:
-    """None if the provider has been deleted since it was listed."""
-    replies = {}
-    for part in ("inventories", "traits", "usages") if usages else ("inventories", "traits"):
-        replies[part] = placement.get(f"/resource_providers/{place.uuid}/{part}", missing=[404])
-        if replies[part] is None:
-            return None
-    return Provider(
-        place,
-        replies["inventories"]["resource_provider_generation"],
-        {
-            name: Inventory(*(fields[field] for field in Inventory._fields))
-            for name, fields in replies["inventories"]["inventories"].items()
-        },
-        frozenset(replies["traits"]["traits"]),
-        replies["usages"]["usages"] if usages else {},
-    )
+def _provider(record: Mapping[str, Any]) -> Provider:
+    parent, root = record["parent_provider_uuid"], record["root_provider_uuid"]
+    return Provider(record["uuid"], record["name"], parent, root, record["generation"])

@@ -4,10 +4,10 @@ import dataclasses
 import enum
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from accel_sched.clients.placement import Inventory, Place, Provider
-from accel_sched.inventory import ownership
 from accel_sched.inventory.hardware import Part
+from accel_sched.model import ownership
 from accel_sched.model.identifiers import overlap
+from accel_sched.model.resource_provider import Inventory, Provider
 from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary, is_memory
 
 
@@ -34,21 +34,21 @@ class Change:
 class Tree:
     """One host. Both mappings are by uuid."""
 
-    # Parents first.
-    wanted: Mapping[str, tuple[Place, Part]]
-    # Those that are ours.
+    # What the file describes, parents first. The providers are empty.
+    described: Mapping[str, tuple[Provider, Part]]
+    # Those in placement that are ours.
     providers: Mapping[str, Provider]
     # Other people's too.
-    places: Sequence[Place]
+    listed: Sequence[Provider]
 
 
-def locate(root: Place, parts: Iterable[Part]) -> dict[str, tuple[Place, Part]]:
+def locate(root: Provider, parts: Iterable[Part]) -> dict[str, tuple[Provider, Part]]:
     by_name = {root.name: root}
-    wanted = {}
+    described = {}
     for part in parts:
-        place = by_name[part.name] = ownership.place_under(by_name[part.parent], part.name)
-        wanted[place.uuid] = place, part
-    return wanted
+        provider = by_name[part.name] = ownership.new_child(by_name[part.parent], part.name)
+        described[provider.uuid] = provider, part
+    return described
 
 
 def plan(tree: Tree, prune: bool, vocabulary: Vocabulary) -> list[Change]:
@@ -68,15 +68,15 @@ def is_drained(inventory: Inventory) -> bool:
 
 def _describe(tree: Tree, staying: Sequence[Provider], vocabulary: Vocabulary) -> Iterator[Change]:
     blocked = set()
-    for uuid, (place, part) in tree.wanted.items():
-        before = tree.providers.get(uuid) or Provider(place, 0, {}, frozenset(), {})
+    for uuid, (new, part) in tree.described.items():
+        before = tree.providers.get(uuid, new)
         traits, note = _traits(before.traits, part.traits, vocabulary)
         inventories = _inventories(before, part.totals, _starts_drained(before, tree))
         after = dataclasses.replace(before, traits=traits, inventories=inventories)
         if reason := _in_use(before, after) or _offered_twice(before, after, staying):
             blocked.add(uuid)
             yield Change(Action.BLOCKED, before, before, reason)
-        elif place.parent in blocked and uuid not in tree.providers:
+        elif new.parent in blocked and uuid not in tree.providers:
             # The new region would offer the hardware that a server holds through its device.
             yield Change(Action.BLOCKED, before, before, "its device is blocked")
         elif uuid not in tree.providers:
@@ -88,17 +88,17 @@ def _describe(tree: Tree, staying: Sequence[Provider], vocabulary: Vocabulary) -
 
 
 def _traits(
-    present: frozenset[str], wanted: frozenset[str], vocabulary: Vocabulary
+    present: frozenset[str], in_file: frozenset[str], vocabulary: Vocabulary
 ) -> tuple[frozenset[str], str]:
     """The traits to set, and a note if the provider holds a function that is not the file's."""
-    theirs = ownership.other_peoples(present) - wanted
-    traits = theirs | wanted | ownership.bookkeeping(wanted)
+    theirs = ownership.other_peoples(present) - in_file
+    traits = theirs | in_file | ownership.bookkeeping(in_file)
     loaded = sorted(trait for trait in theirs if vocabulary.meaning(trait).function)
     if not loaded:
         return traits, ""
     if PROGRAMMABLE not in traits:
         return traits, f"not programmable, yet someone else set {', '.join(loaded)}"
-    ours = {trait for trait in wanted if vocabulary.meaning(trait).function}
+    ours = {trait for trait in in_file if vocabulary.meaning(trait).function}
     if overlap(vocabulary.functions_in(ours), vocabulary.functions_in(loaded)):
         return traits - (ours - present), ""
     return traits - ours, f"holds {', '.join(loaded)}, loaded since"
@@ -108,10 +108,9 @@ def _starts_drained(provider: Provider, tree: Tree) -> bool:
     """New inventory follows the provider's own, or if it has none, the rest of its device's."""
     inventories = list(our_inventories(provider).values())
     if not inventories:
-        place = provider.place
-        device = place.uuid if place.parent == place.root else place.parent
+        device = provider.uuid if provider.parent == provider.root else provider.parent
         for other in tree.providers.values():
-            if device in (other.place.uuid, other.place.parent):
+            if device in (other.uuid, other.parent):
                 inventories += our_inventories(other).values()
     return bool(inventories) and all(map(is_drained, inventories))
 
@@ -145,15 +144,15 @@ def _offered_twice(before: Provider, after: Provider, staying: Sequence[Provider
     """A device cannot become one accelerator while its former regions still stand for it."""
     if all(map(is_memory, after.inventories.keys() - before.inventories.keys())):
         return ""
-    regions = [other.place.name for other in staying if other.place.parent == before.place.uuid]
+    regions = [other.name for other in staying if other.parent == before.uuid]
     return f"its former region {min(regions)} has to be pruned first" if regions else ""
 
 
 def _remove(tree: Tree, prune: bool) -> Iterator[Change]:
-    remaining = {place.uuid: place for place in tree.places}
-    unwanted = [provider for uuid, provider in tree.providers.items() if uuid not in tree.wanted]
-    for provider in sorted(unwanted, key=lambda p: (p.place.parent == p.place.root, p.place.name)):
-        below = [place.name for place in remaining.values() if place.parent == provider.place.uuid]
+    remaining = {provider.uuid: provider for provider in tree.listed}
+    extra = [provider for uuid, provider in tree.providers.items() if uuid not in tree.described]
+    for provider in sorted(extra, key=lambda p: (p.parent == p.root, p.name)):
+        below = [other.name for other in remaining.values() if other.parent == provider.uuid]
         if not prune:
             yield Change(Action.KEEP, provider, provider, "not in the file; --prune removes it")
         elif any(provider.used.values()):
@@ -162,5 +161,5 @@ def _remove(tree: Tree, prune: bool) -> Iterator[Change]:
             reason = f"not in the file, but {min(below)} is under it"
             yield Change(Action.BLOCKED, provider, provider, reason)
         else:
-            del remaining[provider.place.uuid]
+            del remaining[provider.uuid]
             yield Change(Action.REMOVE, provider, provider)

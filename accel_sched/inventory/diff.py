@@ -3,9 +3,9 @@
 import collections
 from collections.abc import Iterable, Iterator, Sequence
 
-from accel_sched.clients.placement import Provider
-from accel_sched.inventory import ownership
 from accel_sched.inventory.changes import Action, Change, is_drained
+from accel_sched.model import ownership
+from accel_sched.model.resource_provider import Provider
 from accel_sched.model.text import printable
 
 _DONE = {Action.CREATE: "created", Action.UPDATE: "updated", Action.REMOVE: "removed"}
@@ -15,7 +15,7 @@ _NAMED = 3
 
 def lines(change: Change) -> Iterator[str]:
     reason = f": {change.reason}" if change.reason else ""
-    yield printable(f"{change.action.value} {change.before.place.name}{reason}")
+    yield printable(f"{change.action.value} {change.before.name}{reason}")
     before, after = _facts(change.before), _facts(change.after)
     yield from (f"  - {fact}" for fact in before if fact not in after)
     yield from (f"  + {fact}" for fact in after if fact not in before)
@@ -38,7 +38,7 @@ def summary(changes: Iterable[Change], dry_run: bool) -> str:
 def blocked(changes: Sequence[Change]) -> str:
     first, *others = changes
     more = f" (and {len(others)} more)" if others else ""
-    cause = f"{first.before.place.name} is blocked: {first.reason}{more}"
+    cause = f"{first.before.name} is blocked: {first.reason}{more}"
     return printable(f"placement cannot match the file yet; {cause}")
 
 

@@ -6,10 +6,10 @@ import json
 from collections.abc import Iterator, Mapping
 
 from accel_sched import yamlfile
-from accel_sched.clients.placement import MAX_AMOUNT
-from accel_sched.inventory import hostlist, traits
+from accel_sched.inventory import traits
 from accel_sched.inventory.entries import Entry
-from accel_sched.model import amounts
+from accel_sched.model import amounts, hostlist
+from accel_sched.model.resource_provider import MAX_AMOUNT
 from accel_sched.model.vocabulary import ACCELERATOR_PREFIX, MEMORY_PREFIX, Vocabulary
 
 MAX_MEBIBYTES = 8
@@ -59,7 +59,7 @@ def read(document: Entry, vocabulary: Vocabulary) -> Hosts:
 
 
 class _Names:
-    """The provider names given out so far. Placement wants each unique in the whole cloud."""
+    """The provider names given out so far. Each must be unique in the whole cloud."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()

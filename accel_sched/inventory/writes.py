@@ -2,15 +2,15 @@
 
 import random
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from accel_sched.clients.placement import Inventory
-from accel_sched.clients.rest import HttpError, Service
+from accel_sched.clients.placement import Placement
+from accel_sched.clients.rest import HttpError
 from accel_sched.errors import ServiceError
-from accel_sched.inventory import ownership
 from accel_sched.inventory.changes import Action, Change
 from accel_sched.inventory.hardware import Part
+from accel_sched.model import ownership
 
 T = TypeVar("T")
 
@@ -34,44 +34,28 @@ def retrying(attempt: Callable[[int], T], subject: str) -> T:
     raise ServiceError(f"gave up on {subject} after {ATTEMPTS} attempts; run this again: {last}")
 
 
-def register_names(placement: Service, parts: Iterable[Part]) -> None:
+def register_names(placement: Placement, parts: Iterable[Part]) -> None:
     """Placement accepts only the custom traits and classes that it has been told of."""
     traits: set[str] = set()
     classes: set[str] = set()
     for part in parts:
         traits |= part.traits | ownership.bookkeeping(part.traits)
         classes.update(part.totals)
-    traits.difference_update(placement.get("/traits")["traits"])
-    classes -= {known["name"] for known in placement.get("/resource_classes")["resource_classes"]}
-    for name in sorted(traits):
-        placement.request("PUT", f"/traits/{name}")
-    for name in sorted(classes):
-        placement.request("PUT", f"/resource_classes/{name}")
+    for name in sorted(traits - placement.traits()):
+        placement.create_trait(name)
+    for name in sorted(classes - placement.resource_classes()):
+        placement.create_resource_class(name)
 
 
-def write(placement: Service, change: Change) -> None:
+def write(placement: Placement, change: Change) -> None:
     """Inventory goes last, since it is what lets the scheduler choose the provider."""
     before, after = change.before, change.after
-    place, generation = before.place, before.generation
-    path = f"/resource_providers/{place.uuid}"
+    generation = before.generation
     if change.action is Action.REMOVE:
-        placement.request("DELETE", path)
+        placement.delete_provider(before.uuid)
     if change.action is Action.CREATE:
-        body = {"uuid": place.uuid, "name": place.name, "parent_provider_uuid": place.parent}
-        generation = placement.request("POST", "/resource_providers", body)["generation"]
+        generation = placement.create_provider(before)
     if after.traits != before.traits:
-        traits = {"resource_provider_generation": generation, "traits": sorted(after.traits)}
-        reply = placement.request("PUT", f"{path}/traits", traits)
-        generation = reply["resource_provider_generation"]
+        generation = placement.set_traits(before.uuid, generation, after.traits)
     if after.inventories != before.inventories:
-        set_inventories(placement, place.uuid, generation, after.inventories)
-
-
-def set_inventories(
-    placement: Service, uuid: str, generation: int, inventories: Mapping[str, Inventory]
-) -> None:
-    body = {
-        "resource_provider_generation": generation,
-        "inventories": {name: inventory._asdict() for name, inventory in inventories.items()},
-    }
-    placement.request("PUT", f"/resource_providers/{uuid}/inventories", body)
+        placement.set_inventories(before.uuid, generation, after.inventories)

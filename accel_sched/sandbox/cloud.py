@@ -143,35 +143,30 @@ class Sandbox(fixtures.Fixture):
         return self.schedule(self.request_spec(extra_specs, **fields), count)
 
     def delete(self, server: Server) -> None:
-        self.placement.api.request("DELETE", f"/allocations/{server.uuid}")
+        self.placement.client.delete_allocations(server.uuid)
 
     def occupy(self, provider: str, resources: Mapping[str, int]) -> None:
         """Allocate behind the scheduler's back, as another worker would."""
-        body = {
-            "allocations": {self._uuid(provider): {"resources": resources}},
-            "consumer_generation": None,
-            **dict.fromkeys(("project_id", "user_id"), "neighbour"),
-        }
-        self.placement.api.request("PUT", f"/allocations/{uuid.uuid4()}", body)
+        [found] = self.placement.client.providers(name=provider)
+        consumer = str(uuid.uuid4())
+        self.placement.client.allocate(consumer, {found.uuid: resources}, "neighbour", "neighbour")
 
     def program(self, region: str, function: str) -> bool:
         """Play Cyborg: load the function unless the region holds it. True if it loaded."""
-        api, trait = self.placement.api, function_trait(function)
-        path = f"/resource_providers/{self._uuid(region)}/traits"
-        current = api.get(path)
-        if trait in current["traits"]:
+        client, trait = self.placement.client, function_trait(function)
+        current = client.read_traits(client.providers(name=region)[0])
+        if trait in current.traits:
             return False
         meaning = Vocabulary().meaning
-        kept = [t for t in current["traits"] if not meaning(t).function]
-        api.request("PUT", f"/traits/{trait}")
-        api.request("PUT", path, {**current, "traits": [*kept, trait]})
+        kept = [t for t in current.traits if not meaning(t).function]
+        client.create_trait(trait)
+        client.set_traits(current.uuid, current.generation, [*kept, trait])
         return True
 
     def report_usage(self, host: str) -> None:
         """Play nova-compute: until it reports, Nova's weighers take the host to be empty."""
         [root] = (root for root in self._hosts if root.name == host)
-        usages = self.placement.api.get(f"/resource_providers/{root.uuid}/usages")["usages"]
-        self._databases.set_usage(root, usages)
+        self._databases.set_usage(root, self.placement.client.usages(root.uuid))
 
     def _configure(self, nova_conf: str) -> None:
         self._conf_file.write_text(_BASE.format(url=self.placement.url) + nova_conf)
@@ -193,9 +188,4 @@ class Sandbox(fixtures.Fixture):
 
     def _names_of(self, uuids: Iterable[str]) -> list[str]:
         """Providers made through placement's API are not among ours."""
-        get = self.placement.api.get
-        return sorted(self._names.get(u) or get(f"/resource_providers/{u}")["name"] for u in uuids)
-
-    def _uuid(self, name: str) -> str:
-        found = self.placement.api.get("/resource_providers", {"name": name})
-        return str(found["resource_providers"][0]["uuid"])
+        return sorted(self._names.get(u) or self.placement.client.provider(u).name for u in uuids)

@@ -12,6 +12,7 @@ import fixtures
 import sqlalchemy
 from keystoneauth1 import adapter, session, token_endpoint
 
+from accel_sched.clients import placement
 from accel_sched.clients.rest import Service
 from accel_sched.errors import Error
 from accel_sched.sandbox.hardware import Provider
@@ -49,7 +50,9 @@ class Placement(fixtures.Fixture):
             raise Error(f"placement did not start: {log_file.read_text().splitlines()[-1:]}")
         self.url = f"http://127.0.0.1:{port}"
         client = adapter.Adapter(session.Session(token_endpoint.Token(self.url, "admin")))
-        self.api = Service("placement", client, headers={"OpenStack-API-Version": "placement 1.36"})
+        # For what tests do behind the client's back.
+        self.api = Service("placement", client, headers=placement.HEADERS)
+        self.client = placement.Placement(self.api)
         self._log = log_file.open()
         self.addCleanup(self._log.close)
         self._database = sqlalchemy.create_engine(database_url, poolclass=sqlalchemy.NullPool)
@@ -98,8 +101,9 @@ class Placement(fixtures.Fixture):
 
     def _store(self, kind: str, names: set[str]) -> dict[str, int]:
         """Create the traits or classes that are new, and return every id by name."""
+        create = self.client.create_trait if kind == "traits" else self.client.create_resource_class
         for name in names - self._ids(kind).keys():
-            self.api.request("PUT", f"/{kind}/{name}")
+            create(name)
         return self._ids(kind)
 
     def _ids(self, kind: str) -> dict[str, int]:

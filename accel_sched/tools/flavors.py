@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from accel_sched.clients.rest import Service
+from accel_sched.clients.compute import Compute
 from accel_sched.errors import BadInput, ServiceError
 from accel_sched.model.text import nearest
 
@@ -36,17 +36,8 @@ def parse_properties(texts: Iterable[str]) -> dict[str, str]:
     return specs
 
 
-def list_all(nova: Service) -> list[Flavor]:
-    """For an administrator, the private ones too."""
-    flavors: dict[str, Flavor] = {}
-    params = {"is_public": "none"}
-    while True:
-        page = nova.get("/flavors/detail", params)
-        new = [record for record in page["flavors"] if record["id"] not in flavors]
-        flavors.update((record["id"], _flavor(record)) for record in new)
-        if not (new and page.get("flavors_links")):
-            return sorted(flavors.values(), key=lambda flavor: flavor.name)
-        params["marker"] = new[-1]["id"]
+def list_all(nova: Compute) -> list[Flavor]:
+    return sorted(map(_flavor, nova.flavors()), key=lambda flavor: flavor.name)
 
 
 def find(flavors: Sequence[Flavor], name_or_id: str) -> Flavor:

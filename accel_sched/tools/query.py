@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from accel_sched.clients.rest import Service
+import os_resource_classes as orc
+import os_traits
+
+from accel_sched.clients.placement import Placement
 from accel_sched.model.bitstreams import Profile
 from accel_sched.model.groups import (
     DEVICE_PROFILE_KEY,
@@ -36,29 +39,24 @@ class Query:
             params[f"required{group.suffix}"] = ",".join(traits_of(group))
         return {name: value for name, value in params.items() if value}
 
-    def ask(self, placement: Service, limit: int) -> Any:
-        return placement.get("/allocation_candidates", {**self.params(), "limit": limit})
+    def ask(self, placement: Placement, limit: int) -> Any:
+        return placement.candidates(self.params(), limit)
 
 
-def of_flavor(flavor: Flavor, profile: Profile, classes: Collection[str]) -> Query:
-    """``classes``: placement's. Nova drops any other from the request, unless it is custom."""
+def of_flavor(flavor: Flavor, profile: Profile) -> Query:
+    """Like Nova, drop a resource class that is neither standard nor custom."""
     groups = {group.suffix: group for group in request_groups(flavor.specs, profile)}
     for group in groups.values():
-        for name in [n for n in group.resources if not (n in classes or n.startswith("CUSTOM_"))]:
+        for name in [n for n in group.resources if not (n in orc.STANDARDS or orc.is_custom(n))]:
             del group.resources[name]
     groups.setdefault("", Group("")).resources.update(_sizes(flavor, groups.values()))
     policy = flavor.specs.get(GROUP_POLICY)
     if policy not in GROUP_POLICIES:
         defaulted = sum(map(bool, groups)) > 1 and not needs_group_policy(flavor.specs)
         policy = "none" if defaulted else None
-    root_traits = ["COMPUTE_ACCELERATORS"] if flavor.specs.get(DEVICE_PROFILE_KEY) else []
+    root_traits = [os_traits.COMPUTE_ACCELERATORS] if flavor.specs.get(DEVICE_PROFILE_KEY) else []
     asking = [group for group in groups.values() if group.resources or traits_of(group)]
-    return Query(asking, policy, [*root_traits, "!COMPUTE_STATUS_DISABLED"])
-
-
-def resource_classes(placement: Service) -> frozenset[str]:
-    listed = placement.get("/resource_classes")["resource_classes"]
-    return frozenset(entry["name"] for entry in listed)
+    return Query(asking, policy, [*root_traits, f"!{os_traits.COMPUTE_STATUS_DISABLED}"])
 
 
 def request_groups(specs: Mapping[str, str], profile: Profile) -> list[Group]:
@@ -81,11 +79,11 @@ def _sizes(flavor: Flavor, groups: Iterable[Group]) -> dict[str, int]:
         found = NOVA_KEY.fullmatch(key)
         if found and found[1] == "resources" and value.strip().isdecimal():
             named.add(found[3])
-    sizes = {"MEMORY_MB": flavor.ram_mebibytes, "DISK_GB": flavor.disk_gibibytes}
-    if named.isdisjoint({"VCPU", "PCPU"}):
+    sizes = {orc.MEMORY_MB: flavor.ram_mebibytes, orc.DISK_GB: flavor.disk_gibibytes}
+    if named.isdisjoint({orc.VCPU, orc.PCPU}):
         if flavor.specs.get("hw:cpu_policy") == "dedicated":
             emulator = flavor.specs.get("hw:emulator_threads_policy") == "isolate"
-            sizes["PCPU"] = flavor.vcpus + emulator
+            sizes[orc.PCPU] = flavor.vcpus + emulator
         else:
-            sizes["VCPU"] = flavor.vcpus
+            sizes[orc.VCPU] = flavor.vcpus
     return {name: amount for name, amount in sizes.items() if amount and name not in named}

@@ -6,9 +6,10 @@ import pathlib
 import pytest
 
 from accel_sched import sandbox
-from accel_sched.clients import placement as trees
 from accel_sched.clients import rest
-from accel_sched.inventory import ownership, writes
+from accel_sched.clients.placement import Placement
+from accel_sched.inventory import writes
+from accel_sched.model import ownership
 
 EXAMPLE = pathlib.Path(__file__).parents[2] / "etc" / "inventory.yaml"
 FPGA, DDR = "CUSTOM_ACCELERATOR_FPGA", "CUSTOM_ACCELERATOR_MEMORY_DDR"
@@ -55,8 +56,8 @@ def before_each_write(monkeypatch):
 
 
 def providers(cloud):
-    api = cloud.placement.api
-    return {p.name: trees.read_provider(api, p) for p in trees.list_places(api) if p.parent}
+    client = cloud.placement.client
+    return {p.name: client.read(p) for p in client.providers() if p.parent}
 
 
 def reserved(cloud):
@@ -65,11 +66,10 @@ def reserved(cloud):
 
 
 def add_trait(cloud, name, trait):
-    api = cloud.placement.api
-    path = f"/resource_providers/{trees.list_places(api, name=name)[0].uuid}/traits"
-    current = api.get(path)
-    api.request("PUT", f"/traits/{trait}")
-    api.request("PUT", path, {**current, "traits": [*current["traits"], trait]})
+    client = cloud.placement.client
+    provider = client.read_traits(client.providers(name=name)[0])
+    client.create_trait(trait)
+    client.set_traits(provider.uuid, provider.generation, provider.traits | {trait})
 
 
 def test_the_scheduler_finds_the_examples_hardware(cloud, os_cloud, cli):
@@ -173,16 +173,16 @@ def test_a_claim_during_the_run_saves_a_region_and_blocks_its_card(apply, cloud,
 
 def test_a_region_that_another_run_just_pruned_does_not_block_its_card(apply, cloud, monkeypatch):
     apply("{name: c, type: FPGA, regions: [{name: r}]}")
-    listed = trees.list_places(cloud.placement.api)
-    region = providers(cloud)["a_c_r"].place
+    listed = cloud.placement.client.providers()
+    region = providers(cloud)["a_c_r"]
     cloud.placement.api.request("DELETE", f"/resource_providers/{region.uuid}")
-    monkeypatch.setattr(trees, "list_places", lambda _: listed)
+    monkeypatch.setattr(Placement, "providers", lambda _: listed)
     assert apply("", "--prune").out == "remove a_c\nProviders: 1 removed.\n"
 
 
 def test_a_provider_that_someone_renamed_stops_the_run(apply, cloud):
     apply("{name: g, type: GPU}")
-    path = f"/resource_providers/{providers(cloud)['a_g'].place.uuid}"
+    path = f"/resource_providers/{providers(cloud)['a_g'].uuid}"
     cloud.placement.api.request("PUT", path, {"name": "left"})
     result = apply("{name: g, type: GPU, slots: 2}")
     assert (result.status, result.writes) == (1, [])

@@ -1,13 +1,16 @@
+import dataclasses
+
 import pytest
 
-from accel_sched.clients.placement import Inventory, Place, Provider
-from accel_sched.inventory import changes, ownership
+from accel_sched.inventory import changes
 from accel_sched.inventory.changes import Action
 from accel_sched.inventory.hardware import Part
+from accel_sched.model import ownership
+from accel_sched.model.resource_provider import Inventory, Provider
 from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary
 
-HOST = Place("root", "a", None, "root")
-CARD = ownership.place_under(HOST, "card")
+HOST = Provider("root", "a", None, "root")
+CARD = ownership.new_child(HOST, "card")
 FPGA, DDR = "CUSTOM_ACCELERATOR_FPGA", "CUSTOM_ACCELERATOR_MEMORY_DDR"
 TRAITS = {
     "P": PROGRAMMABLE,
@@ -26,13 +29,14 @@ def spelt(letters):
 
 
 def plan(parts, *providers):
-    by_uuid = {provider.place.uuid: provider for provider in providers}
-    tree = changes.Tree(changes.locate(HOST, parts), by_uuid, [p.place for p in providers])
+    by_uuid = {provider.uuid: provider for provider in providers}
+    tree = changes.Tree(changes.locate(HOST, parts), by_uuid, providers)
     return changes.plan(tree, True, Vocabulary(["CUSTOM_SITE_AFU_{id}"]))
 
 
 def card(inventories, used=None, traits=None):
-    return Provider(CARD, 1, inventories, traits or ownership.bookkeeping([]), used or {})
+    traits = traits or ownership.bookkeeping([])
+    return dataclasses.replace(CARD, inventories=inventories, traits=traits, used=used or {})
 
 
 @pytest.mark.parametrize(

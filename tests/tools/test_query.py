@@ -48,5 +48,4 @@ def test_it_is_novas(cloud, os_cloud, services, specs):
     del novas["limit"]
 
     (flavor,) = flavors.list_all(Cloud("sandbox").nova)
-    classes = query.resource_classes(cloud.placement.api)
-    assert query.of_flavor(flavor, profile, classes).params() == novas
+    assert query.of_flavor(flavor, profile).params() == novas

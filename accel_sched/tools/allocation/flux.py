@@ -9,19 +9,21 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from accel_sched.clients.placement import Place
-from accel_sched.inventory import hostlist
+import os_resource_classes as orc
+
+from accel_sched.model import hostlist
+from accel_sched.model.resource_provider import Provider
 from accel_sched.model.vocabulary import ACCELERATOR_PREFIX, Vocabulary, is_memory
 from accel_sched.tools.allocation.holdings import Holding
 
 # Flux's type and unit for a resource class. Nova's MB and GB are powers of two.
 _POOLS = {
-    "VCPU": ("core", ""),
-    "PCPU": ("core", ""),
-    "MEMORY_MB": ("memory", "MiB"),
-    "DISK_GB": ("storage", "GiB"),
-    "PGPU": ("gpu", ""),
-    "VGPU": ("gpu", ""),
+    orc.VCPU: ("core", ""),
+    orc.PCPU: ("core", ""),
+    orc.MEMORY_MB: ("memory", "MiB"),
+    orc.DISK_GB: ("storage", "GiB"),
+    orc.PGPU: ("gpu", ""),
+    orc.VGPU: ("gpu", ""),
 }
 
 
@@ -40,11 +42,11 @@ def _merged(holdings: Iterable[Holding]) -> list[Holding]:
     """One for each provider, however many servers share it."""
     merged = []
     ordered = sorted(holdings, key=Holding.tree_order)
-    for lineage, group in itertools.groupby(ordered, lambda holding: holding.lineage):
+    for _, group in itertools.groupby(ordered, lambda holding: holding.provider.uuid):
         amounts: collections.Counter[str] = collections.Counter()
         for holding in group:
             amounts.update(holding.amounts)
-        merged.append(Holding(lineage, holding.traits, amounts))
+        merged.append(Holding(holding.lineage, amounts))
     return merged
 
 
@@ -91,44 +93,54 @@ class _Graph:
         self.document: dict[str, list[Any]] = {"nodes": [], "edges": []}
         self._vertices: dict[str, str] = {}
         self._ids: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
-        types: dict[Place | None, str] = {}
+        types: dict[str, str] = {}
         for holding in holdings:
             card, region = holding.card_and_region(vocabulary)
             node = None if holding.is_shared else holding.lineage[0]
-            types.update({node: "node", card: "card", region: "region"})
+            kinds = (node, "node"), (card, "card"), (region, "region")
+            types.update((provider.uuid, kind) for provider, kind in kinds if provider)
         for holding in holdings:
-            for place in holding.lineage:
-                if place.uuid not in self._vertices:
-                    self._add(place, types.get(place, "provider"))
+            for provider in holding.lineage:
+                if provider.uuid not in self._vertices:
+                    self._add(provider, types.get(provider.uuid, "provider"))
             self._add_pools(holding, vocabulary)
 
     def _add_pools(self, holding: Holding, vocabulary: Vocabulary) -> None:
-        provider = holding.lineage[-1]
+        provider = holding.provider
         for name, amount in sorted(holding.amounts.items()):
             kind, unit = _pool(name, vocabulary)
             pool_uuid = str(uuid.uuid5(uuid.UUID(provider.uuid), name))
-            pool = Place(pool_uuid, name, provider.uuid, provider.root)
+            pool = Provider(pool_uuid, name, provider.uuid, provider.root)
             labels = holding.function_traits(vocabulary) if kind == "fpga" else []
             self._add(pool, kind, amount, unit, labels)
 
     def _add(
-        self, place: Place, kind: str, size: int = 1, unit: str = "", labels: Iterable[str] = ()
+        self,
+        provider: Provider,
+        kind: str,
+        size: int = 1,
+        unit: str = "",
+        labels: Iterable[str] = (),
     ) -> None:
-        vertex = self._vertices[place.uuid] = str(len(self._vertices))
+        vertex = self._vertices[provider.uuid] = str(len(self._vertices))
         metadata = {
             "type": kind,
-            "uuid": place.uuid,
+            "uuid": provider.uuid,
             "basename": kind,
-            "name": place.name,
+            "name": provider.name,
             "id": next(self._ids[kind]),
             "properties": dict.fromkeys(labels, ""),
             "size": size,
             "unit": unit,
         }
         self.document["nodes"].append({"id": vertex, "metadata": metadata})
-        if place.parent:
+        if provider.parent:
             relation = {"subsystem": "containment", "relationship": "contains"}
-            edge = {"source": self._vertices[place.parent], "target": vertex, "metadata": relation}
+            edge = {
+                "source": self._vertices[provider.parent],
+                "target": vertex,
+                "metadata": relation,
+            }
             self.document["edges"].append(edge)
 
 

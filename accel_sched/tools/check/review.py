@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import Service
 from accel_sched.model import extra_specs, profiles, resolution
 from accel_sched.model.bitstreams import Profile
@@ -75,7 +76,7 @@ class Reviewer:
 class CloudReviewer(Reviewer):
     """Also what placement, Glance and Cyborg have."""
 
-    def __init__(self, catalog: DirectCatalog, placement: Service, glance: Service) -> None:
+    def __init__(self, catalog: DirectCatalog, placement: Placement, glance: Service) -> None:
         super().__init__(catalog)
         self._supply = Supply(placement, catalog.vocabulary)
         self._binding = Binding(glance)

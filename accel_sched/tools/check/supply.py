@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Mapping
 
-from accel_sched.clients.rest import Service
+from accel_sched.clients.placement import Placement
 from accel_sched.model.bitstreams import Library
 from accel_sched.model.groups import NOVA_KEY
 from accel_sched.model.identifiers import Ident, overlap
 from accel_sched.model.keys import Problem, RequestedKey
 from accel_sched.model.text import nearest
 from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.tools import query
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 
 _CODE = "not-in-placement"
@@ -21,10 +20,10 @@ _CODE = "not-in-placement"
 class Supply:
     """Placement is asked each question once, however many flavors are checked."""
 
-    def __init__(self, placement: Service, vocabulary: Vocabulary) -> None:
+    def __init__(self, placement: Placement, vocabulary: Vocabulary) -> None:
         self._placement = placement
         self._vocabulary = vocabulary
-        self._stocked: dict[str, bool] = {}
+        self._free: dict[str, bool] = {}
 
     def key_findings(self, keys: Mapping[str, str]) -> Iterator[Finding]:
         """Of a flavor's keys, or those of one group of a device profile."""
@@ -42,7 +41,7 @@ class Supply:
                 continue
             name, fix = found[3], "add it to placement, or remove it"
             if name in known:
-                if found[1] != "resources" or value.strip() == "0" or self._is_stocked(name):
+                if found[1] != "resources" or value.strip() == "0" or self._has_free(name):
                     continue
                 cause = "no provider has this resource class free"
                 yield Finding(WARNING, Problem(_CODE, key, value, cause, fix))
@@ -65,13 +64,12 @@ class Supply:
             ERROR if requested.required else WARNING, requested.problem("no-function", cause, fix)
         )
 
-    def _is_stocked(self, resource_class: str) -> bool:
+    def _has_free(self, resource_class: str) -> bool:
         if not self._vocabulary.is_accelerator(resource_class):
             return True
-        if resource_class not in self._stocked:
-            found = self._placement.get("/resource_providers", {"resources": f"{resource_class}:1"})
-            self._stocked[resource_class] = bool(found["resource_providers"])
-        return self._stocked[resource_class]
+        if resource_class not in self._free:
+            self._free[resource_class] = bool(self._placement.providers_with_free(resource_class))
+        return self._free[resource_class]
 
     def _respelled(self, name: str, known: frozenset[str]) -> str | None:
         """Another spelling of the same thing. A name that is merely like it is other hardware."""
@@ -83,15 +81,15 @@ class Supply:
 
     @functools.cached_property
     def _classes(self) -> frozenset[str]:
-        return query.resource_classes(self._placement)
+        return self._placement.resource_classes()
 
     @functools.cached_property
     def _traits(self) -> frozenset[str]:
-        return frozenset(self._placement.get("/traits")["traits"])
+        return self._placement.traits()
 
     @functools.cached_property
     def _held_traits(self) -> frozenset[str]:
-        return frozenset(self._placement.get("/traits", {"associated": "true"})["traits"])
+        return self._placement.traits(in_use=True)
 
 
 def _letters(name: str) -> str:

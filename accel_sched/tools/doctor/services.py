@@ -9,6 +9,7 @@ from keystoneauth1 import exceptions, loading
 from accel_sched import conf
 from accel_sched.clients import endpoints
 from accel_sched.clients.glance import Glance
+from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.errors import BadInput, ServiceError
 from accel_sched.model.providers import Fleet
@@ -23,8 +24,7 @@ _PLACEMENT_TIMEOUT = 60
 def fleet() -> Iterator[Finding]:
     # The summaries cover each host's whole tree, so they count the busy regions too.
     with _explaining("placement", "placement"):
-        reply = _placement().get("/allocation_candidates", {"resources": "MEMORY_MB:1"})
-        everything = Fleet(reply["provider_summaries"], conf.vocabulary(CONF.accel_sched))
+        everything = Fleet(_placement().host_summaries(), conf.vocabulary(CONF.accel_sched))
         regions = len(everything.read_regions())
     limit = CONF.scheduler.max_placement_results
     size = f"FPGA regions in placement: {regions}; max_placement_results is {limit}"
@@ -60,15 +60,15 @@ def cyborg() -> Iterator[Finding]:
         yield warning(f"{failure}, so it will program no cold region. Check [cyborg].")
 
 
-def _placement() -> Service:
+def _placement() -> Placement:
     _require_credentials("placement")
     credentials = loading.load_auth_from_conf_options(CONF, "placement")
     session = loading.load_session_from_conf_options(CONF, "placement", auth=credentials)
     session.timeout = session.timeout or _PLACEMENT_TIMEOUT
     client = loading.load_adapter_from_conf_options(CONF, "placement", session=session)
-    service = Service("placement", client, headers={"OpenStack-API-Version": "placement 1.36"})
+    service = Service("placement", client)
     service.sign_in()
-    return service
+    return Placement(service)
 
 
 def _service(section: str) -> Service:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from accel_sched.catalog.direct import DirectCatalog
-from accel_sched.clients import placement as trees
-from accel_sched.clients.rest import HttpError, Service
+from accel_sched.clients.placement import Placement
+from accel_sched.clients.rest import HttpError
 from accel_sched.errors import BadInput
 from accel_sched.model.bitstreams import Profile
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
@@ -48,9 +48,9 @@ class Explainer:
     catalog: DirectCatalog
     multipliers: Multipliers
 
-    def live(self, placement: Service, limit: int) -> Explanation:
+    def live(self, placement: Placement, limit: int) -> Explanation:
         profile = self._profile()
-        asked = query.of_flavor(self.flavor, profile, query.resource_classes(placement))
+        asked = query.of_flavor(self.flavor, profile)
         try:
             reply = asked.ask(placement, limit)
         except HttpError as error:
@@ -72,7 +72,7 @@ class Explainer:
             )
         return explanation
 
-    def saved(self, path: str, placement: Service | None) -> Explanation:
+    def saved(self, path: str, placement: Placement | None) -> Explanation:
         """``placement``, if there is a cloud, only gives the providers their names."""
         reply = saved_reply.read(path)
         if not reply["allocation_requests"]:
@@ -152,5 +152,5 @@ def _classes(groups: Iterable[Group]) -> set[str]:
     return {name for group in groups for name in group.resources}
 
 
-def _names(placement: Service) -> dict[str, str]:
-    return {place.uuid: place.name for place in trees.list_places(placement)}
+def _names(placement: Placement) -> dict[str, str]:
+    return {provider.uuid: provider.name for provider in placement.providers()}

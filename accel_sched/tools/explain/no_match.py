@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_sched.clients.rest import HttpError, Service
+from accel_sched.clients.placement import Placement
+from accel_sched.clients.rest import HttpError
 from accel_sched.model.groups import Group, describe_group
 from accel_sched.tools.query import Query, traits_of
 
 
-def causes(placement: Service, query: Query) -> list[str]:
+def causes(placement: Placement, query: Query) -> list[str]:
     """Empty if placement refuses the query for a reason that is no single group's."""
     found = [
         f"{describe_group(group.suffix)}: {cause}"
@@ -29,7 +30,7 @@ def causes(placement: Service, query: Query) -> list[str]:
     return ["each group has a match by itself, but no one host has room for them all"]
 
 
-def _group_causes(placement: Service, group: Group) -> list[str]:
+def _group_causes(placement: Placement, group: Group) -> list[str]:
     if not group.resources:
         return ["it has traits, but asks for no resources"]
     if _group_matches(placement, group):
@@ -41,7 +42,7 @@ def _group_causes(placement: Service, group: Group) -> list[str]:
     )
 
 
-def _class_causes(placement: Service, group: Group) -> Iterator[str]:
+def _class_causes(placement: Placement, group: Group) -> Iterator[str]:
     parts = [Group(group.suffix, {name: amount}) for name, amount in group.resources.items()]
     failed = False
     for part in parts:
@@ -55,7 +56,7 @@ def _class_causes(placement: Service, group: Group) -> Iterator[str]:
         yield f"no one provider has {_room(group)}"
 
 
-def _trait_causes(placement: Service, group: Group) -> Iterator[str]:
+def _trait_causes(placement: Placement, group: Group) -> Iterator[str]:
     for trait in traits_of(group):
         matches = _group_matches(placement, Group(group.suffix, group.resources, {trait}))
         if matches is None:
@@ -64,11 +65,11 @@ def _trait_causes(placement: Service, group: Group) -> Iterator[str]:
             yield f"every provider with {_room(group)} {_fails(trait)}"
 
 
-def _group_matches(placement: Service, group: Group) -> bool | None:
+def _group_matches(placement: Placement, group: Group) -> bool | None:
     return _matches(placement, Query([group]))
 
 
-def _matches(placement: Service, query: Query) -> bool | None:
+def _matches(placement: Placement, query: Query) -> bool | None:
     """None if placement refuses the query."""
     try:
         return bool(query.ask(placement, limit=1)["allocation_requests"])

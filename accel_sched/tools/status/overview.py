@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from accel_sched.clients.placement import Place
-from accel_sched.inventory.hostlist import natural_order
 from accel_sched.model.amounts import format_mebibytes
+from accel_sched.model.hostlist import natural_order
 from accel_sched.model.providers import Fleet, Region
+from accel_sched.model.resource_provider import Provider
 from accel_sched.model.vocabulary import MEMORY_PREFIX, Vocabulary, is_memory
-from accel_sched.tools.survey import Survey
 
 DEVICE_COLUMNS = (
     "Host",
@@ -38,31 +37,34 @@ class Copies(NamedTuple):
 
 
 class Overview:
-    def __init__(self, survey: Survey, vocabulary: Vocabulary, names: Mapping[str, str]) -> None:
+    def __init__(
+        self, providers: Sequence[Provider], vocabulary: Vocabulary, names: Mapping[str, str]
+    ) -> None:
         """``names``: of functions, by id."""
-        self._summaries = survey.summaries
         self._vocabulary = vocabulary
         self._names = names
-        self._regions = Fleet(survey.summaries, vocabulary).read_regions()
-        self._places = {place.uuid: place for place in survey.places}
-        shown: set[Place] = set()
-        for uuid in filter(self._hardware, self._places):
-            place = self._places.get(uuid)
-            while place and place not in shown:
-                shown.add(place)
-                place = self._places.get(place.parent or "")
-        self._children: dict[str | None, list[Place]] = collections.defaultdict(list)
-        for place in sorted(shown, key=lambda place: natural_order(place.name)):
-            self._children[place.parent].append(place)
+        self._regions = Fleet({p.uuid: p.summary() for p in providers}, vocabulary).read_regions()
+        self._providers = {provider.uuid: provider for provider in providers}
+        shown: set[Provider] = set()
+        for uuid in filter(self._hardware, self._providers):
+            provider = self._providers.get(uuid)
+            while provider and provider not in shown:
+                shown.add(provider)
+                provider = self._providers.get(provider.parent or "")
+        self._children: dict[str | None, list[Provider]] = collections.defaultdict(list)
+        for provider in sorted(shown, key=lambda provider: natural_order(provider.name)):
+            self._children[provider.parent].append(provider)
 
     def device_rows(self) -> Iterator[tuple[str | int, ...]]:
         """One for each class of accelerator or memory on each provider."""
-        for place, _ in self._walk():
-            parent = self._places[place.parent].name if place.parent else ""
-            where = self._places[place.root].name, parent, place.name
-            for name, (used, capacity) in self._hardware(place.uuid).items():
+        for provider, _ in self._walk():
+            parent = self._providers[provider.parent].name if provider.parent else ""
+            where = self._providers[provider.root].name, parent, provider.name
+            for name, (used, capacity) in self._hardware(provider.uuid).items():
                 ids = (
-                    self._function_ids(place.uuid) if name in self._vocabulary.fpga_classes else []
+                    self._function_ids(provider.uuid)
+                    if name in self._vocabulary.fpga_classes
+                    else []
                 )
                 names = [self._names[function] for function in ids if function in self._names]
                 yield *where, name, used, capacity, ", ".join(ids), ", ".join(names)
@@ -85,7 +87,10 @@ class Overview:
         return sorted(counted, key=lambda c: (not c.function, not c.name, c.name, c.function))
 
     def tree_lines(self) -> Iterator[str]:
-        lines = [("  " * depth + place.name, self._state(place)) for place, depth in self._walk()]
+        lines = [
+            ("  " * depth + provider.name, self._state(provider))
+            for provider, depth in self._walk()
+        ]
         width = max((len(name) for name, state in lines if state), default=0)
         yield from (f"{name:<{width}}  {state}".rstrip() for name, state in lines)
 
@@ -99,17 +104,17 @@ class Overview:
         for label, counts in zip(labels, copies):
             yield f"{label:<{width}}  {counts.idle:4}  {counts.busy:4}  {counts.free_slots:10}"
 
-    def _walk(self, parent: str | None = None, depth: int = 0) -> Iterator[tuple[Place, int]]:
-        for place in self._children[parent]:
-            yield place, depth
-            yield from self._walk(place.uuid, depth + 1)
+    def _walk(self, parent: str | None = None, depth: int = 0) -> Iterator[tuple[Provider, int]]:
+        for provider in self._children[parent]:
+            yield provider, depth
+            yield from self._walk(provider.uuid, depth + 1)
 
-    def _state(self, place: Place) -> str:
+    def _state(self, provider: Provider) -> str:
         parts = []
-        if place.uuid in self._regions:
-            labels = [self._names.get(found, found) for found in self._function_ids(place.uuid)]
+        if provider.uuid in self._regions:
+            labels = [self._names.get(found, found) for found in self._function_ids(provider.uuid)]
             parts.append(" and ".join(labels) or _BLANK)
-        hardware = self._hardware(place.uuid)
+        hardware = self._hardware(provider.uuid)
         fpga_classes = self._vocabulary.fpga_classes.intersection(hardware)
         for name, (used, capacity) in hardware.items():
             kind = "" if fpga_classes == {name} else f" {name}"
@@ -124,9 +129,10 @@ class Overview:
 
     def _hardware(self, uuid: str) -> dict[str, tuple[int, int]]:
         """The use and capacity of each class of accelerator or accelerator memory."""
+        provider = self._providers[uuid]
         return {
-            name: (resource["used"], resource["capacity"])
-            for name, resource in sorted(self._summaries[uuid]["resources"].items())
+            name: (provider.used.get(name, 0), inventory.capacity)
+            for name, inventory in sorted(provider.inventories.items())
             if self._vocabulary.is_accelerator(name) or is_memory(name)
         }
 

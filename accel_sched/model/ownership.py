@@ -1,4 +1,4 @@
-"""Telling what ``apply`` made from what other people made.
+"""Telling what ``inventory apply`` made from what other people made.
 
 All of this is stored in placement, so every later release has to go on reading it.
 """
@@ -7,7 +7,7 @@ import hashlib
 import uuid
 from collections.abc import Collection, Iterable
 
-from accel_sched.clients.placement import Place
+from accel_sched.model.resource_provider import Provider
 from accel_sched.model.vocabulary import ACCELERATOR_PREFIX
 
 # For people and their queries. The proof is the uuid, which a provider has from its first moment.
@@ -17,12 +17,12 @@ _NAMESPACE = uuid.UUID("5b0c7a3e-91d4-4f62-8e17-c2a6d9f04b58")
 _RECORD_PREFIX = "CUSTOM_ACCEL_SCHED_V1"
 
 
-def place_under(parent: Place, name: str) -> Place:
-    return Place(_uuid(parent.uuid, name), name, parent.uuid, parent.root)
+def new_child(parent: Provider, name: str) -> Provider:
+    return Provider(_uuid(parent.uuid, name), name, parent.uuid, parent.root)
 
 
-def is_our_provider(place: Place) -> bool:
-    return place.parent is not None and place.uuid == _uuid(place.parent, place.name)
+def is_our_provider(provider: Provider) -> bool:
+    return provider.parent is not None and provider.uuid == _uuid(provider.parent, provider.name)
 
 
 def is_our_class(resource_class: str) -> bool:

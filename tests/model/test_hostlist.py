@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accel_sched.errors import BadInput
-from accel_sched.inventory import hostlist
+from accel_sched.model import hostlist
 
 SHORTEST = [
     ("", ""),
