@@ -1,4 +1,4 @@
-"""Stand-ins for the read-only parts of Glance, Cyborg and Nova's API, on a loopback port."""
+"""Stand-ins for Keystone, and for reading from Glance, Cyborg and Nova, on a loopback port."""
 
 import http.server
 import json
@@ -8,20 +8,27 @@ import uuid
 
 
 class Services:
-    def __init__(self):
+    def __init__(self, tls=None):
+        """``tls`` is a server's SSLContext."""
         self.images = []
         self.profiles = []
         self.flavors = []
         self.flavors_a_page = 1000
         self.servers = []
         self.calls = []
-        # An HTTP status, "html", "nonsense" or "hang".
+        # An HTTP status, "html", "nonsense", "hang", "drip", "drip headers" or "endless pages".
         self.fault = None
         self.released = threading.Event()
+        # Set when a client hangs up on a reply that drips.
+        self.hung_up = threading.Event()
+        # What a token's service catalog lists: a URL by service type.
+        self.endpoints = {}
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.services = self
         self._server.handle_error = lambda *_: None
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     def close(self):
@@ -34,6 +41,13 @@ class Services:
             f"[glance]\nendpoint_override = {self.url}/image\n"
             f"[cyborg]\nendpoint_override = {self.url}/accelerator/v2\n"
             "[accel_sched]\nuse_glance = true\n"
+        )
+
+    def credentials(self):
+        """Lines of a section that signs in here."""
+        return (
+            f"auth_type = v3password\nauth_url = {self.url}/identity/v3\n"
+            "user_id = nova\npassword = secret\nproject_id = service\n"
         )
 
     def add_image(self, properties):
@@ -55,6 +69,8 @@ class Services:
 
     def answer(self, path, query):
         folder, _, last = path.strip("/").rpartition("/")
+        if (folder, last) == ("identity/v3/auth", "tokens"):
+            return self._token()
         if (folder, last) == ("image/v2", "images"):
             return self._images(query)
         if folder == "image/v2/images":
@@ -73,6 +89,14 @@ class Services:
                 return found and {kind[:-1]: found}
         return None
 
+    def _token(self):
+        catalog = [
+            {"type": kind, "endpoints": [{"interface": "public", "url": url}]}
+            for kind, url in {"identity": f"{self.url}/identity", **self.endpoints}.items()
+        ]
+        token = {"methods": ["password"], "expires_at": "2999-01-01T00:00:00Z", "catalog": catalog}
+        return {"token": token}
+
     def _flavors(self, query):
         flavors = self.flavors
         if "marker" in query:
@@ -84,6 +108,8 @@ class Services:
 
     def _images(self, query):
         images = self.images
+        if self.fault == "endless pages":
+            return {"images": [{**images[0], "id": str(uuid.uuid4())}], "next": "/v2/images"}
         if "marker" in query:
             images = images[images.index(_with_id(images, query["marker"])) + 1 :]
         for key, value in query.items():
@@ -106,11 +132,22 @@ def _with_id(items, wanted):
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
+    # So that clients keep their connections, as they do with the real services.
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.do_GET()
+
     def do_GET(self):
         services = self.server.services
         services.calls.append(self.path)
         if services.fault == "hang":
             services.released.wait(30)
+        if services.fault in ("drip", "drip headers"):
+            self._drip(b"\r\n{" if services.fault == "drip" else b"Server: ")
+            return
         url = urllib.parse.urlsplit(self.path)
         found = services.answer(url.path, dict(urllib.parse.parse_qsl(url.query)))
         bodies = {"html": "<h1>Bad gateway</h1>", "nonsense": "[1]"}
@@ -118,8 +155,19 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         usual_status = 200 if found else 404
         self.send_response(services.fault if isinstance(services.fault, int) else usual_status)
         self.send_header("Content-Length", str(len(body)))
+        self.send_header("X-Subject-Token", "token")
         self.end_headers()
         self.wfile.write(body)
+
+    def _drip(self, start):
+        services = self.server.services
+        self.close_connection = True
+        try:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n" + start)
+            while not services.released.wait(0.02):
+                self.wfile.write(b" ")
+        except OSError:
+            services.hung_up.set()
 
     def log_message(self, *_):
         pass

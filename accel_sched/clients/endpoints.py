@@ -7,11 +7,12 @@ from typing import Any
 
 from keystoneauth1 import exceptions, loading, plugin, session
 from oslo_config import cfg
+from requests import utils
 from urllib3.util import ssl_
 
 from accel_sched.clients import deadlines
 from accel_sched.clients.rest import Service
-from accel_sched.errors import BadInput
+from accel_sched.errors import BadInput, ServiceError
 
 # Seconds for the whole of a call, unless the section sets its own. No request waits this long.
 TIMEOUT = 10
@@ -50,7 +51,10 @@ class _SignIn(plugin.BaseAuthPlugin):
         return self._credentials.get_token(self._keystone)
 
     def get_headers(self, *_: Any, **__: Any) -> dict[str, str] | None:
-        return self._credentials.get_headers(self._keystone)
+        try:
+            return self._credentials.get_headers(self._keystone)
+        except exceptions.MissingAuthPlugin:  # Its list of versions needs a token.
+            raise ServiceError("auth_url answers 401; is it Keystone?") from None
 
     def get_endpoint(self, session: session.Session, *_: Any, **kwargs: Any) -> str | None:
         # The token brings the service catalog. Any discovery after that calls the service.
@@ -75,7 +79,10 @@ def _mentions_tls(options: cfg.ConfigOpts.GroupAttr) -> bool:
 
 
 def _also_trust(api: session.Session, config: cfg.ConfigOpts, section: str) -> None:
-    """Beside the usual authorities, which requests adds to this context when it connects."""
+    """Trust that section's authority beside the usual ones."""
+    # By name, or else requests 2.32 would not add them to a context of ours.
+    usual = os.getenv("REQUESTS_CA_BUNDLE") or os.getenv("CURL_CA_BUNDLE")
+    api.verify = usual or utils.DEFAULT_CA_BUNDLE_PATH
     path = config[section].cafile
     transport: Any = api.session.adapters["https://"]
     settings = transport.poolmanager.connection_pool_kw

@@ -1,7 +1,18 @@
-"""Other people's text, made safe for a log line or a terminal."""
+"""Other people's text: made safe for a log line or a terminal, and corrected."""
 
+import collections
 import difflib
+import functools
+import heapq
 from collections.abc import Iterable
+
+# difflib is slow, so it sees only this many choices, and no word longer than this.
+_SHORTLIST = 12
+_LONG_WORD = 40
+# How many entries of the index one word may visit.
+_MAX_VISITS = 5000
+# difflib's own default.
+_MIN_SIMILARITY = 0.6
 
 
 def printable(text: str) -> str:
@@ -10,4 +21,49 @@ def printable(text: str) -> str:
 
 
 def nearest(word: str, choices: Iterable[str], count: int = 3) -> list[str]:
-    return difflib.get_close_matches(word, sorted(choices), count)
+    """The choices that the word may be a misspelling of, the likeliest first."""
+    shortlist = _shortlist(word, tuple(choices))
+    if len(word) <= _LONG_WORD:
+        return difflib.get_close_matches(word, shortlist, count, _MIN_SIMILARITY)
+    similarity = {choice: _similarity(word, choice) for choice in shortlist}
+    close = [choice for choice in shortlist if similarity[choice] >= _MIN_SIMILARITY]
+    return heapq.nlargest(count, close, key=similarity.__getitem__)
+
+
+def _shortlist(word: str, choices: tuple[str, ...]) -> list[str]:
+    """The choices that share the most of the word's rarer trigrams."""
+    if len(choices) <= _SHORTLIST:
+        return sorted(choices)
+    index = _index(choices)
+    sharing = (index.get(piece, []) for piece in sorted(_trigrams(word)))
+    shared: collections.Counter[str] = collections.Counter()
+    visits = 0
+    for some in sorted(sharing, key=len):
+        if visits and visits + len(some) > _MAX_VISITS:
+            break
+        shared.update(some)
+        visits += len(some)
+    return [choice for choice, _ in shared.most_common(_SHORTLIST)]
+
+
+# A catalog's names seldom change, and each request with a misspelt one comes here.
+@functools.lru_cache(maxsize=2)
+def _index(choices: tuple[str, ...]) -> dict[str, list[str]]:
+    index = collections.defaultdict(list)
+    # Among equals, the one with the least besides comes first.
+    for choice in sorted(sorted(choices), key=len):
+        for piece in _trigrams(choice):
+            index[piece].append(choice)
+    return index
+
+
+def _trigrams(text: str) -> set[str]:
+    """And its sorted letters, as a short word with two letters swapped keeps few trigrams."""
+    padded = f"  {text}  "
+    return {padded[n : n + 3] for n in range(len(padded) - 2)} | {"".join(sorted(text))}
+
+
+def _similarity(word: str, choice: str) -> float:
+    one, other = _trigrams(word), _trigrams(choice)
+    shorter, longer = sorted((len(word), len(choice)))
+    return 2 * len(one & other) / (len(one) + len(other)) * shorter / longer

@@ -1,29 +1,18 @@
 import os
 import threading
-import time
 
 import pytest
 from keystoneauth1 import adapter, exceptions, plugin, session
 
 from accel_sched.catalog import cache
+from accel_sched.catalog.health import Health
 from accel_sched.clients import cyborg
 from accel_sched.clients.rest import NoSuchService, Service
-from tests.flavors import our_log
-
-
-def soon():
-    return time.monotonic() + 30
-
-
-def eventually(condition):
-    deadline = soon()
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()
+from tests.catalog.helpers import eventually, soon, warnings
 
 
 def new_cache(fetch, interval=3600):
-    return cache.Cache(fetch, cache.Health("the service"), interval)
+    return cache.Cache(fetch, Health("the service"), interval)
 
 
 def test_changes_and_deletions_arrive_in_the_background():
@@ -48,7 +37,7 @@ def test_a_service_that_leaves_the_service_catalog_is_an_outage(caplog):
     cached.get("key", soon())
     cached.refresh()
     assert cached.peek("key") == "known"
-    assert len(our_log(caplog, "WARNING")) == 1
+    assert len(warnings(caplog)) == 1
 
 
 def test_a_forked_worker_refreshes_too():
@@ -96,7 +85,7 @@ def test_each_outage_warns_once(caplog):
 
     cached = new_cache(fetch)
     assert [cached.look_up(key, key, soon()) for key in "abcd"] == [False, False, True, False]
-    assert len(our_log(caplog, "WARNING")) == 2
+    assert len(warnings(caplog)) == 2
 
 
 def test_a_cloud_without_the_service_is_no_outage(caplog):
@@ -107,4 +96,46 @@ def test_a_cloud_without_the_service_is_no_outage(caplog):
     service = Service("Cyborg", adapter.Adapter(session.Session(EmptyCatalog())), "/v2")
     cached = new_cache(lambda name: cyborg.fetch_profile(service, name))
     assert cached.look_up("profile", "profile", soon())
-    assert our_log(caplog, "WARNING") == []
+    assert warnings(caplog) == []
+
+
+def test_a_fresh_read_neither_joins_an_earlier_call_nor_is_undone_by_it():
+    begun, released = threading.Event(), threading.Event()
+
+    def fetch(_):
+        if begun.is_set():
+            return "new"
+        begun.set()
+        released.wait()
+        return "old"
+
+    cached = new_cache(fetch)
+    earlier = threading.Thread(target=cached.load, args=["key"])
+    earlier.start()
+    begun.wait()
+    assert cached.get_fresh("key", soon()) == "new"
+    released.set()
+    earlier.join()
+    assert cached.peek("key") == "new"
+
+
+def test_a_call_that_cannot_be_ended_is_left_behind(monkeypatch, caplog):
+    monkeypatch.setattr(cache, "MAX_LOOKUP_TIME", 0.05)
+    released = threading.Event()
+    answers = [lambda: "found", released.wait]
+    cached = new_cache(lambda _: answers.pop()())
+    assert not cached.look_up("key", "first", soon())
+    assert "no answer in 0.05 seconds" in warnings(caplog)[0]
+    monkeypatch.undo()
+    assert cached.look_up("key", "second", soon())
+    released.set()
+    assert cached.peek("key") == "found"
+
+
+def test_a_stuck_lookup_holds_up_no_request_that_comes_after_the_wait():
+    released = threading.Event()
+    cached = new_cache(lambda _: released.wait(5) or "late")
+    cached.get("key", deadline=0)
+    cached._lookups[0].started -= 60
+    assert not cached.look_up("key", "another question", soon())
+    released.set()
