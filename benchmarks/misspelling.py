@@ -6,6 +6,7 @@ Stock Nova ignores the names and places the server. The plugin refuses it, and s
 import contextlib
 import gc
 import json
+import logging
 import pathlib
 import sys
 import tempfile
@@ -57,6 +58,7 @@ def compare(cloud: sandbox.Sandbox, plugin: str, title: str, names: list[str], r
 
 
 def main(rounds: int = 20) -> None:
+    logging.getLogger("accel_sched").addHandler(logging.NullHandler())
     bitstreams = [{"name": f"function-{n:04}", "function": f"{n:032x}"} for n in range(NAMES)]
     with tempfile.TemporaryDirectory() as folder, sandbox.Sandbox() as cloud:
         path = pathlib.Path(folder, "catalog.yaml")

@@ -16,6 +16,7 @@ class Services:
         self.flavors_a_page = 1000
         self.servers = []
         self.calls = []
+        self.closed = False
         # An HTTP status, "html", "nonsense", "hang", "drip", "drip headers" or "endless pages".
         self.fault = None
         self.released = threading.Event()
@@ -32,6 +33,7 @@ class Services:
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     def close(self):
+        self.closed = True
         self.released.set()
         self._server.shutdown()
         self._server.server_close()
@@ -142,6 +144,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         services = self.server.services
+        if services.closed:
+            self.close_connection = True
+            return
         services.calls.append(self.path)
         if services.fault == "hang":
             services.released.wait(30)
