@@ -43,9 +43,9 @@ class Check(TextListing):
         else:
             reviews = [("", self._review_keys(specs))]
         rows = [
-            (name, level, found.code, found.key, found.value, found.cause, found.fix)
+            (name, found.level, found.code, found.subject, found.value, found.cause, found.fix)
             for name, findings in reviews
-            for level, found in findings
+            for found in findings
         ]
         errors = sum(level == ERROR for _, level, *_ in rows)
         self.notes.append(

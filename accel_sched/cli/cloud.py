@@ -10,6 +10,7 @@ from keystoneauth1 import adapter, exceptions
 
 from accel_sched.cli import extras
 from accel_sched.clients.compute import Compute
+from accel_sched.clients.endpoints import VERSION_PATH
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import Service
 from accel_sched.errors import BadInput
@@ -49,8 +50,8 @@ class Cloud:
         placement = self._service("placement", "placement")
         self.placement = Placement(placement)
         self.nova = Compute(self._service("Nova", "compute"))
-        self.glance = self._service("Glance", "image", "/v2")
-        self.cyborg = self._service("Cyborg", "accelerator", "/v2")
+        self.glance = self._service("Glance", "image", VERSION_PATH)
+        self.cyborg = self._service("Cyborg", "accelerator", VERSION_PATH)
         placement.sign_in()
 
     def _service(self, name: str, service_type: str, version_path: str = "") -> Service:

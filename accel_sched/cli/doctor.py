@@ -9,6 +9,7 @@ from typing import Any
 
 from accel_sched.cli.listing import Rows, TextListing
 from accel_sched.errors import BadInput, Error, UnsupportedNova
+from accel_sched.tools.findings import ERROR
 
 _WIDTH = 100
 
@@ -27,7 +28,7 @@ class Doctor(TextListing):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Nova's libraries give many as they load.
             rows = _diagnose(self.app.options.config_file)
-        self.failed = any(status == "error" for _, status, _ in rows)
+        self.failed = any(status == ERROR for _, status, _ in rows)
         return ("Check", "Status", "Detail"), rows
 
     def as_text(self, rows: Iterable[Any]) -> Iterator[str]:
@@ -48,4 +49,5 @@ def _diagnose(config_files: list[str]) -> list[tuple[str, str, str]]:
         from accel_sched.tools.doctor import diagnosis
     except ImportError as error:
         raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
-    return [(check, *finding) for check, finding in diagnosis.diagnose(config_files)]
+    findings = diagnosis.diagnose(config_files)
+    return [(found.code, found.level, f"{found.cause} {found.fix}".rstrip()) for found in findings]

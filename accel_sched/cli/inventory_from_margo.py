@@ -28,8 +28,8 @@ class FromMargo(command.Command):
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from accel_sched import conf
         from accel_sched.cli import site
+        from accel_sched.files import Entry
         from accel_sched.inventory import hardware, margo, output
-        from accel_sched.inventory.entries import Entry
 
         vocabulary = conf.vocabulary(site.options(self.app.options.config_file))
         devices, notes = margo.load_devices(parsed_args.file, margo.load_words(parsed_args.words))

@@ -14,6 +14,8 @@ from accel_sched.clients import deadlines
 from accel_sched.clients.rest import Service
 from accel_sched.errors import BadInput, ServiceError
 
+# Of both Glance and Cyborg.
+VERSION_PATH = "/v2"
 # Seconds for the whole of a call, unless the section sets its own. No request waits this long.
 TIMEOUT = 10
 # A longer timeout in [glance] is meant for downloads.
@@ -36,7 +38,7 @@ def service(config: cfg.ConfigOpts, section: str) -> Service:
     client = loading.load_adapter_from_conf_options(config, section, session=api)
     if "api_servers" in options and options.api_servers:  # Nova prefers it too.
         client.endpoint_override = options.api_servers[0]
-    return Service(section.capitalize(), client, "/v2", time_limit=timeout)
+    return Service(section.capitalize(), client, VERSION_PATH, time_limit=timeout)
 
 
 class _SignIn(plugin.BaseAuthPlugin):

@@ -41,6 +41,10 @@ class Glance:
         uuid = image_id(image)
         return self._service.get(f"/images/{uuid}", missing=[403, 404]) if uuid else None
 
+    def images_with(self, name: str, value: str) -> list[dict[str, Any]]:
+        """As Cyborg asks: by a property as it is spelled, in any state, and the first page only."""
+        return list(self._service.get("/images", {name: value})["images"])
+
     def images(self, query: Mapping[str, str]) -> Iterator[dict[str, Any]]:
         """The active images that match, over every page."""
         params = {**query, "status": "active", "limit": str(PAGE_SIZE)}

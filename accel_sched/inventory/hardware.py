@@ -1,13 +1,11 @@
 """Reading an inventory file into the providers that it asks for."""
 
 import dataclasses
-import importlib.resources
-import json
 from collections.abc import Iterator, Mapping
 
-from accel_sched import yamlfile
+from accel_sched import files
+from accel_sched.files import Entry
 from accel_sched.inventory import traits
-from accel_sched.inventory.entries import Entry
 from accel_sched.model import amounts, hostlist
 from accel_sched.model.resource_provider import MAX_AMOUNT
 from accel_sched.model.vocabulary import ACCELERATOR_PREFIX, MEMORY_PREFIX, Vocabulary
@@ -15,7 +13,7 @@ from accel_sched.model.vocabulary import ACCELERATOR_PREFIX, MEMORY_PREFIX, Voca
 MAX_MEBIBYTES = 8
 # Hostlists multiply, so a small file can ask for any number.
 MAX_PROVIDERS = 100_000
-SCHEMA = json.loads(importlib.resources.files(__package__).joinpath("schema.json").read_bytes())
+SCHEMA = files.load_schema(__package__)
 
 # Placement's limit.
 _MAX_NAME_LENGTH = 200
@@ -38,13 +36,10 @@ Hosts = dict[str, list[Part]]
 
 
 def load(path: str, vocabulary: Vocabulary) -> Hosts:
-    return read(Entry(yamlfile.load(path, MAX_MEBIBYTES), path), vocabulary)
+    return read(files.read_yaml(path, MAX_MEBIBYTES), vocabulary)
 
 
 def read(document: Entry, vocabulary: Vocabulary) -> Hosts:
-    if isinstance(document.value, dict) and document["version"]:
-        # Alone and first: another version's fields would all be reported as mistakes.
-        document["version"].check(SCHEMA["properties"]["version"])
     document.check(SCHEMA)
     hosts: Hosts = {}
     names = _Names()

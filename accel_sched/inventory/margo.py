@@ -8,9 +8,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from accel_sched import yamlfile
+from accel_sched import files
+from accel_sched.files import Entry
 from accel_sched.inventory import hardware, traits
-from accel_sched.inventory.entries import Entry
 from accel_sched.model import amounts
 from accel_sched.model.text import printable
 
@@ -49,7 +49,7 @@ class Words:
 def load_words(path: str | None) -> Words:
     if path is None:
         return Words(_TYPES, {})
-    table = Entry(yamlfile.load(path, MAX_MEBIBYTES), path)
+    table = files.read_yaml(path, MAX_MEBIBYTES)
     table.check(_TABLE)
     types, vendors = (
         {_folded(theirs): ours for theirs, ours in (table[name].value or {}).items()}
@@ -63,8 +63,7 @@ def load_devices(path: str, words: Words) -> tuple[list[dict[str, Any]], list[st
     devices: list[dict[str, Any]] = []
     notes: list[str] = []
     counts: collections.Counter[str] = collections.Counter()
-    load = yamlfile.load_json if path.lower().endswith(".json") else yamlfile.load
-    peripherals = _peripherals(Entry(load(path, MAX_MEBIBYTES), path))
+    peripherals = _peripherals(_read(path))
     if not peripherals.value:
         notes.append(f"{path}: lists no peripherals")
     for peripheral in peripherals:
@@ -79,6 +78,12 @@ def load_devices(path: str, words: Words) -> tuple[list[dict[str, Any]], list[st
             cause = f"{theirs!r} is not among the accelerator types" if theirs else "it has no type"
             notes.append(f"{peripheral.where}: skipped: {cause}")
     return devices, [printable(note) for note in notes]
+
+
+def _read(path: str) -> Entry:
+    if path.lower().endswith(".json"):
+        return files.read_json(path, MAX_MEBIBYTES, numbers_as_text=True)
+    return files.read_yaml(path, MAX_MEBIBYTES)
 
 
 def _peripherals(document: Entry) -> Entry:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
-from accel_sched.inventory.entries import Entry
+from accel_sched.files import Entry
 from accel_sched.model.identifiers import HEX, Ident, canonical_id
 from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary
 
@@ -41,8 +41,7 @@ def _descriptions(part: Entry, device: Entry) -> Iterator[tuple[Entry, str]]:
         yield vendor, f"{prefix}_{word(vendor.value)}"
     if family:
         yield family, f"{prefix}_{word(vendor.value)}_{word(family.value)}"
-    purposes = part["purpose"] or device["purpose"]
-    for purpose in [purposes] if isinstance(purposes.value, str) else purposes:
+    for purpose in (part["purpose"] or device["purpose"]).one_or_many():
         yield purpose, f"{prefix}_{word(purpose.value)}"
 
 

@@ -5,6 +5,7 @@ import io
 import math
 from collections.abc import Iterator
 
+from accel_sched import files
 from accel_sched.errors import BadInput
 from accel_sched.model.identifiers import canonical_name
 from accel_sched.model.text import printable
@@ -27,23 +28,14 @@ _Row = tuple[int, str, str, str]
 
 def read(path: str) -> list[Server]:
     """The servers in order of start, whatever the order of the rows."""
+    data = files.read_bytes(path, MAX_MEBIBYTES)
     try:
-        return _parse(list(io.StringIO(_text(path), newline="")))
-    except OSError as error:
-        cause = str(error.strerror)
+        return _parse(list(io.StringIO(data.decode("utf-8-sig"), newline="")))
     except UnicodeDecodeError:
         cause = "not UTF-8 text; save it as CSV in UTF-8"
     except BadInput as error:
         cause = str(error)
     raise BadInput(printable(f"{path}: {cause}"))
-
-
-def _text(path: str) -> str:
-    with open(path, "rb") as file:
-        data = file.read(MAX_MEBIBYTES * 2**20 + 1)
-    if len(data) > MAX_MEBIBYTES * 2**20:
-        raise BadInput(f"larger than the limit of {MAX_MEBIBYTES} MiB")
-    return data.decode("utf-8-sig")
 
 
 def _parse(lines: list[str]) -> list[Server]:

@@ -44,21 +44,31 @@ def test_entries_can_share_fields(read):
     assert found[1] == Bitstream(Ident("BB"), None, "gzip")
 
 
+@pytest.mark.parametrize("rest", ["", "bitstreams:", "bitstreams: []", "bitstreams: {}"])
+def test_a_catalog_may_be_empty(read, rest):
+    assert read(f"version: 1\n{rest}") == []
+
+
+@pytest.mark.parametrize("rest", ["name: ~, image: null", "name: '', region_types: ''"])
+def test_a_field_may_be_empty(read, rest):
+    assert read(f"{HEAD}- {{function: aa, {rest}}}") == [Bitstream(Ident("AA"))]
+
+
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9))
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "expected the fields version, bitstreams"),
-        ("version: 2", "version is '2'"),
-        ("version: 1\nbitstream: []", "unknown field 'bitstream'; write bitstreams"),
-        (HEAD + "  name: gzip", "bitstreams is not a list"),
-        (HEAD + "- gzip", "bitstream 1: expected the fields"),
-        (HEAD + "- {function: aa}\n- {name: aes}", r"bitstream 2 \('aes'\): function ''"),
-        (HEAD + "- {function: [aa]}", "function is not a single value"),
-        (HEAD + "- {function: aa, image: gzip.gbs}", "image 'gzip.gbs' is not a UUID"),
-        (HEAD + "- {function: aa, region_types: [shell]}", "region type 'shell'"),
+        ("", "expected a mapping with version and bitstreams"),
+        ("version: 2", "version: expected 1, the format that this release reads; found '2'"),
+        ("version: 1\nbitstream: []", "bitstream: unknown field; did you mean bitstreams"),
+        (HEAD + "  name: gzip", "bitstreams: expected a list; begin each entry with '- '"),
+        (HEAD + "- gzip", r"bitstreams\[0\]: expected a bitstream, with function"),
+        (HEAD + "- {function: aa}\n- {name: aes}", r"bitstreams\[1\] \(aes\): function: missing"),
+        (HEAD + "- {function: [aa]}", "function: expected a single value"),
+        (HEAD + "- {function: aa, image: gzip.gbs}", "image: expected a UUID; found 'gzip.gbs'"),
+        (HEAD + "- {function: aa, region_types: [shell]}", "a region trait .* found 'shell'"),
         (HEAD + "- {function: aa, function: bb}", "line 3: 'function' appears twice"),
         (
             HEAD + "".join(f"- {{function: {f}, image: {IMAGE}}}\n" for f in "ab"),
@@ -69,7 +79,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("[" * 100, "nested more than 32 deep"),
         ("[" * 10_000, "nest"),
         (BOMB, "more than the limit"),
-        (HEAD + "- {function: aa}\n" * (file.MAX_ENTRIES + 1), "limit of 10000 bitstreams"),
+        (HEAD + "- {function: aa}\n" * 10_001, "limit of 10000 entries"),
         ("#" * (file.MAX_MEBIBYTES * 2**20 + 1), "limit of 4 MiB"),
     ],
     ids=lambda value: repr(value[:30]),

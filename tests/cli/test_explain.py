@@ -281,8 +281,12 @@ class TestSavedReplies:
             ("{", "", "not JSON"),
             ("{", "[" * 100_000, "not JSON"),
             ("allocation_requests", "errors", "expected one reply"),
-            ("mappings", "m", "'mappings' is a required property; save the reply at microversion"),
-            ('"used": 0', '"used": "0"', "/used: not as placement writes it"),
+            (
+                "mappings",
+                "m",
+                "[0]: mappings: missing (and 2 more); save the reply at microversion",
+            ),
+            ('"used": 0', '"used": "0"', ": used: expected a whole number; found '0'"),
             (f'"{FPGA}": 1', '"FPGA": 1', "lacks the FPGA of"),
             ('"1": ["', '"1": ["x', "allocates nothing there"),
             (

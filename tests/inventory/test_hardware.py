@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accel_sched.errors import BadInput
+from accel_sched.files import Entry
 from accel_sched.inventory import hardware
-from accel_sched.inventory.entries import Entry
 from accel_sched.model import ownership
 from accel_sched.model.identifiers import Ident
 from accel_sched.model.vocabulary import Vocabulary

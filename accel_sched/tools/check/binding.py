@@ -17,8 +17,8 @@ _AFTER_PROGRAMMING = "Cyborg's bind fails after it has programmed the device"
 
 class Binding:
     def __init__(self, glance: Service) -> None:
-        self._glance = glance
-        self._image = functools.cache(Glance(glance).image)
+        self._glance = Glance(glance)
+        self._image = functools.cache(self._glance.image)
 
     def by_image(self, requested: RequestedKey, image_id: str) -> Iterator[Finding]:
         """Errors if Cyborg will load the image; otherwise warnings, for the day it does."""
@@ -28,36 +28,37 @@ class Binding:
             state = f"is {image['status']}, not active" if image else "is not in Glance"
             cause, fix = f"image {image_id} {state}", "name an active image by its id"
             is_needed = requested.keyword is Keyword.BITSTREAM and requested.required
-            yield Finding(ERROR if is_needed else level, requested.problem("no-image", cause, fix))
+            yield Finding.of(
+                ERROR if is_needed else level, requested.problem("no-image", cause, fix)
+            )
         elif not image.get(FUNCTION_ID):
-            known = Glance(self._glance).bitstream_in(image)
+            known = self._glance.bitstream_in(image)
             cause = f"image {image_id} has no {FUNCTION_ID}, so {_AFTER_PROGRAMMING}"
             fix = _set_function_id(image, known.function.id if known else "FUNCTION_ID")
-            yield Finding(level, requested.problem("no-function-id", cause, fix))
+            yield Finding.of(level, requested.problem("no-function-id", cause, fix))
         elif "-" in image[FUNCTION_ID]:
             cause = f"the {FUNCTION_ID} of image {image_id} has hyphens, so {_AFTER_PROGRAMMING}"
             fix = _set_function_id(image, image[FUNCTION_ID].replace("-", ""))
-            yield Finding(level, requested.problem("hyphenated-id", cause, fix))
+            yield Finding.of(level, requested.problem("hyphenated-id", cause, fix))
 
     def by_function_id(self, requested: RequestedKey, library: Library) -> Iterator[Finding]:
         if "-" in requested.value:
             cause = f"the id has hyphens, so {_AFTER_PROGRAMMING}"
             fix = f"write {FUNCTION_ID}={requested.value.replace('-', '')}, here and on the image"
-            yield Finding(ERROR, requested.problem("hyphenated-id", cause, fix))
-        # Cyborg's own query, which matches the id as it is spelled, on images in any state.
-        found = self._glance.get("/images", {FUNCTION_ID: requested.value})["images"]
+            yield Finding.of(ERROR, requested.problem("hyphenated-id", cause, fix))
+        found = self._glance.images_with(FUNCTION_ID, requested.value)
         images = [image["id"] for image in found]
         known = images or images_of([Ident(canonical_id(requested.value))], library)
         fix = f"write {BITSTREAM_ID}={known[0] if len(known) == 1 else 'IMAGE_ID'} in its place"
         if not images:
             cause = f"Cyborg needs an image whose {FUNCTION_ID} is spelled just so, and finds none"
-            yield Finding(ERROR, requested.problem("no-image", cause, fix))
+            yield Finding.of(ERROR, requested.problem("no-image", cause, fix))
         elif images[1:]:
             cause = f"Cyborg needs one image with this function, and finds {', '.join(images)}"
-            yield Finding(ERROR, requested.problem("several-images", cause, fix))
+            yield Finding.of(ERROR, requested.problem("several-images", cause, fix))
         else:
             cause = "Cyborg programs a function id every time, but skips an image that is loaded"
-            yield Finding(WARNING, requested.problem("by-function-id", cause, fix))
+            yield Finding.of(WARNING, requested.problem("by-function-id", cause, fix))
             if found[0]["status"] != "active":
                 yield from self.by_image(requested, images[0])
 
@@ -74,15 +75,15 @@ def several_images(requested: RequestedKey, function: Ident, library: Library) -
             "so a region that looks warm may be programmed again"
         )
         fix = "deactivate those that are out of date, or give each its own function id"
-        yield Finding(WARNING, requested.problem("several-images", cause, fix))
+        yield Finding.of(WARNING, requested.problem("several-images", cause, fix))
 
 
 def both_ids(requested_keys: Sequence[RequestedKey]) -> Iterator[Finding]:
-    """Of the wishes of one group of a device profile."""
+    """Of the keys of one group of a device profile."""
     by_key = {requested.key: requested for requested in requested_keys}
     if BITSTREAM_ID in by_key and FUNCTION_ID in by_key:
         cause = f"Cyborg refuses to bind a group that has {BITSTREAM_ID} too"
-        yield Finding(ERROR, by_key[FUNCTION_ID].problem("two-ids", cause, "remove the key"))
+        yield Finding.of(ERROR, by_key[FUNCTION_ID].problem("two-ids", cause, "remove the key"))
 
 
 def _set_function_id(image: Mapping[str, Any], function_id: str) -> str:

@@ -32,21 +32,21 @@ def findings(
             _key_without_group(key, value, suffixes, vocabulary),
         ):
             if problem:
-                yield Finding(ERROR, problem)
+                yield Finding.of(ERROR, problem)
         if problem := _without_colon(key, value, suffixes, vocabulary):
-            yield Finding(WARNING, problem)
+            yield Finding.of(WARNING, problem)
     if GROUP_POLICY not in specs and needs_group_policy(specs):
         cause = "placement refuses several suffixed groups without a policy"
         fix = (
             "add group_policy=none, or group_policy=isolate to keep the groups on separate devices"
         )
-        yield Finding(ERROR, Problem("no-group-policy", GROUP_POLICY, "", cause, fix))
+        yield Finding.of(ERROR, Problem("no-group-policy", GROUP_POLICY, "", cause, fix))
 
 
 def missing_group_name(
     key: str, value: str, suffixes: Collection[str], vocabulary: Vocabulary
 ) -> str | None:
-    """The suffix of a key that would be a sound wish, if only a group had that name."""
+    """The suffix of a key that would be sound, if only a group had that name."""
     found = _NAMED_SUFFIX.match(key)
     if not found or extra_specs.split_key(key, suffixes):
         return None

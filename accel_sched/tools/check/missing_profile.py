@@ -23,16 +23,16 @@ def findings(
 ) -> Iterator[Finding]:
     """One for the flavor, since a flavor has one profile."""
     unloaded = [
-        want
-        for want in request.groups
-        if want.function and want.function.loading is Loading.UNSAID and not want.cyborg_programs
+        asked
+        for asked in request.groups
+        if asked.function and asked.function.loading is Loading.UNSAID and not asked.cyborg_programs
     ]
     if not unloaded:
         return
-    wants = {want.suffix: want for want in request.groups}
-    suffixes = {want.suffix for want in unloaded}
+    by_suffix = {asked.suffix: asked for asked in request.groups}
+    suffixes = {asked.suffix for asked in unloaded}
     profile = [
-        _profile_group(group, wants.get(group.suffix), requested_keys, request)
+        _profile_group(group, by_suffix.get(group.suffix), requested_keys, request)
         for group in groups
         if group.suffix in suffixes or group.profile_index is not None
     ]
@@ -44,30 +44,32 @@ def findings(
     )
     cause = "no device profile names a bitstream, so Cyborg would not program a cold region"
     requested = _function_keys(unloaded[0].suffix, requested_keys)[0]
-    yield Finding(WARNING, requested.problem("no-profile", cause, fix))
+    yield Finding.of(WARNING, requested.problem("no-profile", cause, fix))
 
 
 def _profile_group(
     group: Group,
-    want: GroupRequest | None,
+    asked: GroupRequest | None,
     requested_keys: Sequence[RequestedKey],
     request: AcceleratorRequest,
 ) -> dict[str, str]:
     # The unsuffixed group may also hold the server's own CPUs and memory.
-    classes = want.classes if want and not group.suffix else group.resources
+    classes = asked.classes if asked and not group.suffix else group.resources
     keys = {f"resources:{name}": str(group.resources[name]) for name in sorted(classes)}
     traits = dict.fromkeys(group.required_traits, "required")
     traits |= dict.fromkeys(group.forbidden_traits, "forbidden")
     # Cyborg accepts only custom traits.
     keys |= {f"trait:{t}": traits[t] for t in sorted(traits) if t.startswith("CUSTOM_")}
-    if want and want.function and want.function.loading is not Loading.PREPROGRAMMED:
+    if asked and asked.function and asked.function.loading is not Loading.PREPROGRAMMED:
         own = _function_keys(group.suffix, requested_keys)
         images = [
             str(requested.subject) for requested in own if requested.keyword is Keyword.BITSTREAM
         ]
-        images = images[:1] or images_of(want.function.functions, request.library)
+        images = images[:1] or images_of(asked.function.functions, request.library)
         keys[BITSTREAM_ID] = images[0] if len(images) == 1 else "IMAGE_ID"
-    if amounts := [memory.mebibytes for memory in (want.memory if want else ()) if memory.required]:
+    if amounts := [
+        memory.mebibytes for memory in (asked.memory if asked else ()) if memory.required
+    ]:
         keys[VIDEO_RAM] = f"{max(amounts)}MB"
     return keys
 
@@ -76,4 +78,4 @@ def _function_keys(suffix: str, requested_keys: Sequence[RequestedKey]) -> list[
     functions = [
         requested for requested in requested_keys if requested.keyword is not Keyword.DEVICE_MEMORY
     ]
-    return [w for w in functions if w.suffix == suffix] or [w for w in functions if not w.suffix]
+    return [k for k in functions if k.suffix == suffix] or [k for k in functions if not k.suffix]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -36,7 +35,7 @@ class Reviewer:
     def findings(self, flavor: Flavor) -> list[Finding]:
         """Errors first."""
         proofread = Proofread(flavor.specs, self._vocabulary)
-        found = proofread.findings
+        found = [Finding.of(ERROR, problem) for problem in proofread.problems]
         for finding in self._review(flavor.name, proofread.specs):
             found.append(proofread.as_typed(_located(finding, proofread.specs)))
         return sorted(dict.fromkeys(found), key=lambda finding: finding.level != ERROR)
@@ -53,16 +52,17 @@ class Reviewer:
 
         request = self._catalog.resolve(specs, groups)
         problems = Plan(request, Fleet({}, self._vocabulary), lambda _: 0.0).problems()
-        found = [Finding(ERROR, problem) for problem in problems]
-        found += [Finding(WARNING, problem) for problem in request.overruled]
+        found = [Finding.of(ERROR, problem) for problem in problems]
+        found += [Finding.of(WARNING, problem) for problem in request.overruled]
         found += keys.findings(specs, suffixes, self._vocabulary)
         yield from found
         if not problems:
             yield from missing_profile.findings(flavor_name, groups, requested_keys, request)
         # A key that has to change anyway is not worth looking up.
-        wrong = {f.problem.key for f in found if f.level == ERROR or f.problem in request.overruled}
+        wrong = {finding.subject for finding in found if finding.level == ERROR}
+        wrong.update(problem.key for problem in request.overruled)
         sound = {key: value for key, value in specs.items() if key not in wrong}
-        yield from self._look_up(sound, profile, [w for w in requested_keys if w.key not in wrong])
+        yield from self._look_up(sound, profile, [k for k in requested_keys if k.key not in wrong])
 
     def _look_up(
         self,
@@ -91,7 +91,9 @@ class CloudReviewer(Reviewer):
             cause = "Cyborg has no device profile of this name"
             fix = "create it, or name one from: openstack accelerator device profile list"
             name = specs.get(DEVICE_PROFILE_KEY, "")
-            yield Finding(ERROR, Problem("unknown-profile", DEVICE_PROFILE_KEY, name, cause, fix))
+            yield Finding.of(
+                ERROR, Problem("unknown-profile", DEVICE_PROFILE_KEY, name, cause, fix)
+            )
         for some_keys in (specs, *(profile or ())):
             yield from self._supply.key_findings(some_keys)
         for suffix in sorted({requested.suffix for requested in requested_keys}):
@@ -129,11 +131,10 @@ class CloudReviewer(Reviewer):
 
 def _located(finding: Finding, specs: Mapping[str, str]) -> Finding:
     """Say so if the key is not the flavor's own."""
-    problem = finding.problem
-    if DEVICE_PROFILE_KEY not in specs or specs.get(problem.key, "") == problem.value:
+    if DEVICE_PROFILE_KEY not in specs or specs.get(finding.subject, "") == finding.value:
         return finding
-    cause = f"in device profile {specs[DEVICE_PROFILE_KEY]}, {problem.cause}"
-    return Finding(finding.level, dataclasses.replace(problem, cause=cause))
+    cause = f"in device profile {specs[DEVICE_PROFILE_KEY]}, {finding.cause}"
+    return finding._replace(cause=cause)
 
 
 def _assumed_groups(specs: Mapping[str, str]) -> list[Group]:

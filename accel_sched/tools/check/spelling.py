@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import difflib
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -12,7 +11,7 @@ from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
 from accel_sched.model.keys import Keyword, Problem
 from accel_sched.model.vocabulary import Vocabulary
 from accel_sched.tools.check import keys
-from accel_sched.tools.findings import ERROR, Finding
+from accel_sched.tools.findings import Finding
 from accel_sched.tools.query import GROUP_POLICY
 
 # Just enough for two swapped letters in a short word, as in "triat".
@@ -51,16 +50,15 @@ class Proofread:
         self._apply("near-miss", self._near_our_key)
 
     @property
-    def findings(self) -> list[Finding]:
-        return [Finding(ERROR, problem) for problem in self._corrections.values()]
+    def problems(self) -> list[Problem]:
+        return list(self._corrections.values())
 
     def as_typed(self, finding: Finding) -> Finding:
         """A finding about a corrected key, under the key that the flavor really has."""
-        key = self._typed_keys.get(finding.problem.key)
+        key = self._typed_keys.get(finding.subject)
         if key is None:
             return finding
-        problem = dataclasses.replace(finding.problem, key=key, value=self._original[key])
-        return Finding(finding.level, problem)
+        return finding._replace(subject=key, value=self._original[key])
 
     def _apply(self, code: str, correct: Callable[[str, str], _Correction | None]) -> None:
         self._groups = {group.suffix: group for group in flavor_groups(self.specs)}

@@ -44,13 +44,13 @@ class Supply:
                 if found[1] != "resources" or value.strip() == "0" or self._has_free(name):
                     continue
                 cause = "no provider has this resource class free"
-                yield Finding(WARNING, Problem(_CODE, key, value, cause, fix))
+                yield Finding.of(WARNING, Problem(_CODE, key, value, cause, fix))
                 continue
             if meant := self._respelled(name, known):
                 fix = f"write {key.removesuffix(name)}{meant}={value}"
             elif close := nearest(name.upper(), known, 1):
                 fix += f"; the nearest that it has is {close[0]}"
-            yield Finding(ERROR, Problem(_CODE, key, value, cause, fix))
+            yield Finding.of(ERROR, Problem(_CODE, key, value, cause, fix))
 
     def function_findings(
         self, requested: RequestedKey, label: str, functions: frozenset[Ident], library: Library
@@ -60,7 +60,7 @@ class Supply:
             return
         cause = f"no region holds {label}, and no image provides it"
         fix = "correct the key, or upload a bitstream that is public or in trusted_image_projects"
-        yield Finding(
+        yield Finding.of(
             ERROR if requested.required else WARNING, requested.problem("no-function", cause, fix)
         )
 

@@ -8,7 +8,7 @@ from oslo_config import cfg
 from accel_sched import conf
 from accel_sched.errors import Error
 from accel_sched.tools.doctor import loading, ranking, services
-from accel_sched.tools.doctor.findings import Finding, error
+from accel_sched.tools.findings import ERROR, Finding
 
 CONF = nova.conf.CONF
 
@@ -25,12 +25,12 @@ _CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {
 }
 
 
-def diagnose(config_files: Sequence[str]) -> Iterator[tuple[str, Finding]]:
-    """Each check's name with each of its findings. One that fails does not stop the rest."""
+def diagnose(config_files: Sequence[str]) -> Iterator[Finding]:
+    """A finding's code is the name of its check. A check that fails does not stop the rest."""
     conf.load(conf.read_files(CONF, config_files))
     for name, check in _CHECKS.items():
         try:
             for finding in check():
-                yield name, finding
+                yield finding._replace(code=name)
         except (Error, cfg.Error) as failure:
-            yield name, error(str(failure))
+            yield Finding(ERROR, str(failure), code=name)

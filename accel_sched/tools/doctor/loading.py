@@ -18,7 +18,7 @@ from accel_sched.nova import seam
 from accel_sched.nova.filters import AcceleratorFilter
 from accel_sched.nova.plugin import Extension, Plugin
 from accel_sched.nova.weighers import FunctionWeigher
-from accel_sched.tools.doctor.findings import Finding, error, ok, warning
+from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
 CONF = nova.conf.CONF
 
@@ -30,11 +30,12 @@ def nova_release() -> Iterator[Finding]:
     seam.check(CONF.accel_sched.warm_first)
     version = importlib.metadata.version("nova")
     if int(version.partition(".")[0]) in seam.SUPPORTED_VERSIONS:
-        yield ok(f"Nova {version} is supported.")
+        yield Finding(OK, f"Nova {version} is supported.")
     else:
-        yield warning(
+        yield Finding(
+            WARNING,
             f"Nova {version} has the methods that the plugin wraps, but only "
-            f"{seam.SUPPORTED_RELEASES} is tested."
+            f"{seam.SUPPORTED_RELEASES} is tested.",
         )
 
 
@@ -43,22 +44,25 @@ def options() -> Iterator[Finding]:
     detail = "[accel_sched] is valid"
     if path := plugin.options.catalog_file:
         detail += f"; bitstreams in {path}: {len(file.read(path, plugin.vocabulary))}"
-    yield from list(_misspellings()) or [ok(f"{detail}.")]
+    yield from list(_misspellings()) or [Finding(OK, f"{detail}.")]
 
 
 def weighers() -> Iterator[Finding]:
     classes = weigher_classes()
     ours = [one.__name__ for one in classes if issubclass(one, Extension)]
     if FunctionWeigher in classes:
-        yield ok(f"The scheduler loads {' and '.join(ours)}.")
+        yield Finding(OK, f"The scheduler loads {' and '.join(ours)}.")
     else:
         names = ",".join([*CONF.filter_scheduler.weight_classes, _OUR_WEIGHERS])
-        yield error(
-            "FunctionWeigher is not loaded, so a warm host has no advantage. "
-            f"Set [filter_scheduler] weight_classes = {names}"
+        yield Finding(
+            ERROR,
+            "FunctionWeigher is not loaded, so a warm host has no advantage.",
+            f"Set [filter_scheduler] weight_classes = {names}",
         )
     if ours and len(ours) == len(classes):
-        yield warning(f"weight_classes drops all of Nova's own weighers. Add {_NOVA_WEIGHERS}.")
+        yield Finding(
+            WARNING, "weight_classes drops all of Nova's own weighers.", f"Add {_NOVA_WEIGHERS}."
+        )
 
 
 def filters() -> Iterator[Finding]:
@@ -69,22 +73,27 @@ def filters() -> Iterator[Finding]:
     stock, ours = missing & _names(nova_filters.all_filters()), AcceleratorFilter.__name__
     for names, line in (stock, _NOVA_FILTERS), (missing & {ours}, _OUR_FILTERS):
         if names:
-            yield error(
-                f"The scheduler will not start: available_filters lacks {', '.join(sorted(names))}."
-                f" Add the line available_filters = {line}"
+            yield Finding(
+                ERROR,
+                "The scheduler will not start: available_filters lacks "
+                f"{', '.join(sorted(names))}.",
+                f"Add the line available_filters = {line}",
             )
     if unknown := missing - stock - {ours}:
-        yield error(
+        yield Finding(
+            ERROR,
             "The scheduler will not start: enabled_filters has "
-            f"{', '.join(sorted(unknown))}, which available_filters does not provide."
+            f"{', '.join(sorted(unknown))}, which available_filters does not provide.",
         )
     if enabled == [ours]:
-        yield warning(f"enabled_filters drops all of Nova's own filters. List them before {ours}.")
+        yield Finding(
+            WARNING, "enabled_filters drops all of Nova's own filters.", f"List them before {ours}."
+        )
     elif not missing:
         state = "enabled, so it refuses unsafe regions"
         if ours not in enabled:
             state = "not enabled, so unsafe regions only rank last"
-        yield ok(f"{ours} is {state}.")
+        yield Finding(OK, f"{ours} is {state}.")
 
 
 def weigher_classes() -> list[type]:
@@ -100,10 +109,12 @@ def _misspellings() -> Iterator[Finding]:
         for section, names in sections.items():
             if section.lower() == conf.GROUP:
                 for name in sorted(names.keys() - known):
-                    guess = "".join(f" Did you mean {close}?" for close in nearest(name, known, 1))
-                    yield warning(f"{path}: [{section}] has no option {name}.{guess}")
+                    guess = "".join(f"Did you mean {close}?" for close in nearest(name, known, 1))
+                    yield Finding(WARNING, f"{path}: [{section}] has no option {name}.", guess)
             elif section.lower().replace("_", "").replace("-", "") == "accelsched":
-                yield warning(f"{path}: nothing reads [{section}]. Write [{conf.GROUP}].")
+                yield Finding(
+                    WARNING, f"{path}: nothing reads [{section}].", f"Write [{conf.GROUP}]."
+                )
 
 
 def _load(handler: Any, option: str) -> list[type]:

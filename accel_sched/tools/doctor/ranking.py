@@ -10,7 +10,7 @@ from accel_sched.nova.plugin import Extension
 from accel_sched.nova.weighers import FunctionWeigher, ScarcityWeigher
 from accel_sched.policy.weights import CLEAR_STEP, WARM_STEP
 from accel_sched.tools.doctor import loading
-from accel_sched.tools.doctor.findings import Finding, error, ok, warning
+from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
 CONF = nova.conf.CONF
 
@@ -40,21 +40,25 @@ def multipliers() -> Iterator[Finding]:
         room = 2 * sum(rivals.values()) if is_too_low else 0
         yield _function_multiplier({**rivals, ScarcityWeigher.__name__: abs(scarcity)}, room)
     if is_too_low:
-        yield warning(
+        yield Finding(
+            WARNING,
             f"scarcity_weight_multiplier is {scarcity:g} and {_in_words(rivals)}, so plain servers "
-            f"may fill accelerator hosts. Set it to {2 * sum(rivals.values()):g}."
+            f"may fill accelerator hosts.",
+            f"Set it to {2 * sum(rivals.values()):g}.",
         )
 
 
 def host_subset() -> Iterator[Finding]:
     size = CONF.filter_scheduler.host_subset_size
     if size > 1:
-        yield error(
+        yield Finding(
+            ERROR,
             f"host_subset_size is {size}, so Nova picks at random among the best {size} hosts, "
-            "warm or not. Set [filter_scheduler] host_subset_size = 1"
+            "warm or not.",
+            "Set [filter_scheduler] host_subset_size = 1",
         )
     else:
-        yield ok("host_subset_size is 1, so the best host wins.")
+        yield Finding(OK, "host_subset_size is 1, so the best host wins.")
 
 
 def _function_multiplier(rivals: dict[str, float], room: float) -> Finding:
@@ -62,10 +66,12 @@ def _function_multiplier(rivals: dict[str, float], room: float) -> Finding:
     both = f"function_weight_multiplier is {ours:g} and {_in_words(rivals)}"
     fix = f"Set it above {(theirs + room) / CLEAR_STEP:g}."
     if ours * CLEAR_STEP > theirs:
-        return ok(f"{both}.")
+        return Finding(OK, f"{both}.")
     if ours * WARM_STEP > theirs:
-        return warning(f"{both}, so a blank region can lose to one that holds a function. {fix}")
-    return error(f"{both}, so a warm host can lose to a cold one. {fix}")
+        return Finding(
+            WARNING, f"{both}, so a blank region can lose to one that holds a function.", fix
+        )
+    return Finding(ERROR, f"{both}, so a warm host can lose to a cold one.", fix)
 
 
 def _worth(weigher: type) -> float:

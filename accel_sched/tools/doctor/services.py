@@ -8,12 +8,13 @@ from keystoneauth1 import exceptions, loading
 
 from accel_sched import conf
 from accel_sched.clients import endpoints
+from accel_sched.clients.cyborg import list_profiles
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.errors import BadInput, ServiceError
 from accel_sched.model.providers import Fleet
-from accel_sched.tools.doctor.findings import Finding, ok, warning
+from accel_sched.tools.findings import OK, WARNING, Finding
 
 CONF = nova.conf.CONF
 
@@ -29,35 +30,43 @@ def fleet() -> Iterator[Finding]:
     limit = CONF.scheduler.max_placement_results
     size = f"FPGA regions in placement: {regions}; max_placement_results is {limit}"
     if not regions:
-        yield warning("Placement has no FPGA regions. Is their class in fpga_resource_classes?")
+        yield Finding(
+            WARNING, "Placement has no FPGA regions.", "Is their class in fpga_resource_classes?"
+        )
     elif regions <= limit:
-        yield ok(f"{size}.")
+        yield Finding(OK, f"{size}.")
     elif CONF.accel_sched.warm_first:
-        yield ok(f"{size}, and warm_first looks past it.")
+        yield Finding(OK, f"{size}, and warm_first looks past it.")
     else:
-        yield warning(f"{size}, so warm ones can be cut off. Set [accel_sched] warm_first = true")
+        yield Finding(
+            WARNING, f"{size}, so warm ones can be cut off.", "Set [accel_sched] warm_first = true"
+        )
 
 
 def glance() -> Iterator[Finding]:
     options = CONF.accel_sched
     if not options.use_glance:
-        yield ok("use_glance is off.")
+        yield Finding(OK, "use_glance is off.")
         return
     try:
         with _explaining("Glance", options.auth_section):
             images = Glance(_service("glance"), options.trusted_image_projects)
-            yield ok(f"Glance answers; trusted bitstreams: {len(images.trusted_bitstreams())}.")
+            yield Finding(
+                OK, f"Glance answers; trusted bitstreams: {len(images.trusted_bitstreams())}."
+            )
     except NoSuchService as failure:
-        yield warning(f"{failure}, so only catalog_file names functions. Check [glance].")
+        yield Finding(
+            WARNING, f"{failure}, so only catalog_file names functions.", "Check [glance]."
+        )
 
 
 def cyborg() -> Iterator[Finding]:
     try:
         with _explaining("Cyborg", CONF.accel_sched.auth_section):
-            profiles = _service("cyborg").get("/device_profiles")["device_profiles"]
-            yield ok(f"Cyborg answers; device profiles: {len(profiles)}.")
+            profiles = list_profiles(_service("cyborg"))
+            yield Finding(OK, f"Cyborg answers; device profiles: {len(profiles)}.")
     except NoSuchService as failure:
-        yield warning(f"{failure}, so it will program no cold region. Check [cyborg].")
+        yield Finding(WARNING, f"{failure}, so it will program no cold region.", "Check [cyborg].")
 
 
 def _placement() -> Placement:

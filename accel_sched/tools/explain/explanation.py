@@ -117,7 +117,7 @@ class Explainer:
     def _errors(self, problems: list[Problem]) -> list[str]:
         """The scheduler's own, and the keys that it or Nova silently ignores."""
         specs = self.flavor.specs
-        misspelled = [found.problem for found in Proofread(specs, self.catalog.vocabulary).findings]
+        misspelled = Proofread(specs, self.catalog.vocabulary).problems
         ignored = filter(None, itertools.starmap(keys.ignored_by_nova, specs.items()))
         by_key = {problem.key: problem for problem in (*ignored, *misspelled)}
         return [f"Error in {problem}" for problem in (*problems, *by_key.values())]

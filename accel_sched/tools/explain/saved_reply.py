@@ -1,11 +1,10 @@
 """A reply of ``GET /allocation_candidates`` in a file."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
-import jsonschema
-
+from accel_sched import files
+from accel_sched.clients.placement import MICROVERSION
 from accel_sched.errors import BadInput
 from accel_sched.model.groups import Group, describe_group
 from accel_sched.model.providers import Candidate, amounts_in
@@ -16,45 +15,47 @@ MAX_MEBIBYTES = 64
 
 
 def _record(**fields: Any) -> dict[str, Any]:
-    return {"type": "object", "required": list(fields), "properties": fields}
+    return {**_OBJECT, "required": list(fields), "properties": fields}
 
 
 def _mapping(values: Any) -> dict[str, Any]:
-    return {"type": "object", "additionalProperties": values}
+    return {**_OBJECT, "additionalProperties": values}
 
 
-_COUNT = {"type": "integer", "minimum": 0}
-_WORDS = {"type": "array", "items": {"type": "string"}}
+_OBJECT = {"description": "an object", "type": "object"}
+_COUNT = {"description": "a whole number", "type": "integer", "minimum": 0}
+_WORD = {"description": "text", "type": "string"}
+_WORDS = {"description": "a list", "type": "array", "items": _WORD}
 _CANDIDATE = _record(
-    allocations={**_mapping(_record(resources=_mapping(_COUNT))), "minProperties": 1},
-    mappings=_mapping({**_WORDS, "minItems": 1}),
+    allocations={
+        **_mapping(_record(resources=_mapping(_COUNT))),
+        "minProperties": 1,
+        "description": "a provider or more",
+    },
+    mappings=_mapping({**_WORDS, "minItems": 1, "description": "a provider or more"}),
 )
 _SUMMARY = _record(
     resources=_mapping(_record(capacity=_COUNT, used=_COUNT)),
     traits=_WORDS,
-    parent_provider_uuid={"type": ["string", "null"]},
-    root_provider_uuid={"type": "string"},
+    parent_provider_uuid={**_WORD, "type": ["string", "null"]},
+    root_provider_uuid=_WORD,
 )
 _REPLY = _record(
-    allocation_requests={"type": "array", "items": _CANDIDATE},
+    allocation_requests={**_WORDS, "items": _CANDIDATE},
     provider_summaries=_mapping(_SUMMARY),
 )
 
 
 def read(path: str) -> Any:
+    document = files.read_json(path, MAX_MEBIBYTES)
+    with document.blamed():
+        reply = _unwrap(document.value)
     try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_MEBIBYTES * 2**20 + 1)
-        if len(data) > MAX_MEBIBYTES * 2**20:
-            raise BadInput(f"larger than the limit of {MAX_MEBIBYTES} MiB")
-        reply = _unwrap(json.loads(data))
-        _validate(reply)
-    except OSError as error:
-        raise BadInput(printable(f"{path}: {error.strerror}")) from None
-    except (ValueError, RecursionError) as error:
-        raise BadInput(printable(f"{path}: not JSON: {error}")) from None
+        files.Entry(reply, path).check(_REPLY)
     except BadInput as error:
-        raise BadInput(printable(f"{path}: {error}")) from None
+        raise BadInput(f"{error}; save the reply at microversion {MICROVERSION}") from None
+    with document.blamed():
+        _check_references(reply)
     return reply
 
 
@@ -92,11 +93,7 @@ def _unwrap(document: Any) -> Any:
     return replies[0]
 
 
-def _validate(reply: Any) -> None:
-    for error in jsonschema.Draft202012Validator(_REPLY).iter_errors(reply):
-        where = "/".join(map(str, error.absolute_path)) or "the reply"
-        cause = error.message if error.validator == "required" else "not as placement writes it"
-        raise BadInput(f"{where}: {cause}; save the reply at microversion 1.36")
+def _check_references(reply: Any) -> None:
     summaries = reply["provider_summaries"]
     for uuid, summary in summaries.items():
         lineage = [uuid]
@@ -129,8 +126,8 @@ def _check_answers(reply: Any, candidate: Candidate, group: Group) -> None:
         traits = {trait for uuid in mappings[group.suffix] for trait in summaries[uuid]["traits"]}
         lacking = group.resources.keys() - _amounts(candidate, group.suffix).keys()
         lacking |= group.required_traits - traits
-        if unwanted := group.forbidden_traits & traits:
-            cause = f"{which} has {min(unwanted)} in it"
+        if forbidden := group.forbidden_traits & traits:
+            cause = f"{which} has {min(forbidden)} in it"
         elif lacking:
             cause = f"{which} lacks {min(lacking)} in it"
         else:

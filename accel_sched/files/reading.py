@@ -1,26 +1,31 @@
-"""Reading the YAML and JSON files that operators write."""
+"""From a path to bytes, or to a YAML or JSON document. A size limit is never optional."""
 
 from __future__ import annotations
 
 import json
-import pathlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from accel_sched.errors import BadInput
+from accel_sched.files.entry import Entry
 from accel_sched.model.text import printable
+
+if TYPE_CHECKING or not yaml.__with_libyaml__:
+    from yaml import BaseLoader
+else:  # The same, many times as fast.
+    from yaml import CBaseLoader as BaseLoader
 
 # Real files nest five deep.
 MAX_DEPTH = 32
 
 
-def load(path: str | pathlib.Path, max_mebibytes: int) -> Any:
+def read_yaml(path: str, max_mebibytes: int) -> Entry:
     """Lists, dicts and strings. Every scalar stays as typed, so ``0123`` is not 83."""
-    data = _read(path, max_mebibytes)
+    data = read_bytes(path, max_mebibytes)
     try:
         _check_size(data, max_mebibytes * 2**18)
-        return yaml.load(data, _Loader)
+        return Entry(yaml.load(data, _Loader), path)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         cause = ", ".join(filter(None, [error.context, error.problem]))
@@ -31,16 +36,18 @@ def load(path: str | pathlib.Path, max_mebibytes: int) -> Any:
         raise _refusal(path, f"not UTF-8 text: {' '.join(str(error).split())}") from None
 
 
-def load_json(path: str | pathlib.Path, max_mebibytes: int) -> Any:
-    """Numbers stay as typed. ``load`` would refuse JSON's escapes for emoji and the like."""
-    data = _read(path, max_mebibytes)
+def read_json(path: str, max_mebibytes: int, numbers_as_text: bool = False) -> Entry:
+    """``read_yaml`` would refuse JSON's escapes for emoji and the like."""
+    data = read_bytes(path, max_mebibytes)
+    number = str if numbers_as_text else None
     try:
-        return json.loads(data, parse_int=str, parse_float=str, parse_constant=str)
+        value = json.loads(data, parse_int=number, parse_float=number, parse_constant=number)
+        return Entry(value, path)
     except (ValueError, RecursionError) as error:
         raise _refusal(path, f"not JSON: {error}") from None
 
 
-def _read(path: str | pathlib.Path, max_mebibytes: int) -> bytes:
+def read_bytes(path: str, max_mebibytes: int) -> bytes:
     try:
         with open(path, "rb") as file:
             data = file.read(max_mebibytes * 2**20 + 1)
@@ -51,11 +58,11 @@ def _read(path: str | pathlib.Path, max_mebibytes: int) -> bytes:
     return data
 
 
-def _refusal(path: str | pathlib.Path, cause: str) -> BadInput:
+def _refusal(path: str, cause: str) -> BadInput:
     return BadInput(printable(f"{path}: {cause}"))
 
 
-class _Loader(yaml.CBaseLoader):
+class _Loader(BaseLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """Refuse a repeated key, which would silently replace the first; honour ``<<``."""
         mapping = super().construct_mapping(node, deep)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import importlib.resources
+import itertools
+import json
 import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,6 +15,14 @@ import jsonschema
 
 from accel_sched.errors import BadInput
 from accel_sched.model.text import nearest, printable
+
+# A file may be wrong in a million places, and counting them all would take minutes.
+_MAX_COUNTED = 100
+
+
+def load_schema(package: str) -> Any:
+    """The package's ``schema.json``."""
+    return json.loads(importlib.resources.files(package).joinpath("schema.json").read_bytes())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +47,16 @@ class Entry:
     def __bool__(self) -> bool:
         return self.value is not None
 
+    def one_or_many(self) -> list[Entry]:
+        """The items of a list that may be written without brackets when it has only one."""
+        return [self] if self.value and isinstance(self.value, str) else list(self)
+
     def error(self, cause: str) -> BadInput:
         return BadInput(printable(f"{self.where}: {cause}"))
+
+    def unexpected(self, expected: str) -> BadInput:
+        found = "nothing" if self.value in (None, "") else reprlib.repr(self.value)
+        return self.error(f"expected {expected}; found {found}")
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
@@ -49,14 +68,17 @@ class Entry:
 
     def check(self, schema: Mapping[str, Any]) -> None:
         """Each part of the schema says what it expects in its ``description``."""
+        version = schema.get("properties", {}).get("version")
+        if version and isinstance(self.value, dict) and self["version"]:
+            # Alone and first: another version's fields would all be reported as mistakes.
+            self["version"].check(version)
+        errors = jsonschema.Draft7Validator(schema).iter_errors(self.value)
         # One value can break several rules, and should count once.
-        found = {
-            str(self._explain(error)): None
-            for error in jsonschema.Draft7Validator(schema).iter_errors(self.value)
-        }
+        found = {str(self._explain(e)): None for e in itertools.islice(errors, _MAX_COUNTED)}
         if found:
             first, *others = found
-            raise BadInput(f"{first} (and {len(others)} more)" if others else first)
+            at_least = "at least " if next(errors, None) else ""
+            raise BadInput(f"{first} (and {at_least}{len(others)} more)" if others else first)
 
     def _explain(self, error: Any) -> BadInput:
         entry = self
@@ -73,5 +95,6 @@ class Entry:
                 return entry[typed].error(f"unknown field; {fix}")
             missing = next(key for key in error.validator_value if key not in entry.value)
             return entry[missing].error("missing")
-        found = "nothing" if entry.value in (None, "") else reprlib.repr(entry.value)
-        return entry.error(f"expected {error.schema['description']}; found {found}")
+        if error.validator == "maxItems":
+            return entry.error(f"more than the limit of {error.validator_value} entries")
+        return entry.unexpected(error.schema["description"])
