@@ -205,7 +205,7 @@ def test_a_service_that_hangs_and_one_that_is_not_used(doctor, services):
     services.fault = "hang"
     [finding] = doctor(FULL, "[accel_sched]\nuse_glance = false\n[cyborg]\ntimeout = 1")
     assert finding.startswith("error cyborg")
-    assert "timed out" in finding
+    assert "in 1 seconds" in finding
 
 
 @pytest.mark.parametrize(
