@@ -1,0 +1,174 @@
+"""Which placement leaves the most devices usable. The lowest cost wins.
+
+A cost is counted in devices. Its main part is the rise in the devices that a recent request could
+not use, after Fragmentation Gradient Descent (Weng et al., USENIX ATC 2023). The rest prefers a
+tight fit, which lets large hosts drain and is all there is to go by on a cold start.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import math
+import operator
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from accel_sched.model.devices import Device, HostRoom, Shape
+
+# For each whole device taken, times each device that stays free on the host.
+LOOSE_FIT = 0.05
+# For each whole device, card or link group that is left partly used.
+BROKEN = 0.25
+# Small enough to settle only ties: for each device left free in a touched part, and on the host.
+LEFT_IN_PART = 1e-3
+LEFT_ON_HOST = 1e-5
+
+# Of each class, only this many of the commonest shapes are judged.
+MAX_SHAPES = 32
+# Until a class has had this many requests, the missing ones are taken to need this much RAM.
+FIRST_REQUESTS = 4
+ASSUMED_RAM = 8192
+MAX_MEMO = 8192
+
+# How many devices a host has of each (class, free, capacity). It is small even for hundreds.
+_Tally = frozenset[tuple[tuple[str, int, int], int]]
+_Asked = tuple[tuple[str, int], ...]
+
+
+class _Supply(NamedTuple):
+    """A host's free units of one class."""
+
+    free: int
+    device_size: int
+    # For each shape that the devices could serve: its count, RAM, CPUs and units, and the units
+    # on devices that have enough left for it.
+    takers: list[tuple[float, int, int, int, int]]
+    requests: float
+
+
+class Packer:
+    """Judges placements by fixed counts of requests. Threads may share one."""
+
+    def __init__(self, counts: Mapping[Shape, float]) -> None:
+        self._shapes: dict[str, list[tuple[Shape, float]]] = {}
+        for shape, count in sorted(counts.items(), key=lambda item: -item[1]):
+            for resource_class in dict(shape.devices):
+                commonest = self._shapes.setdefault(resource_class, [])
+                if len(commonest) < MAX_SHAPES:
+                    commonest.append((shape, count))
+        self._supplies = functools.lru_cache(MAX_MEMO // 8)(self._find_supplies)
+        self._unusable = functools.lru_cache(MAX_MEMO)(self._count_unusable)
+
+    def cost(self, before: HostRoom, after: HostRoom, shape: Shape) -> float:
+        """The cost of a placement. `after` lists the devices in the order of `before`.
+
+        A server without accelerators costs exactly 0 unless it strands some.
+        """
+        if not before.devices:
+            return 0.0
+        was = _tally(before.devices)
+        now = _tally(after.devices) if shape.devices else was
+        cost = self._unusable(after.ram, after.cpus, now)
+        cost -= self._unusable(before.ram, before.cpus, was)
+        if shape.devices:
+            cost += _looseness(before.devices, after.devices)
+        # Rounding errors must not decide between placements that are as good.
+        return round(cost, 9)
+
+    def requests(self, resource_class: str) -> float:
+        """How many requests for this class the judgement rests on."""
+        return sum(count for _, count in self._shapes.get(resource_class, ()))
+
+    def _count_unusable(self, ram: int, cpus: int, tally: _Tally) -> float:
+        """Free devices that a host full of one recent shape would leave idle, on average."""
+        unusable = 0.0
+        for free, device_size, takers, requests in self._supplies(tally):
+            assumed = max(FIRST_REQUESTS - requests, 0)
+            usable = assumed * free if ram >= ASSUMED_RAM and cpus > 0 else 0.0
+            for count, its_ram, its_cpus, units, within_reach in takers:
+                if its_ram <= ram and its_cpus <= cpus:
+                    servers = min(
+                        ram / its_ram if its_ram else math.inf,
+                        cpus / its_cpus if its_cpus else math.inf,
+                    )
+                    usable += count * min(servers * units, within_reach)
+            unusable += (free - usable / (requests + assumed)) / device_size
+        return unusable
+
+    def _find_supplies(self, tally: _Tally) -> list[_Supply]:
+        free = _free_by_class(tally)
+        reach = functools.cache(lambda asked: _within_reach(free, asked))
+        supplies = []
+        for name in sorted(free):
+            takers = [
+                (count, shape.ram, shape.cpus, _units(shape, name), reach(shape.devices)[name])
+                for shape, count in self._shapes.get(name, ())
+                if reach(shape.devices)
+            ]
+            size = max(capacity for (other, _, capacity), _ in tally if other == name)
+            units = sum(left * devices for left, devices in free[name])
+            supplies.append(_Supply(units, size, takers, self.requests(name)))
+        return supplies
+
+
+def stranded(room: HostRoom, shapes: Iterable[Shape]) -> int:
+    """How many devices have something free that none of these shapes can use."""
+    free = _free_by_class(_tally(room.devices))
+    least: dict[str, float] = collections.defaultdict(lambda: math.inf)
+    for shape in shapes:
+        if shape.ram <= room.ram and shape.cpus <= room.cpus and _within_reach(free, shape.devices):
+            for name, amount in shape.devices:
+                least[name] = min(least[name], amount)
+    return sum(0 < device.free < least[device.resource_class] for device in room.devices)
+
+
+def _tally(devices: Iterable[Device]) -> _Tally:
+    return frozenset(collections.Counter(map(operator.itemgetter(0, 1, 2), devices)).items())
+
+
+def _free_by_class(tally: _Tally) -> dict[str, list[tuple[int, int]]]:
+    """By class that has anything free: free units, and how many devices have just that."""
+    by_class: dict[str, list[tuple[int, int]]] = {}
+    for (name, free, _), devices in tally:
+        if free > 0:
+            by_class.setdefault(name, []).append((free, devices))
+    return by_class
+
+
+def _units(shape: Shape, resource_class: str) -> int:
+    return sum(amount for name, amount in shape.devices if name == resource_class)
+
+
+def _within_reach(free: Mapping[str, list[tuple[int, int]]], asked: _Asked) -> dict[str, int]:
+    """By class, the units on devices that could serve this request; empty if it does not fit."""
+    reach = {}
+    for name, amount in sorted(set(asked), reverse=True):
+        devices = [(left, count) for left, count in free.get(name, ()) if left >= amount]
+        needed = sum(other == name and size >= amount for other, size in asked)
+        if sum(left // amount * count for left, count in devices) < needed:
+            return {}
+        reach[name] = sum(left * count for left, count in devices)
+    return reach
+
+
+def _looseness(before: tuple[Device, ...], after: tuple[Device, ...]) -> float:
+    """What a placement costs for the free devices beside those that it takes."""
+    taken = [(old, new) for old, new in zip(before, after) if old.free != new.free]
+    classes = {new.resource_class for _, new in taken}
+    whole_devices = sum(old.free - new.free == old.capacity for old, new in taken)
+    on_host = _free_devices(new for new in after if new.resource_class in classes)
+    cost = (LOOSE_FIT * whole_devices + LEFT_ON_HOST) * on_host
+    cost += LEFT_IN_PART * _free_devices(new for _, new in taken)
+    cost += BROKEN * sum(old.free == old.capacity and new.free > 0 for old, new in taken)
+    for part_of in operator.attrgetter("link"), operator.attrgetter("card"):
+        for part in {part_of(new) for _, new in taken} - {-1}:
+            left = _free_devices(new for new in after if part_of(new) == part)
+            cost += LEFT_IN_PART * left
+            if left and all(old.free == old.capacity for old in before if part_of(old) == part):
+                cost += BROKEN
+    return cost
+
+
+def _free_devices(devices: Iterable[Device]) -> float:
+    return sum(device.free / device.capacity for device in devices if device.free > 0)
