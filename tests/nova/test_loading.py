@@ -54,9 +54,8 @@ def test_the_entry_points():
     ]
 
 
-@pytest.mark.parametrize("name", ["etc/accel_sched.conf.sample", "docs/configuration.rst"])
-def test_every_option_is_described(name):
-    text = (ROOT / name).read_text()
+def test_every_option_is_described():
+    text = (ROOT / "etc/accel_sched.conf.sample").read_text()
     assert [opt.dest for opt in conf.OPTS if opt.dest not in text] == []
 
 

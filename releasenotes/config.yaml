@@ -1,0 +1,3 @@
+---
+default_branch: main
+unreleased_version_title: In development
