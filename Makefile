@@ -2,13 +2,20 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: test demo e2e tox benchmarks sample
+.PHONY: test lint docs demo e2e tox nova-tests benchmarks sample
 
-test: .venv/test.stamp
+test: lint docs
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/test.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/lint-imports --no-logo
+
+# Sphinx cannot tell when an option or a release note has changed, so it starts afresh.
+docs: .venv/test.stamp
+	$(BIN)/sphinx-build -q -W --keep-going -E docs build/docs
 
 demo: .venv/demo.stamp
 	$(BIN)/accel-sched demo
@@ -16,10 +23,16 @@ demo: .venv/demo.stamp
 e2e:
 	PYTHON=$(PYTHON) e2e/run
 
-# The scheduler's tests on each supported Nova.
-NOVA ?= nova31,nova33,nova34
+# pyenv hides each Python but the selected one, and tox needs 3.9 as well.
+PYENV_BINS = $(wildcard $(shell pyenv root 2>/dev/null)/versions/*/bin)
+TOX = PATH="$$PATH$$(for bin in $(PYENV_BINS); do printf :%s $$bin; done)" $(BIN)/tox
+
+# Every environment of tox.ini, or those that NOVA names: NOVA=nova27,lower-bounds
 tox: .venv/test.stamp
-	$(BIN)/tox -e $(NOVA)
+	$(TOX) run $(if $(NOVA),-e $(NOVA))
+
+nova-tests: .venv/test.stamp
+	$(TOX) run -e nova34-functional -- $(ARGS)
 
 # Stock Nova breaks ties between hosts by the order of a set.
 benchmarks: export PYTHONHASHSEED = 0
@@ -37,5 +50,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/test.stamp: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[client,lint,report,sandbox,test]' tox
+	$(BIN)/python -m pip install --quiet --editable '.[client,docs,lint,report,sandbox,test]' tox-uv
 	touch $@
