@@ -58,7 +58,7 @@ def compare(cloud: sandbox.Sandbox, plugin: str, title: str, names: list[str], r
 
 
 def main(rounds: int = 20) -> None:
-    logging.getLogger("accel_sched").addHandler(logging.NullHandler())
+    logging.disable(logging.WARNING)
     bitstreams = [{"name": f"function-{n:04}", "function": f"{n:032x}"} for n in range(NAMES)]
     with tempfile.TemporaryDirectory() as folder, sandbox.Sandbox() as cloud:
         path = pathlib.Path(folder, "catalog.yaml")

@@ -10,6 +10,7 @@ import contextlib
 import contextvars
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -55,7 +56,7 @@ _CALL: contextvars.ContextVar[_Call | None] = contextvars.ContextVar("call", def
 @contextlib.contextmanager
 def limit(seconds: float, service: str) -> Iterator[None]:
     """End, after so long, what this thread asks of a session that was given to ``enforce``."""
-    call = _Call()
+    call, deadline = _Call(), time.monotonic() + seconds
     timer = threading.Timer(seconds, call.expire)
     timer.daemon = True
     timer.start()
@@ -67,7 +68,7 @@ def limit(seconds: float, service: str) -> Iterator[None]:
         timer.cancel()
         call.release()
         # Whatever else happened, since a reply that was cut short can look whole.
-        if call.expired:
+        if call.expired or time.monotonic() >= deadline:
             raise ServiceError(f"{service} did not finish its answer in {seconds:g} seconds")
 
 

@@ -17,11 +17,17 @@ def start(services, tmp_path):
         "accelerator": f"{services.url}/accelerator/v2",
     }
 
+    made = []
+
     def catalog(wait=30):
         text = f"[placement]\n{services.credentials()}[accel_sched]\ncatalog_wait = {wait}\n"
-        return cached.from_config(nova_conf(tmp_path, text))
+        made.append(cached.from_config(nova_conf(tmp_path, text)))
+        return made[-1]
 
-    return catalog
+    yield catalog
+    # A lookup that outlived its test would log in the next one.
+    services.released.set()
+    assert eventually(lambda: not any(one._profiles._running() for one in made))
 
 
 def add_profile(services, name, function, **properties):
