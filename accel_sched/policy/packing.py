@@ -12,7 +12,6 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 from accel_sched.model.devices import Device, HostRoom, Shape
 
@@ -34,17 +33,9 @@ MAX_MEMO = 8192
 # How many devices a host has of each (class, free, capacity). It is small even for hundreds.
 _Tally = frozenset[tuple[tuple[str, int, int], int]]
 _Asked = tuple[tuple[str, int], ...]
-
-
-class _Supply(NamedTuple):
-    """A host's free units of one class."""
-
-    free: int
-    device_size: int
-    # For each shape that the devices could serve: its count, RAM, CPUs and units, and the units
-    # on devices that have enough left for it.
-    takers: list[tuple[float, int, int, int, int]]
-    requests: float
+# What one shape could make of a host's free devices: those it could use times its share of the
+# requests, the RAM and CPUs of one server, and those of enough servers to use them all.
+_Use = tuple[float, int, int, float, float]
 
 
 class Packer:
@@ -57,7 +48,7 @@ class Packer:
                 commonest = self._shapes.setdefault(resource_class, [])
                 if len(commonest) < MAX_SHAPES:
                     commonest.append((shape, count))
-        self._supplies = functools.lru_cache(MAX_MEMO // 8)(self._find_supplies)
+        self._uses = functools.lru_cache(MAX_MEMO // 8)(self._find_uses)
         self._unusable = functools.lru_cache(MAX_MEMO)(self._count_unusable)
 
     def cost(self, before: HostRoom, after: HostRoom, shape: Shape) -> float:
@@ -82,34 +73,36 @@ class Packer:
 
     def _count_unusable(self, ram: int, cpus: int, tally: _Tally) -> float:
         """Free devices that a host full of one recent shape would leave idle, on average."""
-        unusable = 0.0
-        for free, device_size, takers, requests in self._supplies(tally):
-            assumed = max(FIRST_REQUESTS - requests, 0)
-            usable = assumed * free if ram >= ASSUMED_RAM and cpus > 0 else 0.0
-            for count, its_ram, its_cpus, units, within_reach in takers:
-                if its_ram <= ram and its_cpus <= cpus:
-                    servers = min(
-                        ram / its_ram if its_ram else math.inf,
-                        cpus / its_cpus if its_cpus else math.inf,
-                    )
-                    usable += count * min(servers * units, within_reach)
-            unusable += (free - usable / (requests + assumed)) / device_size
+        unusable, uses = self._uses(tally)
+        # This runs for every host of every boot, hence plain tuples and no calls to min().
+        for worth, ram_for_one, cpus_for_one, ram_for_all, cpus_for_all in uses:
+            if ram >= ram_for_one and cpus >= cpus_for_one:
+                share = ram / ram_for_all if ram < ram_for_all else 1.0
+                if cpus < share * cpus_for_all:
+                    share = cpus / cpus_for_all
+                unusable -= worth * share
         return unusable
 
-    def _find_supplies(self, tally: _Tally) -> list[_Supply]:
+    def _find_uses(self, tally: _Tally) -> tuple[float, list[_Use]]:
+        """The free devices, and what each shape could make of them given RAM and CPUs."""
         free = _free_by_class(tally)
-        reach = functools.cache(lambda asked: _within_reach(free, asked))
-        supplies = []
+        reach_of = functools.cache(functools.partial(_within_reach, free))
+        free_devices = 0.0
+        uses: list[_Use] = []
         for name in sorted(free):
-            takers = [
-                (count, shape.ram, shape.cpus, _units(shape, name), reach(shape.devices)[name])
-                for shape, count in self._shapes.get(name, ())
-                if reach(shape.devices)
-            ]
             size = max(capacity for (other, _, capacity), _ in tally if other == name)
-            units = sum(left * devices for left, devices in free[name])
-            supplies.append(_Supply(units, size, takers, self.requests(name)))
-        return supplies
+            devices = sum(left * count for left, count in free[name]) / size
+            free_devices += devices
+            requests = self.requests(name)
+            if requests < FIRST_REQUESTS:
+                uses.append((devices * (1 - requests / FIRST_REQUESTS), ASSUMED_RAM, 1, 0, 0))
+                requests = FIRST_REQUESTS
+            for (ram, cpus, asked), count in self._shapes.get(name, ()):
+                if units := reach_of(asked).get(name):
+                    servers = units / sum(amount for other, amount in asked if other == name)
+                    worth = units / size * count / requests
+                    uses.append((worth, ram, cpus, ram * servers, cpus * servers))
+        return free_devices, uses
 
 
 def stranded(room: HostRoom, shapes: Iterable[Shape]) -> int:
@@ -124,7 +117,8 @@ def stranded(room: HostRoom, shapes: Iterable[Shape]) -> int:
 
 
 def _tally(devices: Iterable[Device]) -> _Tally:
-    return frozenset(collections.Counter(map(operator.itemgetter(0, 1, 2), devices)).items())
+    states = [device[:3] for device in devices]
+    return frozenset([(state, states.count(state)) for state in set(states)])
 
 
 def _free_by_class(tally: _Tally) -> dict[str, list[tuple[int, int]]]:
@@ -134,10 +128,6 @@ def _free_by_class(tally: _Tally) -> dict[str, list[tuple[int, int]]]:
         if free > 0:
             by_class.setdefault(name, []).append((free, devices))
     return by_class
-
-
-def _units(shape: Shape, resource_class: str) -> int:
-    return sum(amount for name, amount in shape.devices if name == resource_class)
 
 
 def _within_reach(free: Mapping[str, list[tuple[int, int]]], asked: _Asked) -> dict[str, int]:
