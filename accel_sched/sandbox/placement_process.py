@@ -11,6 +11,7 @@ from typing import Any
 import fixtures
 import sqlalchemy
 from keystoneauth1 import adapter, session, token_endpoint
+from sqlalchemy import pool
 
 from accel_sched.clients import placement
 from accel_sched.clients.rest import Service
@@ -55,7 +56,7 @@ class Placement(fixtures.Fixture):
         self.client = placement.Placement(self.api)
         self._log = log_file.open()
         self.addCleanup(self._log.close)
-        self._database = sqlalchemy.create_engine(database_url, poolclass=sqlalchemy.NullPool)
+        self._database = sqlalchemy.create_engine(database_url, poolclass=pool.NullPool)
         self._schema = sqlalchemy.MetaData()
         self._schema.reflect(self._database)
 
