@@ -52,10 +52,15 @@ def locate(root: Provider, parts: Iterable[Part]) -> dict[str, tuple[Provider, P
 
 
 def plan(tree: Tree, prune: bool, vocabulary: Vocabulary) -> list[Change]:
-    """In the order in which to write: removals first, so that no hardware is offered twice."""
+    """In the order in which to write, so that a run may end after any write.
+
+    Removals come before additions, so that no hardware is offered twice. But only a device's
+    inventories record that it is drained, so drained ones are added before the old ones go.
+    """
     leftovers = list(_remove(tree, prune))
     staying = [change.before for change in leftovers if change.action is not Action.REMOVE]
-    return [*leftovers, *_describe(tree, staying, vocabulary)]
+    changes = [*leftovers, *_describe(tree, staying, vocabulary)]
+    return sorted(changes, key=lambda change: not _takes_over_a_drain(change))
 
 
 def our_inventories(provider: Provider) -> dict[str, Inventory]:
@@ -64,6 +69,11 @@ def our_inventories(provider: Provider) -> dict[str, Inventory]:
 
 def is_drained(inventory: Inventory) -> bool:
     return inventory.reserved == inventory.total
+
+
+def _takes_over_a_drain(change: Change) -> bool:
+    added = our_inventories(change.after).values()
+    return not our_inventories(change.before) and bool(added) and all(map(is_drained, added))
 
 
 def _describe(tree: Tree, staying: Sequence[Provider], vocabulary: Vocabulary) -> Iterator[Change]:

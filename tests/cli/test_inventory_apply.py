@@ -228,6 +228,36 @@ def test_a_run_killed_at_any_write_offers_nothing_wrong_and_is_finished_by_the_n
         assert providers(cloud) == finished
 
 
+WHOLE, SPLIT = "{name: c, type: FPGA}", "{name: c, type: FPGA, regions: [{name: r}]}"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(SPLIT, SPLIT.replace("name: r", "name: s")), (SPLIT, WHOLE), (WHOLE, SPLIT)],
+    ids=["renamed", "joined", "split"],
+)
+def test_a_drained_card_stays_drained_wherever_a_run_is_killed(
+    apply, cloud, cli, before_each_write, old, new
+):
+    def kill(_):
+        if next(countdown) == 0:
+            raise RuntimeError("killed")
+
+    before_each_write(kill)
+    for writes_made in itertools.count():
+        cloud.reset(sandbox.host("a"))
+        countdown = itertools.repeat(None)
+        apply(old)
+        cli("inventory", "drain", "a_c")
+        countdown = itertools.count(writes_made, -1)
+        if apply(new, "--prune").status == 0:
+            break
+        assert apply(new, "--prune").status == 0
+        [inventory] = (i for p in providers(cloud).values() for i in p.inventories.values())
+        assert inventory.reserved == inventory.total
+    assert writes_made > 1
+
+
 def test_a_conflict_is_retried_and_the_other_write_survives(apply, cloud, before_each_write):
     rivals = ["CUSTOM_ONE", "CUSTOM_TWO"]
     before_each_write(

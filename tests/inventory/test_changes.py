@@ -101,7 +101,7 @@ def test_a_device_that_a_server_holds_is_not_split_into_regions():
 def test_what_is_added_to_a_drained_device_starts_drained(reserved):
     parts = [Part("card", "a", {DDR: 1}, frozenset()), Part("r0", "card", {FPGA: 1}, frozenset())]
     found = plan(parts, card({FPGA: Inventory(1, reserved)}))
-    assert [change.after.inventories for change in found] == [
-        {DDR: Inventory(1, reserved)},
-        {FPGA: Inventory(1, reserved)},
-    ]
+    assert {change.after.name: change.after.inventories for change in found} == {
+        "card": {DDR: Inventory(1, reserved)},
+        "r0": {FPGA: Inventory(1, reserved)},
+    }
