@@ -1,3 +1,4 @@
+import collections
 import json
 import pathlib
 import uuid
@@ -5,6 +6,7 @@ import uuid
 import pytest
 
 from accel_sched import sandbox
+from accel_sched.model import hostlist
 from accel_sched.sandbox import Provider
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"
@@ -33,17 +35,41 @@ def flux_r(cli, *servers):
 
 
 def paths(document):
-    """Each leaf of the graph, as the types on the way to it, with its size and unit."""
+    """What the graph's leaves add up to, by the types on the way to them from the cluster."""
     graph = document["scheduling"]["graph"]
     nodes = {node["id"]: node["metadata"] for node in graph["nodes"]}
-    assert len({node["uuid"] for node in nodes.values()}) == len(graph["nodes"])
     parents = {edge["target"]: edge["source"] for edge in graph["edges"]}
+    assert_fluxion_can_read(document, nodes, parents)
 
     def path(vertex):
         return (f"{path(parents[vertex])}/" if vertex in parents else "") + nodes[vertex]["type"]
 
-    leaves = nodes.keys() - parents.values()
-    return sorted(f"{path(v)} {nodes[v]['size']}{nodes[v]['unit']}" for v in leaves)
+    sizes = collections.Counter()
+    for leaf in nodes.keys() - parents.values():
+        sizes[path(leaf).removeprefix("cluster/"), nodes[leaf]["unit"]] += nodes[leaf]["size"]
+    return sorted(f"{way} {size}{unit}" for (way, unit), size in sizes.items())
+
+
+def assert_fluxion_can_read(document, nodes, parents):
+    """What its JGF reader demands. It takes two vertices with one path for one vertex."""
+    for node in nodes.values():
+        assert {type(node[field]) for field in ("type", "basename", "name", "unit")} == {str}
+        assert {type(node[field]) for field in ("id", "uniq_id", "rank", "size")} == {int}
+        assert isinstance(node["exclusive"], bool)
+    where = {vertex: node["paths"]["containment"] for vertex, node in nodes.items()}
+    assert len({*where.values()}) == len({node["uuid"] for node in nodes.values()}) == len(nodes)
+    assert [path for path in where.values() if path.count("/") == 1] == ["/cluster0"]
+    assert all(where[child].rpartition("/")[0] == where[parents[child]] for child in parents)
+
+    execution = document["execution"]
+    hosts = {node["rank"]: node["name"] for node in nodes.values() if node["type"] == "node"}
+    assert hosts == dict(enumerate(hostlist.expand(execution["nodelist"][0])))
+    for entry in execution["R_lite"]:
+        for rank in map(int, hostlist.expand(f"[{entry['rank']}]")):
+            for kind, ids in entry["children"].items():
+                own = [n for n in nodes.values() if (n["rank"], n["type"]) == (rank, kind)]
+                assert [n["name"] for n in own] == hostlist.expand(f"{kind}[{ids}]")
+                assert hostlist.idset(n["id"] for n in own) == ids
 
 
 def test_from_a_margo_document_to_a_server_and_its_r_document(cloud, cli, tmp_path):
@@ -113,12 +139,12 @@ def test_servers_add_up_on_a_host_and_hosts_that_are_alike_share_an_entry(cloud,
         "nodelist": ["n[9-11]"],
         "properties": {"fpga": "0-1", LOADED: "0-1"},
     }
-    assert paths(document).count("node/card/region/fpga 2") == 2
+    assert "node/card/region/fpga 4" in paths(document)
 
 
 def test_a_storage_pool_is_no_host(cloud, cli):
     host = sandbox.host("n1", inventory={"PCPU": 4})
-    pool = Provider("ceph", {"DISK_GB": 9}, ["MISC_SHARES_VIA_AGGREGATE"])
+    pool = Provider("ceph/vms", {"DISK_GB": 9}, ["MISC_SHARES_VIA_AGGREGATE"])
     cloud.placement.replace_fleet([host, pool])
     server = str(uuid.uuid4())
     shares = {host.uuid: {"resources": {"PCPU": 2}}, pool.uuid: {"resources": {"DISK_GB": 5}}}

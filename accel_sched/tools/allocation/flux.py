@@ -5,26 +5,13 @@ Placement counts resources and does not number them, so every rank and id here i
 
 import collections
 import itertools
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import os_resource_classes as orc
-
 from accel_sched.model import hostlist
-from accel_sched.model.resource_provider import Provider
-from accel_sched.model.vocabulary import ACCELERATOR_PREFIX, Vocabulary, is_memory
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.tools.allocation.flux_graph import Graph, type_and_unit
 from accel_sched.tools.allocation.holdings import Holding
-
-# Flux's type and unit for a resource class. Nova's MB and GB are powers of two.
-_POOLS = {
-    orc.VCPU: ("core", ""),
-    orc.PCPU: ("core", ""),
-    orc.MEMORY_MB: ("memory", "MiB"),
-    orc.DISK_GB: ("storage", "GiB"),
-    orc.PGPU: ("gpu", ""),
-    orc.VGPU: ("gpu", ""),
-}
 
 
 def resource_set(holdings: Iterable[Holding], vocabulary: Vocabulary) -> dict[str, Any]:
@@ -34,7 +21,7 @@ def resource_set(holdings: Iterable[Holding], vocabulary: Vocabulary) -> dict[st
     return {
         "version": 1,
         "execution": _execution(merged, ranks, vocabulary),
-        "scheduling": {"graph": _Graph(merged, vocabulary).document},
+        "scheduling": {"graph": Graph(merged, ranks, vocabulary).document},
     }
 
 
@@ -60,7 +47,7 @@ def _execution(
             continue
         rank = ranks[holding.lineage[0].name]
         for name, amount in holding.amounts.items():
-            kind, _ = _pool(name, vocabulary)
+            kind, _ = type_and_unit(name, vocabulary)
             counts[rank][kind] += amount
             # R_lite has room for cores and GPUs only.
             if vocabulary.is_accelerator(name) and kind != "gpu":
@@ -84,70 +71,3 @@ def _execution(
 def _children(cores: int, gpus: int) -> dict[str, str]:
     children = {"core": hostlist.idset(range(cores))}
     return {**children, "gpu": hostlist.idset(range(gpus))} if gpus else children
-
-
-class _Graph:
-    """A vertex for each provider, and under it one for each resource class that is held."""
-
-    def __init__(self, holdings: Sequence[Holding], vocabulary: Vocabulary) -> None:
-        self.document: dict[str, list[Any]] = {"nodes": [], "edges": []}
-        self._vertices: dict[str, str] = {}
-        self._ids: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
-        types: dict[str, str] = {}
-        for holding in holdings:
-            card, region = holding.card_and_region(vocabulary)
-            node = None if holding.is_shared else holding.lineage[0]
-            kinds = (node, "node"), (card, "card"), (region, "region")
-            types.update((provider.uuid, kind) for provider, kind in kinds if provider)
-        for holding in holdings:
-            for provider in holding.lineage:
-                if provider.uuid not in self._vertices:
-                    self._add(provider, types.get(provider.uuid, "provider"))
-            self._add_pools(holding, vocabulary)
-
-    def _add_pools(self, holding: Holding, vocabulary: Vocabulary) -> None:
-        provider = holding.provider
-        for name, amount in sorted(holding.amounts.items()):
-            kind, unit = _pool(name, vocabulary)
-            pool_uuid = str(uuid.uuid5(uuid.UUID(provider.uuid), name))
-            pool = Provider(pool_uuid, name, provider.uuid, provider.root)
-            labels = holding.function_traits(vocabulary) if kind == "fpga" else []
-            self._add(pool, kind, amount, unit, labels)
-
-    def _add(
-        self,
-        provider: Provider,
-        kind: str,
-        size: int = 1,
-        unit: str = "",
-        labels: Iterable[str] = (),
-    ) -> None:
-        vertex = self._vertices[provider.uuid] = str(len(self._vertices))
-        metadata = {
-            "type": kind,
-            "uuid": provider.uuid,
-            "basename": kind,
-            "name": provider.name,
-            "id": next(self._ids[kind]),
-            "properties": dict.fromkeys(labels, ""),
-            "size": size,
-            "unit": unit,
-        }
-        self.document["nodes"].append({"id": vertex, "metadata": metadata})
-        if provider.parent:
-            relation = {"subsystem": "containment", "relationship": "contains"}
-            edge = {
-                "source": self._vertices[provider.parent],
-                "target": vertex,
-                "metadata": relation,
-            }
-            self.document["edges"].append(edge)
-
-
-def _pool(resource_class: str, vocabulary: Vocabulary) -> tuple[str, str]:
-    if resource_class in vocabulary.fpga_classes:
-        return "fpga", ""
-    if is_memory(resource_class):
-        return "device_memory", "MiB"
-    own_name = resource_class.removeprefix(ACCELERATOR_PREFIX).lower()
-    return _POOLS.get(resource_class, (own_name, ""))
