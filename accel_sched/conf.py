@@ -2,12 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence
 
 from oslo_config import cfg
 
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
 from accel_sched.model.vocabulary import Vocabulary, compile_pattern
 
 GROUP = "accel_sched"
@@ -97,21 +95,6 @@ _RESOURCE_CLASS = re.compile("[A-Z][A-Z0-9_]*")
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [(GROUP, OPTS)]
-
-
-def read_files(config: cfg.ConfigOpts, paths: Sequence[str]) -> cfg.ConfigOpts:
-    """For the commands: read these as nova-scheduler would, and so nova.conf.d as well."""
-    try:
-        config(
-            [f"--config-file={path}" for path in paths],
-            project="nova",
-            prog="nova-scheduler",
-            default_config_files=[],
-            default_config_dirs=None if paths else [],
-        )
-    except (cfg.Error, OSError, UnicodeError) as error:
-        raise BadInput(printable(f"{', '.join(paths)}: {error}")) from None
-    return config
 
 
 def load(config: cfg.ConfigOpts) -> cfg.ConfigOpts.GroupAttr:

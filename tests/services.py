@@ -15,6 +15,8 @@ class Services:
         self.flavors = []
         self.flavors_a_page = 1000
         self.servers = []
+        self.aggregates = []
+        self.hypervisors = []
         self.calls = []
         self.closed = False
         # An HTTP status, "html", "nonsense", "hang", "drip", "drip headers" or "endless pages".
@@ -69,6 +71,12 @@ class Services:
     def add_server(self, name, server_uuid):
         self.servers.append({"id": server_uuid, "name": name})
 
+    def add_aggregate(self, name, metadata, *nodes):
+        """Of the sandbox's hosts, whose services have other names than their nodes here."""
+        hosts = {node.uuid: f"{node.name}-service" for node in nodes}
+        self.aggregates.append({"name": name, "metadata": metadata, "hosts": [*hosts.values()]})
+        self.hypervisors += [{"id": node, "service": {"host": hosts[node]}} for node in hosts]
+
     def answer(self, path, query):
         folder, _, last = path.strip("/").rpartition("/")
         if (folder, last) == ("identity/v3/auth", "tokens"):
@@ -83,6 +91,10 @@ class Services:
             return {"device_profiles": found}
         if (folder, last) == ("compute/flavors", "detail"):
             return self._flavors(query)
+        if (folder, last) == ("compute", "os-aggregates"):
+            return {"aggregates": self.aggregates}
+        if (folder, last) == ("compute/os-hypervisors", "detail"):
+            return {"hypervisors": self.hypervisors}
         for kind in ("flavors", "servers"):
             if (folder, last) in (("compute", kind), (f"compute/{kind}", "detail")):
                 return {kind: getattr(self, kind)}

@@ -47,7 +47,7 @@ class Allocation(lister.Lister):
         from accel_sched.cli.cloud import Cloud
         from accel_sched.tools.allocation import flux
 
-        vocabulary = conf.vocabulary(site.options(self.app.options.config_file))
+        vocabulary = conf.vocabulary(site.options(self.app.options))
         held = _read(Cloud(self.app.options.os_cloud), parsed_args.servers)
         document = flux.resource_set([h for found in held.values() for h in found], vocabulary)
         LOG.info("Ranks, core ids and GPU ids are logical: placement has counts, not ids.")
@@ -60,7 +60,7 @@ class Allocation(lister.Lister):
         from accel_sched.cli.cloud import Cloud
         from accel_sched.tools.allocation import table
 
-        options = site.options(self.app.options.config_file)
+        options = site.options(self.app.options)
         cloud = Cloud(self.app.options.os_cloud)
         catalog = site.catalog(options, cloud)
         held = _read(cloud, parsed_args.servers)

@@ -9,9 +9,13 @@ from accel_sched.cli.listing import Rows, TextListing
 from accel_sched.errors import BadInput, Error
 
 if TYPE_CHECKING:
+    from accel_sched.tools.check.review import Reviewer
     from accel_sched.tools.findings import Finding
+    from accel_sched.tools.flavors import Flavor
 
 COLUMNS = ("Flavor", "Level", "Code", "Key", "Value", "Cause", "Fix")
+
+_WITHOUT_NOVA = "Nova is not installed here: its other keys, such as hw:, were not checked."
 
 
 class Check(TextListing):
@@ -69,12 +73,14 @@ class Check(TextListing):
         from accel_sched.tools import flavors
         from accel_sched.tools.check import review
 
-        options = site.options(self.app.options.config_file)
+        options = site.options(self.app.options)
         cloud = Cloud(self.app.options.os_cloud)
         reviewer = review.CloudReviewer(site.catalog(options, cloud), cloud.placement, cloud.glance)
         listed = flavors.list_all(cloud.nova)
         chosen = [flavors.find(listed, name) for name in dict.fromkeys(names)] or listed
-        return [(flavor.name, reviewer.findings(flavor.with_specs(specs))) for flavor in chosen]
+        return [
+            (flavor.name, self._review(reviewer, flavor.with_specs(specs))) for flavor in chosen
+        ]
 
     def _review_keys(self, specs: dict[str, str]) -> list["Finding"]:
         """A cloud that only the environment names is used if it can be."""
@@ -83,16 +89,23 @@ class Check(TextListing):
         from accel_sched.tools import flavors
         from accel_sched.tools.check import review
 
-        options, name = site.options(self.app.options.config_file), self.app.options.os_cloud
+        options, name = site.options(self.app.options), self.app.options.os_cloud
         flavor, why_offline = flavors.Flavor().with_specs(specs), "No cloud is named"
         if name or os.environ.get("OS_AUTH_URL"):
             try:
                 cloud = Cloud(name)
                 catalog = site.catalog(options, cloud)
-                return review.CloudReviewer(catalog, cloud.placement, cloud.glance).findings(flavor)
+                reviewer = review.CloudReviewer(catalog, cloud.placement, cloud.glance)
+                return self._review(reviewer, flavor)
             except Error as error:
                 if name != os.environ.get("OS_CLOUD"):
                     raise
                 why_offline = f"The cloud cannot be used ({error})"
         self.notes.append(f"{why_offline}: regions, images and profiles were not checked.")
-        return review.Reviewer(site.catalog(options, None)).findings(flavor)
+        return self._review(review.Reviewer(site.catalog(options, None)), flavor)
+
+    def _review(self, reviewer: "Reviewer", flavor: "Flavor") -> list["Finding"]:
+        findings = reviewer.findings(flavor)
+        if reviewer.validators.missed and _WITHOUT_NOVA not in self.notes:
+            self.notes.append(_WITHOUT_NOVA)
+        return findings

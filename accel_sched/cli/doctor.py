@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import os
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
@@ -15,11 +16,15 @@ _WIDTH = 100
 
 
 class Doctor(TextListing):
-    """Check that the plugin would work in a scheduler with the given --config-file."""
+    """Check that the plugin would work in a scheduler with the given configuration."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        if not self.app.options.config_file:
-            raise BadInput("name the scheduler's configuration: --config-file /etc/nova/nova.conf")
+        options = self.app.options
+        if not (options.config_arguments or options.default_config):
+            raise BadInput(
+                "give the scheduler's --config-file and --config-dir arguments, "
+                "or --default-config if it has none"
+            )
         if importlib.util.find_spec("nova") is None:
             raise Error(
                 "this command needs nova: run it in the scheduler's Python environment, "
@@ -27,7 +32,7 @@ class Doctor(TextListing):
             )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Nova's libraries give many as they load.
-            rows = _diagnose(self.app.options.config_file)
+            rows = _diagnose(options)
         self.failed = any(status == ERROR for _, status, _ in rows)
         return ("Check", "Status", "Detail"), rows
 
@@ -44,10 +49,15 @@ class Doctor(TextListing):
             )
 
 
-def _diagnose(config_files: list[str]) -> list[tuple[str, str, str]]:
+def _diagnose(options: argparse.Namespace) -> list[tuple[str, str, str]]:
+    from accel_sched.cli import site
+    from accel_sched.cli.cloud import Cloud
+
     try:
         from accel_sched.tools.doctor import diagnosis
     except ImportError as error:
         raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
-    findings = diagnosis.diagnose(config_files)
+    is_named = options.os_cloud or os.environ.get("OS_AUTH_URL")
+    nova = (lambda: Cloud(options.os_cloud).nova) if is_named else None
+    findings = diagnosis.diagnose(site.config_files(options), nova)
     return [(found.code, found.level, f"{found.cause} {found.fix}".rstrip()) for found in findings]

@@ -44,8 +44,7 @@ class Explain(TextListing):
             raise BadInput("give a flavor, --property KEY=VALUE or --candidates FILE")
         if parsed_args.count < 1:
             raise BadInput(f"--count {parsed_args.count}: a request has at least one server")
-        config_files = self.app.options.config_file
-        options = site.options(config_files)
+        options = site.options(self.app.options)
         cloud = Cloud(self.app.options.os_cloud) if name or not saved else None
         flavor = flavors.Flavor()
         if cloud and name:
@@ -59,7 +58,7 @@ class Explain(TextListing):
             ),
         )
         if cloud and not saved:
-            found = explainer.live(cloud.placement, site.max_placement_results(config_files))
+            found = explainer.live(cloud.placement, site.max_placement_results(self.app.options))
         else:
             found = explainer.saved(saved, cloud.placement if cloud else None)
         self.notes += found.notes + (explanation.LEFT_OUT if found.choices else [])

@@ -38,7 +38,7 @@ class Apply(command.Command):
         from accel_sched.inventory.changes import Action
         from accel_sched.inventory.reconciler import Reconciler
 
-        vocabulary = conf.vocabulary(site.options(self.app.options.config_file))
+        vocabulary = conf.vocabulary(site.options(self.app.options))
         hosts = hardware.load(parsed_args.file, vocabulary)
         placement = Cloud(self.app.options.os_cloud).placement
         reconciler = Reconciler(placement, hosts, vocabulary, parsed_args.prune)

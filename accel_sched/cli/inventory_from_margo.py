@@ -31,7 +31,7 @@ class FromMargo(command.Command):
         from accel_sched.files import Entry
         from accel_sched.inventory import hardware, margo, output
 
-        vocabulary = conf.vocabulary(site.options(self.app.options.config_file))
+        vocabulary = conf.vocabulary(site.options(self.app.options))
         devices, notes = margo.load_devices(parsed_args.file, margo.load_words(parsed_args.words))
         document = {"version": 1, "hosts": [{"name": parsed_args.host, "devices": devices}]}
         # Print nothing that apply would refuse.

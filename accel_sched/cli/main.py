@@ -36,9 +36,24 @@ class App(app.App):
         parser.add_argument(
             "--config-file",
             metavar="FILE",
+            dest="config_arguments",
             action="append",
+            type=lambda path: (path, False),
             default=[],
-            help="The scheduler's nova.conf, for the site's [accel_sched] options. May repeat.",
+            help="A --config-file of the scheduler, such as nova.conf. May repeat.",
+        )
+        parser.add_argument(
+            "--config-dir",
+            metavar="DIR",
+            dest="config_arguments",
+            action="append",
+            type=lambda path: (path, True),
+            help="A --config-dir of the scheduler. May repeat. Keep the scheduler's order.",
+        )
+        parser.add_argument(
+            "--default-config",
+            action="store_true",
+            help="Read what a scheduler with neither of those does: nova.conf, then nova.conf.d.",
         )
         return parser
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import argparse
+
 from oslo_config import cfg
 
 from accel_sched import conf
@@ -10,21 +12,29 @@ from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.cli.cloud import Cloud
 from accel_sched.clients.glance import Glance
 from accel_sched.errors import BadInput
+from accel_sched.tools import configuration
 
 
-def options(config_files: list[str]) -> cfg.ConfigOpts.GroupAttr:
-    """``[accel_sched]`` of the ``--config-file`` arguments; the defaults if there are none."""
-    return conf.load(conf.read_files(cfg.ConfigOpts(), config_files))
+def config_files(arguments: argparse.Namespace) -> list[str]:
+    """Those that the program's global options stand for. None, unless one of them is given."""
+    named = [configuration.Argument(*argument) for argument in arguments.config_arguments]
+    if named and arguments.default_config:
+        raise BadInput("give either --default-config, or --config-file and --config-dir")
+    return configuration.scheduler_files(named) if named or arguments.default_config else []
 
 
-def max_placement_results(config_files: list[str]) -> int:
-    """Nova's option, with Nova's default."""
-    config = conf.read_files(cfg.ConfigOpts(), config_files)
-    config.register_opt(cfg.IntOpt("max_placement_results", default=1000, min=1), "scheduler")
+def options(arguments: argparse.Namespace) -> cfg.ConfigOpts.GroupAttr:
+    """``[accel_sched]``; the defaults if no configuration is named."""
+    site: cfg.ConfigOpts.GroupAttr = configuration.read(config_files(arguments))[conf.GROUP]
+    return site
+
+
+def max_placement_results(arguments: argparse.Namespace) -> int:
+    files = config_files(arguments)
     try:
-        return int(config.scheduler.max_placement_results)
+        return int(configuration.read(files).scheduler.max_placement_results)
     except cfg.Error as error:
-        raise BadInput(f"{', '.join(config_files)}: {error}") from None
+        raise BadInput(f"{', '.join(files)}: {error}") from None
 
 
 def catalog(site: cfg.ConfigOpts.GroupAttr, cloud: Cloud | None) -> DirectCatalog:

@@ -27,7 +27,7 @@ class Status(TextListing):
         from accel_sched.tools import survey
         from accel_sched.tools.status import overview
 
-        options = site.options(self.app.options.config_file)
+        options = site.options(self.app.options)
         cloud = Cloud(self.app.options.os_cloud)
         catalog = site.catalog(options, cloud)
         surveyed = survey.take(cloud.placement, fan_out)

@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from accel_sched.clients.rest import Service
+from accel_sched.clients.rest import NoSuchService, Service
 
 # The first whose flavors include their extra specs.
 MICROVERSION = "2.61"
 _HEADERS = {"OpenStack-API-Version": f"compute {MICROVERSION}"}
+
+
+class Aggregate(NamedTuple):
+    name: str
+    # As nova-compute's ``host`` option has them.
+    hosts: Sequence[str]
+    metadata: Mapping[str, str]
+
+    @property
+    def multipliers(self) -> dict[str, str]:
+        """The metadata that overrides a weigher's multiplier, Nova's or ours."""
+        return {key: text for key, text in self.metadata.items() if key.endswith("_multiplier")}
 
 
 class Compute:
@@ -18,15 +31,19 @@ class Compute:
 
     def flavors(self) -> list[dict[str, Any]]:
         """Nova's records, over every page. An administrator gets the private ones too."""
-        records: dict[str, dict[str, Any]] = {}
-        params = {"is_public": "none"}
-        while True:
-            page = self._get("/flavors/detail", params)
-            new = [record for record in page["flavors"] if record["id"] not in records]
-            records.update((record["id"], record) for record in new)
-            if not (new and page.get("flavors_links")):
-                return list(records.values())
-            params["marker"] = new[-1]["id"]
+        return self._every_page("/flavors/detail", "flavors", {"is_public": "none"})
+
+    def aggregates(self) -> list[Aggregate]:
+        reply = self._service.request("GET", "/os-aggregates", missing=[404], headers=_HEADERS)
+        # Credentials with a fixed endpoint, such as admin_token, give that one for every service.
+        if reply is None:
+            raise NoSuchService("Nova's endpoint has no list of aggregates")
+        return [Aggregate(a["name"], a["hosts"], a["metadata"]) for a in reply["aggregates"]]
+
+    def hosts_of_nodes(self) -> dict[str, str]:
+        """Each compute node's host, by the uuid that the node shares with its provider."""
+        records = self._every_page("/os-hypervisors/detail", "hypervisors", {})
+        return {record["id"]: record["service"]["host"] for record in records}
 
     def servers_named(self, name: str) -> list[str]:
         """Their ids, in every project."""
@@ -35,5 +52,15 @@ class Compute:
         servers = self._get("/servers", {"name": pattern, "all_tenants": "true"})["servers"]
         return sorted(str(server["id"]) for server in servers if server["name"] == name)
 
-    def _get(self, path: str, params: dict[str, str] | None = None) -> Any:
+    def _every_page(self, path: str, kind: str, params: dict[str, str]) -> list[dict[str, Any]]:
+        records: dict[str, dict[str, Any]] = {}
+        while True:
+            page = self._get(path, params)
+            new = [record for record in page[kind] if record["id"] not in records]
+            records.update((record["id"], record) for record in new)
+            if not (new and page.get(f"{kind}_links")):
+                return list(records.values())
+            params = {**params, "marker": new[-1]["id"]}
+
+    def _get(self, path: str, params: dict[str, str]) -> Any:
         return self._service.request("GET", path, params=params, headers=_HEADERS)

@@ -6,10 +6,22 @@ from typing import Any
 
 from accel_sched.errors import BadInput
 from accel_sched.inventory.hardware import Part
+from accel_sched.inventory.site_providers import Additions
 from accel_sched.model.vocabulary import is_memory
 
 
-def provider_config(host: str, parts: Sequence[Part], drained: bool) -> dict[str, Any]:
+def provider_config(host: str, *additions: Additions) -> dict[str, Any]:
+    """Of two inventories of one class, the later stands."""
+    inventories = {name: fields for one in additions for name, fields in one.inventories.items()}
+    provider = {
+        "identification": {"name": host},
+        "inventories": {"additional": [{name: inventories[name]} for name in sorted(inventories)]},
+        "traits": {"additional": sorted({trait for one in additions for trait in one.traits})},
+    }
+    return {"meta": {"schema_version": "1.0"}, "providers": [provider]}
+
+
+def sum_up(host: str, parts: Sequence[Part], drained: bool) -> Additions:
     if not parts:
         raise BadInput("it has no devices")
     devices = [part for part in parts if part.parent == host]
@@ -29,12 +41,7 @@ def provider_config(host: str, parts: Sequence[Part], drained: bool) -> dict[str
             inventory["max_unit"] = total  # A claim cannot span two cards.
         if drained:
             inventory["reserved"] = inventory["total"]
-    provider = {
-        "identification": {"name": host},
-        "inventories": {"additional": [{name: inventories[name]} for name in sorted(inventories)]},
-        "traits": {"additional": sorted(accelerators[0].traits)},
-    }
-    return {"meta": {"schema_version": "1.0"}, "providers": [provider]}
+    return Additions(inventories, accelerators[0].traits)
 
 
 def _facts(part: Part, memory: bool) -> set[str]:

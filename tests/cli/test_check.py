@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import pytest
+from nova import exception
+from nova.api.validation.extra_specs import validators
 
 from accel_sched.sandbox import NoValidHost, fpga_host
 from tests.flavors import BARE, wanting
@@ -113,7 +115,7 @@ def test_sound_keys_and_other_peoples_pass(check, properties):
     assert check(*properties) == []
 
 
-def test_a_slip_in_a_group_does_not_blame_its_wish(check):
+def test_a_slip_in_a_group_does_not_blame_its_other_keys(check):
     rows = check("resources_a :FPGA=1", "device_memory_a:16GB=required")
     assert [row["Code"] for row in rows] == ["stray-space"]
 
@@ -153,6 +155,37 @@ def test_what_it_says_is_refused_the_scheduler_refuses(check, cloud, specs):
     assert errors(check(*map("=".join, specs.items())))
     with pytest.raises(NoValidHost):
         cloud.boot(specs)
+
+
+@pytest.mark.parametrize(
+    ("typed", "code", "fix"),
+    [
+        ("resources:GPU=1", "bad-key", "resources:PGPU=1 or resources:CUSTOM_GPU=1"),
+        ("resources:GPU=0", "bad-key", "resources:CUSTOM_GPU=0"),
+        ("resources:CUSTOM_=1", "bad-key", "resources:CUSTOM_NAME=1"),
+        ("trait1:HW_CPU_X86_AVX3=forbidden", "bad-key", "trait1:HW_CPU_X86_AVX2=forbidden"),
+        ("trait:FPGA_INTEL=required", "bad-key", "trait:CUSTOM_FPGA_INTEL=required"),
+        ("accel:region=1", "bad-key", "device profile"),
+        ("hw:cpu_polcy=dedicated", "bad-key", "hw:cpu_policy"),
+        ("hw:cpu_policy=pinned", "bad-value", "correct the value"),
+        ("hw:numa_nodes=0", "bad-value", "correct the value"),
+        ("pci_passthrough:alias=a100", "bad-value", "correct the value"),
+    ],
+)
+def test_what_novas_validators_refuse_is_an_error(check, typed, code, fix):
+    with pytest.raises(exception.ValidationError):
+        validators.validate(*typed.split("="))
+    [(found_code, key, found_fix)] = errors(check(FPGA, typed))
+    assert (found_code, key) == (code, typed.partition("=")[0])
+    assert fix in found_fix
+
+
+def test_without_nova_it_says_what_it_could_not_check(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "nova", None)
+    result = cli("check", "--property=resources:GPU=1")
+    assert (result.status, "not installed" in result.out) == (1, False)
+    result = cli("check", "--property=hw:cpu_policy=pinned")
+    assert (result.status, "Nova is not installed here" in result.out) == (0, True)
 
 
 def test_the_sites_own_spellings_and_names_count(cli, tmp_path):

@@ -41,12 +41,12 @@ def codes(rows):
 
 
 def test_a_function_needs_a_region_or_an_image(check, services):
-    wish = {**ONE, f"function1:{GZIP}": "required"}
-    assert codes(check(wish)) == ["error no-function", "warning no-profile"]
-    assert "warning no-function" in codes(check({**wish, f"function1:{GZIP}": "preferred"}))
+    specs = {**ONE, f"function1:{GZIP}": "required"}
+    assert codes(check(specs)) == ["error no-function", "warning no-profile"]
+    assert "warning no-function" in codes(check({**specs, f"function1:{GZIP}": "preferred"}))
     assert codes(check({**ONE, f"function1:{AES}": "required"})) == ["warning no-profile"]
     services.add_image({"accel:function_id": GZIP})
-    assert codes(check(wish)) == ["warning no-profile"]
+    assert codes(check(specs)) == ["warning no-profile"]
 
 
 def test_an_unknown_name_or_image(check, services):
@@ -58,8 +58,8 @@ def test_an_unknown_name_or_image(check, services):
 
 def test_the_printed_profile_passes(check, services):
     image = services.add_image({"accel:function_id": GZIP, "accel:function_name": "gzip"})
-    wishes = {"function_name1:gzip": "required", "device_memory1:8GB": "required"}
-    (row,) = check({**ONE, "trait1:CUSTOM_FAST": "required", **wishes})
+    keys = {"function_name1:gzip": "required", "device_memory1:8GB": "required"}
+    (row,) = check({**ONE, "trait1:CUSTOM_FAST": "required", **keys})
     *_, name, groups = shlex.split(row["Fix"].partition("after: ")[2])
     assert json.loads(groups) == [
         {
@@ -127,7 +127,28 @@ def test_a_profiles_other_keys(check_profile, services):
     assert codes(overruled) == ["warning overruled"]
 
 
-def test_an_unknown_profile_does_not_blame_the_wishes(check):
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("accel:bitsream_id", "accel:bitstream_id"),
+        ("accel: Bitstream-ID", "accel:bitstream_id"),
+        ("accel:bitstream", "accel:bitstream_id"),
+        ("accel:function_uuid", "accel:function_id"),
+        ("accel:functon_name", "accel:function_name"),
+        ("accel:device_memory", "accel:video_ram"),
+    ],
+)
+def test_a_slip_in_a_profile_makes_one_error(check_profile, typed, meant):
+    (row,) = check_profile({typed: "x"}, {f"function:{AES}": "required"})
+    assert (row["Code"], row["Key"], row["Fix"]) == ("near-miss", typed, f"write {meant}=x")
+    assert row["Cause"].startswith("in device profile p, ")
+
+
+def test_a_profile_may_have_other_peoples_keys(check_profile):
+    assert check_profile({"accel:attach_target": "host", "accel:bitstream_name": "x"}) == []
+
+
+def test_an_unknown_profile_does_not_blame_the_other_keys(check):
     specs = {"accel:device_profile": "gone", f"function:{AES}": "required"}
     assert codes(check(specs)) == ["error unknown-profile"]
 

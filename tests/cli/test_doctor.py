@@ -155,6 +155,79 @@ def test_a_sites_own_weigher_counts(doctor):
     assert "HeavyWeigher: 500" in findings[0]
 
 
+class TestAggregates:
+    @pytest.fixture
+    def doctor(self, doctor, services):
+        """The scheduler's own credentials reach Nova's API."""
+        return lambda *lines: doctor(
+            FULL, f"[placement]\nendpoint = {services.url}/compute", *lines
+        )
+
+    @pytest.mark.parametrize(
+        ("metadata", "words"),
+        [
+            ({"function_weight_multiplier": "1"}, "multiplier is 1 in aggregate x and the other"),
+            ({"ram_weight_multiplier": "500"}, "in aggregate x (RAMWeigher: 500), so a warm"),
+            (
+                {"ram_weight_multiplier": "500", "function_weight_multiplier": "5000"},
+                "function_weight_multiplier is 100 and the other weighers are worth 5",
+            ),
+            ({"cpu_weight_multiplier": "nan"}, "CPUWeigher's multiplier is nan in aggregate x"),
+        ],
+    )
+    def test_one_that_defeats_the_plugin_is_named(self, doctor, services, metadata, words):
+        services.add_aggregate("x", metadata, sandbox.Provider("a"))
+        [error] = [finding for finding in doctor() if finding.startswith("error")]
+        assert error.startswith("error multipliers")
+        assert words in error
+
+    def test_they_can_put_the_option_right(self, doctor, services):
+        low = "[accel_sched]\nfunction_weight_multiplier = 0"
+        services.add_aggregate("x", {"function_weight_multiplier": "90"}, sandbox.Provider("a"))
+        assert len(doctor(low)) == 1
+        services.add_aggregate("y", {"function_weight_multiplier": "80"}, sandbox.Provider("b"))
+        assert doctor(low) == []
+
+    def test_one_without_accelerators_does_not_count(self, cloud, doctor, services):
+        cloud.reset(fpga_host("a", None), plain := sandbox.host("plain"))
+        services.add_aggregate("x", {"ram_weight_multiplier": "500"}, plain)
+        assert doctor() == []
+
+    def test_a_value_that_is_no_number(self, doctor, services):
+        services.add_aggregate("x", {"function_weight_multiplier": "1,5"}, sandbox.Provider("a"))
+        [finding] = doctor()
+        assert finding.startswith("warning aggregates: Aggregate x has function_weight_multiplier")
+
+    def test_it_warns_if_it_may_not_list_them(self, doctor, services):
+        services.fault = 403
+        assert doctor()[0].startswith("warning aggregates: Multipliers in aggregates are not")
+
+
+def test_the_operators_cloud_lists_aggregates_if_the_scheduler_cannot(doctor, services, os_cloud):
+    services.add_aggregate("x", {"function_weight_multiplier": "1"}, sandbox.Provider("a"))
+    [finding] = doctor(FULL)
+    assert "is 1 in aggregate x" in finding
+
+
+def test_a_drop_in_counts_as_it_does_for_the_scheduler(cli, nova_conf, tmp_path, monkeypatch):
+    def complaints(*arguments):
+        rows = json.loads(cli("doctor", "-f", "json", *arguments).out)
+        return {row["Check"]: row["Detail"] for row in rows if row["Status"] != "ok"}
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    path, drop_ins = nova_conf(FULL, "host_subset_size = 1"), tmp_path / "nova.conf.d"
+    drop_ins.mkdir()
+    (drop_ins / "99-site.conf").write_text(f"{FILTERS}host_subset_size = 5\n")
+    (drop_ins / "10-ours.conf").write_text("[accel_sched]\nwarm_frist = true\n")
+    for arguments in ["--default-config"], ["--config-file", path, "--config-dir", drop_ins]:
+        found = complaints(*arguments)
+        assert found.keys() == {"host-subset", "options"}
+        assert "host_subset_size is 5" in found["host-subset"]
+    found = complaints("--config-file", path)
+    assert found.keys() == {"files", "options"}
+    assert "host_subset_size = 5, which has no effect" in found["files"]
+
+
 def test_a_fleet_past_the_limit_needs_warm_first_even_while_it_is_busy(cloud, doctor):
     cloud.occupy("b.r0", {sandbox.hardware.FPGA: 1})
     limit = "[scheduler]\nmax_placement_results = {}".format

@@ -1,9 +1,10 @@
 import pathlib
 import subprocess
 import sys
+import types
 
 import pytest
-from nova.compute import provider_config
+from nova.compute import provider_config, provider_tree, resource_tracker
 
 from accel_sched import sandbox
 
@@ -72,6 +73,62 @@ def test_devices_that_differ_are_refused(cli, tmp_path, one, other, message):
 def test_a_host_with_nothing_to_print(cli, tmp_path, host, message):
     result = cli("inventory", "provider-yaml", write(tmp_path, "", "node1"), "--host", host)
     assert (result.status, result.out) == (1, "")
+    assert message in result.err
+
+
+SITE = """meta: {schema_version: '1.0'}
+providers:
+  - identification: {uuid: $COMPUTE_NODE}
+    inventories:
+      additional:
+        - CUSTOM_LLC: {total: 22, reserved: 2, allocation_ratio: 1.5}
+    traits:
+      additional: [CUSTOM_P_STATE_ENABLED]
+"""
+
+
+def as_nova_compute_applies(folder, host):
+    tree, node = provider_tree.ProviderTree(), sandbox.host(host)
+    tree.new_root(host, node.uuid)
+    tracker = object.__new__(resource_tracker.ResourceTracker)
+    tracker.compute_nodes = {host: types.SimpleNamespace(uuid=node.uuid)}
+    tracker.absent_providers = set()
+    tracker._merge_provider_configs(provider_config.get_provider_configs(str(folder)), tree)
+    return tree.data(host)
+
+
+def test_the_sites_entry_for_every_host_is_lost_with_a_warning_or_else_merged(cli, tmp_path):
+    (tmp_path / "site.yaml").write_text(SITE)
+    command = "inventory", "provider-yaml", EXAMPLE, "--host", "gpu01"
+    alone = cli(*command)
+    (tmp_path / "ours.yaml").write_text(alone.out)
+    assert "CUSTOM_LLC" not in as_nova_compute_applies(tmp_path, "gpu01").inventory
+    assert "skips any $COMPUTE_NODE" in alone.err
+    assert "skips any $COMPUTE_NODE" in alone.out
+
+    merged = cli(*command, "--merge", tmp_path / "site.yaml", "--drained")
+    (tmp_path / "ours.yaml").write_text(merged.out)
+    node = as_nova_compute_applies(tmp_path, "gpu01")
+    assert merged.err == ""
+    assert node.inventory["CUSTOM_LLC"] == {"total": 22, "reserved": 2, "allocation_ratio": 1.5}
+    assert node.inventory[GPU] == {"total": 4, "reserved": 4}
+    assert {"CUSTOM_P_STATE_ENABLED", "CUSTOM_GPU_NVIDIA"} < node.traits
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "message"),
+    [
+        (SITE.replace("CUSTOM_LLC", GPU), 0, f"has {GPU} too; the inventory file's stands"),
+        (SITE.replace("uuid: $COMPUTE_NODE", "name: b"), 1, "one entry for $COMPUTE_NODE; found 0"),
+        (f"{SITE}  - identification: {{name: gpu01}}", 1, "refuses a second entry for gpu01"),
+        (SITE.replace("22", "many"), 1, "CUSTOM_LLC: total: expected a whole number"),
+    ],
+    ids=["class", "none", "host", "number"],
+)
+def test_a_sites_file_that_does_not_merge_cleanly(cli, tmp_path, text, status, message):
+    (path := tmp_path / "site.yaml").write_text(text)
+    result = cli("inventory", "provider-yaml", EXAMPLE, "--host", "gpu01", "--merge", path)
+    assert (result.status, result.err.count("\n")) == (status, 1)
     assert message in result.err
 
 

@@ -17,9 +17,9 @@ from accel_sched.model.providers import Fleet
 from accel_sched.model.vocabulary import CYBORG_FPGA
 from accel_sched.policy.plan import Plan
 from accel_sched.tools import query
-from accel_sched.tools.check import binding, keys, missing_profile
+from accel_sched.tools.check import binding, keys, missing_profile, nova_api
 from accel_sched.tools.check.binding import Binding
-from accel_sched.tools.check.spelling import Proofread
+from accel_sched.tools.check.spelling import Proofread, profile_slips
 from accel_sched.tools.check.supply import Supply
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 from accel_sched.tools.flavors import Flavor
@@ -31,6 +31,7 @@ class Reviewer:
     def __init__(self, catalog: DirectCatalog) -> None:
         self._catalog = catalog
         self._vocabulary = catalog.vocabulary
+        self.validators = nova_api.Validators()
 
     def findings(self, flavor: Flavor) -> list[Finding]:
         """Errors first."""
@@ -55,13 +56,17 @@ class Reviewer:
         found = [Finding.of(ERROR, problem) for problem in problems]
         found += [Finding.of(WARNING, problem) for problem in request.overruled]
         found += keys.findings(specs, suffixes, self._vocabulary)
+        slips = [slip for group in profile or () for slip in profile_slips(group)]
+        found += [Finding.of(ERROR, slip) for slip in slips]
         yield from found
-        if not problems:
+        if not (problems or slips):
             yield from missing_profile.findings(flavor_name, groups, requested_keys, request)
         # A key that has to change anyway is not worth looking up.
         wrong = {finding.subject for finding in found if finding.level == ERROR}
         wrong.update(problem.key for problem in request.overruled)
         sound = {key: value for key, value in specs.items() if key not in wrong}
+        refusals = (self.validators.refusal(key, value, suffixes) for key, value in sound.items())
+        yield from (Finding.of(ERROR, refusal) for refusal in refusals if refusal)
         yield from self._look_up(sound, profile, [k for k in requested_keys if k.key not in wrong])
 
     def _look_up(
@@ -70,7 +75,9 @@ class Reviewer:
         profile: Profile | None,
         requested_keys: Sequence[RequestedKey],
     ) -> Iterator[Finding]:
-        yield from ()
+        """Placement's own names are not at hand, so hold them to the standard ones."""
+        unknown = (nova_api.unknown_name(key, value) for key, value in specs.items())
+        yield from (Finding.of(ERROR, problem) for problem in unknown if problem)
 
 
 class CloudReviewer(Reviewer):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from accel_sched.model import extra_specs, profiles
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
@@ -29,6 +29,13 @@ _PROFILE_KEYS = {
     profiles.FUNCTION_NAME: Keyword.FUNCTION_NAME,
     profiles.VIDEO_RAM: Keyword.DEVICE_MEMORY,
 }
+# By what follows "accel:". A flavor's keyword is a likely slip too.
+_PROFILE_WORDS = {
+    **{keyword.value: key for key, keyword in _PROFILE_KEYS.items()},
+    **{key.removeprefix("accel:"): key for key in _PROFILE_KEYS},
+}
+# Cyborg's specification has it, although it does nothing with it.
+_BITSTREAM_NAME = "accel:bitstream_name"
 
 # The cause, and the key and value that were meant.
 _Correction = tuple[str, str, str]
@@ -132,6 +139,16 @@ class Proofread:
         if parsed.requested_keys or (parsed.problems and is_aimed and self._groups):
             return f"{word!r} is not a keyword, so the scheduler ignores this key", meant, value
         return None
+
+
+def profile_slips(group: Mapping[str, str]) -> Iterator[Problem]:
+    """In one group of a device profile. Cyborg accepts any ``accel:`` key, and ignores most."""
+    for key, value in sorted(group.items()):
+        if key in _PROFILE_KEYS or key == _BITSTREAM_NAME or not key.startswith("accel:"):
+            continue
+        if word := _like(key.removeprefix("accel:").strip(), _PROFILE_WORDS):
+            cause = "neither Cyborg nor the scheduler reads this key"
+            yield Problem("near-miss", key, value, cause, f"write {_PROFILE_WORDS[word]}={value}")
 
 
 def _split(key: str, suffixes: Collection[str]) -> tuple[str, str, str]:

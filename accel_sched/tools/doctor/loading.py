@@ -1,14 +1,12 @@
 """Whether the scheduler would start, and with which of our classes."""
 
 import importlib.metadata
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import nova.conf
 from nova.scheduler import filters as nova_filters
 from nova.scheduler import weights as nova_weights
-from oslo_config import cfg
 
 from accel_sched import conf
 from accel_sched.catalog import file
@@ -18,6 +16,7 @@ from accel_sched.nova import seam
 from accel_sched.nova.filters import AcceleratorFilter
 from accel_sched.nova.plugin import Extension, Plugin
 from accel_sched.nova.weighers import FunctionWeigher
+from accel_sched.tools import configuration
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
 CONF = nova.conf.CONF
@@ -104,17 +103,15 @@ def _misspellings() -> Iterator[Finding]:
     """oslo.config passes over what it does not know."""
     known = {opt.dest for opt in conf.OPTS}
     for path in CONF.config_file:
-        sections: dict[str, Any] = {}
-        cfg.ConfigParser(os.path.expanduser(path), sections).parse()
-        for section, names in sections.items():
-            if section.lower() == conf.GROUP:
-                for name in sorted(names.keys() - known):
-                    guess = "".join(f"Did you mean {close}?" for close in nearest(name, known, 1))
-                    yield Finding(WARNING, f"{path}: [{section}] has no option {name}.", guess)
-            elif section.lower().replace("_", "").replace("-", "") == "accelsched":
-                yield Finding(
-                    WARNING, f"{path}: nothing reads [{section}].", f"Write [{conf.GROUP}]."
-                )
+        settings = sorted({setting[:2] for setting in configuration.settings_in(path)})
+        for section, name in settings:
+            if section.lower() == conf.GROUP and name not in known:
+                guess = "".join(f"Did you mean {close}?" for close in nearest(name, known, 1))
+                yield Finding(WARNING, f"{path}: [{section}] has no option {name}.", guess)
+        for section in sorted({section for section, _ in settings}):
+            if section.lower() in ("accelsched", "accel-sched"):
+                fix = f"Write [{conf.GROUP}]."
+                yield Finding(WARNING, f"{path}: nothing reads [{section}].", fix)
 
 
 def _load(handler: Any, option: str) -> list[type]:

@@ -1,19 +1,23 @@
-"""What placement, Glance and Cyborg answer to the scheduler's own credentials."""
+"""What placement, Nova's API, Glance and Cyborg answer to the scheduler's own credentials."""
+
+from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import nova.conf
-from keystoneauth1 import exceptions, loading
+from keystoneauth1 import adapter, exceptions, loading
 
 from accel_sched import conf
 from accel_sched.clients import endpoints
+from accel_sched.clients.compute import Aggregate, Compute
 from accel_sched.clients.cyborg import list_profiles
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
-from accel_sched.errors import BadInput, ServiceError
-from accel_sched.model.providers import Fleet
+from accel_sched.errors import BadInput, Error, ServiceError
+from accel_sched.model.providers import Fleet, Summaries
+from accel_sched.tools.aggregates import with_multipliers
 from accel_sched.tools.findings import OK, WARNING, Finding
 
 CONF = nova.conf.CONF
@@ -22,11 +26,25 @@ CONF = nova.conf.CONF
 _PLACEMENT_TIMEOUT = 60
 
 
+def host_summaries() -> Summaries:
+    with _explaining("placement", "placement"):
+        return Placement(_signed_in("placement", _placement_adapter())).host_summaries()
+
+
+def aggregates(operators_nova: Callable[[], Compute] | None) -> dict[str, list[Aggregate]]:
+    """Those with multipliers, by compute node."""
+    try:
+        with _explaining("Nova", "placement"):
+            return with_multipliers(_nova())
+    except Error:
+        if operators_nova is None:
+            raise
+    return with_multipliers(operators_nova())
+
+
 def fleet() -> Iterator[Finding]:
     # The summaries cover each host's whole tree, so they count the busy regions too.
-    with _explaining("placement", "placement"):
-        everything = Fleet(_placement().host_summaries(), conf.vocabulary(CONF.accel_sched))
-        regions = len(everything.read_regions())
+    regions = len(Fleet(host_summaries(), conf.vocabulary(CONF.accel_sched)).read_regions())
     limit = CONF.scheduler.max_placement_results
     size = f"FPGA regions in placement: {regions}; max_placement_results is {limit}"
     if not regions:
@@ -69,15 +87,30 @@ def cyborg() -> Iterator[Finding]:
         yield Finding(WARNING, f"{failure}, so it will program no cold region.", "Check [cyborg].")
 
 
-def _placement() -> Placement:
+def _nova() -> Compute:
+    """nova.conf has no section for Nova's own API, so look for it as for placement."""
+    placement = _placement_adapter()
+    client = adapter.Adapter(
+        placement.session,
+        service_type="compute",
+        interface=placement.interface,
+        region_name=placement.region_name,
+    )
+    return Compute(_signed_in("Nova", client))
+
+
+def _placement_adapter() -> adapter.Adapter:
     _require_credentials("placement")
     credentials = loading.load_auth_from_conf_options(CONF, "placement")
     session = loading.load_session_from_conf_options(CONF, "placement", auth=credentials)
     session.timeout = session.timeout or _PLACEMENT_TIMEOUT
-    client = loading.load_adapter_from_conf_options(CONF, "placement", session=session)
-    service = Service("placement", client)
+    return loading.load_adapter_from_conf_options(CONF, "placement", session=session)
+
+
+def _signed_in(name: str, client: adapter.Adapter) -> Service:
+    service = Service(name, client)
     service.sign_in()
-    return Placement(service)
+    return service
 
 
 def _service(section: str) -> Service:

@@ -1,0 +1,49 @@
+"""The aggregates of the hosts that have accelerators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from accel_sched.clients.compute import Aggregate
+from accel_sched.model.providers import Summaries
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.tools.findings import OK, WARNING, Finding
+
+
+class Hosts(NamedTuple):
+    """Hosts with accelerators that are in the same aggregates with multipliers."""
+
+    aggregates: Sequence[Aggregate] = ()
+    have_regions: bool = True
+
+
+def group_hosts(
+    by_node: Mapping[str, Sequence[Aggregate]], summaries: Summaries, vocabulary: Vocabulary
+) -> list[Hosts]:
+    groups = {}
+    for summary in summaries.values():
+        if any(map(vocabulary.is_accelerator, summary["resources"])):
+            aggregates = by_node.get(summary["root_provider_uuid"], ())
+            is_region = not vocabulary.fpga_classes.isdisjoint(summary["resources"])
+            names = tuple(aggregate.name for aggregate in aggregates)
+            groups[names, is_region] = Hosts(aggregates, is_region)
+    return [groups[key] for key in sorted(groups)]
+
+
+def findings(fleet: Sequence[Hosts]) -> Iterator[Finding]:
+    aggregates = {found.name: found for hosts in fleet for found in hosts.aggregates}
+    yield Finding(OK, f"Aggregates that set multipliers on accelerator hosts: {len(aggregates)}.")
+    for name, aggregate in sorted(aggregates.items()):
+        for key, text in sorted(aggregate.multipliers.items()):
+            if not is_finite(text):
+                cause = f"Aggregate {name} has {key}={text!r}, which is not a finite number."
+                yield Finding(WARNING, cause, "Correct it, or unset it.")
+
+
+def is_finite(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
