@@ -246,8 +246,8 @@ class TestSavedReplies:
         assert cloud.placement.requests() == services.calls == []
 
     def test_the_reply_shows_the_groups(self, explain, file):
-        specs = {f"function:{function_id('gzip')}": "required"}
-        assert explain(specs, "--candidates", file) == explain(wanting("gzip"), "--candidates", file)
+        keys = {f"function:{function_id('gzip')}": "required"}
+        assert explain(keys, "--candidates", file) == explain(wanting("gzip"), "--candidates", file)
 
     def test_with_a_flavor_the_cloud_gives_names(self, explain, services, file):
         services.add_flavor("zip", wanting("gzip"))
