@@ -25,6 +25,32 @@ OPTS = [
         "not ask for. Keep it below function_weight_multiplier. Aggregate metadata of this "
         "name overrides it.",
     ),
+    cfg.FloatOpt(
+        "packing_weight_multiplier",
+        default=20.0,
+        help="The most that a host loses for leaving fewer devices usable than another that is as "
+        "warm. The best host leads by half of it. A negative value spreads servers over hosts and "
+        "cards, and 0 leaves both to Nova. Aggregate metadata of this name overrides it.",
+    ),
+    cfg.BoolOpt(
+        "shadow",
+        default=False,
+        help="Only watch. Nova places every server as it would without the plugin, nothing is "
+        "written to placement, and the log and the records say what the plugin would have chosen.",
+    ),
+    cfg.BoolOpt(
+        "mark_regions",
+        default=True,
+        help="Note in placement, as a trait, which image each region is given. Without marks, "
+        "servers that share a region are safe only once its function trait has arrived, and two "
+        "images of one function cannot be told apart. When off, existing marks are not read.",
+    ),
+    cfg.BoolOpt(
+        "fold_groups",
+        default=False,
+        help="For a server that asks for several identical devices, ask placement about one, and "
+        "make the combinations in the scheduler. Placement would list every permutation.",
+    ),
     cfg.BoolOpt(
         "warm_first",
         default=False,
@@ -85,8 +111,20 @@ OPTS = [
     cfg.ListOpt(
         "accelerator_resource_classes",
         default=[],
-        help="Resource classes that are other accelerators, beside PGPU, VGPU and "
-        "CUSTOM_ACCELERATOR_*.",
+        help="Resource classes that are other accelerators, beside PGPU, VGPU, "
+        "``CUSTOM_ACCELERATOR_*`` and every custom class on a provider below the compute node.",
+    ),
+    cfg.ListOpt(
+        "ignored_resource_classes",
+        default=[],
+        help="Resource classes that are no accelerators, such as that of NICs or disks which PCI "
+        "in placement reports.",
+    ),
+    cfg.ListOpt(
+        "link_trait_patterns",
+        default=[],
+        help="The site's own spellings of link-group traits, beside CUSTOM_LINK_GROUP_{id}: "
+        "CUSTOM_NVLINK_{id}.",
     ),
 ]
 
@@ -117,6 +155,8 @@ def vocabulary(options: cfg.ConfigOpts.GroupAttr) -> Vocabulary:
         options.region_trait_patterns,
         options.fpga_resource_classes,
         options.accelerator_resource_classes,
+        options.ignored_resource_classes,
+        options.link_trait_patterns,
     )
 
 

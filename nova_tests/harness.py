@@ -57,6 +57,9 @@ class Harness(fixtures.Fixture):
             CONF.set_override(name, value, conf.GROUP)
 
     def _load_plugin(self, initialize: Callable[[Any], None], manager: Any) -> None:
+        from accel_sched.nova import runtime
+
+        runtime.shared.cache_clear()  # Each test has a cloud and a configuration of its own.
         """Many tests list their own filters or weighers, so add ours at the last moment."""
         _append("weight_classes", "accel_sched.all_weighers")
         _append("available_filters", "accel_sched.all_filters")

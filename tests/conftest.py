@@ -1,3 +1,4 @@
+import importlib.util
 import io
 import json
 import logging
@@ -6,9 +7,12 @@ import types
 import hypothesis
 import pytest
 
-from accel_sched import sandbox
 from accel_sched.cli import main
 from tests.services import Services
+
+# The tests of model/, policy/ and engine/ run with no Nova. Any other must load this one first.
+if importlib.util.find_spec("nova"):
+    from accel_sched import sandbox
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -35,8 +35,9 @@ class Explain(TextListing):
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
+        from accel_sched.policy import multipliers
         from accel_sched.tools import flavors
-        from accel_sched.tools.explain import choices, explanation
+        from accel_sched.tools.explain import explanation, rows
 
         name, saved = parsed_args.flavor, parsed_args.candidates
         specs = flavors.parse_properties(parsed_args.property)
@@ -53,9 +54,8 @@ class Explain(TextListing):
             flavor.with_specs(specs),
             parsed_args.count,
             site.catalog(options, cloud),
-            choices.Multipliers(
-                options.function_weight_multiplier, options.scarcity_weight_multiplier
-            ),
+            lambda _: multipliers.Multipliers(*(options[name] for name in multipliers.OPTIONS)),
+            options.mark_regions,
         )
         if cloud and not saved:
             found = explainer.live(cloud.placement, site.max_placement_results(self.app.options))
@@ -63,7 +63,7 @@ class Explain(TextListing):
             found = explainer.saved(saved, cloud.placement if cloud else None)
         self.notes += found.notes + (explanation.LEFT_OUT if found.choices else [])
         self.failed = not found.fits
-        return choices.COLUMNS, found.choices
+        return rows.COLUMNS, found.choices
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         from accel_sched.tools.explain import explanation

@@ -69,7 +69,7 @@ class Glance:
         )
 
     def bitstream_in(self, image: Mapping[str, Any]) -> Bitstream | None:
-        # The image's vendor is left out: Cyborg's trait names its driver instead.
+        # The function gets no vendor: Cyborg's trait names its driver instead.
         function = canonical_id(_property(image, "function_id", "function_uuid"))
         if not function or image["status"] != "active":
             return None
@@ -78,7 +78,8 @@ class Glance:
         name = canonical_name(_property(image, "function_name"))
         region_type = canonical_id(_property(image, "region_uuid", "region_id"))
         region_types = frozenset({Ident(region_type)} if region_type else ())
-        return Bitstream(Ident(function), image["id"], name or None, region_types)
+        vendor = _property(image, "vendor") or None
+        return Bitstream(Ident(function), image["id"], name or None, region_types, vendor)
 
     def _trusts(self, image: Mapping[str, Any]) -> bool:
         return image["visibility"] == "public" or image.get("owner") in self._trusted_projects

@@ -9,14 +9,12 @@ from typing import Any
 import os_resource_classes
 
 from accel_sched.clients.rest import Service
+from accel_sched.model.providers import Allocations
 from accel_sched.model.resource_provider import Inventory, Provider
 
 # Nova's scheduler asks for candidates at this one.
 MICROVERSION = "1.36"
 HEADERS = {"OpenStack-API-Version": f"placement {MICROVERSION}"}
-
-# Amounts by resource class, for each provider's uuid.
-Allocations = Mapping[str, Mapping[str, int]]
 
 
 class Placement:

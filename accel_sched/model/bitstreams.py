@@ -6,7 +6,9 @@ import collections
 import dataclasses
 from collections.abc import Iterable, Mapping
 
+from accel_sched.model import vendors
 from accel_sched.model.identifiers import Ident
+from accel_sched.model.marks import Mark
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +18,14 @@ class Bitstream:
     name: str | None = None
     # Empty when nobody said which regions it fits.
     region_types: frozenset[Ident] = frozenset()
+    # As the image spells it.
+    vendor: str | None = None
+
+    @property
+    def vendors(self) -> frozenset[str]:
+        """Whose cards it is for; empty when nobody said."""
+        of_types = (region_type.vendor for region_type in self.region_types)
+        return vendors.named([self.vendor, self.function.vendor, *of_types])
 
 
 class Library:
@@ -34,7 +44,9 @@ class Library:
             if entry.image:
                 first = self.by_image.get(entry.image, entry)
                 types = first.region_types or entry.region_types
-                self.by_image[entry.image] = dataclasses.replace(first, region_types=types)
+                self.by_image[entry.image] = dataclasses.replace(
+                    first, region_types=types, vendor=first.vendor or entry.vendor
+                )
             elif entry.region_types:  # With neither, the entry only gives a name.
                 without_image.append(entry)
         self._by_function: dict[str, list[Bitstream]] = collections.defaultdict(list)
@@ -53,6 +65,20 @@ class Library:
                 return frozenset()
             types.update(*(b.region_types for b in bitstreams))
         return frozenset(types)
+
+    def vendors(self, functions: Iterable[Ident]) -> frozenset[str]:
+        """Whose cards these functions are for; empty if anyone's might do."""
+        found: list[frozenset[str]] = []
+        for function in functions:
+            own = vendors.named([function.vendor])
+            found += [own or bitstream.vendors for bitstream in self.carrying(function)] or [own]
+        return frozenset().union(*found) if all(found) else frozenset()
+
+    def function_of(self, mark: Mark) -> Ident | None:
+        if mark.function:
+            return Ident(mark.function)
+        found = self.by_image.get(mark.image or "")
+        return found.function if found else None
 
 
 @dataclasses.dataclass

@@ -9,14 +9,16 @@ from collections.abc import Collection, Iterator, Mapping
 from accel_sched.errors import BadInput
 from accel_sched.model import amounts
 from accel_sched.model.identifiers import Ident, canonical_name, image_id
-from accel_sched.model.keys import Keyword, Problem, RequestedKey
+from accel_sched.model.keys import CARD, LINK, Keyword, Problem, RequestedKey, Together
 from accel_sched.model.text import nearest, printable
 from accel_sched.model.vocabulary import Vocabulary
 
 OTHERS = "others"
+# Only after "others", so that a site's own key of this name stays its own.
+TOGETHER = "together"
 KEYWORDS = tuple(keyword.value for keyword in Keyword)
 STRENGTHS = ("required", "preferred")
-# A flavor with a function and a memory wish for each of eight devices has 16.
+# A flavor with a function and a memory key for each of eight devices has 16.
 MAX_KEYS = 256
 
 _DIGITS = re.compile("[0-9]*")
@@ -26,6 +28,7 @@ _DIGITS = re.compile("[0-9]*")
 class Parsed:
     requested_keys: list[RequestedKey]
     problems: list[Problem]
+    together: list[Together] = dataclasses.field(default_factory=list)
 
 
 class _Mistake(Exception):
@@ -39,11 +42,13 @@ def parse(
     parsed = Parsed([], [])
     for key, value in sorted(extra_specs.items()):
         for found in _parse_key(key, value, suffixes, vocabulary):
-            if len(parsed.requested_keys) + len(parsed.problems) == MAX_KEYS:
-                cause = f"the flavor has more than {MAX_KEYS} wishes"
+            if len(parsed.requested_keys) + len(parsed.together) + len(parsed.problems) == MAX_KEYS:
+                cause = f"the flavor asks for more than {MAX_KEYS} things of its accelerators"
                 return Parsed([], [Problem("too-many", key, value, cause, "remove some")])
             if isinstance(found, RequestedKey):
                 parsed.requested_keys.append(found)
+            elif isinstance(found, Together):
+                parsed.together.append(found)
             else:
                 parsed.problems.append(found)
     return parsed
@@ -62,7 +67,7 @@ def split_key(key: str, suffixes: Collection[str]) -> tuple[str, str, str | None
 
 def _parse_key(
     key: str, value: str, suffixes: Collection[str], vocabulary: Vocabulary
-) -> Iterator[RequestedKey | Problem]:
+) -> Iterator[RequestedKey | Together | Problem]:
     parts = split_key(key, suffixes)
     if parts is None:
         return
@@ -81,6 +86,9 @@ def _parse_key(
         return
     for keyword_text, argument, strength in items:
         try:
+            if keyword_text.strip().lower() == TOGETHER:
+                yield _together(argument.strip().lower(), strength, suffix, key, value)
+                continue
             keyword = _keyword(keyword_text, f"{suffix}:{argument.strip()}={strength.strip()}")
             subject = _subject(keyword, argument.strip(), suffix, vocabulary)
             required = _is_required(strength, f"{keyword.value}{suffix}:{argument.strip()}")
@@ -107,13 +115,23 @@ def _keyword(text: str, rest_of_key: str) -> Keyword:
     word = text.strip().lower()
     if word in KEYWORDS:
         return Keyword(word)
-    close = nearest(word, KEYWORDS, 1)
-    fix = (
-        f"write {printable(close[0] + rest_of_key)}"
-        if close
-        else f"write KEYWORD:ARGUMENT=required, with one of {', '.join(KEYWORDS)}"
-    )
+    choices = (*KEYWORDS, TOGETHER)
+    fix = f"write KEYWORD:ARGUMENT=required, with one of {', '.join(choices)}"
+    for close in nearest(word, choices, 1):
+        fix = f"write {f'{OTHERS}:' if close == TOGETHER else ''}{printable(close + rest_of_key)}"
     raise _Mistake("unknown-keyword", f"{text.strip()!r} is not a keyword", fix)
+
+
+def _together(unit: str, strength: str, suffix: str, key: str, value: str) -> Together:
+    if unit not in (LINK, CARD):
+        choices = nearest(unit, (LINK, CARD), 1) or (LINK, CARD)
+        fix = "write " + " or ".join(f"{OTHERS}:{TOGETHER}:{choice}" for choice in choices)
+        raise _Mistake("bad-together", f"{unit!r} is neither {LINK} nor {CARD}", fix)
+    meant = f"{OTHERS}:{TOGETHER}:{unit}"
+    if suffix:
+        cause = f"{TOGETHER} is about all of a server's accelerators, not one group's"
+        raise _Mistake("bad-together", cause, f"write {meant}, without a suffix")
+    return Together(unit, _is_required(strength, meant), key, value)
 
 
 def _subject(

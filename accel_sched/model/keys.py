@@ -1,4 +1,4 @@
-"""What a flavor or a device profile wishes of an accelerator, and what can be wrong with it."""
+"""The keys of a flavor or a device profile that are ours, and what can be wrong with them."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import dataclasses
 import enum
 
 from accel_sched.model.identifiers import Ident
+
+LINK, CARD = "link", "card"
 
 
 class Keyword(str, enum.Enum):
@@ -28,6 +30,16 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.key!r}={self.value!r}: {self.cause}; {self.fix}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Together:
+    """All of a server's accelerators are to share one ``unit``: a link group or a card."""
+
+    unit: str
+    required: bool
+    key: str
+    value: str
 
 
 @dataclasses.dataclass(frozen=True)

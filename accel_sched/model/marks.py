@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from accel_sched.model.identifiers import canonical_id, image_id
 
-IMAGE_PREFIX = "CUSTOM_ACCEL_SCHED_IMAGE_"
-FUNCTION_PREFIX = "CUSTOM_ACCEL_SCHED_FUNCTION_"
+PREFIX = "CUSTOM_ACCEL_SCHED_"
+IMAGE_PREFIX = f"{PREFIX}IMAGE_"
+FUNCTION_PREFIX = f"{PREFIX}FUNCTION_"
 
 _MARK = re.compile(f"{IMAGE_PREFIX}([0-9A-F]{{32}})|{FUNCTION_PREFIX}([A-Z0-9]+)")
 
@@ -43,6 +44,6 @@ def marks_in(traits: Iterable[str]) -> frozenset[Mark]:
     return frozenset(filter(None, map(parse, traits)))
 
 
-def with_mark(traits: Iterable[str], mark: Mark | None) -> list[str]:
-    """The traits with this mark in place of any other; with none, if ``mark`` is None."""
-    return [trait for trait in traits if not parse(trait)] + ([mark.trait] if mark else [])
+def replacing(traits: Iterable[str], marks: Iterable[Mark]) -> list[str]:
+    """The traits with these marks in place of their own."""
+    return [trait for trait in traits if not parse(trait)] + [mark.trait for mark in marks]

@@ -1,4 +1,4 @@
-"""The wishes in a Cyborg device profile, whose ``accel:`` keys Nova drops."""
+"""The ``accel:`` keys of a Cyborg device profile, which Nova drops."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""What a request wants of each of its accelerators, with every name and image resolved."""
+"""What a server asks of each of its accelerators, with every name and image resolved."""
 
 from __future__ import annotations
 
@@ -7,20 +7,19 @@ import enum
 
 from accel_sched.model.bitstreams import Library
 from accel_sched.model.identifiers import Ident
-from accel_sched.model.keys import Problem
+from accel_sched.model.keys import Problem, Together
+from accel_sched.model.marks import Mark
 
 
 class Loading(enum.Enum):
     """What will put the function into the region."""
 
-    # Nothing that we know of: the site's own tools, or the tenant.
-    UNSAID = enum.auto()
-    # Nothing need: placement was told to require the function's trait.
+    # The site's own tools if the region is CUSTOM_PROGRAMMABLE, and otherwise nothing.
+    BY_SITE = enum.auto()
+    # Nothing has to: placement was told to require the function's trait.
     PREPROGRAMMED = enum.auto()
     # Cyborg, unless the region has this image.
     BY_IMAGE = enum.auto()
-    # The same, but the function's trait does not show which of several images it has.
-    BY_ONE_OF_SEVERAL_IMAGES = enum.auto()
     # Cyborg, every time.
     BY_FUNCTION_ID = enum.auto()
 
@@ -31,9 +30,12 @@ class FunctionRequest:
     # Any one of them is warm. Empty when the catalog cannot say.
     functions: frozenset[Ident]
     required: bool
-    # Empty when any type may fit.
+    # Each is empty when any may fit.
     region_types: frozenset[Ident] = frozenset()
-    loading: Loading = Loading.UNSAID
+    vendors: frozenset[str] = frozenset()
+    loading: Loading = Loading.BY_SITE
+    # The one that Cyborg will load.
+    image: str | None = None
     # For a name that the catalog has lost: it lasts while some region holds its function.
     unless_held: Problem | None = None
 
@@ -51,11 +53,16 @@ class GroupRequest:
     """One request group that asks for an accelerator."""
 
     suffix: str
-    classes: frozenset[str]
+    # Each accelerator class with its amount, sorted.
+    amounts: tuple[tuple[str, int], ...]
     function: FunctionRequest | None = None
     memory: tuple[MemoryRequest, ...] = ()
     # Its device profile loads bitstreams, or could not be read and so may.
     cyborg_programs: bool = False
+
+    @property
+    def classes(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self.amounts)
 
 
 @dataclasses.dataclass
@@ -67,3 +74,12 @@ class AcceleratorRequest:
     # Flavor keys that gave way to the device profile.
     overruled: list[Problem] = dataclasses.field(default_factory=list)
     library: Library = dataclasses.field(default_factory=Library)
+    together: tuple[Together, ...] = ()
+
+    def function_of(self, mark: Mark) -> Ident | None:
+        """A profile's own image may be a private one, which the library lacks."""
+        for group in self.groups:
+            asked = group.function
+            if asked and asked.image and asked.image == mark.image and len(asked.functions) == 1:
+                return next(iter(asked.functions))
+        return self.library.function_of(mark)

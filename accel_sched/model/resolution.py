@@ -1,4 +1,4 @@
-"""From a request's groups and wishes to its intent: which wish applies where."""
+"""From a request's groups and keys to an AcceleratorRequest: which key applies where."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from accel_sched.model.bitstreams import Knowledge
 from accel_sched.model.extra_specs import Parsed
 from accel_sched.model.groups import Group, describe_group
-from accel_sched.model.identifiers import Ident, overlap
+from accel_sched.model.identifiers import Ident, image_id, overlap
 from accel_sched.model.keys import Keyword, Problem, RequestedKey
 from accel_sched.model.request import (
     AcceleratorRequest,
@@ -18,15 +18,16 @@ from accel_sched.model.request import (
     MemoryRequest,
 )
 from accel_sched.model.text import nearest
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.model.vocabulary import CYBORG_FPGA, Vocabulary
 
 # Placement itself is overwhelmed by a dozen groups on one host.
 MAX_ACCELERATOR_GROUPS = 64
 
 UNKNOWN_NAME = "unknown-name"
 
-# Of wishes that agree, the most exact one speaks for all.
+# Of keys that agree, the most exact one speaks for all.
 _EXACTNESS = (Keyword.BITSTREAM, Keyword.FUNCTION, Keyword.FUNCTION_NAME)
+_BY_CYBORG = (Loading.BY_IMAGE, Loading.BY_FUNCTION_ID)
 
 
 def resolve(
@@ -38,6 +39,7 @@ def resolve(
 ) -> AcceleratorRequest:
     classes = frozenset(name for group in groups for name in group.resources)
     request = AcceleratorRequest([], classes, list(parsed.problems), [], knowledge.library)
+    request.together = tuple(parsed.together)
     resolver = _Resolver(request, parsed.requested_keys, knowledge, vocabulary)
     for group in accelerator_groups(groups, vocabulary):
         if len(request.groups) == MAX_ACCELERATOR_GROUPS:
@@ -48,7 +50,10 @@ def resolve(
             return request
         request.groups.append(resolver.group_request(group, profile_unread))
     request.problems += map(_unplaced, resolver.unplaced())
-    # An unsuffixed wish meets each group in turn.
+    for lonely in () if request.groups else parsed.together:
+        cause, fix = "the flavor asks for no accelerator", "remove the key"
+        request.problems.append(Problem("no-group", lonely.key, lonely.value, cause, fix))
+    # An unsuffixed key meets each group in turn.
     request.problems = list(dict.fromkeys(request.problems))
     return request
 
@@ -56,10 +61,14 @@ def resolve(
 def accelerator_groups(groups: Sequence[Group], vocabulary: Vocabulary) -> list[Group]:
     """A port's device profile is Neutron's business, so its groups are not among them."""
     return [
-        group
-        for group in groups
-        if any(map(vocabulary.is_accelerator, group.resources)) and not group.from_port_profile
+        group for group in groups if _amounts(group, vocabulary) and not group.from_port_profile
     ]
+
+
+def _amounts(group: Group, vocabulary: Vocabulary) -> tuple[tuple[str, int], ...]:
+    """Only placement's reply will show whether a custom class is on a device."""
+    amounts = sorted(group.resources.items())
+    return tuple(item for item in amounts if vocabulary.is_accelerator(item[0], nested=True))
 
 
 class _Resolver:
@@ -81,22 +90,23 @@ class _Resolver:
         self._placed: set[RequestedKey] = set()
 
     def group_request(self, group: Group, profile_unread: bool) -> GroupRequest:
-        classes = frozenset(filter(self._vocabulary.is_accelerator, group.resources))
-        is_fpga = not classes.isdisjoint(self._vocabulary.fpga_classes)
+        is_fpga = not self._vocabulary.fpga_classes.isdisjoint(group.resources)
         function = self._function(group) if is_fpga else None
+        # Cyborg programs no other class, whatever the profile says.
+        is_cyborgs = CYBORG_FPGA in group.resources and group.profile_index is not None
+        programs = function is not None and function.loading in _BY_CYBORG
+        if function and programs and not is_cyborgs:
+            function = dataclasses.replace(function, loading=Loading.BY_SITE, image=None)
         memory = _with_suffix(self._memory, group.suffix)
         if all(requested.from_profile for requested in memory):
             memory += _with_suffix(self._memory, "")
         self._placed.update(memory)
-        programs = bool(
-            function and function.loading not in (Loading.UNSAID, Loading.PREPROGRAMMED)
-        )
         return GroupRequest(
             group.suffix,
-            classes,
+            _amounts(group, self._vocabulary),
             function,
             tuple(MemoryRequest(int(str(w.subject)), w.required, w.from_profile) for w in memory),
-            programs or (profile_unread and group.profile_index is not None),
+            is_cyborgs and (programs or profile_unread),
         )
 
     def unplaced(self) -> list[RequestedKey]:
@@ -122,7 +132,7 @@ class _Resolver:
             function = self._fold(self._look_up(requested_keys[0]), requested_keys[1:], group)
         else:
             return None
-        # A general wish that only repeats a group's own is no mistake.
+        # A general key that only repeats a group's own is no mistake.
         self._placed.update(w for w in general if _agree(self._look_up(w), function))
         return function
 
@@ -147,10 +157,13 @@ class _Resolver:
                     self._request.problems.append(requested.problem("two-functions", cause, fix))
                 continue
             if other.functions and not function.functions:
-                # Only the other wish says what this image carries, so a warm region may lack it.
-                unsure = function.loading is Loading.BY_IMAGE
-                loading = Loading.BY_ONE_OF_SEVERAL_IMAGES if unsure else function.loading
-                function = dataclasses.replace(other, required=function.required, loading=loading)
+                # Only the other key says what this image carries.
+                function = dataclasses.replace(
+                    other,
+                    required=function.required,
+                    loading=function.loading,
+                    image=function.image,
+                )
             if other.functions or not function.functions:
                 function = dataclasses.replace(
                     function, required=function.required or other.required
@@ -168,31 +181,24 @@ class _Resolver:
 
     def _look_up(self, requested: RequestedKey) -> FunctionRequest:
         if isinstance(requested.subject, Ident):
-            functions = frozenset({requested.subject})
-            types = self._knowledge.library.region_types(functions)
-            loading = Loading.BY_FUNCTION_ID if requested.from_profile else Loading.UNSAID
-            return FunctionRequest(
-                self._label(requested.subject), functions, requested.required, types, loading
-            )
+            label, functions = self._label(requested.subject), frozenset({requested.subject})
+            loading = Loading.BY_FUNCTION_ID if requested.from_profile else Loading.BY_SITE
+            return dataclasses.replace(self._any_of(functions, label, requested), loading=loading)
         if requested.keyword is Keyword.BITSTREAM:
             return self._look_up_image(requested, str(requested.subject))
         return self._look_up_name(requested, str(requested.subject))
 
     def _look_up_image(self, requested: RequestedKey, image: str) -> FunctionRequest:
-        library = self._knowledge.library
-        loading = Loading.BY_IMAGE if requested.from_profile else Loading.UNSAID
-        found = library.by_image.get(image) or self._knowledge.other_images.get(image)
-        if not found:
-            return FunctionRequest(
-                f"image {image}", frozenset(), requested.required, loading=loading
+        function = FunctionRequest(f"image {image}", frozenset(), requested.required)
+        known = self._knowledge
+        if found := known.library.by_image.get(image) or known.other_images.get(image):
+            label, functions = self._label(found.function), frozenset({found.function})
+            function = FunctionRequest(
+                label, functions, requested.required, found.region_types, found.vendors
             )
-        if requested.from_profile and {b.image for b in library.carrying(found.function)} - {
-            image,
-            None,
-        }:
-            loading = Loading.BY_ONE_OF_SEVERAL_IMAGES
-        label, functions = self._label(found.function), frozenset({found.function})
-        return FunctionRequest(label, functions, requested.required, found.region_types, loading)
+        if requested.from_profile:
+            return dataclasses.replace(function, loading=Loading.BY_IMAGE, image=image_id(image))
+        return function
 
     def _look_up_name(self, requested: RequestedKey, name: str) -> FunctionRequest:
         library, missing = self._knowledge.library, self._knowledge.missing_names
@@ -202,8 +208,14 @@ class _Resolver:
             close = ", ".join(map(repr, nearest(name, library.by_name)))
             fix = f"the nearest names are {close}" if close else "add it to Glance or catalog_file"
             problem = requested.problem(UNKNOWN_NAME, f"no bitstream is named {name!r}", fix)
-        types = library.region_types(functions)
-        return FunctionRequest(name, functions, requested.required, types, unless_held=problem)
+        return dataclasses.replace(self._any_of(functions, name, requested), unless_held=problem)
+
+    def _any_of(
+        self, functions: frozenset[Ident], label: str, requested: RequestedKey
+    ) -> FunctionRequest:
+        library = self._knowledge.library
+        types, vendors = library.region_types(functions), library.vendors(functions)
+        return FunctionRequest(label, functions, requested.required, types, vendors)
 
     def _label(self, function: Ident) -> str:
         return self._knowledge.library.names.get(function.id, function.id)
@@ -222,6 +234,6 @@ def _unplaced(requested: RequestedKey) -> Problem:
     if requested.suffix:
         cause = f"group {requested.suffix} asks for no {kind}"
     else:
-        cause = f"no group asks for an {kind} without a wish of its own"
+        cause = f"no group asks for an {kind} without a key of its own"
     fix = f"add resources{requested.suffix}:<{kind} class>=1, or give the key that group's suffix"
     return requested.problem("no-group", cause, fix)

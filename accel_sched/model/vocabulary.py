@@ -7,13 +7,16 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import os_resource_classes as orc
+
 from accel_sched.errors import BadInput
 from accel_sched.model.identifiers import HEX, UUID_HEX, Ident, canonical_id
 
 PROGRAMMABLE = "CUSTOM_PROGRAMMABLE"
-CYBORG_FPGA = "FPGA"
+CYBORG_FPGA: str = orc.FPGA
 ACCELERATOR_PREFIX = "CUSTOM_ACCELERATOR_"
 MEMORY_PREFIX = "CUSTOM_ACCELERATOR_MEMORY_"
+LINK_PREFIX = "CUSTOM_LINK_GROUP_"
 
 # Distinct traits remembered; a large cloud has a few thousand.
 _REMEMBERED_TRAITS = 32768
@@ -36,16 +39,29 @@ class Vocabulary:
         region_patterns: Iterable[str] = (),
         fpga_classes: Iterable[str] = (),
         accelerator_classes: Iterable[str] = (),
+        ignored_classes: Iterable[str] = (),
+        link_patterns: Iterable[str] = (),
     ) -> None:
         self._site_patterns = [("FUNCTION", compile_pattern(p)) for p in function_patterns]
         self._site_patterns += [("REGION", compile_pattern(p)) for p in region_patterns]
-        self.fpga_classes = frozenset({CYBORG_FPGA, "CUSTOM_ACCELERATOR_FPGA", *fpga_classes})
-        self._accelerator_classes = self.fpga_classes | {"PGPU", "VGPU", *accelerator_classes}
+        self._link_patterns = [compile_pattern(p) for p in (LINK_PREFIX + "{id}", *link_patterns)]
+        self._ignored_classes = frozenset(ignored_classes)
+        usual_fpgas = CYBORG_FPGA, "CUSTOM_ACCELERATOR_FPGA"
+        self.fpga_classes = frozenset({*usual_fpgas, *fpga_classes}) - self._ignored_classes
+        self._accelerator_classes = self.fpga_classes | {orc.PGPU, orc.VGPU, *accelerator_classes}
+        self.links_in = functools.lru_cache(_REMEMBERED_TRAITS)(self._links_in)
         self.meaning = functools.lru_cache(_REMEMBERED_TRAITS)(self._parse)
 
-    def is_accelerator(self, resource_class: str) -> bool:
+    def is_accelerator(self, resource_class: str, nested: bool = False) -> bool:
+        """``nested``: the class is, or may turn out to be, on a provider below the compute node.
+
+        There every custom class is a device. On the node itself it may be a licence, or bare metal.
+        """
+        if resource_class in self._ignored_classes:
+            return False
+        prefix = orc.CUSTOM_NAMESPACE if nested else ACCELERATOR_PREFIX
         return resource_class in self._accelerator_classes or (
-            resource_class.startswith(ACCELERATOR_PREFIX) and not is_memory(resource_class)
+            resource_class.startswith(prefix) and not is_memory(resource_class)
         )
 
     def functions_in(self, traits: Iterable[str]) -> frozenset[Ident]:
@@ -60,6 +76,9 @@ class Vocabulary:
 
     def typed_region_type(self, text: str) -> Ident | None:
         return self.meaning(_as_trait(text)).region_type or _bare(text)
+
+    def _links_in(self, *traits: str) -> frozenset[str]:
+        return frozenset(t for t in traits if any(p.fullmatch(t) for p in self._link_patterns))
 
     def _parse(self, trait: str) -> Meaning:
         for kind, pattern in self._site_patterns:

@@ -1,6 +1,8 @@
 """What we read in Nova's RequestSpec."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from accel_sched.model.groups import Group, flavor_groups
@@ -25,9 +27,27 @@ def groups(spec: Any) -> list[Group]:
     ]
 
 
-def has_soft_policy(spec: Any) -> bool:
-    policy = _field(_field(spec, "instance_group"), "policy")
-    return policy in ("soft-affinity", "soft-anti-affinity")
+def flavor_name(spec: Any) -> str | None:
+    name: str | None = _field(spec.flavor, "name")
+    return name
+
+
+def favoured_hosts(spec: Any, hosts: Sequence[Any]) -> list[bool] | None:
+    """For each host, whether no other suits the server group's soft policy better."""
+    group = _field(spec, "instance_group")
+    best_of = {"soft-affinity": max, "soft-anti-affinity": min}.get(_field(group, "policy"))
+    if not (best_of and hosts):
+        return None
+    members = set(group.members)
+    counts = [len(members.intersection(host.instances)) for host in hosts]
+    best = best_of(counts)
+    return [count == best for count in counts]
+
+
+def group_hosts(spec: Any) -> list[str] | None:
+    """A copy of the server group's hosts, to which Nova adds as it places servers."""
+    hosts = _field(_field(spec, "instance_group"), "hosts")
+    return None if hosts is None else list(hosts)
 
 
 def is_free_to_go_anywhere(spec: Any) -> bool:
@@ -42,16 +62,6 @@ def is_move(spec: Any) -> bool:
     return bool(
         _field(spec, "ignore_hosts") or _field(_field(spec, "requested_destination"), "cell")
     )
-
-
-def may_cross_cells(spec: Any) -> bool:
-    return bool(_field(_field(spec, "requested_destination"), "allow_cross_cell_move"))
-
-
-def names_its_host(spec: Any) -> bool:
-    destination = _field(spec, "requested_destination")
-    forced = _field(spec, "force_hosts") or _field(spec, "force_nodes")
-    return bool(forced or _field(destination, "host") or _field(destination, "node"))
 
 
 def _field(versioned: Any, name: str) -> Any:

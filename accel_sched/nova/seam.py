@@ -1,201 +1,191 @@
 """The only module that wraps Nova.
 
-Nova shows filters and weighers neither placement's provider summaries nor the outcome of
-a claim, so each wrapper here hands one of those to the request's ``Request``. A scheduler
-that has loaded none of our classes passes straight through.
+Nova shows filters and weighers neither placement's reply nor the outcome of a claim, so each hook
+here hands one of those to the engine. A scheduler that has loaded none of our classes passes
+straight through.
+
+We rely on four things that no signature shows. tests/nova/test_seam.py has a test for each.
+
+* Nova claims the first of a host's ``allocation_candidates``, and binds the devices that it names.
+* As it claims, Nova iterates over the very list that ``_get_sorted_hosts`` returned.
+* Nova does not clamp the weights of a weigher that has its own ``weigh_objects``.
+* Claiming the same candidate twice for a server gives it no more than claiming it once.
 """
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from nova import exception
-from nova.scheduler import manager, utils
+from nova.scheduler import filters, manager, utils
 from nova.scheduler.client import report
+from oslo_messaging import ExpectedException
 
+from accel_sched.clients.placement import MICROVERSION
 from accel_sched.errors import UnsupportedNova
-from accel_sched.model.providers import Candidate
-from accel_sched.nova import request_spec, warm_first
-from accel_sched.nova.plugin import extensions_of
-from accel_sched.nova.request import Request
+from accel_sched.model.providers import Reply
+from accel_sched.model.query import CandidateQuery
+from accel_sched.nova import guard, request, request_spec
+from accel_sched.nova.guard import Call
+from accel_sched.nova.request import ScheduledRequest
 
-SUPPORTED_VERSIONS = range(31, 35)
-SUPPORTED_RELEASES = "Nova 31 (2025.1) to 34 (2026.2)"
-
-Original = Callable[..., Any]
-
-# On Nova's ResourceRequest, which is all that its placement client is given.
-_REQUEST = "_accel_sched_request"
+SUPPORTED_VERSIONS = range(27, 35)
+SUPPORTED_RELEASES = "Nova 27 (2023.1) to 34 (2026.2)"
 
 
-def _schedule(
-    original: Original,
-    self: Any,
-    context: Any,
-    spec_obj: Any,
-    instance_uuids: Any,
-    alloc_reqs_by_rp_uuid: Any,
-    provider_summaries: Any,
-    allocation_request_version: Any = None,
-    return_alternates: bool = False,
-) -> Any:
-    """Give the request placement's summaries, and see how it ends."""
-    request = Request.of(spec_obj) or _new_request(spec_obj, self.host_manager)
+def _pre_start_hook(call: Call) -> Any:
+    """In each worker, after the fork and before its first request."""
+    for runtime in set(request.loaded(call.arguments["self"]).values()):
+        runtime.catalog.warm_up()
+    return call.proceed()
 
-    def run() -> Any:
-        if request and provider_summaries is not None:  # A rebuild has none.
-            request.guarded(request.begin, provider_summaries)
-        reply = alloc_reqs_by_rp_uuid, provider_summaries, allocation_request_version
-        return original(self, context, spec_obj, instance_uuids, *reply, return_alternates)
 
-    if not request:
-        return run()
+def _select_destinations(call: Call) -> Any:
+    """Begin and end the request."""
+    scheduler, context, spec, servers = map(call.arguments.get, _SELECT)
+    ours = ScheduledRequest.begin(scheduler, context, spec, servers)
+    if not ours:
+        return call.proceed()
+    group_hosts = request_spec.group_hosts(spec)
+    state = guard.Request(ours.scheduling)
+    token = guard.current.set(state)
     try:
-        try:
-            selections = run()
-        except (warm_first.TooFewWarm, exception.NoValidHost):
-            if not request.postponed:
-                raise
-            # Nova has released whatever it claimed, and server groups never postpone.
-            ordinary, request.postponed = [ask() for ask in request.postponed], []
-            # Not guarded: after a fault above all, Nova must get the reply that it asked for.
-            alloc_reqs_by_rp_uuid, provider_summaries = warm_first.widen(
-                alloc_reqs_by_rp_uuid, provider_summaries, ordinary
-            )
-            selections = run()
-        request.guarded(request.succeeded, alloc_reqs_by_rp_uuid)
-        return selections
-    except exception.NoValidHost:
-        request.guarded(request.found_no_host, alloc_reqs_by_rp_uuid)
+        selections = call.proceed()
+    except ExpectedException:  # NoValidHost
+        if not state.failed:
+            ours.finish(succeeded=False)
+        elif not ours.only_watches and _make_ready_to_start_again(call, group_hosts):
+            # Our fault may have left Nova with too few candidates.
+            return call.proceed()
         raise
     finally:
-        request.detach()
+        guard.current.reset(token)
+    if not state.failed:
+        ours.finish(succeeded=True)
+    return selections
 
 
-def _get_sorted_hosts(
-    original: Original, self: Any, spec_obj: Any, host_states: Any, index: int
-) -> Any:
-    """Order each host's candidates, even where Nova skips its filters or weighers."""
-    request = Request.of(spec_obj)
-    if not request:
-        return original(self, spec_obj, host_states, index)
-    hosts = list(host_states)
-    request.guarded(request.begin_round, hosts)
-    hosts = original(self, spec_obj, hosts, index)
-    ordered = request.guarded(request.end_round, hosts)
-    if request.postponed and index == 0 and not request.guarded(request.warm_hosts_suffice):
-        raise warm_first.TooFewWarm
-    return hosts if ordered is None else ordered
+def _make_ready_to_start_again(call: Call, group_hosts: list[str] | None) -> bool:
+    scheduler, context, spec, servers = (call.arguments[name] for name in _SELECT)
+    if group_hosts is not None:
+        spec.instance_group.hosts = group_hosts
+    # Nova has tried to release a partial batch, but says nothing if it could not connect.
+    release = scheduler.placement_client.delete_allocation_for_instance
+    return len(servers) == 1 or all(release(context, s, force=True) is not None for s in servers)
 
 
-def _claim_resources(
-    original: Original,
-    ctx: Any,
-    client: Any,
-    spec_obj: Any,
-    instance_uuid: str,
-    alloc_req: Candidate,
-    allocation_request_version: Any = None,
-) -> Any:
-    """Note what was claimed; after a lost race, try the host's other candidates."""
+def _get_allocation_candidates(call: Call) -> Any:
+    """Read placement's reply, or ask a smaller question first."""
+    scheduling = guard.scheduling()
+    if not scheduling:
+        return call.proceed()
+    version = MICROVERSION
 
-    def attempt(candidate: Candidate) -> Any:
-        return original(ctx, client, spec_obj, instance_uuid, candidate, allocation_request_version)
+    def ask_nova() -> Reply | None:
+        nonlocal version
+        candidates, summaries, its_version = call.proceed() or (None, None, None)
+        version = its_version or version
+        return None if candidates is None else Reply(candidates, summaries or {})
 
-    request = Request.of(spec_obj)
-    claim = request.guarded(request.claim, alloc_req) if request else None
-    if not (request and claim):
-        return attempt(alloc_req)
-    candidate: Candidate | None = alloc_req
-    while candidate:
-        claimed = attempt(candidate)
-        if claimed:
-            # Nova keeps this very dict, and gives its mappings to Cyborg.
-            alloc_req.update(candidate)
-            request.guarded(claim.won, instance_uuid)
-        if claimed is not False:  # None: placement is unreachable, and no race was lost.
-            return claimed
-        candidate = request.guarded(claim.next_after, candidate, client)
-    return False
+    query = CandidateQuery.parse(call.arguments["resources"].to_querystring())
+    reply = scheduling.candidates(query, ask_nova)
+    return (*reply, version) if reply else (None, None, None)
 
 
-def _resources_from_request_spec(
-    original: Original,
-    ctxt: Any,
-    spec_obj: Any,
-    host_manager: Any,
-    enable_pinning_translate: bool = True,
-) -> Any:
-    """For ``warm_first``: let the placement query find its request."""
-    resources = original(ctxt, spec_obj, host_manager, enable_pinning_translate)
-    extensions = extensions_of(host_manager)
-    if extensions and extensions[0].plugin.options.warm_first:
-        # Nova asks a second time, without the translation, for servers with pinned CPUs.
-        earlier = None if enable_pinning_translate else Request.of(spec_obj)
-        setattr(resources, _REQUEST, earlier or Request(spec_obj, extensions))
-    return resources
+def _get_sorted_hosts(call: Call) -> Any:
+    """Put each host's best candidate first, even where Nova skips its filters or weighers."""
+    scheduling = guard.scheduling()
+    if not scheduling:
+        return call.proceed()
+    # Nova passes a generator, which it must be able to read again after a fault.
+    hosts = call.arguments["host_states"] = list(call.arguments["host_states"])
+    return scheduling.sort(
+        hosts, call.arguments["index"], lambda some, n: call.proceed(host_states=some, index=n)
+    )
 
 
-def _get_allocation_candidates(original: Original, self: Any, context: Any, resources: Any) -> Any:
-    """For ``warm_first``: ask for warm candidates, and put off the ordinary query."""
-    ordinary = functools.partial(original, self, context, resources)
-    request: Request | None = getattr(resources, _REQUEST, None)
-    warm = request and request.guarded(request.ask_for_warm, self, context, resources)
-    if not (request and warm):
-        return ordinary()
-    if not request.guarded(request_spec.is_free_to_go_anywhere, request.spec):
-        reply = ordinary()
-        return request.guarded(warm_first.merge, warm, reply) or reply
-    request.postponed.append(ordinary)
-    return warm
+def _claim_resources(call: Call) -> Any:
+    """Mark the region, and after a failed claim learn why."""
+    scheduling = guard.scheduling()
+    if not scheduling:
+        return call.proceed()
+    server, candidate = call.arguments["instance_uuid"], call.arguments["alloc_req"]
+    return scheduling.claim(server, candidate, call.proceed)
 
 
-def _new_request(spec: Any, host_manager: Any) -> Request | None:
-    extensions = extensions_of(host_manager)
-    return Request(spec, extensions) if extensions else None
+class _Hook(NamedTuple):
+    owner: Any
+    name: str
+    # Those that the hook reads. Nova may have any others.
+    parameters: tuple[str, ...]
+    hook: Callable[[Call], Any]
+    repeatable: bool = True
+    # Stands in for a method whose decorator hides its signature.
+    declared: Callable[..., Any] | None = None
+
+    def signature(self) -> inspect.Signature | None:
+        method = getattr(self.owner, self.name, None)
+        return inspect.signature(self.declared or method) if callable(method) else None
 
 
-_CORE: list[tuple[Any, str, Original]] = [
-    (manager.SchedulerManager, "_schedule", _schedule),
-    (manager.SchedulerManager, "_get_sorted_hosts", _get_sorted_hosts),
-    (utils, "claim_resources", _claim_resources),
-]
-_WARM_FIRST: list[tuple[Any, str, Original]] = [
-    (utils, "resources_from_request_spec", _resources_from_request_spec),
-    (report.SchedulerReportClient, "get_allocation_candidates", _get_allocation_candidates),
-]
+def _rpc_select(
+    self: Any,
+    context: Any,
+    *args: Any,
+    spec_obj: Any = None,
+    instance_uuids: Any = None,
+    **more: Any,
+) -> None:
+    """Version 4 of the scheduler's RPC API, which passes these by name."""
 
 
-def check(with_warm_first: bool) -> None:
-    """Raise UnsupportedNova unless every method takes what its wrapper does."""
-    for owner, name, wrapper in _CORE + _WARM_FIRST * with_warm_first:
-        expected = list(inspect.signature(wrapper).parameters)[1:]
-        method = getattr(owner, name, None)
-        found = list(inspect.signature(method).parameters) if callable(method) else None
-        if found != expected:
-            differs = "is missing" if found is None else f"takes ({', '.join(found)})"
+_SELECT = ("self", "context", "spec_obj", "instance_uuids")
+_HOOKS = (
+    _Hook(manager.SchedulerManager, "pre_start_hook", ("self",), _pre_start_hook),
+    _Hook(
+        manager.SchedulerManager,
+        "select_destinations",
+        _SELECT,
+        _select_destinations,
+        False,
+        _rpc_select,
+    ),
+    _Hook(
+        report.SchedulerReportClient,
+        "get_allocation_candidates",
+        ("resources",),
+        _get_allocation_candidates,
+    ),
+    _Hook(
+        manager.SchedulerManager, "_get_sorted_hosts", ("host_states", "index"), _get_sorted_hosts
+    ),
+    _Hook(utils, "claim_resources", ("instance_uuid", "alloc_req"), _claim_resources),
+)
+
+
+def check() -> None:
+    """Raise UnsupportedNova unless this Nova has all that the hooks need."""
+    supported = f"It supports {SUPPORTED_RELEASES}."
+    # Nova 26 has the same methods, but its hosts have no candidates.
+    if not hasattr(filters, "CandidateFilterMixin"):
+        raise UnsupportedNova(f"accel-sched needs hosts with allocation candidates. {supported}")
+    for hook in _HOOKS:
+        found = hook.signature()
+        if not (found and found.parameters.keys() >= set(hook.parameters)):
+            differs = f"takes ({', '.join(found.parameters)})" if found else "is missing"
             raise UnsupportedNova(
-                f"accel-sched expects {owner.__name__}.{name}({', '.join(expected)}), but in "
-                f"this Nova it {differs}. It supports {SUPPORTED_RELEASES}."
+                f"accel-sched expects {hook.owner.__name__}.{hook.name} to take "
+                f"{', '.join(hook.parameters)}, but in this Nova it {differs}. {supported}"
             )
 
 
-def install(with_warm_first: bool) -> None:
+def install() -> None:
     """Wrap all of the methods or none. Doing it twice changes nothing."""
-    check(with_warm_first)
-    for owner, name, wrapper in _CORE + _WARM_FIRST * with_warm_first:
-        original = getattr(owner, name)
-        if not hasattr(original, "wrapped_by_accel_sched"):
-            setattr(owner, name, _wrap(original, wrapper))
-
-
-def _wrap(original: Original, wrapper: Original) -> Original:
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
-
-    vars(wrapped)["wrapped_by_accel_sched"] = True
-    return wrapped
+    check()
+    for hook in _HOOKS:
+        method, signature = getattr(hook.owner, hook.name), hook.signature()
+        if signature and not hasattr(method, "wrapped_by_accel_sched"):
+            wrapped = guard.wrap(method, signature, hook.hook, hook.repeatable)
+            vars(wrapped)["wrapped_by_accel_sched"] = True
+            setattr(hook.owner, hook.name, wrapped)

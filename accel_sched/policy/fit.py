@@ -1,100 +1,165 @@
-"""How one provider suits one request group."""
+"""How one region suits one request group: whether it is warm, and whether it may be loaded."""
 
 from __future__ import annotations
 
-import enum
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from accel_sched.model.amounts import format_mebibytes
 from accel_sched.model.identifiers import overlap
-from accel_sched.model.providers import Region
-from accel_sched.model.request import FunctionRequest, GroupRequest, Loading, MemoryRequest
+from accel_sched.model.marks import Mark
+from accel_sched.model.regions import Region
+from accel_sched.model.request import FunctionRequest, GroupRequest, Loading
+from accel_sched.model.vendors import INTEL
+from accel_sched.policy.obstacles import Obstacle, Severity, unmet
 
-# Sorts a device with no memory that fits after every real one.
-_NO_FITTING_MEMORY = 2**40
-
-
-class Severity(enum.IntEnum):
-    # A preferred wish will not come true here.
-    UNMET = 1
-    # It may disturb another server, though nothing shows that it will.
-    RISKY = 2
-    # A required wish cannot come true here, or only by disturbing another server.
-    UNSAFE = 3
-
-
-class Obstacle(NamedTuple):
-    severity: Severity
-    reason: str
+_NOTHING_LOADS = (
+    "nothing would load {} (name a bitstream in a device profile for class FPGA, or give "
+    "CUSTOM_PROGRAMMABLE to regions that your own tools program)"
+)
 
 
 class Fit(NamedTuple):
-    want: GroupRequest
-    provider: str
-    is_region: bool
-    warm: bool
-    # The id of the function that the server would displace.
-    overwrites: str | None
-    # The device's MiB, if the group has a wish about them.
-    memory: int
-    obstacles: tuple[Obstacle, ...]
+    group: GroupRequest
+    # None for any other kind of accelerator.
+    region: Region | None = None
+    warm: bool = False
+    # Something will load the function there.
+    loads: bool = False
+    # Nothing shows that the region has this very image, or that the bitstream fits it.
+    unconfirmed: bool = False
+    # What the region's marks are to be once the server is there.
+    marks: frozenset[Mark] = frozenset()
+    obstacles: tuple[Obstacle, ...] = ()
+    # The MiB of the device, if the group asks about them.
+    memory: int = 0
+
+    @property
+    def severity(self) -> int:
+        return max((obstacle.severity for obstacle in self.obstacles), default=0)
+
+    @property
+    def changes_marks(self) -> bool:
+        return self.region is not None and self.marks != self.region.marks
+
+    @property
+    def cyborg_programs(self) -> bool:
+        """Cyborg skips an image only once an earlier load of it has ended."""
+        function, region = self.group.function, self.region
+        if not (function and region and self.group.cyborg_programs):
+            return False
+        loading = region.busy and region.contradictory
+        return not self.warm or loading or function.loading is Loading.BY_FUNCTION_ID
 
 
-def is_warm(want: FunctionRequest, region: Region) -> bool:
-    if want.loading is Loading.BY_ONE_OF_SEVERAL_IMAGES and _is_wrong_type(want, region):
+def of_region(group: GroupRequest, region: Region) -> Fit:
+    function = group.function
+    if function is None:
+        unread = [_risk("perhaps for another function")] if group.cyborg_programs else []
+        obstacles = tuple(unread) if _is_in_use(region) else ()
+        return Fit(group, region, marks=region.marks, obstacles=obstacles)
+    warm = _is_warm(function, region)
+    obstacle = _warm_obstacle(function, region) if warm else _cold_obstacle(group, function, region)
+    # Cyborg loads what the profile says, even where it should not.
+    loads = not warm and (group.cyborg_programs or (region.programmable and not obstacle))
+    return Fit(
+        group,
+        region,
+        warm,
+        loads,
+        unconfirmed=bool(function.image and not region.images)
+        if warm
+        else loads and not _is_known_to_fit(group, function, region),
+        marks=_marks_after(function, region, loads, obstacle),
+        obstacles=(obstacle,) if obstacle else (),
+    )
+
+
+def _is_warm(function: FunctionRequest, region: Region) -> bool:
+    if function.image and region.images:
+        if region.images != {function.image}:
+            return False
+        # Without the catalog, any function trait is taken to be this image's.
+        return region.busy or (bool(region.published) and not region.contradictory)
+    if function.image and _is_wrong_type(function, region):
         return False  # It holds another image of the function, which Cyborg would replace.
-    return want.loading is Loading.PREPROGRAMMED or overlap(want.functions, region.functions)
+    if function.loading is Loading.PREPROGRAMMED and not region.contradictory:
+        return True
+    return overlap(function.functions, region.functions)
 
 
-def function_obstacles(
-    want: GroupRequest, function: FunctionRequest | None, region: Region, loaded_by_us: bool
-) -> Iterator[Obstacle]:
-    """``loaded_by_us``: an earlier server of this request takes the same image there."""
-    in_use = region.busy and not region.flat
-    if in_use and function and function.loading is Loading.BY_FUNCTION_ID:
-        yield Obstacle(Severity.UNSAFE, "it is in use, and Cyborg programs a function id each time")
-    elif loaded_by_us:
-        return
-    elif not (function and function.functions):
-        if in_use and (function or want.cyborg_programs):
-            yield Obstacle(Severity.RISKY, "it is in use, perhaps for another function")
-    elif is_warm(function, region):
-        if in_use and function.loading is Loading.BY_ONE_OF_SEVERAL_IMAGES:
-            yield Obstacle(Severity.RISKY, "it is in use, perhaps with another image")
-    elif reason := _why_unloadable(want, function, region):
-        yield Obstacle(Severity.UNSAFE if function.required else Severity.UNMET, reason)
-
-
-def fitting_memory(wants: Sequence[MemoryRequest], sizes: Sequence[int]) -> int:
-    """The least memory, of the device's own and its card's, that meets what can be met."""
-    met = [want.mebibytes for want in wants if want.mebibytes <= max(sizes, default=0)]
-    return min(size for size in sizes if size >= max(met)) if met else _NO_FITTING_MEMORY
-
-
-def memory_obstacles(wants: Sequence[MemoryRequest], sizes: Sequence[int]) -> Iterator[Obstacle]:
-    most = max(sizes, default=0)
-    for want in wants:
-        if most < want.mebibytes and (most or not want.unreported_passes):
-            has = f"has {format_mebibytes(most)} of" if most else "reports no"
-            yield Obstacle(
-                Severity.UNSAFE if want.required else Severity.UNMET,
-                f"it {has} memory, and {format_mebibytes(want.mebibytes)} is wanted",
-            )
-
-
-def _why_unloadable(want: GroupRequest, function: FunctionRequest, region: Region) -> str | None:
-    if not (region.programmable or want.cyborg_programs):
-        return "it is not programmable"
-    if region.flat:  # Use and types are those of all the host's devices together.
+def _warm_obstacle(function: FunctionRequest, region: Region) -> Obstacle | None:
+    if not _is_in_use(region):
         return None
-    if region.busy:
-        return "another server is using it"
-    if _is_wrong_type(function, region):
-        return f"the bitstream for {function.label} does not fit its region type"
+    if function.loading is Loading.BY_FUNCTION_ID:
+        reason = "it is in use, and Cyborg programs a function id each time"
+        return Obstacle(Severity.UNSAFE, "busy", reason)
+    if function.image:
+        return None if region.images else _risk("perhaps with another image")
+    if region.marks and not region.marked:
+        return _risk("with an image that the catalog does not know")
     return None
+
+
+def _cold_obstacle(
+    group: GroupRequest, function: FunctionRequest, region: Region
+) -> Obstacle | None:
+    if _is_in_use(region):
+        if function.image and region.images:
+            return Obstacle(Severity.UNSAFE, "other-image", "a server of another image is using it")
+        if not function.functions:
+            return _risk("perhaps for another function")
+        return unmet(function.required, "busy", "another server is using it")
+    if function.image in region.images or (not function.image and _is_half_held(function, region)):
+        reason = "its mark and its function trait disagree, as after a failed load or a power cycle"
+        return Obstacle(Severity.SUSPECT, "suspect", reason)
+    if not function.functions:  # What the catalog does not know is allowed.
+        return None
+    if not (region.programmable or group.cyborg_programs):
+        return unmet(function.required, "nothing-loads", _NOTHING_LOADS.format(function.label))
+    if _is_wrong_type(function, region):
+        reason = f"the bitstream for {function.label} does not fit its region type"
+        return unmet(function.required, "wrong-type", reason)
+    if function.vendors and region.vendors and function.vendors.isdisjoint(region.vendors):
+        reason = f"the bitstream for {function.label} is for another vendor's cards"
+        return unmet(function.required, "wrong-vendor", reason)
+    return None
+
+
+def _marks_after(
+    function: FunctionRequest, region: Region, loads: bool, obstacle: Obstacle | None
+) -> frozenset[Mark]:
+    if region.flat:
+        return region.marks
+    if function.image:
+        return frozenset({Mark(image=function.image)})
+    is_suspect = obstacle is not None and obstacle.severity is Severity.SUSPECT
+    if not (function.functions and (loads or is_suspect)):
+        return region.marks
+    # With one slot nobody can join, so the old mark only has to go.
+    return frozenset(
+        {Mark(function=min(f.id for f in function.functions))} if region.shared else ()
+    )
+
+
+def _is_half_held(function: FunctionRequest, region: Region) -> bool:
+    """The function's trait is there, but a later load was begun. It may never have happened."""
+    return region.contradictory and overlap(function.functions, region.published)
+
+
+def _is_known_to_fit(group: GroupRequest, function: FunctionRequest, region: Region) -> bool:
+    if function.region_types:
+        return region.flat or overlap(function.region_types, region.types)
+    return not group.cyborg_programs or region.vendors <= {INTEL}
 
 
 def _is_wrong_type(function: FunctionRequest, region: Region) -> bool:
     known = bool(function.region_types and region.types) and not region.flat
     return known and not overlap(function.region_types, region.types)
+
+
+def _is_in_use(region: Region) -> bool:
+    """A flat host's usage is that of all its devices together, and says nothing of any one."""
+    return region.busy and not region.flat
+
+
+def _risk(doubt: str) -> Obstacle:
+    return Obstacle(Severity.RISKY, "maybe-other-image", f"it is in use, {doubt}")

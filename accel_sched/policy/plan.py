@@ -2,152 +2,204 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from accel_sched.model import regions
 from accel_sched.model.identifiers import Ident, overlap
 from accel_sched.model.keys import Problem
-from accel_sched.model.providers import Candidate, Fleet, Region, amounts_in
+from accel_sched.model.providers import Candidate, Fleet, Summaries
+from accel_sched.model.regions import Region
 from accel_sched.model.request import AcceleratorRequest, GroupRequest
 from accel_sched.model.vocabulary import is_memory
-from accel_sched.policy import fit, verdict
-from accel_sched.policy.fit import Fit, Obstacle
+from accel_sched.policy import fit, memory, together, verdict
+from accel_sched.policy.fit import Fit
 from accel_sched.policy.loss import IdleCopies
+from accel_sched.policy.obstacles import Obstacle
 from accel_sched.policy.verdict import Rank, Verdict
 
 
 class Plan:
     def __init__(
-        self, intent: AcceleratorRequest, fleet: Fleet, demand: Callable[[str], float]
+        self,
+        request: AcceleratorRequest,
+        fleet: Fleet,
+        demand: Callable[[str], float] = lambda _: 0.0,
+        reads_marks: bool = True,
     ) -> None:
-        self.intent = intent
+        self.request = request
         self.fleet = fleet
-        asks_for_fpga = not intent.classes.isdisjoint(fleet.vocabulary.fpga_classes)
-        self._regions = fleet.read_regions() if asks_for_fpga else {}
-        self.stock = IdleCopies(self._regions.values(), demand)
-        self._claims_memory = any(map(is_memory, intent.classes))
-        # Each want's fits by provider, so that a provider is judged once for a group.
-        self._fits: list[tuple[GroupRequest, dict[str, Fit]]] = [
-            (want, {}) for want in intent.groups
-        ]
-        self.rank = functools.cache(functools.partial(_rank, self.stock))
-        # The usual request has one group, and gets one verdict on all regions in one state.
-        minds_memory = self._claims_memory or any(want.memory for want in intent.groups)
-        self._is_usual = len(intent.groups) == 1 and not minds_memory
-        self._verdicts: dict[Region, Verdict] = {}
-        # Regions that earlier servers of this request use, and for which group.
-        self._loaded: dict[str, GroupRequest] = {}
-        # Whether any region was warm before this request touched it.
-        self.saw_warm = False
+        self._demand = demand
+        self._reads_marks = reads_marks
+        # The regions that earlier servers of this request use, as they will be.
+        self._taken: dict[str, Region] = {}
+        # Changes whenever a verdict's rank may have.
+        self.version = 0
+        self._read()
+
+    def learn(self, summaries: Summaries) -> None:
+        self.fleet.update(summaries)
+        self._read()
+
+    def change_request(self, request: AcceleratorRequest) -> None:
+        self.request = request
+        self._read()
 
     def problems(
         self, held_outside_reply: Callable[[frozenset[Ident]], bool] = lambda _: False
     ) -> list[Problem]:
-        """The intent's, and names that neither the catalog nor any region knows."""
+        """The request's, and names that neither the catalog nor any region knows."""
         lost_names = [
             function.unless_held
-            for want in self.intent.groups
-            if (function := want.function) and function.unless_held
+            for group in self.request.groups
+            if (function := group.function) and function.unless_held
             if not any(overlap(function.functions, r.functions) for r in self._regions.values())
             if not (function.functions and held_outside_reply(function.functions))
         ]
-        return list(dict.fromkeys(self.intent.problems + lost_names))
+        return list(dict.fromkeys(self.request.problems + lost_names))
 
-    def fits(self, candidate: Candidate) -> list[Fit]:
-        found = []
-        for want, known in self._fits:
-            for provider in _providers(want, candidate):
-                if provider not in known:
-                    known[provider] = self._fit(want, provider)
-                found.append(known[provider])
-        return found
+    def fits(self, candidate: Candidate) -> list[tuple[str, Fit]]:
+        """Each accelerator provider of the candidate, with how it suits its group."""
+        return [
+            (provider, self.fit(group, provider))
+            for group in self.groups
+            for provider in _providers(group, candidate)
+        ]
+
+    def fit(self, group: GroupRequest, provider: str) -> Fit:
+        key = group.suffix, provider
+        if key not in self._fits:
+            self._fits[key] = self._fit(group, provider)
+        return self._fits[key]
+
+    def refit(self, earlier: Fit, traits: Collection[str], used_by_others: int) -> Fit:
+        """The same region, as placement shows it now."""
+        assert earlier.region
+        function_of = self.request.function_of
+        now = regions.from_traits(traits, self.fleet.vocabulary, earlier.region.flat, function_of)
+        now = now._replace(slots=earlier.region.slots, used=used_by_others)
+        return fit.of_region(earlier.group, now)
 
     def verdict(self, candidate: Candidate) -> Verdict:
-        region = self._only_region(candidate)
-        if region is None:
-            return self._judge(candidate)
-        if region not in self._verdicts:
-            self._verdicts[region] = self._judge(candidate)
-        return self._verdicts[region]
+        if self._has_one_plain_group:
+            providers = _providers(self.groups[0], candidate)
+            if len(providers) == 1:  # The region's state alone decides.
+                region = self._regions.get(providers[0])
+                known = self._verdicts.get(region)
+                if known is None:
+                    known = self._verdicts[region] = self._judge(candidate)
+                return known
+        return self._judge(candidate)
+
+    def rank_of_fit(self, one: Fit) -> Rank:
+        return self.rank(self._add_up([("", one)]))
+
+    def overwritten(self, one: Fit) -> str | None:
+        """The id of the function that others could no longer use there."""
+        return self.copies.most_missed(one.region) if one.region and not one.warm else None
 
     def take(self, candidate: Candidate) -> None:
         """A server has this candidate; later ones see what it took and what it will load."""
         fits = self.fits(candidate)
-        for uuid, name, amount in amounts_in(candidate):
-            self.note_usage(uuid, name, self.fleet.used(uuid, name) + amount)
-        for taken in fits:
-            function = taken.want.function
-            if function and taken.is_region and (taken.warm or not taken.obstacles):
-                self._load(taken)
+        self.fleet.take(candidate)
+        fpga_classes = self.fleet.vocabulary.fpga_classes
+        for provider, taken in fits:
+            if taken.region:
+                before = self._regions[provider]
+                amounts = candidate["allocations"][provider]["resources"]
+                slots = sum(amounts[name] for name in fpga_classes.intersection(amounts))
+                after = _loaded(before, taken, self.request)._replace(
+                    used=taken.region.used + slots
+                )
+                self._regions[provider] = self._taken[provider] = after
+                self.copies.add(before, -1)
+                self.copies.add(after, +1)
+        self._forget_judgements()
 
-    def note_usage(self, uuid: str, resource_class: str, used: int) -> None:
-        region = self._regions.get(uuid)
-        if region and resource_class in self.fleet.vocabulary.fpga_classes:
-            more = used - self.fleet.used(uuid, resource_class)
-            self._change(uuid, region._replace(used=region.used + more))
-        self.fleet.set_used(uuid, resource_class, used)
+    def _read(self) -> None:
+        request, fleet = self.request, self.fleet
+        self.groups = [group for asked in request.groups if (group := _on_devices(asked, fleet))]
+        self._regions = {}
+        if not request.classes.isdisjoint(fleet.vocabulary.fpga_classes):
+            self._regions = fleet.read_regions(request.function_of if self._reads_marks else None)
+        for uuid, region in self._taken.items():  # Our marks may not be in placement.
+            self._regions[uuid] = region._replace(used=self._regions[uuid].used)
+        self.copies = IdleCopies(self._regions.values(), self._demand)
+        self._claims_memory = any(map(is_memory, request.classes))
+        minds_memory = self._claims_memory or any(group.memory for group in self.groups)
+        self._has_one_plain_group = len(self.groups) == 1 and not (minds_memory or request.together)
+        self._forget_judgements()
 
-    def _load(self, taken: Fit) -> None:
-        region, function = self._regions[taken.provider], taken.want.function
-        self._loaded[taken.provider] = taken.want
-        if function and not taken.warm:
-            held = function.functions | (region.functions if region.flat else set())
-            self._change(taken.provider, region._replace(functions=held))
+    def _forget_judgements(self) -> None:
+        self.version += 1
+        self._fits: dict[tuple[str, str], Fit] = {}
+        self._verdicts: dict[Region | None, Verdict] = {}
+        # No closure over self, which would keep the whole reply until a garbage collection.
+        self.rank = functools.cache(functools.partial(_rank, self.copies))
 
-    def _change(self, uuid: str, region: Region) -> None:
-        self.stock.count(self._regions[uuid], -1)
-        self.stock.count(region, +1)
-        self._regions[uuid] = region
-        self.rank.cache_clear()
-        self._verdicts.clear()
-        for _, known in self._fits:
-            known.pop(uuid, None)
-
-    def _only_region(self, candidate: Candidate) -> Region | None:
-        """The candidate's region, if its state alone decides the verdict."""
-        if not self._is_usual:
-            return None
-        providers = _providers(self.intent.groups[0], candidate)
-        if len(providers) != 1 or providers[0] in self._loaded:
-            return None
-        return self._regions.get(providers[0])
+    def _fit(self, group: GroupRequest, provider: str) -> Fit:
+        is_fpga = not group.classes.isdisjoint(self.fleet.vocabulary.fpga_classes)
+        region = self._regions.get(provider) if is_fpga else None
+        found = fit.of_region(group, region) if region else Fit(group)
+        if not group.memory:
+            return found
+        sizes = self.fleet.memory_sizes(provider)
+        obstacles = (*found.obstacles, *memory.shortfalls(group.memory, sizes))
+        return found._replace(memory=memory.fitting(group.memory, sizes), obstacles=obstacles)
 
     def _judge(self, candidate: Candidate) -> Verdict:
         fits = self.fits(candidate)
-        shared: tuple[Obstacle, ...] = ()
-        if len(fits) > 1:
-            if len({one.provider for one in fits}) < len(fits):
-                shared = tuple(verdict.clashes(fits, self.fleet))
-        elif fits and self._claims_memory:
-            shared = tuple(verdict.foreign_memory(fits[0].provider, candidate, self.fleet))
-        return verdict.judge(fits, shared)
+        judged, providers = self._add_up(fits), {provider for provider, _ in fits}
+        shared = list(together.clashes(fits)) if len(providers) < len(fits) else []
+        if len(fits) == 1 and self._claims_memory:
+            shared += memory.from_another_card(fits[0][0], candidate, self.fleet)
+        if fits and self.request.together:
+            units = sum(amount for group in self.groups for _, amount in group.amounts)
+            shared += together.splits(self.request.together, self.fleet, providers, units)
+        return judged._replace(obstacles=(*judged.obstacles, *shared)) if shared else judged
 
-    def _fit(self, want: GroupRequest, provider: str) -> Fit:
-        is_fpga = not want.classes.isdisjoint(self.fleet.vocabulary.fpga_classes)
-        region = self._regions.get(provider) if is_fpga else None
-        warm, overwrites, memory = False, None, 0
-        obstacles: list[Obstacle] = []
-        if region:
-            loaded_by_us = self._loaded.get(provider) is want
-            warm = loaded_by_us or bool(want.function and fit.is_warm(want.function, region))
-            self.saw_warm |= warm and provider not in self._loaded
-            obstacles += fit.function_obstacles(want, want.function, region, loaded_by_us)
-            overwrites = None if warm else self.stock.dearest(region)
-        if want.memory:
-            sizes = self.fleet.memory_sizes(provider)
-            memory = fit.fitting_memory(want.memory, sizes)
-            obstacles += fit.memory_obstacles(want.memory, sizes)
-        return Fit(want, provider, bool(region), warm, overwrites, memory, tuple(obstacles))
+    def _add_up(self, fits: list[tuple[str, Fit]]) -> Verdict:
+        warm = unconfirmed = mebibytes = 0
+        obstacles: tuple[Obstacle, ...] = ()
+        # By provider, because groups that share a region overwrite it once.
+        overwrites: dict[str, str] = {}
+        for provider, one in fits:
+            warm += one.warm
+            unconfirmed += one.unconfirmed
+            mebibytes += one.memory
+            obstacles += one.obstacles
+            if lost := self.overwritten(one):
+                overwrites[provider] = lost
+        return Verdict(warm, unconfirmed, mebibytes, tuple(sorted(overwrites.values())), obstacles)
 
 
-def _rank(stock: IdleCopies, judged: Verdict) -> Rank:
-    return verdict.rank(judged, stock.loss_of(judged.overwrites))
+def _rank(copies: IdleCopies, judged: Verdict) -> Rank:
+    return verdict.rank(judged, copies.loss_of(judged.overwrites))
 
 
-def _providers(want: GroupRequest, candidate: Candidate) -> list[str]:
-    providers: list[str] = candidate["mappings"][want.suffix]
+def _loaded(region: Region, taken: Fit, request: AcceleratorRequest) -> Region:
+    if region.flat and taken.loads and taken.group.function:
+        return region._replace(published=region.published | taken.group.function.functions)
+    if taken.changes_marks:
+        return regions.with_marks(region, taken.marks, request.function_of)
+    return region
+
+
+def _on_devices(group: GroupRequest, fleet: Fleet) -> GroupRequest | None:
+    """The group without the custom classes that the reply shows to be no accelerators."""
+    amounts = tuple(
+        (name, amount)
+        for name, amount in group.amounts
+        if name in fleet.accelerator_classes or fleet.vocabulary.is_accelerator(name)
+    )
+    return dataclasses.replace(group, amounts=amounts) if amounts else None
+
+
+def _providers(group: GroupRequest, candidate: Candidate) -> list[str]:
+    providers: list[str] = candidate["mappings"][group.suffix]
     if len(providers) == 1:
         return providers
     # The unsuffixed group lists the compute node too.
-    taken = candidate["allocations"]
-    return [p for p in providers if not want.classes.isdisjoint(taken[p]["resources"])]
+    taken, classes = candidate["allocations"], group.classes
+    return [p for p in providers if not classes.isdisjoint(taken[p]["resources"])]

@@ -85,7 +85,10 @@ class Sandbox(fixtures.Fixture):
         """Start a new scheduler with these nova.conf lines. Hosts and servers stay."""
         from nova.scheduler import manager  # It reads the configuration as it loads.
 
+        from accel_sched.nova import runtime
+
         self._configure(nova_conf)
+        runtime.shared.cache_clear()
         self.scheduler = manager.SchedulerManager()
         self._report_instances()
 

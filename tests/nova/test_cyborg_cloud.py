@@ -6,7 +6,6 @@ import uuid
 import pytest
 from nova import objects
 
-from accel_sched.nova.plugin import extensions_of
 from accel_sched.sandbox import FULL, WEIGHERS, NoValidHost, Provider, host
 from tests.flavors import SMALL, function_id, our_log, region_of
 
@@ -52,7 +51,7 @@ def place(cloud, specs, **fields):
 
 
 def catalog_of(cloud):
-    return extensions_of(cloud.scheduler.host_manager)[0].plugin.catalog
+    return cloud.scheduler.host_manager.weighers[-1].runtime.catalog
 
 
 def refresh(cloud):

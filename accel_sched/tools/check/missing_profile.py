@@ -25,7 +25,9 @@ def findings(
     unloaded = [
         asked
         for asked in request.groups
-        if asked.function and asked.function.loading is Loading.UNSAID and not asked.cyborg_programs
+        if asked.function
+        and asked.function.loading is Loading.BY_SITE
+        and not asked.cyborg_programs
     ]
     if not unloaded:
         return

@@ -13,8 +13,9 @@ from accel_sched.catalog import file
 from accel_sched.errors import BadInput
 from accel_sched.model.text import nearest
 from accel_sched.nova import seam
+from accel_sched.nova.extension import Extension
 from accel_sched.nova.filters import AcceleratorFilter
-from accel_sched.nova.plugin import Extension, Plugin
+from accel_sched.nova.runtime import Runtime
 from accel_sched.nova.weighers import FunctionWeigher
 from accel_sched.tools import configuration
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
@@ -26,7 +27,7 @@ _NOVA_FILTERS, _OUR_FILTERS = "nova.scheduler.filters.all_filters", "accel_sched
 
 
 def nova_release() -> Iterator[Finding]:
-    seam.check(CONF.accel_sched.warm_first)
+    seam.check()
     version = importlib.metadata.version("nova")
     if int(version.partition(".")[0]) in seam.SUPPORTED_VERSIONS:
         yield Finding(OK, f"Nova {version} is supported.")
@@ -39,10 +40,10 @@ def nova_release() -> Iterator[Finding]:
 
 
 def options() -> Iterator[Finding]:
-    plugin = Plugin()
+    runtime = Runtime()
     detail = "[accel_sched] is valid"
-    if path := plugin.options.catalog_file:
-        detail += f"; bitstreams in {path}: {len(file.read(path, plugin.vocabulary))}"
+    if path := runtime.options.catalog_file:
+        detail += f"; bitstreams in {path}: {len(file.read(path, runtime.catalog.vocabulary))}"
     yield from list(_misspellings()) or [Finding(OK, f"{detail}.")]
 
 

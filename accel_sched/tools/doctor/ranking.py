@@ -11,7 +11,7 @@ from nova.scheduler import host_manager
 
 from accel_sched.clients.compute import Aggregate
 from accel_sched.errors import BadInput
-from accel_sched.nova.plugin import Extension
+from accel_sched.nova.extension import Extension
 from accel_sched.nova.weighers import FunctionWeigher, ScarcityWeigher
 from accel_sched.policy.weights import CLEAR_STEP, WARM_STEP
 from accel_sched.tools.doctor import loading

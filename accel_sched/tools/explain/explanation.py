@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError
+from accel_sched.engine import preview
+from accel_sched.engine.history import History
+from accel_sched.engine.hosts import Host
+from accel_sched.engine.ranking import Ranking, Size
 from accel_sched.errors import BadInput
 from accel_sched.model.bitstreams import Profile
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.model.keys import Problem
-from accel_sched.model.providers import Fleet
+from accel_sched.model.providers import Fleet, Reply
+from accel_sched.policy.multipliers import Multipliers
 from accel_sched.policy.plan import Plan
 from accel_sched.tools import query
 from accel_sched.tools.check import keys
 from accel_sched.tools.check.spelling import Proofread
-from accel_sched.tools.explain import no_match, saved_reply
-from accel_sched.tools.explain.choices import Choice, Chooser, Multipliers
+from accel_sched.tools.explain import no_match, rows, saved_reply
+from accel_sched.tools.explain.rows import Row
 from accel_sched.tools.flavors import Flavor
 
 LEFT_OUT = [
@@ -35,7 +40,7 @@ _MAX_CANDIDATES = 8
 
 @dataclasses.dataclass
 class Explanation:
-    choices: list[Choice] = dataclasses.field(default_factory=list)
+    choices: list[Row] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     # Whether every server has a place.
     fits: bool = False
@@ -46,7 +51,8 @@ class Explainer:
     flavor: Flavor
     servers: int
     catalog: DirectCatalog
-    multipliers: Multipliers
+    multipliers: Callable[[Host], Multipliers]
+    reads_marks: bool
 
     def live(self, placement: Placement, limit: int) -> Explanation:
         profile = self._profile()
@@ -97,18 +103,23 @@ class Explainer:
     ) -> Explanation:
         request = self.catalog.resolve(self.flavor.specs, groups)
         fleet = Fleet(reply["provider_summaries"], self.catalog.vocabulary)
-        plan = Plan(request, fleet, demand=lambda _: 0.0)
+        plan = Plan(request, fleet, reads_marks=self.reads_marks)
+        size = Size(self.flavor.ram_mebibytes, self.flavor.vcpus)
+        ranking = Ranking(plan, size, History(), self.multipliers)
+
+        def name_of(uuid: str) -> str:
+            return names.get(uuid, uuid)
+
+        preview.offer(ranking, Reply(reply["allocation_requests"], fleet.summaries), name_of)
         notes = self._errors(plan.problems())
         notes += [f"Ignored: {problem}" for problem in request.overruled]
-        chooser = Chooser(
-            plan, reply["allocation_requests"], lambda uuid: names.get(uuid, uuid), self.multipliers
-        )
-        choices = list(chooser.choices(self.servers))
-        if not chooser.placed:
+        decisions = list(preview.decide(ranking, self.servers))
+        placed = sum(made.choice is not None for made in decisions)
+        if not placed:
             notes.append("No valid host: every candidate is refused.")
-        elif chooser.placed < self.servers:
-            notes.append(f"No valid host: only {chooser.placed} of {self.servers} servers fit.")
-        return Explanation(choices, notes, chooser.placed == self.servers)
+        elif placed < self.servers:
+            notes.append(f"No valid host: only {placed} of {self.servers} servers fit.")
+        return Explanation(list(rows.of(decisions, name_of)), notes, placed == self.servers)
 
     def _nothing(self, causes: Iterable[str]) -> Explanation:
         notes = ["No valid host: placement has no candidates.", *(f"  {c}" for c in causes)]
@@ -123,25 +134,25 @@ class Explainer:
         return [f"Error in {problem}" for problem in (*problems, *by_key.values())]
 
 
-def as_text(choices: Sequence[Choice]) -> Iterator[str]:
+def as_text(choices: Sequence[Row]) -> Iterator[str]:
     several = len({choice.server for choice in choices}) > 1
     for server, own in itertools.groupby(choices, lambda choice: choice.server):
         if several:
             yield f"Server {server}"
-        hosts = [list(rows) for _, rows in itertools.groupby(own, lambda choice: choice.host)]
+        hosts = [list(some) for _, some in itertools.groupby(own, lambda choice: choice.host)]
         for is_ranked, kind in ((True, "hosts"), (False, "refused hosts")):
-            some = [rows for rows in hosts if bool(rows[0].rank) == is_ranked]
-            for rows in some[:_MAX_HOSTS]:
-                yield from _host_lines(rows)
+            some = [of_host for of_host in hosts if bool(of_host[0].rank) == is_ranked]
+            for of_host in some[:_MAX_HOSTS]:
+                yield from _host_lines(of_host)
             yield from _more(len(some) - _MAX_HOSTS, kind, "")
         yield ""
 
 
-def _host_lines(rows: Sequence[Choice]) -> Iterator[str]:
-    best = rows[0]
+def _host_lines(of_host: Sequence[Row]) -> Iterator[str]:
+    best = of_host[0]
     yield f"{best.rank}. {best.host} (weight {best.weight:g})" if best.rank else f"-- {best.host}"
-    yield from (f"   {row.verdict:<9}  {row.reason}" for row in rows[:_MAX_CANDIDATES])
-    yield from _more(len(rows) - _MAX_CANDIDATES, "candidates", "   ")
+    yield from (f"   {row.verdict:<9}  {row.reason}" for row in of_host[:_MAX_CANDIDATES])
+    yield from _more(len(of_host) - _MAX_CANDIDATES, "candidates", "   ")
 
 
 def _more(count: int, kind: str, indent: str) -> list[str]:

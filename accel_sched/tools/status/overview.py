@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from accel_sched.model.amounts import format_mebibytes
 from accel_sched.model.hostlist import natural_order
-from accel_sched.model.providers import Fleet, Region
+from accel_sched.model.providers import Fleet
+from accel_sched.model.regions import Region
 from accel_sched.model.resource_provider import Provider
 from accel_sched.model.vocabulary import MEMORY_PREFIX, Vocabulary, is_memory
 

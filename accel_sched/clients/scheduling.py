@@ -1,0 +1,71 @@
+"""Placement's API, for the scheduler's own calls."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Iterable
+
+from accel_sched.clients.placement import Placement
+from accel_sched.clients.rest import HttpError
+from accel_sched.model.marks import PREFIX, Mark, parse, replacing
+from accel_sched.model.providers import Allocations, Reply
+from accel_sched.model.query import CandidateQuery
+
+# The first microversion with any-of traits. Its candidates are the same as 1.36's.
+_ANY_TRAITS = {"OpenStack-API-Version": "placement 1.39"}
+# Of those that no provider has, in one sweep.
+MAX_DELETED_MARKS = 20
+
+
+class SchedulingPlacement(Placement):
+    def find(self, query: CandidateQuery) -> Reply:
+        path, params = "/allocation_candidates", list(query.params)
+        reply = self._service.request("GET", path, params=params, headers=_ANY_TRAITS)
+        return Reply(reply["allocation_requests"], reply["provider_summaries"])
+
+    def reduce_allocations(
+        self, consumer: str, reduce: Callable[[Allocations], Allocations]
+    ) -> None:
+        record = self._call("GET", f"/allocations/{consumer}")
+        held = {uuid: share["resources"] for uuid, share in record["allocations"].items()}
+        left = reduce(held)
+        if left != held:
+            body = {name: record[name] for name in ("consumer_generation", "project_id", "user_id")}
+            body["allocations"] = {uuid: {"resources": amounts} for uuid, amounts in left.items()}
+            self._call("PUT", f"/allocations/{consumer}", body)
+
+    def traits_of(self, uuid: str) -> tuple[int, frozenset[str]]:
+        reply = self._call("GET", f"/resource_providers/{uuid}/traits")
+        return reply["resource_provider_generation"], frozenset(reply["traits"])
+
+    def set_marks(
+        self, uuid: str, generation: int, traits: Collection[str], marks: Collection[Mark]
+    ) -> bool:
+        """False if the generation is out of date."""
+        for mark in marks:
+            self.create_trait(mark.trait)
+        try:
+            self.set_traits(uuid, generation, replacing(traits, marks))
+        except HttpError as error:
+            # 400: another worker's sweep has deleted the trait since we made it.
+            if error.status not in (400, 409):
+                raise
+            return False
+        return True
+
+    def delete_unused_marks(self, most: int | None = MAX_DELETED_MARKS) -> None:
+        params = {"name": f"startswith:{PREFIX}", "associated": "false"}
+        unused = self._call("GET", "/traits", params=params)["traits"]
+        for trait in list(filter(parse, unused))[:most]:
+            with contextlib.suppress(HttpError):  # Someone has used or deleted it since.
+                self._call("DELETE", f"/traits/{trait}")
+
+    def custom_traits(self) -> list[str]:
+        return list(self._call("GET", "/traits", params={"name": "startswith:CUSTOM_"})["traits"])
+
+    def some_provider_has(self, any_of: Iterable[str]) -> bool:
+        params = {"required": f"in:{','.join(any_of)}"}
+        reply = self._service.request(
+            "GET", "/resource_providers", params=params, headers=_ANY_TRAITS
+        )
+        return bool(reply["resource_providers"])

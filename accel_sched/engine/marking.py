@@ -1,0 +1,100 @@
+"""Writing marks, and settling the races for them.
+
+One rule makes it safe: a region's mark changes only while no other server is on it, which the
+provider's generation enforces. So a server that holds a slot, and then reads its own mark there,
+is safe for as long as it stays. A shared region is marked before the claim too, or two workers
+that claimed it together would each see the other, and both leave.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from accel_sched.engine.placement import Placement
+from accel_sched.errors import ServiceError
+from accel_sched.model.marks import Mark, marks_in
+from accel_sched.model.providers import Candidate
+from accel_sched.model.request import Loading
+from accel_sched.policy.fit import Fit
+from accel_sched.policy.obstacles import Severity
+from accel_sched.policy.plan import Plan
+
+# Every claim and trait on a provider moves its generation on.
+MAX_TRIES = 8
+
+
+class Marker:
+    def __init__(self, placement: Placement, plan: Plan, warn: Callable[[str], None]) -> None:
+        """``warn`` is told why placement would not take a mark. The boot then goes ahead."""
+        self._placement = placement
+        self._plan = plan
+        self._warn = warn
+        # For each region that we marked, what it had before and what we wrote.
+        self.written: dict[str, tuple[frozenset[Mark], frozenset[Mark]]] = {}
+
+    def before_claim(self, candidate: Candidate) -> bool:
+        """False if another server has come first."""
+        return all(
+            self._settle(provider, fit, own_slots=0)
+            for provider, fit in self._regions(candidate)
+            if fit.changes_marks and fit.region and fit.region.shared and not fit.region.busy
+        )
+
+    def after_claim(self, candidate: Candidate) -> bool:
+        """False if the server must not stay."""
+        return all(
+            self._settle(
+                provider, fit, self._slots(candidate["allocations"][provider]["resources"])
+            )
+            for provider, fit in self._regions(candidate)
+            # Placement's reply may be seconds old, and a claim does not check the generation.
+            if fit.changes_marks or (fit.region and fit.region.shared)
+        )
+
+    def undo(self, providers: Collection[str]) -> None:
+        """No load will follow, so give these regions their old marks, unless others came since."""
+        for provider in self.written.keys() & providers:
+            before, ours = self.written.pop(provider)
+            try:
+                generation, traits = self._placement.traits_of(provider)
+                if marks_in(traits) == ours and not self._slots(self._placement.usages(provider)):
+                    self._placement.set_marks(provider, generation, traits, before)
+            except ServiceError as error:
+                self._warn(str(error))
+
+    def _regions(self, candidate: Candidate) -> Iterator[tuple[str, Fit]]:
+        """Each once. Where groups share one, that which loads it speaks for all."""
+        fits = [pair for pair in self._plan.fits(candidate) if pair[1].group.function]
+        return iter(dict(sorted(fits, key=lambda pair: pair[1].changes_marks)).items())
+
+    def _settle(self, provider: str, fit: Fit, own_slots: int) -> bool:
+        try:
+            for _ in range(MAX_TRIES):
+                if (may_stay := self._try(provider, fit, own_slots)) is not None:
+                    return may_stay
+            self._warn(f"provider {provider} changed {MAX_TRIES} times in a row")
+        except ServiceError as error:
+            self._warn(str(error))
+        return True
+
+    def _try(self, provider: str, fit: Fit, own_slots: int) -> bool | None:
+        """None if the provider changed under us."""
+        assert fit.region and fit.group.function
+        generation, traits = self._placement.traits_of(provider)
+        found = marks_in(traits)
+        if found == fit.marks and fit.group.function.loading is not Loading.BY_FUNCTION_ID:
+            return True
+        others = (
+            self._slots(self._placement.usages(provider)) - own_slots if fit.region.shared else 0
+        )
+        now = self._plan.refit(fit, traits, others)
+        if now.severity > max(fit.severity, Severity.SUSPECT):
+            return False
+        if now.changes_marks:
+            if not self._placement.set_marks(provider, generation, traits, now.marks):
+                return None
+            self.written[provider] = self.written.get(provider, (found,))[0], now.marks
+        return True
+
+    def _slots(self, amounts: Mapping[str, int]) -> int:
+        return sum(amounts.get(name, 0) for name in self._plan.fleet.vocabulary.fpga_classes)

@@ -1,0 +1,152 @@
+"""A request's candidates: few at first, and more only when those will not do."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Mapping
+
+from accel_sched.engine import folding
+from accel_sched.engine.placement import Placement
+from accel_sched.engine.question import FEW_COMBINATIONS, AskNova, Question
+from accel_sched.errors import ServiceError
+from accel_sched.model.providers import Candidate, Reply
+from accel_sched.model.query import CandidateQuery
+from accel_sched.policy.plan import Plan
+
+# The most that we ask for when every candidate within max_placement_results is unsafe.
+PAST_THE_CUT = 50_000
+# For a host whose first few combinations Nova's filters have refused. They are made for a
+# thousand candidates at a time, until some host passes.
+MANY_COMBINATIONS = 512
+COMBINATIONS_A_STEP = 1000
+MAX_STEPS = 10
+# Hosts that are asked about one by one, where placement's own limit has cut a folded reply.
+MAX_INCOMPLETE_HOSTS = 10
+
+
+class Search:
+    """Nova asks a second question for a server with pinned CPUs, so there may be two."""
+
+    def __init__(self, placement: Placement, plan: Plan) -> None:
+        self._placement = placement
+        self._plan = plan
+        self._questions: list[Question] = []
+        # How many combinations to make for a host, where it is not the usual few.
+        self._breadth: dict[str, int] = {}
+        self._steps = 0
+        self._has_completed = False
+
+    @property
+    def only_warm(self) -> bool:
+        return any(question.only_warm for question in self._questions)
+
+    @property
+    def cut_off(self) -> bool:
+        return any(question.cut_off for question in self._questions)
+
+    @property
+    def folded(self) -> bool:
+        return any(question.fold for question in self._questions)
+
+    def ask(
+        self,
+        query: CandidateQuery,
+        ask_nova: AskNova,
+        fold: bool,
+        warm_traits: Mapping[str, list[str]],
+        warm_may_do: bool,
+    ) -> Reply:
+        """The reply for Nova, which needs only the hosts: one candidate of each.
+
+        Nova would copy every candidate, and that costs more than all our ranking.
+        """
+        plan = self._plan
+        found = folding.plan(query, plan.request.groups) if fold else None
+        question = Question(query, ask_nova, found, self._placement, plan)
+        self._questions.append(question)
+        if warm_traits:
+            with contextlib.suppress(ServiceError):  # If placement is down, Nova will say so.
+                question.ask_for_warm(warm_traits)
+        if not (warm_may_do and _firsts(question)):
+            question.ask_in_full()
+        firsts = _firsts(question)
+        if not firsts and self._complete(question):
+            firsts = _firsts(question)
+        summaries = plan.fleet.summaries
+        trees = {
+            uuid: one for uuid, one in summaries.items() if one["root_provider_uuid"] in firsts
+        }
+        return Reply(list(firsts.values()), trees)
+
+    def hosts(self) -> list[str]:
+        return list({host: None for question in self._questions for host in question.answers})
+
+    def candidates_of(self, host: str) -> list[Candidate]:
+        most = self._breadth.get(host, FEW_COMBINATIONS)
+        if not most:
+            return []
+        return [one for question in self._questions for one in question.candidates_of(host, most)]
+
+    def ask_in_full(self) -> None:
+        for question in self._questions:
+            if question.only_warm:
+                question.ask_in_full()
+
+    def ask_again(self) -> None:
+        for question in self._questions:
+            question.ask_in_full(keep=False)
+
+    def ask_about(self, host: str) -> None:
+        for question in self._questions:
+            question.ask_about(host)
+
+    def look_past_the_cut(self) -> bool:
+        """Each of these three returns whether there is anything new to try."""
+        cut = [question for question in self._questions if question.cut_off]
+        for question in cut:
+            with contextlib.suppress(ServiceError):
+                question.ask_past_the_cut(max(PAST_THE_CUT, question.query.limit or 0))
+        return bool(cut)
+
+    def combine_more(self, emptied: Iterable[str]) -> bool:
+        """``emptied``: the hosts that have no candidate left, the most promising first."""
+        if not self.folded or self._steps == MAX_STEPS:
+            return False
+        self._steps += 1
+        made = 0
+        for host in emptied:
+            if host in self._breadth:
+                self._breadth[host] = 0
+            elif made < COMBINATIONS_A_STEP and self._may_have_more(host):
+                self._breadth[host] = MANY_COMBINATIONS
+                made += len(self.candidates_of(host))
+        return made > 0
+
+    def complete(self) -> bool:
+        if self._has_completed:
+            return False
+        self._has_completed = True
+        return sum(map(self._complete, self._questions)) > 0
+
+    def _may_have_more(self, host: str) -> bool:
+        """If even the best of its first few is unsafe, so are all the others."""
+        return not all(self._plan.verdict(one).unsafe for one in self.candidates_of(host))
+
+    def _complete(self, question: Question) -> bool:
+        """Placement's max_allocation_candidates cuts a reply silently, but not its summaries."""
+        incomplete = [
+            host
+            for host, answers in question.answers.items()
+            if question.fold
+            and not question.candidates_of(host)
+            and question.fold.seems_cut_short(self._plan.fleet, question.query, host, answers)
+        ]
+        with contextlib.suppress(ServiceError):
+            for host in incomplete[:MAX_INCOMPLETE_HOSTS]:
+                question.ask_about(host)
+        return bool(incomplete)
+
+
+def _firsts(question: Question) -> dict[str, Candidate]:
+    found = ((host, question.candidates_of(host)) for host in question.answers)
+    return {host: candidates[0] for host, candidates in found if candidates}

@@ -1,0 +1,22 @@
+"""A Decision in words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from accel_sched.engine.decision import Choice, Refusal
+from accel_sched.model.groups import describe_group
+from accel_sched.model.text import printable
+
+
+def reason(choice: Choice, name_of: Callable[[str], str] = str) -> str:
+    """``name_of`` names a provider, as placement's reply has only uuids."""
+    devices = [
+        f"{describe_group(device.group)} on {name_of(device.provider)}: {device.description}"
+        for device in choice.devices
+    ]
+    return printable("; ".join([*devices, *choice.remarks])) or "the server asks for no accelerator"
+
+
+def refusal(refused: Refusal) -> str:
+    return printable(f"{refused.reason} (hosts: {refused.hosts})")

@@ -1,0 +1,113 @@
+"""The guard at each entry from Nova: a fault of ours is logged, and Nova goes on without us."""
+
+from __future__ import annotations
+
+import collections
+import contextvars
+import copy
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from oslo_log import log
+
+from accel_sched.engine.scheduling import Scheduling
+
+LOG = log.getLogger(__name__)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclasses.dataclass
+class Request:
+    """None stands for a request that is not ours, or no longer."""
+
+    scheduling: Scheduling | None = None
+    failed: bool = False
+
+
+# Nova passes no one object to the query, the filters, the weighers and the claim. It does run
+# them all in the request's own thread or greenthread.
+current: contextvars.ContextVar[Request | None] = contextvars.ContextVar("request", default=None)
+
+
+def scheduling() -> Scheduling | None:
+    request = current.get()
+    return request.scheduling if request else None
+
+
+def give_up() -> None:
+    """Call it while handling the exception."""
+    request = current.get()
+    if not (request and request.failed):
+        LOG.exception("accel-sched failed, and leaves the rest of this request to Nova.")
+    if request:
+        request.scheduling, request.failed = None, True
+
+
+def guarded(fallback: Callable[..., Any]) -> Callable[[F], F]:
+    """For a function that Nova calls. After a fault, ``fallback`` gets the same arguments."""
+
+    def decorate(function: F) -> F:
+        @functools.wraps(function)
+        def entry(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return function(*args, **kwargs)
+            except Exception:
+                give_up()
+                return fallback(*args, **kwargs)
+
+        return cast(F, entry)
+
+    return decorate
+
+
+class Call:
+    """One call of a method of Nova's. Arguments that we do not know pass through."""
+
+    def __init__(self, method: Callable[..., Any], bound: inspect.BoundArguments) -> None:
+        self.arguments = bound.arguments
+        # Of the last time that it was made.
+        self.was_made = False
+        self.result: Any = None
+        self.error: Exception | None = None
+        self._method = method
+        self._bound = bound
+
+    def proceed(self, **changed: Any) -> Any:
+        bound = copy.copy(self._bound)
+        bound.arguments = collections.OrderedDict(self.arguments, **changed)
+        self.was_made, self.error = True, None
+        try:
+            self.result = self._method(*bound.args, **bound.kwargs)
+        except Exception as error:
+            self.error = error
+            raise
+        return self.result
+
+
+def wrap(
+    method: Callable[..., Any],
+    signature: inspect.Signature,
+    hook: Callable[[Call], Any],
+    repeatable: bool,
+) -> Callable[..., Any]:
+    """After a fault in the hook, a ``repeatable`` method is called afresh, as Nova called it."""
+
+    @functools.wraps(method)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        call = Call(method, signature.bind(*args, **kwargs))
+        try:
+            return hook(call)
+        except Exception as error:
+            if error is call.error:  # Nova's own.
+                raise
+            give_up()
+        if repeatable or not call.was_made:
+            return call.proceed()
+        if call.error:
+            raise call.error
+        return call.result
+
+    return wrapped

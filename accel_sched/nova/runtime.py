@@ -1,0 +1,64 @@
+"""What lasts as long as a scheduler worker. Requests share it, so it holds nothing of theirs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from typing import Any
+
+import nova.conf
+from oslo_log import log
+
+from accel_sched import conf
+from accel_sched.catalog import cached
+from accel_sched.catalog.stored_traits import StoredTraits
+from accel_sched.clients.scheduling import SchedulingPlacement
+from accel_sched.engine.history import History
+from accel_sched.model.text import printable
+from accel_sched.nova import placement
+from accel_sched.nova.reminders import Reminders
+from accel_sched.policy import multipliers
+
+CONF = nova.conf.CONF
+LOG = log.getLogger(__name__)
+
+# Seconds between two warnings about the same standing condition.
+WARNING_INTERVAL = 600
+
+
+class Runtime:
+    def __init__(self) -> None:
+        """Reads every option and the catalog file, so that a mistake shows at start-up."""
+        self.options = options = conf.load(CONF)
+        self.catalog = cached.from_config(CONF)
+        self.stored_traits = StoredTraits(
+            SchedulingPlacement(placement.service()),
+            self.catalog.vocabulary,
+            options.catalog_refresh_interval,
+            options.catalog_wait,
+        )
+        self.history = History()
+        self.sweeps = Reminders(placement.SWEEP_INTERVAL)
+        self.default_multipliers = {option: options[option] for option in multipliers.OPTIONS}
+        self._warnings = Reminders(WARNING_INTERVAL)
+
+    def multiplier(self, option: str, host: Any) -> float:
+        default: float = self.default_multipliers[option]
+        if not host.aggregates:
+            return default
+        metadata = (aggregate.metadata for aggregate in host.aggregates)
+        value, unusable = multipliers.for_host(option, default, metadata)
+        if unusable is not None:
+            cause = f"Aggregate metadata {option}={unusable!r} of host {host.host!r}"
+            self.warn((option, unusable), f"{cause} is not a finite number; using {default}.")
+        return value
+
+    def warn(self, condition: Hashable, message: str) -> None:
+        if self._warnings.is_due(condition):
+            LOG.warning("%s", printable(message))
+
+
+@functools.cache
+def shared() -> Runtime:
+    """Nova makes each of our classes with no arguments, and then forks its workers."""
+    return Runtime()
