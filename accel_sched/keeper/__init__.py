@@ -1,0 +1,1 @@
+"""Loading regions ahead of demand."""

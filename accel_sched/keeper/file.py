@@ -1,0 +1,82 @@
+"""The keep file: which functions to keep warm, and with which images."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from accel_sched import files
+from accel_sched.files import Entry
+from accel_sched.model.bitstreams import Library
+from accel_sched.model.identifiers import canonical_name, image_id
+from accel_sched.model.text import nearest
+
+MAX_MEBIBYTES = 1
+SCHEMA = files.load_schema(__package__)
+
+
+class KeptFunction(NamedTuple):
+    name: str
+    # How many idle regions are to hold it.
+    idle: int = 0
+    # If there are any, no other image of the function is loaded, and these replace the others.
+    images: tuple[str, ...] = ()
+
+
+class KeepFile(NamedTuple):
+    functions: tuple[KeptFunction, ...] = ()
+    follow_demand: bool = False
+    max_loading: int = 1
+
+
+def read(path: str, library: Library) -> KeepFile:
+    """Every name and image in the result is one that the library has."""
+    document = files.read_yaml(path, MAX_MEBIBYTES)
+    document.check(SCHEMA)
+    functions: dict[str, KeptFunction] = {}
+    for entry in document["functions"]:
+        function = _function(entry, library)
+        if function.name in functions:
+            raise entry.error("an earlier entry has this name; merge the two")
+        functions[function.name] = function
+    return KeepFile(
+        tuple(functions.values()),
+        str(document["follow_demand"].value).lower() in ("true", "yes", "on"),
+        int(document["max_loading"].value or KeepFile().max_loading),
+    )
+
+
+def unknown_name(name: str, library: Library) -> str | None:
+    """Why no image can be loaded under this name, if none can."""
+    if name not in library.by_name:
+        close = nearest(name, library.by_name, 1)
+        fix = f"did you mean {close[0]}?" if close else "give a public image that function_name"
+        return f"no bitstream is named {name!r}; {fix}"
+    if not any(found.image for f in library.by_name[name] for found in library.carrying(f)):
+        return f"the catalog names no image of {name!r}, so Cyborg cannot load it"
+    return None
+
+
+def _function(entry: Entry, library: Library) -> KeptFunction:
+    name = canonical_name(entry["name"].value)
+    if cause := unknown_name(name, library):
+        raise entry["name"].error(cause)
+    if not (entry["idle"] or entry["image"]):
+        raise entry.error("give it idle, image or both")
+    images = (_image(item, name, library) for item in entry["image"].one_or_many())
+    return KeptFunction(name, int(entry["idle"].value or 0), tuple(dict.fromkeys(images)))
+
+
+def _image(entry: Entry, name: str, library: Library) -> str:
+    image = image_id(entry.value)
+    if not image:
+        raise entry.unexpected("an image's UUID")
+    if image not in library.by_image:
+        raise entry.error(
+            f"the catalog has no image {image}; it must be active, have accel:function_id, "
+            "and be public or a trusted project's"
+        )
+    function = library.by_image[image].function
+    if function not in library.by_name[name]:
+        carried = library.names.get(function.id, function.id)
+        raise entry.error(f"image {image} carries {carried}, not {name}")
+    return image
