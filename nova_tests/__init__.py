@@ -1,4 +1,7 @@
 """Nova's own functional tests, from the installed package, with the plugin on."""
 
 # Nova chooses between threads and eventlet as it loads, so this comes before any other part.
-import nova.tests.functional  # noqa: F401
+import nova.tests.functional
+
+# isort: split
+import nova.test  # noqa: F401  It sets up logging, which __main__ then silences.
