@@ -34,7 +34,7 @@ def main() -> int:
     harness, problems = _run(arguments.tests or TESTS, options)
     if not arguments.tests:
         problems += [f"Nova never called {cls}" for cls, by in harness.callers.items() if not by]
-    if "fold_groups" in OPTION_NAMES - options.keys() and harness.tests_with_several_groups:
+    if "fold_groups" not in options and harness.tests_with_several_groups:
         folded = {**options, "fold_groups": "true"}
         _, more = _run(sorted(harness.tests_with_several_groups), folded)
         problems += [f"With fold_groups, {problem}" for problem in more]

@@ -18,6 +18,7 @@ from nova.tests.fixtures import conf as conf_fixtures
 
 import accel_sched
 from accel_sched import conf
+from accel_sched.nova import runtime
 
 
 class Harness(fixtures.Fixture):
@@ -57,8 +58,6 @@ class Harness(fixtures.Fixture):
             CONF.set_override(name, value, conf.GROUP)
 
     def _load_plugin(self, initialize: Callable[[Any], None], manager: Any) -> None:
-        from accel_sched.nova import runtime
-
         runtime.shared.cache_clear()  # Each test has a cloud and a configuration of its own.
         """Many tests list their own filters or weighers, so add ours at the last moment."""
         _append("weight_classes", "accel_sched.all_weighers")
