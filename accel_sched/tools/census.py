@@ -1,0 +1,147 @@
+"""Counting a fleet's regions, copies and devices, for people and for metrics alike."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Collection
+from typing import NamedTuple
+
+import os_traits
+
+from accel_sched.model import topology
+from accel_sched.model.devices import HostRoom, Shape
+from accel_sched.model.providers import Fleet, Summaries
+from accel_sched.model.regions import FunctionOfMark, Region
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.policy import packing
+
+BLANK, IDLE, BUSY, LOADING, SUSPECT = "blank", "idle", "busy", "loading", "suspect"
+DRAINED, DISABLED = "drained", "disabled"
+STATES = (BLANK, IDLE, BUSY, LOADING, SUSPECT, DRAINED, DISABLED)
+
+
+class Copies(NamedTuple):
+    # Its id; empty for the regions that hold none, or none that is known.
+    function: str
+    idle: int
+    busy: int
+    free_slots: int
+    # Those of the busy ones whose function trait has not arrived.
+    loading: int
+    # Idle regions that were given the function, and do not show it. They are no copies.
+    suspect: int
+
+
+class Devices(NamedTuple):
+    """Of one class, in placement's units: a whole GPU is one, and so is a slice of a card."""
+
+    resource_class: str
+    capacity: int
+    used: int
+    free: int
+    # Those with every device of the class free.
+    whole_hosts: int
+    whole_link_groups: int
+    # Free, but of no use to any shape. None if no shape asks for the class.
+    stranded: int | None
+
+
+class Census:
+    """Nothing is free on a drained provider, or on a host whose compute service is disabled."""
+
+    def __init__(
+        self, summaries: Summaries, vocabulary: Vocabulary, function_of: FunctionOfMark | None
+    ) -> None:
+        """Without ``function_of``, marks are not read."""
+        self.fleet = Fleet(summaries, vocabulary)
+        self.regions = self.fleet.read_regions(function_of)
+
+    def is_disabled(self, uuid: str) -> bool:
+        host = self.fleet.summaries.get(self.fleet.root(uuid))
+        return host is not None and os_traits.COMPUTE_STATUS_DISABLED in host["traits"]
+
+    def state_of(self, uuid: str) -> str:
+        region = self.regions[uuid]
+        if not region.slots:
+            return DRAINED
+        return DISABLED if self.is_disabled(uuid) else state_in_service(region)
+
+    def regions_by_state(self) -> dict[str, int]:
+        counts = collections.Counter(map(self.state_of, self.regions))
+        return {state: counts[state] for state in STATES}
+
+    def copies(self) -> list[Copies]:
+        holders: dict[str, list[tuple[Region, str]]] = collections.defaultdict(list)
+        for uuid, region in self.regions.items():
+            for function in function_ids(region) or [""]:
+                holders[function].append((region, self.state_of(uuid)))
+        return [_copies(function, holders[function]) for function in sorted(holders)]
+
+    def devices(self, shapes: Collection[Shape] = ()) -> list[Devices]:
+        """``shapes``: what servers may ask for, such as the cloud's flavors."""
+        fleet = self.fleet
+        every = [device for devices in fleet.accelerators.values() for device in devices]
+        hosts = [h for h in fleet.accelerators if h in fleet.summaries and not self.is_disabled(h)]
+        rooms = [topology.room_of(fleet, host) for host in hosts]
+        asked = {name for shape in shapes for name, _ in shape.devices}
+        return [
+            Devices(
+                name,
+                sum(fleet.capacity(*device) for device in every if device[1] == name),
+                sum(fleet.used(*device) for device in every if device[1] == name),
+                sum(sum(_free(room, name)) for room in rooms),
+                sum(_is_whole(room, name) for room in rooms),
+                sum(_whole_link_groups(room, name) for room in rooms),
+                sum(_stranded(room, name, shapes) for room in rooms) if name in asked else None,
+            )
+            for name in sorted(fleet.accelerator_classes)
+        ]
+
+
+def state_in_service(region: Region) -> str:
+    # Whatever an unknown image carries, some function trait should follow it.
+    if region.contradictory or (region.marks and not region.published):
+        return LOADING if region.busy else SUSPECT
+    if region.busy:
+        return BUSY
+    return IDLE if region.functions else BLANK
+
+
+def function_ids(region: Region) -> list[str]:
+    """What a server would find there or, in a suspect region, should have."""
+    return sorted({function.id for function in region.functions or region.marked})
+
+
+def _copies(function: str, holders: list[tuple[Region, str]]) -> Copies:
+    states = collections.Counter(state for _, state in holders)
+    usable = [region for region, state in holders if state not in (SUSPECT, DRAINED, DISABLED)]
+    return Copies(
+        function,
+        idle=states[IDLE] + states[BLANK],
+        busy=sum(region.busy for region, _ in holders),
+        free_slots=sum(max(region.slots - region.used, 0) for region in usable),
+        loading=states[LOADING],
+        suspect=states[SUSPECT],
+    )
+
+
+def _free(room: HostRoom, name: str) -> list[int]:
+    return [one.free for one in room.devices if one.resource_class == name and one.free]
+
+
+def _is_whole(room: HostRoom, name: str, link: int | None = None) -> bool:
+    devices = [d for d in room.devices if d.resource_class == name and link in (None, d.link)]
+    return bool(devices) and all(0 < device.free == device.capacity for device in devices)
+
+
+def _whole_link_groups(room: HostRoom, name: str) -> int:
+    return sum(_is_whole(room, name, link) for link in {one.link for one in room.devices} - {-1})
+
+
+def _stranded(room: HostRoom, name: str, shapes: Collection[Shape]) -> int:
+    if not (free := _free(room, name)):
+        return 0
+    # The class's stranded devices are those that the smallest conceivable server would rescue.
+    smallest = Shape(0, 0, ((name, 1),))
+    devices = packing.stranded(room, shapes) - packing.stranded(room, [*shapes, smallest])
+    return sum(sorted(free)[:devices])
