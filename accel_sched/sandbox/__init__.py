@@ -15,7 +15,8 @@ with warnings.catch_warnings():
         has_threads = "backend" in inspect.signature(monkey_patch.patch).parameters
         monkey_patch.patch(**({"backend": "threading"} if has_threads else {}))
 
-    from accel_sched.sandbox.cloud import FULL, STOCK, WEIGHERS, NoValidHost, Sandbox, Server
+    from accel_sched.sandbox.cloud import NoValidHost, Sandbox, Server
+    from accel_sched.sandbox.configurations import FULL, STOCK, WEIGHERS
     from accel_sched.sandbox.hardware import Provider, fpga_host, function_trait, host, region
 
 __all__ = [

@@ -11,44 +11,15 @@ import fixtures
 import nova.conf
 import oslo_messaging
 from nova import config, context, exception, objects, rpc
+from nova.pci import request as pci_request
 
 from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.sandbox.configurations import BASE, FULL, STOCK
 from accel_sched.sandbox.databases import Databases
 from accel_sched.sandbox.hardware import Provider, function_trait
 from accel_sched.sandbox.placement_process import Placement
 
 NoValidHost = exception.NoValidHost
-
-STOCK = ""
-WEIGHERS = """
-[filter_scheduler]
-weight_classes = nova.scheduler.weights.all_weighers,accel_sched.all_weighers
-"""
-FULL = f"""{WEIGHERS}
-available_filters = nova.scheduler.filters.all_filters
-available_filters = accel_sched.all_filters
-enabled_filters = ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,\
-ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,AcceleratorFilter
-"""
-
-_BASE = """
-[DEFAULT]
-my_ip = 127.0.0.1
-transport_url = fake:/
-# No compute service sends heartbeats here.
-service_down_time = 31536000
-[database]
-sqlite_synchronous = false
-[filter_scheduler]
-track_instance_changes = false
-[placement]
-auth_type = admin_token
-token = admin
-endpoint = {url}
-endpoint_override = {url}
-[accel_sched]
-use_glance = false
-"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,18 +30,23 @@ class Server:
     groups: dict[str, list[str]]
     alternates: list["Server"]
 
+    @property
+    def devices(self) -> list[str]:
+        """The providers of the groups with a suffix, such as those of a PCI alias."""
+        return sorted(name for suffix, names in self.groups.items() if suffix for name in names)
+
 
 class Sandbox(fixtures.Fixture):
     """Nova's configuration is global, so a process has one sandbox at a time."""
 
-    def __init__(self, nova_conf: str = FULL) -> None:
+    def __init__(self, nova_conf: str = FULL, placement_conf: str = "") -> None:
         super().__init__()
-        self._first_conf = nova_conf
+        self._first_confs = nova_conf, placement_conf
 
     def _setUp(self) -> None:
         self._conf_file = pathlib.Path(self.useFixture(fixtures.TempDir()).path) / "nova.conf"
         self.placement: Placement = self.useFixture(Placement())
-        self._hosts: tuple[Provider, ...] = ()
+        self._hosts: dict[str, Provider] = {}
         self.addCleanup(nova.conf.CONF.reset)
         self._configure(STOCK)
         rpc.init(nova.conf.CONF)
@@ -79,22 +55,23 @@ class Sandbox(fixtures.Fixture):
         self.context = context.RequestContext("user", "project", is_admin=True)
         self._databases = self.useFixture(Databases())
         self.useFixture(fixtures.MonkeyPatch("nova.scheduler.client.report.PLACEMENTCLIENT", None))
-        self.restart(self._first_conf)
+        self.restart(*self._first_confs)
 
-    def restart(self, nova_conf: str) -> None:
-        """Start a new scheduler with these nova.conf lines. Hosts and servers stay."""
+    def restart(self, nova_conf: str, placement_conf: str = "") -> None:
+        """Start anew with these lines of nova.conf and placement.conf. Hosts and servers stay."""
         from nova.scheduler import manager  # It reads the configuration as it loads.
 
         from accel_sched.nova import runtime
 
         self._configure(nova_conf)
+        self.placement.configure(placement_conf)
         runtime.shared.cache_clear()
         self.scheduler = manager.SchedulerManager()
         self._report_instances()
 
     def reset(self, *hosts: Provider) -> None:
         """Replace the fleet, and forget every server."""
-        self._hosts = hosts
+        self._hosts = {root.name: root for root in hosts}
         self.placement.replace_fleet(hosts)
         self._databases.replace_hosts(hosts)
         self._names = {node.uuid: node.name for root in hosts for node, _ in root.walk()}
@@ -113,7 +90,7 @@ class Sandbox(fixtures.Fixture):
             image={"properties": {}},
             flavor=flavor,
             numa_topology=None,
-            pci_requests=None,
+            pci_requests=pci_request.get_pci_requests_from_flavor(flavor),
             filter_properties={"scheduler_hints": {}},
             instance_group=None,
             availability_zone=None,
@@ -124,7 +101,7 @@ class Sandbox(fixtures.Fixture):
         return spec
 
     def schedule(self, spec: Any, count: int = 1) -> list[Server]:
-        """Select and claim, as the conductor asks. Raises NoValidHost."""
+        """Select and claim, as the conductor asks, and nothing more. Raises NoValidHost."""
         spec.num_instances = count
         uuids = [spec.instance_uuid, *(str(uuid.uuid4()) for _ in range(count - 1))]
         try:
@@ -140,19 +117,27 @@ class Sandbox(fixtures.Fixture):
         return [self._server(name, *found) for name, found in zip(uuids, selected)]
 
     def boot(self, extra_specs: Mapping[str, str], **fields: Any) -> Server:
-        return self.schedule(self.request_spec(extra_specs, **fields))[0]
+        return self.boot_many(1, extra_specs, **fields)[0]
 
     def boot_many(self, count: int, extra_specs: Mapping[str, str], **fields: Any) -> list[Server]:
-        return self.schedule(self.request_spec(extra_specs, **fields), count)
+        servers = self.schedule(self.request_spec(extra_specs, **fields), count)
+        self._report_pci_hosts(server.host for server in servers)
+        return servers
 
     def delete(self, server: Server) -> None:
         self.placement.client.delete_allocations(server.uuid)
+        self._report_pci_hosts([server.host])
 
     def occupy(self, provider: str, resources: Mapping[str, int]) -> None:
         """Allocate behind the scheduler's back, as another worker would."""
         [found] = self.placement.client.providers(name=provider)
         consumer = str(uuid.uuid4())
         self.placement.client.allocate(consumer, {found.uuid: resources}, "neighbour", "neighbour")
+        self._report_pci_hosts(
+            root.name
+            for root in self._hosts.values()
+            if provider in (c.name for c in root.children)
+        )
 
     def program(self, region: str, function: str) -> bool:
         """Play Cyborg: load the function unless the region holds it. True if it loaded."""
@@ -168,19 +153,28 @@ class Sandbox(fixtures.Fixture):
 
     def report_usage(self, host: str) -> None:
         """Play nova-compute: until it reports, Nova's weighers take the host to be empty."""
-        [root] = (root for root in self._hosts if root.name == host)
-        self._databases.set_usage(root, self.placement.client.usages(root.uuid))
+        root = self._hosts[host]
+        self._databases.set_usage(root, self.placement.usages_in_tree(root))
+
+    def _report_pci_hosts(self, hosts: Iterable[str]) -> None:
+        """Nova's PCI filter and weigher go by the compute node's pools, and not by placement."""
+        for host in self._hosts.keys() & hosts:
+            if any(child.pci for child in self._hosts[host].children):
+                self.report_usage(host)
 
     def _configure(self, nova_conf: str) -> None:
-        self._conf_file.write_text(_BASE.format(url=self.placement.url) + nova_conf)
+        self._conf_file.write_text(BASE.format(url=self.placement.url) + nova_conf)
         nova.conf.CONF.reset()
         arguments = ["nova-scheduler", "--config-file", str(self._conf_file)]
         config.parse_args(arguments, default_config_files=[], configure_db=False, init_rpc=False)
+        # Newer Novas read the aliases once.
+        if hasattr(pci_request, "get_alias_from_config"):
+            pci_request.get_alias_from_config.cache_clear()
 
     def _report_instances(self) -> None:
         """As running computes do, which spares the scheduler a query for each host."""
         self.scheduler.host_manager._instance_info = {
-            root.name: {"instances": {}, "updated": True} for root in self._hosts
+            host: {"instances": {}, "updated": True} for host in self._hosts
         }
 
     def _server(self, server_uuid: str, selection: Any, *alternates: Any) -> Server:

@@ -1,9 +1,13 @@
 """Nova's API and cell databases, and the records that nova-compute would keep there."""
 
+from __future__ import annotations
+
+import collections
 import datetime
+import json
 import pathlib
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import fixtures
@@ -15,6 +19,9 @@ from nova.db.main import models as main_models
 from oslo_db.sqlalchemy import enginefacade
 
 from accel_sched.sandbox.hardware import Provider
+
+# Amounts by provider's uuid and resource class.
+Usages = collections.Counter[tuple[str, str]]
 
 
 class Databases(fixtures.Fixture):
@@ -49,7 +56,7 @@ class Databases(fixtures.Fixture):
             self._api, api_models.HostMapping, [{"host": h.name, "cell_id": cell_id} for h in hosts]
         )
 
-    def set_usage(self, host: Provider, used: Mapping[str, int]) -> None:
+    def set_usage(self, host: Provider, used: Usages) -> None:
         nodes = main_models.ComputeNode.__table__
         update = nodes.update().where(nodes.c.uuid == host.uuid)
         with self._cell.begin() as connection:
@@ -74,15 +81,14 @@ def _fill(engine: Any, model: Any, rows: list[dict[str, Any]]) -> None:
 
 
 def _compute_node(host: Provider) -> dict[str, Any]:
-    ram, disk = host.inventory["MEMORY_MB"], host.inventory["DISK_GB"]
     return {
         **dict.fromkeys(("host", "hypervisor_hostname"), host.name),
-        **dict.fromkeys(("memory_mb", "free_ram_mb"), ram),
-        **dict.fromkeys(("local_gb", "free_disk_gb", "disk_available_least"), disk),
-        **dict.fromkeys(("vcpus_used", "memory_mb_used", "local_gb_used"), 0),
+        **_usage(host, collections.Counter()),
         **{f"{kind}_allocation_ratio": 1.0 for kind in ("cpu", "ram", "disk")},
         "uuid": host.uuid,
         "vcpus": host.inventory["VCPU"],
+        "memory_mb": host.inventory["MEMORY_MB"],
+        "local_gb": host.inventory["DISK_GB"],
         "hypervisor_type": "QEMU",
         "hypervisor_version": 1,
         "cpu_info": "{}",
@@ -92,12 +98,30 @@ def _compute_node(host: Provider) -> dict[str, Any]:
     }
 
 
-def _usage(host: Provider, used: Mapping[str, int]) -> dict[str, int]:
-    free_disk = host.inventory["DISK_GB"] - used["DISK_GB"]
+def _usage(host: Provider, used: Usages) -> dict[str, Any]:
+    vcpus, ram, disk = (used[host.uuid, name] for name in ("VCPU", "MEMORY_MB", "DISK_GB"))
     return {
-        **dict.fromkeys(("free_disk_gb", "disk_available_least"), free_disk),
-        "free_ram_mb": host.inventory["MEMORY_MB"] - used["MEMORY_MB"],
-        "vcpus_used": used["VCPU"],
-        "memory_mb_used": used["MEMORY_MB"],
-        "local_gb_used": used["DISK_GB"],
+        **dict.fromkeys(("free_disk_gb", "disk_available_least"), host.inventory["DISK_GB"] - disk),
+        "free_ram_mb": host.inventory["MEMORY_MB"] - ram,
+        "vcpus_used": vcpus,
+        "memory_mb_used": ram,
+        "local_gb_used": disk,
+        "pci_stats": _pci_stats(host, used),
     }
+
+
+def _pci_stats(host: Provider, used: Usages) -> str | None:
+    """A pool for each device that has something free, as nova-compute stores them."""
+    pools = [
+        objects.PciDevicePool(
+            count=total - used[device.uuid, name],
+            tags={"dev_type": "type-PCI", "rp_uuid": device.uuid},
+            **device.pci._asdict(),
+        )
+        for device in host.children
+        for name, total in device.inventory.items()
+        if device.pci and used[device.uuid, name] < total
+    ]
+    return (
+        json.dumps(objects.PciDevicePoolList(objects=pools).obj_to_primitive()) if pools else None
+    )

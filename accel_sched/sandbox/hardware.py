@@ -5,10 +5,18 @@ from __future__ import annotations
 import dataclasses
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from accel_sched.model.vocabulary import PROGRAMMABLE
 
 FPGA = "CUSTOM_ACCELERATOR_FPGA"
+VCPUS, RAM = 64, 262144
+
+
+class PciIdentity(NamedTuple):
+    vendor_id: str
+    product_id: str
+    numa_node: int
 
 
 @dataclasses.dataclass
@@ -17,6 +25,8 @@ class Provider:
     inventory: dict[str, int] = dataclasses.field(default_factory=dict)
     traits: list[str] = dataclasses.field(default_factory=list)
     children: list[Provider] = dataclasses.field(default_factory=list)
+    # For a device that nova-compute also keeps in a PCI pool.
+    pci: PciIdentity | None = None
 
     @property
     def uuid(self) -> str:
@@ -37,8 +47,8 @@ def function_trait(name: str) -> str:
 def host(
     name: str,
     *children: Provider,
-    vcpus: int = 64,
-    ram: int = 262144,
+    vcpus: int = VCPUS,
+    ram: int = RAM,
     inventory: Mapping[str, int] | None = None,
     traits: Iterable[str] = (),
 ) -> Provider:
@@ -55,7 +65,7 @@ def region(
     return Provider(name, {FPGA: slots}, [*held, *traits, *([PROGRAMMABLE] * programmable)])
 
 
-def fpga_host(name: str, *functions: str | None, vcpus: int = 64, ram: int = 262144) -> Provider:
+def fpga_host(name: str, *functions: str | None, vcpus: int = VCPUS, ram: int = RAM) -> Provider:
     """A host with one card, whose regions NAME.r0, NAME.r1... hold these functions."""
     regions = [region(f"{name}.r{i}", function) for i, function in enumerate(functions)]
     return host(name, Provider(f"{name}.card", children=regions), vcpus=vcpus, ram=ram)

@@ -16,6 +16,7 @@ from sqlalchemy import pool
 from accel_sched.clients import placement
 from accel_sched.clients.rest import Service
 from accel_sched.errors import Error
+from accel_sched.sandbox.databases import Usages
 from accel_sched.sandbox.hardware import Provider
 
 # In an order that deletes a row before the rows it refers to.
@@ -27,17 +28,26 @@ _FLEET_TABLES = (
     "resource_provider_aggregates",
     "resource_providers",
 )
+_ALLOCATIONS_IN_TREE = sqlalchemy.text("""
+    SELECT provider.uuid, class.name, allocations.used FROM allocations
+    JOIN resource_classes AS class ON class.id = allocations.resource_class_id
+    JOIN resource_providers AS provider ON provider.id = allocations.resource_provider_id
+    JOIN resource_providers AS root ON root.id = provider.root_provider_id
+    WHERE root.uuid = :root
+""")
 
 
 class Placement(fixtures.Fixture):
     def _setUp(self) -> None:
         folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         database_url = f"sqlite:///{folder}/placement.db?timeout=60"
+        self._conf_file = folder / "placement.conf"
+        self._conf_file.touch()
         log_file = folder / "placement.log"
         script = pathlib.Path(__file__).with_name("placement_server.py")
         with log_file.open("w") as log:
             process = subprocess.Popen(
-                [sys.executable, "-W", "ignore", script, database_url],
+                [sys.executable, "-W", "ignore", script, database_url, self._conf_file],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -45,7 +55,8 @@ class Placement(fixtures.Fixture):
             )
         self.addCleanup(process.communicate)
         self.addCleanup(process.kill)
-        assert process.stdout
+        assert process.stdin and process.stdout
+        self._commands, self._replies = process.stdin, process.stdout
         port = process.stdout.readline().strip()
         if not port:
             raise Error(f"placement did not start: {log_file.read_text().splitlines()[-1:]}")
@@ -59,6 +70,21 @@ class Placement(fixtures.Fixture):
         self._database = sqlalchemy.create_engine(database_url, poolclass=pool.NullPool)
         self._schema = sqlalchemy.MetaData()
         self._schema.reflect(self._database)
+
+    def configure(self, placement_conf: str) -> None:
+        """For the options that placement reads at each request."""
+        if placement_conf != self._conf_file.read_text():
+            self._conf_file.write_text(placement_conf)
+            print(file=self._commands, flush=True)
+            self._replies.readline()
+
+    def usages_in_tree(self, root: Provider) -> Usages:
+        """From the tables, so that ``requests`` shows only what the scheduler asked."""
+        used: Usages = collections.Counter()
+        with self._database.connect() as connection:
+            for row in connection.execute(_ALLOCATIONS_IN_TREE, {"root": root.uuid}):
+                used[row.uuid, row.name] += row.used
+        return used
 
     def requests(self) -> list[str]:
         """What placement was asked since the last call, as ``GET /path?query``."""

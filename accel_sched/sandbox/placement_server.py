@@ -1,7 +1,8 @@
-"""The placement application as a program: ``placement_server.py DATABASE_URL``.
+"""The placement application as a program: ``placement_server.py DATABASE_URL CONF_FILE``.
 
 It prints its loopback port, logs each request to standard error, and ends when
-its standard input does, so that it cannot outlive its sandbox.
+its standard input does, so that it cannot outlive its sandbox. For each line
+of input it reads CONF_FILE again, and prints a line.
 """
 
 import contextlib
@@ -28,21 +29,22 @@ class _Handler(simple_server.WSGIRequestHandler):
         """``serve`` logs before it replies instead, so that a client never misses its own."""
 
 
-def _load_application(database_url: str) -> Any:
+def _load_config(database_url: str, conf_file: str) -> Any:
     config = cfg.ConfigOpts()
     conf.register_opts(config)
     policy_opts.set_defaults(config)
     config.set_override("auth_strategy", "noauth2", group="api")
     config.set_override("connection", database_url, group="placement_database")
     config.set_override("sqlite_synchronous", False, group="placement_database")
-    config([], default_config_files=[])
+    config(["--config-file", conf_file], default_config_files=[])
+    return config
+
+
+def main(database_url: str, conf_file: str) -> None:
+    config = _load_config(database_url, conf_file)
     db_api.configure(config)
     migration.create_schema()
-    return deploy.loadapp(config)
-
-
-def main(database_url: str) -> None:
-    application = _load_application(database_url)
+    application = deploy.loadapp(config)
     # SQLite fails a second writer where a database server would make it wait.
     write_lock = threading.Lock()
 
@@ -55,8 +57,10 @@ def main(database_url: str) -> None:
     server = simple_server.make_server("127.0.0.1", 0, serve, _Server, _Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_port, flush=True)
-    sys.stdin.read()
+    for _ in sys.stdin:
+        config.reload_config_files()
+        print(flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Servers with whole GPUs: how many each scheduler has to refuse."""
