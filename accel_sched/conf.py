@@ -38,6 +38,22 @@ OPTS = [
         help="Only watch. Nova places every server as it would without the plugin, nothing is "
         "written to placement, and the log and the records say what the plugin would have chosen.",
     ),
+    cfg.StrOpt(
+        "decision_log",
+        help="A local file to which every worker appends each decision, as one line of JSON, for "
+        "the commands why and report. If it cannot be written, servers go ahead and the log warns.",
+    ),
+    cfg.StrOpt(
+        "statsd_host",
+        help="Send counters and timings to statsd at this address or name, over UDP.",
+    ),
+    cfg.PortOpt("statsd_port", default=8125, min=1, help="The port at statsd_host."),
+    cfg.StrOpt(
+        "statsd_prefix",
+        default="accel_sched",
+        regex=r"^[A-Za-z0-9_.-]{1,64}$",
+        help="What the name of each statsd metric begins with, before a dot.",
+    ),
     cfg.BoolOpt(
         "mark_regions",
         default=True,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import datetime
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from accel_sched.clients.rest import NoSuchService, Service
@@ -52,15 +53,33 @@ class Compute:
         servers = self._get("/servers", {"name": pattern, "all_tenants": "true"})["servers"]
         return sorted(str(server["id"]) for server in servers if server["name"] == name)
 
+    def deletions_since(self, time: datetime.datetime) -> dict[str, datetime.datetime | None]:
+        """By id, every server that has changed since, with the time of its deletion, if any."""
+        params = {"changes-since": time.isoformat(), "all_tenants": "true"}
+        servers = self._each("/servers/detail", "servers", params)
+        return {server["id"]: _deletion(server) for server in servers}
+
     def _every_page(self, path: str, kind: str, params: dict[str, str]) -> list[dict[str, Any]]:
-        records: dict[str, dict[str, Any]] = {}
+        return list(self._each(path, kind, params))
+
+    def _each(self, path: str, kind: str, params: dict[str, str]) -> Iterator[dict[str, Any]]:
+        seen: set[str] = set()
         while True:
             page = self._get(path, params)
-            new = [record for record in page[kind] if record["id"] not in records]
-            records.update((record["id"], record) for record in new)
+            new = [record for record in page[kind] if record["id"] not in seen]
+            seen.update(record["id"] for record in new)
+            yield from new
             if not (new and page.get(f"{kind}_links")):
-                return list(records.values())
+                return
             params = {**params, "marker": new[-1]["id"]}
 
     def _get(self, path: str, params: dict[str, str]) -> Any:
         return self._service.request("GET", path, params=params, headers=_HEADERS)
+
+
+def _deletion(server: Mapping[str, Any]) -> datetime.datetime | None:
+    if server["status"] != "DELETED":
+        return None
+    # A server that never reached a host has no time of termination. Both times are in UTC.
+    text = server.get("OS-SRV-USG:terminated_at") or server["updated"]
+    return datetime.datetime.fromisoformat(text[:19]).replace(tzinfo=datetime.timezone.utc)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -46,7 +47,7 @@ class ScheduledRequest:
         self._roles = roles = loaded(manager)
         self._runtime = runtime = next(iter(roles.values()))
         self.only_watches: bool = runtime.options.shadow
-        self._spec = spec
+        self._nova_context, self._spec, self._start = nova_context, spec, time.monotonic()
         self._placement = RequestPlacement(
             nova_context.global_id, runtime.stored_traits, runtime.sweeps
         )
@@ -83,6 +84,8 @@ class ScheduledRequest:
             LOG.warning("Flavor %r: %s", request_spec.flavor_name(self._spec), printable(problem))
         for made in decisions if succeeded else decisions[:1]:
             _log(made)
+        seconds = time.monotonic() - self._start
+        self._runtime.recorder.record(self._nova_context, self._spec, seconds, decisions)
         self._placement.sweep_if_due()
 
     def _settings(self) -> Settings:

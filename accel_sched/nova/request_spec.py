@@ -32,6 +32,11 @@ def flavor_name(spec: Any) -> str | None:
     return name
 
 
+def project(spec: Any) -> str | None:
+    project_id: str | None = _field(spec, "project_id")
+    return project_id
+
+
 def favoured_hosts(spec: Any, hosts: Sequence[Any]) -> list[bool] | None:
     """For each host, whether no other suits the server group's soft policy better."""
     group = _field(spec, "instance_group")

@@ -16,6 +16,7 @@ from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.engine.history import History
 from accel_sched.model.text import printable
 from accel_sched.nova import placement
+from accel_sched.nova.recording import Recorder
 from accel_sched.nova.reminders import Reminders
 from accel_sched.policy import multipliers
 
@@ -41,6 +42,7 @@ class Runtime:
         self.sweeps = Reminders(placement.SWEEP_INTERVAL)
         self.default_multipliers = {option: options[option] for option in multipliers.OPTIONS}
         self._warnings = Reminders(WARNING_INTERVAL)
+        self.recorder = Recorder(options, self.warn)
 
     def multiplier(self, option: str, host: Any) -> float:
         default: float = self.default_multipliers[option]

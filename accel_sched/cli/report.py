@@ -1,0 +1,92 @@
+"""accel-sched report"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import json
+import logging
+import pathlib
+
+from cliff import command
+
+from accel_sched.cli import extras, outputs
+from accel_sched.errors import BadInput
+from accel_sched.model.text import printable
+
+LOG = logging.getLogger(__name__)
+
+_SUFFIXES = {"--html": (".html", ".htm"), "--trace": (".csv",)}
+
+
+class Report(command.Command):
+    """Add up decision logs: warm share, programmings, refusals, and what shadow mode found."""
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("files", metavar="FILE", nargs="+", help="A decision log, or its .gz.")
+        parser.add_argument(
+            "-f",
+            "--format",
+            choices=["json", "text"],
+            default="text",
+            help="The output format (default: %(default)s).",
+        )
+        parser.add_argument(
+            "--html", metavar="FILE.html", help="Write charts to one self-contained HTML file."
+        )
+        parser.add_argument(
+            "--trace",
+            metavar="FILE.csv",
+            help="Write the servers as a trace for simulate. Their lifetimes come from Nova.",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from accel_sched.cli.cloud import Cloud
+        from accel_sched.records import reading
+        from accel_sched.simulation import workload
+        from accel_sched.tools.report import tables
+        from accel_sched.tools.report.summary import Summary
+        from accel_sched.tools.report.trace import Trace
+
+        _check(parsed_args)
+        cloud = Cloud(self.app.options.os_cloud) if parsed_args.trace else None
+        summary, trace = Summary(), Trace(workload.MAX_SERVERS)
+        for record in reading.read(parsed_args.files, functools.partial(LOG.warning, "%s")):
+            summary.add(record)
+            if cloud:
+                trace.add(record)
+        document = summary.document()
+        as_json = parsed_args.format == "json"
+        lines = [json.dumps(document, indent=2)] if as_json else tables.text(document)
+        print(*lines, sep="\n", file=self.app.stdout, flush=True)
+        if parsed_args.html:
+            from accel_sched.tools.report import page
+
+            _write("page", parsed_args.html, page.render(document))
+        if cloud:
+            text, remarks = trace.as_csv(cloud.nova)
+            for remark in remarks:
+                LOG.warning("%s", remark)
+            _write("trace", parsed_args.trace, text)
+
+
+def _check(parsed_args: argparse.Namespace) -> None:
+    """Whatever can be found wrong before the reading, which may take a minute."""
+    if parsed_args.html:
+        extras.require("report")
+    for flag, path in ("--html", parsed_args.html), ("--trace", parsed_args.trace):
+        if path is not None:
+            outputs.check(flag, path, parsed_args.files, "decision log")
+            # After "--html decisions.jsonl*", the shell has made the first log the output.
+            if not path.lower().endswith(suffixes := _SUFFIXES[flag]):
+                raise BadInput(printable(f"{flag} {path}: the name must end in {suffixes[0]}"))
+
+
+def _write(what: str, path: str, text: str) -> None:
+    try:
+        pathlib.Path(path).write_text(text, "utf-8")
+    except OSError as error:
+        raise BadInput(printable(f"{path}: {error.strerror}")) from None
+    LOG.info("The %s is in %s.", what, printable(path))

@@ -1,0 +1,53 @@
+"""From the end of a request to the decision log and statsd. Neither can fail a boot."""
+
+from __future__ import annotations
+
+import datetime
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from accel_sched.engine.decision import Decision
+from accel_sched.nova import request_spec
+from accel_sched.records import writing
+from accel_sched.records.record import Record, Request
+from accel_sched.records.statsd import Statsd
+
+
+class Recorder:
+    def __init__(self, options: Any, warn: Callable[[Hashable, str], None]) -> None:
+        self._warn = warn
+        self._path: str | None = options.decision_log
+        self._statsd = None
+        if host := options.statsd_host:
+            lost = functools.partial(self._report_loss, "Metrics", "statsd_host", host)
+            self._statsd = Statsd(host, options.statsd_port, options.statsd_prefix, lost)
+
+    def record(
+        self, context: Any, spec: Any, seconds: float, decisions: Sequence[Decision]
+    ) -> None:
+        if not (self._path or self._statsd):
+            return
+        request = Request(
+            time=datetime.datetime.now(datetime.timezone.utc),
+            seconds=round(seconds, 4),
+            id=context.request_id,
+            global_id=context.global_request_id,
+            project=request_spec.project(spec),
+            flavor=request_spec.flavor_name(spec),
+            vcpus=spec.vcpus,
+            ram=spec.memory_mb,
+            is_move=request_spec.is_move(spec),
+            servers=len(decisions),
+        )
+        if self._path:
+            try:
+                writing.append(self._path, (Record(request, made) for made in decisions))
+            except OSError as error:
+                self._report_loss("Records", "decision_log", self._path, error.strerror)
+        if self._statsd:
+            self._statsd.send(request, decisions)
+
+    def _report_loss(self, what: str, option: str, value: str, cause: object) -> None:
+        where = f"[accel_sched] {option} = {value}"
+        self._warn(option, f"{what} are being lost, and servers go ahead. {where}: {cause}.")

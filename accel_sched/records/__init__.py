@@ -1,0 +1,1 @@
+"""Decisions as they leave the scheduler: lines of the decision log, and statsd's metrics."""

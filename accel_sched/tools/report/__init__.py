@@ -1,0 +1,1 @@
+"""What the scheduler did over a time, from the decision log."""

@@ -1,0 +1,1 @@
+"""Why a server went where it did, from the decision log."""

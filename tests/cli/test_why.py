@@ -1,0 +1,121 @@
+import json
+import re
+import uuid
+
+import pytest
+
+from accel_sched.engine.decision import Choice
+from accel_sched.sandbox import FULL, NoValidHost, Provider, fpga_host, host, region
+from tests.decisions import choice, record, recording_to, save
+from tests.flavors import SMALL, function_id, wanting
+
+GZIP = function_id("gzip")
+SERVER = str(uuid.UUID(int=0xABC))
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "decisions.jsonl"
+
+
+@pytest.fixture
+def fleet(cloud, os_cloud, log):
+    fixed = host("fixed", region("fixed.r0", "aes", programmable=False), **SMALL)
+    cloud.reset(fpga_host("warm", "gzip", **SMALL), fpga_host("blank", None), fixed)
+    cloud.restart(FULL + recording_to(log))
+
+
+def said(result):
+    """The lines below the flavor's, without the weights."""
+    assert result.status == 0, result.err
+    return [" ".join(re.sub(r", weight [^)]*", "", x).split()) for x in result.out.splitlines()[3:]]
+
+
+def test_the_choice_the_runners_up_and_the_refusals_come_with_names(fleet, cloud, cli, log):
+    server = cloud.boot(wanting("gzip"))
+    asked, chosen, runner_up, refused = said(cli("why", server.uuid, log))
+    assert asked == f"asked group 1: 1 CUSTOM_ACCELERATOR_FPGA with {GZIP}"
+    assert chosen == f"chosen warm (warm): group 1 on warm.r0: warm, holds {GZIP}"
+    assert runner_up == f"runner-up blank (blank): group 1 on blank.r0: blank, for {GZIP}"
+    assert re.fullmatch(rf"refused nothing would load {GZIP} .* \(hosts: 1\)", refused)
+
+
+def test_no_valid_host_has_its_cause(fleet, cloud, cli, log):
+    cloud.boot_many(2, wanting("gzip"))
+    spec = cloud.request_spec(wanting("gzip"))
+    with pytest.raises(NoValidHost):
+        cloud.schedule(spec)
+    _, cause, refused = said(cli("why", spec.instance_uuid, log))
+    assert cause == "no valid host every candidate that was left was unsafe"
+    assert refused.startswith("refused nothing would load")
+
+
+def test_shadow_mode_shows_both_choices(fleet, cloud, cli, log):
+    cloud.restart(FULL + recording_to(log, "shadow = true"))
+    _, novas, ours, *_ = said(cli("why", cloud.boot(wanting("gzip")).uuid, log))
+    assert novas.startswith("Nova chose blank (blank): group 1 on blank.r0")
+    assert ours.startswith("ours, better warm (warm): group 1 on warm.r0")
+
+
+def test_a_request_id_gives_each_server_of_the_batch(fleet, cloud, cli, log):
+    servers = cloud.boot_many(2, wanting("gzip"))
+    rows = json.loads(cli("why", cloud.context.request_id, log, "-f", "json").out)
+    chosen = [(row["Server"], row["Host"]) for row in rows if row["Role"] == "chosen"]
+    assert chosen == [(server.uuid, server.host) for server in servers]
+
+
+def test_a_name_is_looked_up_in_nova(fleet, cloud, cli, log, services):
+    services.add_server("web", cloud.boot(wanting("gzip")).uuid)
+    assert said(cli("why", "web", log))[1].startswith("chosen warm")
+    assert "no server is named 'db'" in cli("why", "db", log).err
+    assert "as a name it needs Nova" in cli("why", "web", log, "--offline").err
+
+
+def test_with_no_cloud_it_says_that_it_shows_uuids(fleet, cloud, cli, log, monkeypatch):
+    server = cloud.boot(wanting("gzip"))
+    monkeypatch.delenv("OS_CLOUD")
+    (log.parent / "clouds.yaml").write_text("clouds: {}")
+    lines = said(cli("why", server.uuid, log))
+    assert f"on {Provider('warm.r0').uuid}: warm" in lines[1]
+    assert lines[-1].startswith("Providers are shown by uuid")
+
+
+@pytest.mark.parametrize("typed", [SERVER, SERVER.upper(), SERVER.replace("-", ""), f" {SERVER} "])
+def test_a_servers_moves_come_in_order_and_once_from_any_files(cli, tmp_path, typed):
+    boot = record(Choice("node1", "free"), server=SERVER, request={"id": "req-1"})
+    moving = {"id": "req-2", "global_id": "req-0", "is_move": True}
+    move = record(Choice("node2", "free", weight=2.5), 90, SERVER, moving, lost_claims=1)
+    other = record(choice(host=SERVER))
+    files = save(tmp_path / "log", move, other), save(tmp_path / "log.1", boot, move)
+    assert cli("why", typed, *files).out.splitlines() == [
+        f"Server {SERVER}, 2026-03-02 08:00:00 UTC",
+        "  request        req-1, project project, took 0.05 s",
+        "  flavor         f (vCPUs: 1, MiB: 2048)",
+        "  chosen         node1 (free): the server asks for no accelerator",
+        "",
+        f"Server {SERVER}, 2026-03-02 08:01:30 UTC",
+        "  request        req-2, for req-0, a move, project project, took 0.05 s",
+        "  flavor         f (vCPUs: 1, MiB: 2048)",
+        "  chosen         node2 (free, weight 2.5): the server asks for no accelerator",
+        "  lost claims    1",
+    ]
+
+
+def test_a_global_request_id_finds_its_records(cli, log):
+    save(log, record(server="ours", request={"global_id": f"req-{SERVER}"}), record())
+    assert re.findall("Server (.*),", cli("why", f"req-{SERVER}", log).out) == ["ours"]
+
+
+def test_no_record_is_an_error_that_says_where_to_look(cli, log):
+    result = cli("why", SERVER, save(log, record(choice())))
+    assert (result.status, result.out) == (1, "")
+    assert "every scheduler host" in result.err
+
+
+@pytest.mark.parametrize("output", ["text", "table"])
+def test_text_stays_text(cli, log, output):
+    text = "a\x1b[2J\nchosen"
+    save(log, record(choice(host=text), 0, SERVER, {"flavor": text}, problems=(text,)))
+    out = cli("why", SERVER, log, "--offline", "-f", output).out
+    assert r"a\x1b[2J\nchosen" in out
+    assert "\x1b" not in out
