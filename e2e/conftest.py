@@ -1,6 +1,8 @@
 """Fixtures for tests against the control plane, which starts once for the whole run."""
 
 import contextlib
+import functools
+import json
 import shutil
 import signal
 import tempfile
@@ -38,11 +40,28 @@ def cloud(control_plane):
 
 
 @pytest.fixture(scope="session")
-def as_admin(control_plane):
-    """Run a command such as ``openstack`` as admin, and return its CompletedProcess."""
+def run_as(control_plane):
+    """Run a command such as ``openstack`` as a user, and return its CompletedProcess."""
 
-    def run(*command):
-        return control_plane.processes.run(*command, check=False, OS_CLOUD="admin")
+    def run(user, *command):
+        return control_plane.processes.run(*command, check=False, OS_CLOUD=user)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def as_admin(run_as):
+    return functools.partial(run_as, "admin")
+
+
+@pytest.fixture(scope="session")
+def rows(as_admin):
+    """Run one of our commands, check its exit status, and return its table."""
+
+    def run(*arguments, status=0):
+        result = as_admin("accel-sched", *arguments, "-f", "json")
+        assert result.returncode == status, result.stdout + result.stderr
+        return json.loads(result.stdout)
 
     return run
 

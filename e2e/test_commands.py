@@ -4,6 +4,7 @@ import json
 import shlex
 
 import pytest
+from controlplane.cards import SINGLE
 
 # Its own function and names, since every test shares the cloud.
 FUNCTION = "5A1E0C6B7D2F4E3A9B8C7D6E5F4A3B2C"
@@ -11,35 +12,19 @@ HYPHENATED = "0c6b5a1e-7d2f-4e3a-9b8c-7d6e5f4a3b2c"
 
 
 @pytest.fixture(scope="module")
-def rows(as_admin):
-    def run(*arguments, status=0):
-        result = as_admin("accel-sched", *arguments, "-f", "json")
-        assert result.returncode == status, result.stderr
-        return json.loads(result.stdout)
-
-    return run
-
-
-@pytest.fixture(scope="module")
 def image(cloud):
-    properties = {"accel:function_name": "zstd", "accel:function_id": FUNCTION}
-    return cloud.create_image("zstd", properties)
+    return cloud.create_bitstream("zstd", "zstd", FUNCTION)
 
 
 @pytest.fixture(scope="module")
 def flavor(cloud, image):
-    return profile_flavor(cloud, "zstd", {"accel:bitstream_id": image})
-
-
-def profile_flavor(cloud, name, keys):
-    cloud.create_device_profile(name, {"resources:FPGA": "1", **keys})
-    return cloud.create_flavor(name, {"accel:device_profile": name})
+    return cloud.create_profile_flavor("zstd", {"accel:bitstream_id": image})
 
 
 def test_check_finds_each_flavors_mistake(cloud, rows, flavor, image):
     hyphenated = cloud.create_image("hyphenated", {"accel:function_id": HYPHENATED})
-    profile_flavor(cloud, "hyphenated", {"accel:bitstream_id": hyphenated})
-    profile_flavor(cloud, "by-function", {"accel:function_id": FUNCTION})
+    cloud.create_profile_flavor("hyphenated", {"accel:bitstream_id": hyphenated})
+    cloud.create_profile_flavor("by-function", {"accel:function_id": FUNCTION})
     cloud.create_flavor("no-such-profile", {"accel:device_profile": "gone"})
     cloud.create_flavor("no-such-trait", {"trait:CUSTOM_NEVER_STORED": "required"})
     expected = {
@@ -67,7 +52,7 @@ def test_cyborg_accepts_the_profile_that_check_prints(cloud, rows, image):
 
 
 def test_explain_and_status_follow_the_scheduler(control_plane, cloud, rows, flavor):
-    cloud.blank_devices()
+    cloud.reset(*SINGLE)
     assert [row["Verdict"] for row in rows("explain", flavor)] == ["blank", "blank"]
 
     with control_plane.scheduler("commands", plugin=True):

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import pytest
 from controlplane import logs
+from controlplane.cards import SINGLE, ProgramCall
 from controlplane.cloud import Server
+from controlplane.devices import BLANK
 
 # Cyborg makes a trait of the id, and fails on hyphens.
 FUNCTIONS = {
-    "a": {"accel:function_name": "gzip", "accel:function_id": "d8424dc4a4a3c413f89e433683f9040b"},
-    "b": {"accel:function_name": "aes", "accel:function_id": "f7df405cbd7acf7222f144b0b93acd18"},
+    "a": ("fft", "3c1f6a0e9b7d4c52a8e1f04d6b2c9a71"),
+    "b": ("aes", "f7df405cbd7acf7222f144b0b93acd18"),
 }
 
 # Irregular, because a scheduler that merely takes turns among hosts would ace "abab...".
@@ -19,7 +21,7 @@ SEQUENCE = "abaababbabab"
 
 class Run(NamedTuple):
     servers: list[Server]
-    program_calls: list[dict]
+    program_calls: list[ProgramCall]
     scheduler_log: Path
 
 
@@ -27,20 +29,17 @@ class Run(NamedTuple):
 def flavors(cloud):
     """For each function, a flavor whose device profile names its bitstream."""
     flavors = {}
-    for letter, properties in FUNCTIONS.items():
-        name = properties["accel:function_name"]
-        image = cloud.create_image(name, properties)
-        cloud.create_device_profile(name, {"resources:FPGA": "1", "accel:bitstream_id": image})
-        flavors[letter] = cloud.create_flavor(name, {"accel:device_profile": name})
+    for letter, (name, function) in FUNCTIONS.items():
+        image = cloud.create_bitstream(name, name, function)
+        flavors[letter] = cloud.create_profile_flavor(name, {"accel:bitstream_id": image})
     return flavors
 
 
 @pytest.fixture(scope="module")
 def run_sequence(control_plane, cloud, flavors, report):
     def run(name, *, plugin):
-        cloud.blank_devices()
-        assert list(cloud.devices().values()) == 2 * [{"bitstream_id": None, "functions": []}]
-        earlier_calls = len(cloud.program_calls())
+        cloud.reset(*SINGLE)
+        assert [cloud.devices.show(card) for card in SINGLE] == [BLANK, BLANK]
 
         servers = []
         with control_plane.scheduler(name, plugin=plugin) as log:
@@ -48,7 +47,7 @@ def run_sequence(control_plane, cloud, flavors, report):
                 servers.append(cloud.boot(flavors[letter]))
                 cloud.delete(servers[-1])
 
-        calls = cloud.program_calls()[earlier_calls:]
+        calls = cloud.cards.program_calls()
         report(f"{name}: {len(calls)} calls of program() for {len(servers)} boots")
         return Run(servers, calls, log)
 
@@ -70,7 +69,7 @@ def test_stock_nova_programs_a_bitstream_more_than_once(stock):
 
 
 def test_the_plugin_programs_each_bitstream_once(plugin):
-    assert [call["bitstream"] for call in plugin.program_calls] == ["gzip", "aes"]
+    assert [call.bitstream for call in plugin.program_calls] == ["fft", "aes"]
 
 
 def test_the_plugin_logs_no_warning_or_traceback(plugin):

@@ -1,38 +1,68 @@
-"""What the tests do to the cloud: make images, flavors and servers, and look at devices."""
+"""What the tests do to the cloud: make images, flavors and servers."""
 
-import json
+import time
 from typing import NamedTuple
 
-from controlplane import backends
+from controlplane.cards import CARDS, TYPE_A, Bitstream, Card
+from controlplane.devices import Devices
 from controlplane.processes import ControlPlaneError
 
-FUNCTION_TRAIT_PREFIX = "CUSTOM_FPGA_FUNCTION_ID_"
+
+class Request(NamedTuple):
+    """A server that Nova has been asked for."""
+
+    id: str
+    request_id: str  # marks the log lines that its creation caused
+    time: float
 
 
 class Server(NamedTuple):
     id: str
+    request_id: str
     host: str
-    request_id: str  # marks the log lines that its creation caused
+    cards: list[Card]
 
 
 class Cloud:
     def __init__(self, control_plane):
+        self.cards = control_plane.cards
+        self.devices = Devices(control_plane)
         self._api = control_plane.api
         self._processes = control_plane.processes
-        self._workspace = control_plane.workspace
-        self._guest_image = self.create_image("guest")
+        self.guest_image = self.create_image("guest")
 
-    def create_image(self, name, properties=None):
-        """Upload a public image whose data is its name, and return its id."""
+    def reset(self, *cards):
+        """Delete all servers, blank every card, and leave only these (or all) to be used."""
+        self.cards.set_programming(*CARDS)
+        servers = self._api.compute.get("/servers").json()["servers"]
+        self._delete([server["id"] for server in servers])
+        self.devices.blank()
+        self.devices.offer(*cards or CARDS)
+
+    def create_image(self, name, properties=None, *, data=None):
+        """Upload a public image, and return its id."""
         fields = {"visibility": "public", "disk_format": "raw", "container_format": "bare"}
         body = {"name": name, **fields, **(properties or {})}
         image = self._api.image.post("/images", json=body).json()["id"]
         headers = {"Content-Type": "application/octet-stream"}
-        self._api.image.put(f"/images/{image}/file", data=name, headers=headers)
+        self._api.image.put(f"/images/{image}/file", data=data or name, headers=headers)
         return image
+
+    def create_bitstream(self, name, function_name, function_id, region_type=TYPE_A):
+        """Upload an image that the cards can load, and return its id."""
+        properties = {
+            "accel:function_name": function_name,
+            "accel:function_id": function_id,
+            "accel:region_uuid": region_type,
+        }
+        data = Bitstream(name, function_id, region_type).dumps()
+        return self.create_image(name, properties, data=data)
 
     def create_device_profile(self, name, *groups):
         self._api.accelerator.post("/device_profiles", json=[{"name": name, "groups": groups}])
+
+    def delete_device_profile(self, name):
+        self._api.accelerator.delete("/device_profiles", params={"value": name})
 
     def create_flavor(self, name, extra_specs=None):
         """Make a tiny flavor whose id is its name."""
@@ -43,68 +73,51 @@ class Cloud:
             self._api.compute.post(f"/flavors/{name}/os-extra_specs", json=body)
         return name
 
+    def create_profile_flavor(self, name, keys):
+        """Make a profile for one FPGA with these keys, and a flavor that names only it."""
+        self.create_device_profile(name, {"resources:FPGA": "1", **keys})
+        return self.create_flavor(name, {"accel:device_profile": name})
+
     def extra_specs(self, flavor):
         return self._api.compute.get(f"/flavors/{flavor}/os-extra_specs").json()["extra_specs"]
 
-    def boot(self, flavor):
-        """Create a server, and return it once it is ACTIVE."""
-        body = {"name": flavor, "flavorRef": flavor, "imageRef": self._guest_image}
+    def request(self, flavor, name=None):
+        """Ask for a server, and do not wait."""
+        now = time.time()
+        body = {"name": name or flavor, "flavorRef": flavor, "imageRef": self.guest_image}
         reply = self._api.compute.post("/servers", json={"server": {**body, "networks": "none"}})
-        url = f"/servers/{reply.json()['server']['id']}"
+        return Request(reply.json()["server"]["id"], reply.headers["X-OpenStack-Request-Id"], now)
 
-        def built():
-            server = self._api.compute.get(url).json()["server"]
-            return server["status"] != "BUILD" and server
+    def settled(self, server):
+        """Nova's view of a server or a request, once it has no task in hand."""
 
-        server = self._processes.wait_for(f"{url} to be built", built)
-        if server["status"] != "ACTIVE":
-            raise ControlPlaneError(f"{url} is {server['status']}: {server.get('fault')}")
-        return Server(
-            server["id"], server["OS-EXT-SRV-ATTR:host"], reply.headers["X-OpenStack-Request-Id"]
-        )
+        def at_rest():
+            view = self._api.compute.get(f"/servers/{server.id}").json()["server"]
+            return view["status"] != "BUILD" and not view["OS-EXT-STS:task_state"] and view
 
-    def delete(self, server):
-        """Delete a server, and wait until placement has its resources back."""
-        url = f"/servers/{server.id}"
-        self._api.compute.delete(url)
+        return self._processes.wait_for(f"server {server.id} to settle", at_rest)
 
-        def gone():
-            if self._api.compute.get(url, raise_exc=False).status_code != 404:
+    def active(self, request):
+        """Wait for a request's Server, which must become ACTIVE."""
+        view = self.settled(request)
+        if view["status"] != "ACTIVE":
+            raise ControlPlaneError(f"{view['name']} is {view['status']}: {view.get('fault')}")
+        cards = self.devices.held_by(request.id)
+        return Server(request.id, request.request_id, view["OS-EXT-SRV-ATTR:host"], cards)
+
+    def boot(self, flavor, name=None):
+        return self.active(self.request(flavor, name))
+
+    def delete(self, *servers):
+        """Delete servers or requests, and wait until placement has their resources back."""
+        self._delete([server.id for server in servers])
+
+    def _delete(self, ids):
+        def gone(server):
+            if self._api.compute.get(f"/servers/{server}", raise_exc=False).status_code != 404:
                 return False
-            return not self._api.placement.get(f"/allocations/{server.id}").json()["allocations"]
+            return not self._api.placement.get(f"/allocations/{server}").json()["allocations"]
 
-        self._processes.wait_for(f"{url} to be deleted", gone)
-
-    def program_calls(self):
-        """Every call of the driver's program() so far, as its host and bitstream."""
-        return [json.loads(line) for line in self._workspace.program_calls.read_text().splitlines()]
-
-    def devices(self):
-        """Each device's image according to Cyborg, and its functions according to placement."""
-        return {
-            device["name"]: {
-                "bitstream_id": device["bitstream_id"],
-                "functions": list(filter(_is_function, self._traits(device)["traits"])),
-            }
-            for device in self._deployables()
-        }
-
-    def blank_devices(self):
-        # Cyborg's API can load a bitstream but not forget one.
-        backends.sql(
-            self._workspace, self._processes, "UPDATE cyborg.deployables SET bitstream_id = NULL"
-        )
-        for device in self._deployables():
-            body = self._traits(device)
-            body["traits"] = [trait for trait in body["traits"] if not _is_function(trait)]
-            self._api.placement.put(f"/resource_providers/{device['rp_uuid']}/traits", json=body)
-
-    def _deployables(self):
-        return self._api.accelerator.get("/deployables").json()["deployables"]
-
-    def _traits(self, device):
-        return self._api.placement.get(f"/resource_providers/{device['rp_uuid']}/traits").json()
-
-
-def _is_function(trait):
-    return trait.startswith(FUNCTION_TRAIT_PREFIX)
+        for server in ids:
+            self._api.compute.delete(f"/servers/{server}")
+        self._processes.wait_for("servers to be deleted", lambda: all(map(gone, ids)))

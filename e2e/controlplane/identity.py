@@ -1,4 +1,4 @@
-"""What keystone must know: the service user, and where the services are."""
+"""What keystone must know: the users, and where the services are."""
 
 import os
 
@@ -17,13 +17,21 @@ CATALOG = {
 }
 
 
-def create_service_user(api, workspace):
-    """As on a real cloud, it has a project of its own, which owns no image."""
-    project = _create(api, "project", name="service", domain_id="default")
-    user = _create(api, "user", name="service", domain_id="default", password=workspace.password)
-    for role in api.identity.get("/roles").json()["roles"]:
-        if role["name"] in ("admin", "service"):
-            api.identity.put(f"/projects/{project}/users/{user}/roles/{role['id']}")
+def create_service_users(api, workspace):
+    """As on a real cloud, they have a project of their own, which owns no image."""
+    create_user(api, workspace, "service", "service", "admin", "service")
+    # The least that Cyborg asks of the user whose service token comes with a bind.
+    create_user(api, workspace, "binder", "service", "member", "service")
+
+
+def create_user(api, workspace, name, project, *roles):
+    """Make a user, its project and roles if they are new, and a cloud of the user's name."""
+    user = _create(api, "user", name=name, domain_id="default", password=workspace.password)
+    project_id = _find_or_create(api, "project", name=project, domain_id="default")
+    for role in roles:
+        role_id = _find_or_create(api, "role", name=role)
+        api.identity.put(f"/projects/{project_id}/users/{user}/roles/{role_id}")
+    workspace.add_cloud(name, name, project)
 
 
 def create_catalog(api, workspace):
@@ -40,3 +48,8 @@ def create_catalog(api, workspace):
 
 def _create(api, kind, **fields):
     return api.identity.post(f"/{kind}s", json={kind: fields}).json()[kind]["id"]
+
+
+def _find_or_create(api, kind, **fields):
+    found = api.identity.get(f"/{kind}s", params=fields).json()[f"{kind}s"]
+    return found[0]["id"] if found else _create(api, kind, **fields)

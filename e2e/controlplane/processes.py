@@ -8,7 +8,7 @@ import time
 
 # Only a broken run waits this long, so it can suit a small, busy machine.
 TIMEOUT = 600
-POLL_INTERVAL = 0.5
+POLL_INTERVAL = 0.25
 
 
 class ControlPlaneError(Exception):

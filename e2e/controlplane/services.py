@@ -5,10 +5,10 @@ import sys
 
 from controlplane import backends, identity
 from controlplane.api import Api
+from controlplane.cards import CARDS, HOSTS, Cards
 from controlplane.processes import Processes
 from controlplane.workspace import APIS
 
-HOSTS = ("compute1", "compute2")
 SCHEDULER_WORKERS = 2
 NOVA_PASTE = f"{sys.prefix}/etc/nova/api-paste.ini"
 
@@ -18,8 +18,11 @@ class ControlPlane:
         self.workspace = workspace
         self.processes = Processes(workspace)
         self.api = Api(workspace)
+        self.cards = Cards(workspace.cards, workspace.program_calls)
 
-        workspace.render("clouds.yaml")
+        workspace.add_cloud("admin", "admin", "admin")
+        # Cyborg reads bitstream images through a cloud with this very name.
+        workspace.add_cloud("devstack-admin", "admin", "admin")
         self._keystone = self._config("keystone.conf")
         self._glance = self._config("glance-api.conf")
         self._placement = self._config("placement.conf")
@@ -35,7 +38,7 @@ class ControlPlane:
         backends.start(self.workspace, self.processes)
         self._create_schemas()
         self._start_apis()
-        identity.create_service_user(self.api, self.workspace)
+        identity.create_service_users(self.api, self.workspace)
         identity.create_catalog(self.api, self.workspace)
         self.processes.start("nova-conductor", "nova-conductor", *self._controller)
         self.processes.start("cyborg-conductor", "cyborg-conductor", self._cyborg)
@@ -45,9 +48,23 @@ class ControlPlane:
     def stop(self):
         self.processes.stop_all()
 
+    def create_user(self, name, project, *roles):
+        identity.create_user(self.api, self.workspace, name, project, *roles)
+
+    def report_devices(self):
+        """Have each agent report its cards to Cyborg, and wait until that is done."""
+        requests = [self.cards.report_request(host) for host in HOSTS]
+        # In turn, or both would make the same trait at once, and Cyborg would drop one's card.
+        for request in requests:
+            request.touch()
+            self.processes.wait_for(request.name, lambda request=request: not request.exists())
+
     @contextlib.contextmanager
-    def scheduler(self, name, *, plugin):
-        """Run nova-scheduler for the length of the block, and give its log's path."""
+    def scheduler(self, name, *, plugin=True, **options):
+        """Run nova-scheduler for the length of the block, and give its log's path.
+
+        The options go in ``[accel_sched]``.
+        """
         name = f"nova-scheduler-{name}"
         log = self.processes.log(name)
         last_heartbeat = self._scheduler_heartbeat()
@@ -57,15 +74,19 @@ class ControlPlane:
             workers = log.read_text().count("Starting scheduler node")
             return workers == SCHEDULER_WORKERS and self._scheduler_heartbeat() != last_heartbeat
 
-        self.processes.start(name, "nova-scheduler", *self.scheduler_configs(plugin=plugin))
+        configs = self.scheduler_configs(plugin=plugin, **options)
+        self.processes.start(name, "nova-scheduler", *configs)
         try:
             self.processes.wait_for(name, serving)
             yield log
         finally:
             self.processes.stop(name)
 
-    def scheduler_configs(self, *, plugin):
-        return (*self._controller, self._config("plugin.conf")) if plugin else self._controller
+    def scheduler_configs(self, *, plugin=True, **options):
+        if not plugin:
+            return self._controller
+        lines = "\n".join(f"{name} = {value}" for name, value in options.items())
+        return (*self._controller, self._config("plugin.conf", options=lines))
 
     def _scheduler_heartbeat(self):
         services = self.api.compute.get("/os-services?binary=nova-scheduler").json()["services"]
@@ -117,13 +138,18 @@ class ControlPlane:
         self.processes.run("nova-manage", *self._controller, "cell_v2", "discover_hosts")
 
     def _start_agents(self):
+        self.cards.set_programming(*CARDS)
+        for card in CARDS:
+            self.cards.erase(card)
         for host in HOSTS:
             config = self._config("cyborg-agent.conf", to=f"cyborg-{host}.conf", host=host)
             self.processes.start(
                 f"cyborg-{host}",
                 *("python", "-m", "controlplane.shims.cyborg_agent", self._cyborg, config),
+                CARDS=self.workspace.cards,
                 PROGRAM_CALLS=self.workspace.program_calls,
             )
+        self.report_devices()
         self.processes.wait_for("the devices", self._devices_are_in_placement)
 
     def _computes_are_in_placement(self):
@@ -133,7 +159,7 @@ class ControlPlane:
     def _devices_are_in_placement(self):
         # Cyborg records a device's provider once that has its inventory and traits.
         devices = self.api.accelerator.get("/deployables").json()["deployables"]
-        return sum(bool(device["rp_uuid"]) for device in devices) == len(HOSTS)
+        return sum(bool(device["rp_uuid"]) for device in devices) == len(CARDS)
 
     def _serve(self, name, module, *arguments, **environment):
         self.processes.start(

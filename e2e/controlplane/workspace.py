@@ -18,11 +18,15 @@ class Workspace:
         self.state = state
         self.logs = logs
         self.etc = state / "etc"
+        self.clouds = self.etc / "clouds.yaml"
+        self.cards = state / "cards"
         self.program_calls = logs / "program-calls.jsonl"
         self.password = secrets.token_hex(16)
         self._reservations = {name: _reserve_port() for name in LISTENERS}
 
         self.etc.mkdir()
+        self.cards.mkdir()
+        self.clouds.write_text("clouds:\n")
         self.program_calls.touch()
 
     def close(self):
@@ -48,6 +52,12 @@ class Workspace:
         path.write_text(_fill(template, values))
         return path
 
+    def add_cloud(self, name, user, project):
+        """Add an entry to clouds.yaml."""
+        entry = self.render("cloud.inc", cloud=name, user=user, project=project).read_text()
+        with self.clouds.open("a") as clouds:
+            clouds.write(entry)
+
     @property
     def environment(self):
         """Built from nothing, so that no OS_* or proxy variable leads to another cloud."""
@@ -59,7 +69,7 @@ class Workspace:
             "LANG": "C.UTF-8",
             "PYTHONPATH": str(PACKAGE.parent),
             "PYTHONUNBUFFERED": "1",
-            "OS_CLIENT_CONFIG_FILE": str(self.etc / "clouds.yaml"),
+            "OS_CLIENT_CONFIG_FILE": str(self.clouds),
         }
 
 

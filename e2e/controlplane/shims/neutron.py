@@ -3,6 +3,7 @@
 import json
 
 REPLIES = {
+    "/v2.0/extensions": {"extensions": []},
     "/v2.0/networks": {"networks": []},
     "/v2.0/ports": {"ports": []},
 }
