@@ -12,6 +12,7 @@ import pytest
 from controlplane import logs
 from controlplane.cloud import Cloud
 from controlplane.services import ControlPlane
+from controlplane.tenant import Tenant
 from controlplane.workspace import Workspace
 
 LOGS = Path(__file__).parent.parent / "build" / "e2e" / "logs"
@@ -37,6 +38,12 @@ def control_plane():
 def cloud(control_plane):
     """Images, device profiles, flavors, servers and devices."""
     return Cloud(control_plane)
+
+
+@pytest.fixture
+def tenant(control_plane, cloud):
+    """Boots servers, and knows whether an image was loaded under any."""
+    return Tenant(control_plane, cloud)
 
 
 @pytest.fixture(scope="session")

@@ -88,11 +88,33 @@ class Cloud:
         reply = self._api.compute.post("/servers", json={"server": {**body, "networks": "none"}})
         return Request(reply.json()["server"]["id"], reply.headers["X-OpenStack-Request-Id"], now)
 
+    def act(self, server, action, arguments=None):
+        """Begin an action such as ``evacuate``, and return it as a Request."""
+        now = time.time()
+        reply = self._api.compute.post(f"/servers/{server.id}/action", json={action: arguments})
+        return Request(server.id, reply.headers["X-OpenStack-Request-Id"], now)
+
+    def shelve(self, server):
+        self.act(server, "shelve")
+        self._processes.wait_for(
+            f"server {server.id} to be shelved",
+            lambda: self.settled(server)["status"] == "SHELVED_OFFLOADED",
+        )
+
+    def view(self, server):
+        """What Nova says of a server or a request."""
+        return self._api.compute.get(f"/servers/{server.id}").json()["server"]
+
+    def bound_to(self, server):
+        """The providers to which Cyborg has bound its accelerator requests."""
+        reply = self._api.accelerator.get("/accelerator_requests", params={"instance": server.id})
+        return [arq["device_rp_uuid"] for arq in reply.json()["arqs"] if arq["state"] == "Bound"]
+
     def settled(self, server):
-        """Nova's view of a server or a request, once it has no task in hand."""
+        """The view of a server or a request, once it has no task in hand."""
 
         def at_rest():
-            view = self._api.compute.get(f"/servers/{server.id}").json()["server"]
+            view = self.view(server)
             return view["status"] != "BUILD" and not view["OS-EXT-STS:task_state"] and view
 
         return self._processes.wait_for(f"server {server.id} to settle", at_rest)

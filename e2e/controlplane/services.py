@@ -1,7 +1,9 @@
 """The OpenStack services, and the order in which they come up."""
 
 import contextlib
+import functools
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from controlplane import backends, identity
 from controlplane.api import Api
@@ -60,6 +62,22 @@ class ControlPlane:
             self.processes.wait_for(request.name, lambda request=request: not request.exists())
 
     @contextlib.contextmanager
+    def host_down(self, host):
+        """Kill a compute for the length of the block. It tidies up after any evacuation."""
+        query = {"host": host, "binary": "nova-compute"}
+        (service,) = self.api.compute.get("/os-services", params=query).json()["services"]
+        url = f"/os-services/{service['id']}"
+        self.processes.stop(f"nova-{host}")
+        self.api.compute.put(url, json={"forced_down": True})
+        last_heartbeat = self._heartbeat(**query)
+        try:
+            yield
+        finally:
+            self._start_compute(host)
+            self.processes.wait_for(host, lambda: self._heartbeat(**query) != last_heartbeat)
+            self.api.compute.put(url, json={"forced_down": False})
+
+    @contextlib.contextmanager
     def scheduler(self, name, *, plugin=True, **options):
         """Run nova-scheduler for the length of the block, and give its log's path.
 
@@ -67,12 +85,13 @@ class ControlPlane:
         """
         name = f"nova-scheduler-{name}"
         log = self.processes.log(name)
-        last_heartbeat = self._scheduler_heartbeat()
+        heartbeat = functools.partial(self._heartbeat, binary="nova-scheduler")
+        last_heartbeat = heartbeat()
 
         def serving():
             # A worker's first heartbeat comes after it has subscribed to its queue.
             workers = log.read_text().count("Starting scheduler node")
-            return workers == SCHEDULER_WORKERS and self._scheduler_heartbeat() != last_heartbeat
+            return workers == SCHEDULER_WORKERS and heartbeat() != last_heartbeat
 
         configs = self.scheduler_configs(plugin=plugin, **options)
         self.processes.start(name, "nova-scheduler", *configs)
@@ -88,11 +107,17 @@ class ControlPlane:
         lines = "\n".join(f"{name} = {value}" for name, value in options.items())
         return (*self._controller, self._config("plugin.conf", options=lines))
 
-    def _scheduler_heartbeat(self):
-        services = self.api.compute.get("/os-services?binary=nova-scheduler").json()["services"]
+    def _heartbeat(self, **query):
+        services = self.api.compute.get("/os-services", params=query).json()["services"]
         return services[0]["updated_at"] if services else None
 
     def _create_schemas(self):
+        with ThreadPoolExecutor() as pool:
+            nova = pool.submit(self._create_novas_schemas)
+            self._create_other_schemas()
+            nova.result()
+
+    def _create_other_schemas(self):
         run = self.processes.run
         run("keystone-manage", self._keystone, "db_sync")
         run("keystone-manage", self._keystone, "fernet_setup", *identity.KEY_OWNER)
@@ -107,6 +132,9 @@ class ControlPlane:
         run("glance-manage", self._glance, "db_sync")
         run("placement-manage", self._placement, "db", "sync")
         run("cyborg-dbsync", self._cyborg, "upgrade")
+
+    def _create_novas_schemas(self):
+        run = self.processes.run
         run("nova-manage", *self._controller, "api_db", "sync")
         run("nova-manage", *self._controller, "cell_v2", "map_cell0")
         run("nova-manage", *self._controller, "cell_v2", "create_cell", "--name=cell1")
@@ -132,10 +160,13 @@ class ControlPlane:
     def _start_computes(self):
         for host in HOSTS:
             (self.workspace.state / host).mkdir()
-            config = self._config("nova-compute.conf", to=f"nova-{host}.conf", host=host)
-            self.processes.start(f"nova-{host}", "nova-compute", self._nova, config)
+            self._start_compute(host)
         self.processes.wait_for("the computes", self._computes_are_in_placement)
         self.processes.run("nova-manage", *self._controller, "cell_v2", "discover_hosts")
+
+    def _start_compute(self, host):
+        config = self._config("nova-compute.conf", to=f"nova-{host}.conf", host=host)
+        self.processes.start(f"nova-{host}", "nova-compute", self._nova, config)
 
     def _start_agents(self):
         self.cards.set_programming(*CARDS)
