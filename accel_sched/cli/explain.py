@@ -35,9 +35,9 @@ class Explain(TextListing):
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
-        from accel_sched.policy import multipliers
         from accel_sched.tools import flavors
         from accel_sched.tools.explain import explanation, rows
+        from accel_sched.tools.explain.multipliers import HostMultipliers
 
         name, saved = parsed_args.flavor, parsed_args.candidates
         specs = flavors.parse_properties(parsed_args.property)
@@ -50,18 +50,21 @@ class Explain(TextListing):
         flavor = flavors.Flavor()
         if cloud and name:
             flavor = flavors.find(flavors.list_all(cloud.nova), name)
+        multipliers = HostMultipliers(options, cloud.nova if cloud else None)
         explainer = explanation.Explainer(
             flavor.with_specs(specs),
             parsed_args.count,
             site.catalog(options, cloud),
-            lambda _: multipliers.Multipliers(*(options[name] for name in multipliers.OPTIONS)),
+            multipliers,
             options.mark_regions,
         )
         if cloud and not saved:
             found = explainer.live(cloud.placement, site.max_placement_results(self.app.options))
         else:
             found = explainer.saved(saved, cloud.placement if cloud else None)
-        self.notes += found.notes + (explanation.LEFT_OUT if found.choices else [])
+        self.notes += found.notes
+        if found.choices:
+            self.notes += [*multipliers.notes, *explanation.LEFT_OUT]
         self.failed = not found.fits
         return rows.COLUMNS, found.choices
 

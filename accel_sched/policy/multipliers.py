@@ -28,12 +28,12 @@ def for_host(
     """
     texts = [metadata[option] for metadata in aggregates if option in metadata]
     for text in texts:
-        if not _is_finite_number(text):
+        if not is_finite_number(text):
             return default, str(text)
     return min(map(float, texts), default=default), None
 
 
-def _is_finite_number(text: str) -> bool:
+def is_finite_number(text: str) -> bool:
     try:
         return math.isfinite(float(text))
     except (TypeError, ValueError):

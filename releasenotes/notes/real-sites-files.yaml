@@ -5,7 +5,7 @@ features:
     with no arguments. ``doctor`` lists the files that it read, and warns of settings in
     ``nova.conf.d`` that have no effect.
   - |
-    ``doctor`` counts the multipliers in aggregate metadata.
+    ``doctor`` and ``explain`` count the multipliers in aggregate metadata.
   - |
     The policy files in ``etc/policy/`` let a reader run ``check``, ``explain``, ``status`` and
     ``allocation``.

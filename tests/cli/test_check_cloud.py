@@ -144,6 +144,11 @@ def test_a_slip_in_a_profile_makes_one_error(check_profile, typed, meant):
     assert row["Cause"].startswith("in device profile p, ")
 
 
+def test_explain_names_a_slip_in_a_profile_too(check_profile, cli):
+    check_profile({"accel:bitsream_id": "x"})
+    assert "write accel:bitstream_id=x" in cli("explain", "my.flavor").out
+
+
 def test_a_profile_may_have_other_peoples_keys(check_profile):
     assert check_profile({"accel:attach_target": "host", "accel:bitstream_name": "x"}) == []
 

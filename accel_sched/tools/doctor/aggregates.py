@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.clients.compute import Aggregate
 from accel_sched.model.providers import Summaries
 from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.policy.multipliers import is_finite_number
 from accel_sched.tools.findings import OK, WARNING, Finding
 
 
@@ -24,7 +24,8 @@ def group_hosts(
 ) -> list[Hosts]:
     groups = {}
     for summary in summaries.values():
-        if any(map(vocabulary.is_accelerator, summary["resources"])):
+        nested = summary["parent_provider_uuid"] is not None
+        if any(vocabulary.is_accelerator(name, nested) for name in summary["resources"]):
             aggregates = by_node.get(summary["root_provider_uuid"], ())
             is_region = not vocabulary.fpga_classes.isdisjoint(summary["resources"])
             names = tuple(aggregate.name for aggregate in aggregates)
@@ -37,13 +38,6 @@ def findings(fleet: Sequence[Hosts]) -> Iterator[Finding]:
     yield Finding(OK, f"Aggregates that set multipliers on accelerator hosts: {len(aggregates)}.")
     for name, aggregate in sorted(aggregates.items()):
         for key, text in sorted(aggregate.multipliers.items()):
-            if not is_finite(text):
+            if not is_finite_number(text):
                 cause = f"Aggregate {name} has {key}={text!r}, which is not a finite number."
                 yield Finding(WARNING, cause, "Correct it, or unset it.")
-
-
-def is_finite(text: str) -> bool:
-    try:
-        return math.isfinite(float(text))
-    except ValueError:
-        return False

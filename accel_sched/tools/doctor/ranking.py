@@ -13,9 +13,10 @@ from accel_sched.clients.compute import Aggregate
 from accel_sched.errors import BadInput
 from accel_sched.nova.extension import Extension
 from accel_sched.nova.weighers import FunctionWeigher, ScarcityWeigher
+from accel_sched.policy.multipliers import for_host
 from accel_sched.policy.weights import CLEAR_STEP, WARM_STEP
 from accel_sched.tools.doctor import loading
-from accel_sched.tools.doctor.aggregates import Hosts, is_finite
+from accel_sched.tools.doctor.aggregates import Hosts
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
 CONF = nova.conf.CONF
@@ -111,9 +112,7 @@ def _multipliers(hosts: Hosts, classes: Sequence[type]) -> _Multipliers:
 
 
 def _own_multiplier(option: str, aggregates: Sequence[Aggregate]) -> float:
-    texts = [found.metadata[option] for found in aggregates if option in found.metadata]
-    usable = texts and all(map(is_finite, texts))
-    return min(map(float, texts)) if usable else float(CONF.accel_sched[option])
+    return for_host(option, CONF.accel_sched[option], (one.metadata for one in aggregates))[0]
 
 
 def _worth(weigher: type, host_state: Any) -> float:

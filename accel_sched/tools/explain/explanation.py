@@ -23,7 +23,7 @@ from accel_sched.policy.multipliers import Multipliers
 from accel_sched.policy.plan import Plan
 from accel_sched.tools import query
 from accel_sched.tools.check import keys
-from accel_sched.tools.check.spelling import Proofread
+from accel_sched.tools.check.spelling import Proofread, profile_slips
 from accel_sched.tools.explain import no_match, rows, saved_reply
 from accel_sched.tools.explain.rows import Row
 from accel_sched.tools.flavors import Flavor
@@ -131,7 +131,9 @@ class Explainer:
         misspelled = Proofread(specs, self.catalog.vocabulary).problems
         ignored = filter(None, itertools.starmap(keys.ignored_by_nova, specs.items()))
         by_key = {problem.key: problem for problem in (*ignored, *misspelled)}
-        return [f"Error in {problem}" for problem in (*problems, *by_key.values())]
+        profile = self.catalog.profile(name) if (name := specs.get(DEVICE_PROFILE_KEY)) else None
+        slips = (slip for group in profile or () for slip in profile_slips(group))
+        return [f"Error in {problem}" for problem in (*problems, *by_key.values(), *slips)]
 
 
 def as_text(choices: Sequence[Row]) -> Iterator[str]:
