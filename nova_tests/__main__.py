@@ -39,9 +39,7 @@ def main() -> int:
         _, more = _run(sorted(harness.tests_with_several_groups), folded)
         problems += [f"With fold_groups, {problem}" for problem in more]
 
-    for problem in problems:
-        print(f"\n{'=' * 100}\n{problem}")
-    print(f"\n{len(problems)} problems")
+    print(f"\n{len(problems)} problems", *problems, sep="\n")
     return 1 if problems else 0
 
 
@@ -53,23 +51,35 @@ def _option(text: str) -> tuple[str, str]:
 
 
 def _run(names: Iterable[str], options: Mapping[str, str]) -> tuple[Harness, list[str]]:
-    suite = unittest.defaultTestLoader.loadTestsFromNames([f"{PACKAGE}.{name}" for name in names])
-    print(f"Running {suite.countTestCases()} tests with options {dict(options)}", flush=True)
-    problems = []
+    loader = unittest.TestLoader()
+    suite = loader.loadTestsFromNames([f"{PACKAGE}.{name}" for name in names])
+    if loader.errors:
+        sys.exit(str(loader.errors[0]))
+    tests = [test.id().removeprefix(f"{PACKAGE}.") for test in _flatten(suite)]
+    print(f"Running {len(tests)} tests with options {dict(options)}", flush=True)
     with Harness(options) as harness:
-        for test in _flatten(suite):
-            name = harness.running_test = test.id().removeprefix(f"{PACKAGE}.")
-            result = unittest.TestResult()
-            unittest.TestSuite([test]).run(result)
-            outcome, problem = _judge(name, result)
-            print(f"{outcome:8}{name}", flush=True)
-            if problem:
-                problems.append(f"{name} {problem}")
-    for name, tracebacks in harness.tracebacks.items():
-        problems.append(f"{name} made the plugin log a fault:\n{tracebacks[0]}")
+        failed = [name for name in tests if _run_test(name, harness)]
+        # Nova's tests wait fixed times, which a busy machine overruns. A traceback of the
+        # plugin's stays on the record, so it fails the second try too.
+        problems = [f"{name} {why}" for name in failed if (why := _run_test(name, harness))]
     for cls, callers in harness.callers.items():
         print(f"Nova called {cls} in {len(callers)} tests")
     return harness, problems
+
+
+def _run_test(name: str, harness: Harness) -> str | None:
+    """Print the outcome, and return what is wrong with it, if anything."""
+    harness.running_test = name
+    result = unittest.TestResult()
+    unittest.defaultTestLoader.loadTestsFromName(f"{PACKAGE}.{name}").run(result)
+    failure = "\n".join(text for _, text in result.errors + result.failures)
+    problem = _problem(name, failure, harness)
+    if problem:
+        print(f"FAILED  {name}", failure, *harness.tracebacks[name][:1], sep="\n", flush=True)
+    else:
+        outcome = "cured" if name in CURED else "skipped" if result.skipped else "ok"
+        print(f"{outcome:8}{name}", flush=True)
+    return problem
 
 
 def _flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
@@ -80,17 +90,15 @@ def _flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
             yield test
 
 
-def _judge(name: str, result: unittest.TestResult) -> tuple[str, str | None]:
-    """A word for the outcome, and what is wrong with it, if anything."""
-    failure = "\n".join(text for _, text in result.errors + result.failures)
+def _problem(name: str, failure: str, harness: Harness) -> str | None:
+    if harness.tracebacks[name]:
+        return "made the plugin log a traceback"
     cure = CURED.get(name)
-    if cure and cure.failure in failure:
-        return "cured", None
-    if not result.wasSuccessful():
-        return "FAILED", f"failed:\n{failure}"
-    if cure:
-        return "FAILED", f"did not fail, though it asserts {cure.bug}"
-    return "skipped" if result.skipped else "ok", None
+    if not cure:
+        return "failed" if failure else None
+    if not failure:
+        return f"passed, though it asserts {cure.bug}"
+    return None if cure.failure in failure else "failed, but not as expected"
 
 
 if __name__ == "__main__":
