@@ -54,6 +54,8 @@ class Harness(fixtures.Fixture):
         paste_file = os.path.join(sys.prefix, "etc", "nova", "api-paste.ini")
         CONF.set_default("api_paste_config", paste_file, "wsgi")
         CONF.register_opts(conf.OPTS, conf.GROUP)
+        # The tests fake Glance inside Nova, and name a port where nothing of theirs listens.
+        CONF.set_override("use_glance", False, conf.GROUP)
         for name, value in self._options.items():
             CONF.set_override(name, value, conf.GROUP)
 

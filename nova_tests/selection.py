@@ -45,6 +45,6 @@ class Cure(NamedTuple):
 CURED = {
     "libvirt.test_vgpu.VGPUTests.test_multiple_instance_create_filling_up_capacity": Cure(
         bug="Nova bug 1874664: two servers of one request cannot take two GPUs of one host",
-        failure="expected_status=ERROR, actual_status=ACTIVE",
+        failure="'OS-EXT-STS:vm_state': 'active'",
     ),
 }
