@@ -20,13 +20,13 @@ class _SetDrained(lister.Lister):
             metavar="NAME",
             nargs="+",
             help="A host, a device or a region, by its name in placement, or a hostlist of them. "
-            "It includes whatever inventory apply made under it.",
+            "It includes whatever inventory apply or Cyborg made under it.",
         )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from accel_sched.cli.cloud import Cloud, fan_out
-        from accel_sched.inventory import changes, drain
+        from accel_sched.inventory import drain
         from accel_sched.model import hostlist
 
         names = [name for text in parsed_args.names for name in hostlist.expand(text)]
@@ -38,7 +38,7 @@ class _SetDrained(lister.Lister):
         return ("Provider", "Resource Class", "Total", "Reserved", "Used"), [
             (printable(p.name), name, inventory.total, inventory.reserved, p.used.get(name, 0))
             for p in filter(None, found)
-            for name, inventory in sorted(changes.our_inventories(p).items())
+            for name, inventory in sorted(drain.inventories_of(p).items())
         ]
 
 

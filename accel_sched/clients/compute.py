@@ -59,6 +59,10 @@ class Compute:
         servers = self._each("/servers/detail", "servers", params)
         return {server["id"]: _deletion(server) for server in servers}
 
+    def has_server(self, uuid: str) -> bool:
+        reply = self._service.request("GET", f"/servers/{uuid}", missing=[404], headers=_HEADERS)
+        return reply is not None
+
     def _every_page(self, path: str, kind: str, params: dict[str, str]) -> list[dict[str, Any]]:
         return list(self._each(path, kind, params))
 

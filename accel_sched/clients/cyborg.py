@@ -1,11 +1,97 @@
-"""Cyborg's device profiles."""
+"""Cyborg's device profiles, deployables and accelerator requests. It pages none of its lists."""
 
 from __future__ import annotations
 
-from typing import Any
+import datetime
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from accel_sched.clients.rest import NoSuchService, Service
+from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.model.bitstreams import Profile
+
+# The states of an accelerator request that matter here.
+BIND_STARTED = "BindStarted"
+BOUND = "Bound"
+BIND_FAILED = "BindFailed"
+
+_REQUESTS = "/accelerator_requests"
+
+
+class Deployable(NamedTuple):
+    # The image that Cyborg last programmed, and will not program again.
+    image: str | None = None
+    # What the agent last read from the device.
+    traits: frozenset[str] = frozenset()
+    # When the record last changed, in seconds since the epoch.
+    updated: float = 0
+
+
+class Request(NamedTuple):
+    uuid: str
+    state: str
+    profile: str
+    # Both are None until a bind starts.
+    provider: str | None = None
+    instance: str | None = None
+
+    @property
+    def occupies(self) -> bool:
+        """It has one of the device's attach handles, or is about to take one."""
+        return self.state in (BIND_STARTED, BOUND)
+
+
+class Cyborg:
+    """Only an administrator sees the requests of other projects."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def deployables(self) -> dict[str, Deployable]:
+        """By the uuid of each one's resource provider."""
+        records = self._service.get("/deployables")["deployables"]
+        return {r["rp_uuid"]: _deployable(r) for r in records if r.get("rp_uuid")}
+
+    def requests(self) -> list[Request]:
+        return [_request(record) for record in self._service.get(_REQUESTS)["arqs"]]
+
+    def request(self, uuid: str) -> Request | None:
+        record = self._service.get(f"{_REQUESTS}/{uuid}", missing=[404])
+        return _request(record) if record else None
+
+    def create_profile(self, name: str, group: Mapping[str, str]) -> None:
+        self._service.request("POST", "/device_profiles", [{"name": name, "groups": [group]}])
+
+    def delete_profile(self, name: str) -> None:
+        """It may be gone already. Cyborg refuses while a request refers to it."""
+        self._service.request("DELETE", f"/device_profiles/{name}", missing=[404])
+
+    def create_request(self, profile: str) -> Request:
+        reply = self._service.request("POST", _REQUESTS, {"device_profile_name": profile})
+        return _request(reply["arqs"][0])
+
+    def bind(self, request: Request, host: str, provider: str, instance: str) -> None:
+        """Programming goes on after the reply."""
+        fields = {"hostname": host, "device_rp_uuid": provider, "instance_uuid": instance}
+        patch = [{"op": "add", "path": f"/{name}", "value": v} for name, v in fields.items()]
+        self._as_service("PATCH", {request.uuid: patch})
+
+    def delete_request(self, request: Request) -> None:
+        """It may be gone already. Deleting one in BindStarted can leak its attach handle."""
+        if request.instance:
+            self._as_service("DELETE", params={"instance": request.instance}, missing=[404])
+        else:
+            self._service.request("DELETE", _REQUESTS, params={"arqs": request.uuid}, missing=[404])
+
+    def _as_service(self, method: str, body: Any = None, **options: Any) -> None:
+        headers = {"X-Service-Token": self._service.token()}
+        try:
+            self._service.request(method, _REQUESTS, body, headers=headers, **options)
+        except HttpError as error:
+            if error.status not in (401, 403):
+                raise
+            message = f"{error}; the user needs the roles admin and service"
+            raise HttpError(message, error.status, error.code) from None
 
 
 def fetch_profile(cyborg: Service, name: str) -> Profile | None:
@@ -14,7 +100,6 @@ def fetch_profile(cyborg: Service, name: str) -> Profile | None:
 
 
 def list_profiles(cyborg: Service) -> dict[str, Profile]:
-    """Cyborg does not page this list."""
     reply = cyborg.get("/device_profiles", missing=[404])
     # Credentials with a fixed endpoint, such as admin_token, give that one for every service.
     if reply is None:
@@ -27,3 +112,16 @@ def _by_name(reply: Any) -> dict[str, Profile]:
         profile["name"]: tuple({key: str(v) for key, v in g.items()} for g in profile["groups"])
         for profile in reply["device_profiles"]
     }
+
+
+def _deployable(record: Mapping[str, Any]) -> Deployable:
+    attributes = json.loads(record.get("attributes_list") or "[]")
+    traits = (v for pair in attributes for key, v in pair.items() if key.startswith("trait"))
+    updated = record.get("updated_at")
+    seconds = datetime.datetime.fromisoformat(updated).timestamp() if updated else 0
+    return Deployable(record.get("bitstream_id"), frozenset(traits), seconds)
+
+
+def _request(record: Mapping[str, Any]) -> Request:
+    bound_to = record.get("device_rp_uuid"), record.get("instance_uuid")
+    return Request(record["uuid"], record["state"], record["device_profile_name"], *bound_to)

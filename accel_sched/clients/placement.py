@@ -15,6 +15,8 @@ from accel_sched.model.resource_provider import Inventory, Provider
 # Nova's scheduler asks for candidates at this one.
 MICROVERSION = "1.36"
 HEADERS = {"OpenStack-API-Version": f"placement {MICROVERSION}"}
+# The first microversion with consumer types.
+_CONSUMER_TYPES = {"OpenStack-API-Version": "placement 1.38"}
 
 
 class Placement:
@@ -115,13 +117,24 @@ class Placement:
 
     def allocate(self, consumer: str, allocations: Allocations, project: str, user: str) -> None:
         """For a consumer that has none yet."""
-        body = {
-            "allocations": {uuid: {"resources": amounts} for uuid, amounts in allocations.items()},
-            "consumer_generation": None,
-            "project_id": project,
-            "user_id": user,
-        }
-        self._call("PUT", f"/allocations/{consumer}", body)
+        self._call("PUT", f"/allocations/{consumer}", _new_consumer(allocations, project, user))
+
+    def allocate_typed(
+        self, consumer: str, allocations: Allocations, owner: str, kind: str
+    ) -> None:
+        """For a new consumer that is no server. ``owner`` stands for its project and its user."""
+        body = {**_new_consumer(allocations, owner, owner), "consumer_type": kind}
+        self._service.request("PUT", f"/allocations/{consumer}", body, headers=_CONSUMER_TYPES)
+
+    def count_consumers(self, project: str) -> int:
+        params = {"project_id": project}
+        reply = self._service.request("GET", "/usages", params=params, headers=_CONSUMER_TYPES)
+        return sum(usage["consumer_count"] for usage in reply["usages"].values())
+
+    def consumers_of(self, uuid: str) -> frozenset[str]:
+        """Empty for a provider that has been deleted."""
+        reply = self._call("GET", f"/resource_providers/{uuid}/allocations", missing=[404])
+        return frozenset(reply["allocations"] if reply else ())
 
     def delete_allocations(self, consumer: str) -> None:
         self._call("DELETE", f"/allocations/{consumer}")
@@ -147,6 +160,15 @@ class Placement:
         return self._service.request(
             method, path, body, params=params, missing=missing, headers=HEADERS
         )
+
+
+def _new_consumer(allocations: Allocations, project: str, user: str) -> dict[str, Any]:
+    return {
+        "allocations": {uuid: {"resources": amounts} for uuid, amounts in allocations.items()},
+        "consumer_generation": None,
+        "project_id": project,
+        "user_id": user,
+    }
 
 
 def _provider(record: Mapping[str, Any]) -> Provider:

@@ -62,6 +62,13 @@ class Service:
         except (exceptions.ClientException, OSError) as error:
             raise ServiceError(printable(f"Keystone: {error}")) from None
 
+    def token(self) -> str:
+        """The caller's own, for a service that asks for it as a service token too."""
+        try:
+            return str(self._client.get_token())
+        except (exceptions.ClientException, OSError) as error:
+            raise ServiceError(printable(f"Keystone: {error}")) from None
+
     def get(self, path: str, params: Any = None, missing: Collection[int] = ()) -> Any:
         return self.request("GET", path, params=params, missing=missing)
 

@@ -4,27 +4,45 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import uuid
 from collections.abc import Iterable
 
 from accel_sched.clients.placement import Placement
 from accel_sched.errors import BadInput
 from accel_sched.inventory import changes, writes
 from accel_sched.model import hostlist, ownership
-from accel_sched.model.resource_provider import Provider
+from accel_sched.model.resource_provider import Inventory, Provider
 from accel_sched.model.text import nearest, printable
+
+# Cyborg forgets what was reserved when a device's size changes, but leaves this trait alone.
+DRAINED = "CUSTOM_ACCEL_SCHED_DRAINED"
+
+
+def is_cyborgs(provider: Provider) -> bool:
+    """Its conductor derives a provider's uuid from the deployable's name."""
+    derived = str(uuid.uuid3(uuid.NAMESPACE_DNS, provider.name))
+    return provider.parent is not None and provider.uuid == derived
+
+
+def inventories_of(provider: Provider) -> dict[str, Inventory]:
+    """Those that a drain reserves."""
+    return dict(provider.inventories) if is_cyborgs(provider) else changes.our_inventories(provider)
+
+
+def is_lost(provider: Provider) -> bool:
+    """It was drained, and something other than undrain has offered it again."""
+    return DRAINED in provider.traits and any(i.capacity for i in provider.inventories.values())
 
 
 def select(placement: Placement, names: Iterable[str], drained: bool) -> list[Provider]:
-    """The providers of ours that these names of hosts, devices and regions stand for."""
+    """The providers, ours or Cyborg's, that these names of hosts, devices and regions stand for."""
     providers = placement.providers()
     by_name = {provider.name: provider for provider in providers}
-    ours = {
-        provider.uuid: provider for provider in providers if ownership.is_our_provider(provider)
-    }
+    ours = {p.uuid: p for p in providers if ownership.is_our_provider(p) or is_cyborgs(p)}
     below = collections.defaultdict(set)
     for provider in ours.values():
-        for uuid in (provider.uuid, provider.parent, provider.root):
-            below[uuid].add(provider)
+        for above in (provider.uuid, provider.parent, provider.root):
+            below[above].add(provider)
     selected: set[Provider] = set()
     for name in names:
         if name not in by_name:
@@ -33,7 +51,8 @@ def select(placement: Placement, names: Iterable[str], drained: bool) -> list[Pr
         provider = by_name[name]
         if not below[provider.uuid]:
             fix = "" if provider.parent else "; for the flat model, see provider-yaml --drained"
-            raise BadInput(f"inventory apply made neither {name} nor anything under it{fix}")
+            cause = f"inventory apply made neither {name} nor anything under it, nor did Cyborg"
+            raise BadInput(printable(cause + fix))
         selected |= below[provider.uuid]
         # While a card's memory is all reserved, the scheduler finds none for its regions.
         if not drained and provider.parent in ours:
@@ -46,14 +65,32 @@ def set_drained(placement: Placement, listed: Provider, drained: bool) -> Provid
 
     def attempt(_: int) -> Provider | None:
         provider = placement.read(listed, usages=True)
-        if provider is None:
-            return None
-        inventories = dict(provider.inventories)
-        for name, inventory in changes.our_inventories(provider).items():
-            if changes.is_drained(inventory) != drained:
-                inventories[name] = inventory._replace(reserved=inventory.total if drained else 0)
-        if inventories != provider.inventories:
-            placement.set_inventories(provider.uuid, provider.generation, inventories)
-        return dataclasses.replace(provider, inventories=inventories)
+        if provider and is_cyborgs(provider) and (DRAINED in provider.traits) != drained:
+            placement.create_trait(DRAINED)
+            traits = provider.traits ^ {DRAINED}
+            generation = placement.set_traits(provider.uuid, provider.generation, traits)
+            provider = dataclasses.replace(provider, generation=generation, traits=traits)
+        return provider and _reserve(placement, provider, drained)
 
     return writes.retrying(attempt, printable(listed.name))
+
+
+def restore(placement: Placement, listed: Provider) -> None:
+    """Drain it again, unless it has been undrained since it was listed."""
+
+    def attempt(_: int) -> None:
+        provider = placement.read(listed)
+        if provider and is_lost(provider):
+            _reserve(placement, provider, True)
+
+    writes.retrying(attempt, printable(listed.name))
+
+
+def _reserve(placement: Placement, provider: Provider, drained: bool) -> Provider:
+    inventories = dict(provider.inventories)
+    for name, inventory in inventories_of(provider).items():
+        if changes.is_drained(inventory) != drained:
+            inventories[name] = inventory._replace(reserved=inventory.total if drained else 0)
+    if inventories != provider.inventories:
+        placement.set_inventories(provider.uuid, provider.generation, inventories)
+    return dataclasses.replace(provider, inventories=inventories)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 
 from accel_sched.keeper.file import KeptFunction
 from accel_sched.model.bitstreams import Bitstream, Library
@@ -30,18 +30,35 @@ def fit_of(bitstream: Bitstream, region: Region) -> fit.Fit:
 
 
 class Bitstreams:
-    def __init__(self, library: Library, kept: Iterable[KeptFunction] = ()) -> None:
+    def __init__(
+        self, library: Library, kept: Sequence[KeptFunction] = (), paused: Collection[str] = ()
+    ) -> None:
+        """``paused``: the images that are not to be loaded for now."""
         self.library = library
+        self._paused = paused
+        # Of a function's several names, the keep file's counts.
+        self._names = library.names | {
+            function.id: entry.name
+            for entry in kept
+            for function in library.by_name.get(entry.name, ())
+        }
         self._pinned = {function.name: function.images for function in kept if function.images}
         self._choose = functools.cache(self._first_that_fits)
 
     def names_in(self, region: Region) -> frozenset[str]:
         """What a server would find there. A function without a name goes by its id."""
-        return frozenset(self.library.names.get(f.id, f.id) for f in region.functions)
+        return frozenset(self._names.get(f.id, f.id) for f in region.functions)
 
     def for_region(self, name: str, region: Region) -> Bitstream | None:
         """None if no image of the function is known to fit."""
-        return self._choose(name, _blank(region))
+        found = self._choose(name, _blank(region))
+        return None if found and found.image in self._paused else found
+
+    def other_than(self, bitstream: Bitstream, region: Region) -> Bitstream | None:
+        """Any other that could be loaded there, a pinned one first."""
+        names = sorted(self.library.by_name, key=lambda name: (name not in self._pinned, name))
+        others = (found for name in names for found in self._images_of(name) if found != bitstream)
+        return next((b for b in others if b.image not in self._paused and fits(b, region)), None)
 
     def replacement(self, region: Region) -> Bitstream | None:
         """The pinned image, if the region holds its function and is not known to have a pin."""
@@ -51,11 +68,7 @@ class Bitstreams:
         return None
 
     def _first_that_fits(self, name: str, region: Region) -> Bitstream | None:
-        fitting = []
-        for bitstream in self._images_of(name):
-            judged = fit_of(bitstream, region)
-            if not (judged.obstacles or judged.unconfirmed):
-                fitting.append(bitstream)
+        fitting = [bitstream for bitstream in self._images_of(name) if fits(bitstream, region)]
         # One built for this very type goes before one that names no type.
         return min(fitting, key=lambda bitstream: not bitstream.region_types, default=None)
 
@@ -70,6 +83,11 @@ class Bitstreams:
             for bitstream in by_image.values()
             if bitstream.function.id == name or overlap([bitstream.function], functions)
         ]
+
+
+def fits(bitstream: Bitstream, region: Region) -> bool:
+    judged = fit_of(bitstream, region)
+    return not (judged.obstacles or judged.unconfirmed)
 
 
 def _blank(region: Region) -> Region:

@@ -32,14 +32,18 @@ def read(path: str, library: Library) -> KeepFile:
     """Every name and image in the result is one that the library has."""
     document = files.read_yaml(path, MAX_MEBIBYTES)
     document.check(SCHEMA)
-    functions: dict[str, KeptFunction] = {}
+    functions = []
+    names: dict[str, str] = {}
     for entry in document["functions"]:
         function = _function(entry, library)
-        if function.name in functions:
-            raise entry.error("an earlier entry has this name; merge the two")
-        functions[function.name] = function
+        ids = {found.id for found in library.by_name[function.name]}
+        if repeated := ids & names.keys():
+            earlier = names[min(repeated)]
+            raise entry.error(f"the earlier entry for {earlier} is the same function; keep one")
+        names.update(dict.fromkeys(ids, function.name))
+        functions.append(function)
     return KeepFile(
-        tuple(functions.values()),
+        tuple(functions),
         str(document["follow_demand"].value).lower() in ("true", "yes", "on"),
         int(document["max_loading"].value or KeepFile().max_loading),
     )
@@ -56,6 +60,15 @@ def unknown_name(name: str, library: Library) -> str | None:
     return None
 
 
+def unknown_image(image: str, library: Library) -> str | None:
+    if image in library.by_image:
+        return None
+    return (
+        f"the catalog has no image with the id {image}; it must be active, have "
+        "accel:function_id, and be public or a trusted project's"
+    )
+
+
 def _function(entry: Entry, library: Library) -> KeptFunction:
     name = canonical_name(entry["name"].value)
     if cause := unknown_name(name, library):
@@ -70,11 +83,8 @@ def _image(entry: Entry, name: str, library: Library) -> str:
     image = image_id(entry.value)
     if not image:
         raise entry.unexpected("an image's UUID")
-    if image not in library.by_image:
-        raise entry.error(
-            f"the catalog has no image {image}; it must be active, have accel:function_id, "
-            "and be public or a trusted project's"
-        )
+    if cause := unknown_image(image, library):
+        raise entry.error(cause)
     function = library.by_image[image].function
     if function not in library.by_name[name]:
         carried = library.names.get(function.id, function.id)

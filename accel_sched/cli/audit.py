@@ -1,0 +1,61 @@
+"""accel-sched audit"""
+
+import argparse
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.errors import ServiceError
+from accel_sched.tools.findings import ERROR
+
+LOG = logging.getLogger(__name__)
+
+FIXED = "fixed"
+
+
+class Audit(TextListing):
+    """Find where placement's traits, marks and allocations disagree with Cyborg's records."""
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--fix", action="store_true", help="Repair what cannot disturb a server."
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        from accel_sched.cli import site
+        from accel_sched.cli.cloud import Cloud, fan_out
+        from accel_sched.tools.audit import audit
+        from accel_sched.tools.audit.repairs import Repairs
+
+        options = site.options(self.app.options)
+        cloud = Cloud(self.app.options.os_cloud)
+        catalog = site.catalog(options, cloud)
+        clients = audit.site_of(
+            cloud.placement, cloud.cyborg, cloud.glance, catalog.vocabulary, fan_out
+        )
+        findings = audit.audit(clients, catalog.library, fan_out, options.mark_regions)
+        fixed = []
+        if parsed_args.fix and findings:
+            repairs = Repairs(clients, catalog.library, cloud.nova)
+            for finding in findings:
+                try:
+                    if repairs.repair(finding):
+                        fixed.append(finding._replace(level=FIXED, fix=""))
+                except ServiceError as error:
+                    LOG.error("%s: %s", finding.subject, error)
+        if fixed:  # A repair can bring another fault to light, such as the failure of a load.
+            findings = audit.audit(clients, catalog.library, fan_out, options.mark_regions)
+        if not findings:
+            self.notes.append("Placement and Cyborg agree.")
+        self.failed = any(finding.level == ERROR for finding in findings)
+        rows = [(f.subject, f.level, f.code, f.cause, f.fix) for f in (*fixed, *findings)]
+        return ("Provider", "Level", "Code", "Cause", "Fix"), rows
+
+    def as_text(self, rows: Iterable[Any]) -> Iterator[str]:
+        for provider, level, code, cause, fix in rows:
+            yield f"{provider}: {level}: {cause} [{code}]"
+            if fix:
+                yield f"  fix: {fix}"

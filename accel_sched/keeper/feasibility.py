@@ -1,0 +1,42 @@
+"""Refusing a keep file that the fleet could not satisfy even with no server on it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from accel_sched.errors import BadInput
+from accel_sched.keeper.bitstreams import Bitstreams, fits
+from accel_sched.keeper.file import KeepFile
+from accel_sched.model.regions import Region
+from accel_sched.model.text import printable
+
+
+def check(path: str, keep: KeepFile, bitstreams: Bitstreams, regions: Mapping[str, Region]) -> None:
+    """Busy and drained regions count, as they will come back."""
+
+    def refuse(cause: str) -> BadInput:
+        return BadInput(printable(f"{path}: {cause}"))
+
+    if not regions:
+        raise refuse("placement has no FPGA region of Cyborg's to keep")
+    for function in keep.functions:
+        for image in function.images:
+            if not any(fits(bitstreams.library.by_image[image], r) for r in set(regions.values())):
+                raise refuse(f"image {image} of {function.name} is known to fit no region")
+    idle = {function.name: function.idle for function in keep.functions if function.idle}
+    homes = {
+        name: frozenset(
+            uuid
+            for uuid, region in regions.items()
+            if bitstreams.for_region(name, region) or name in bitstreams.names_in(region)
+        )
+        for name in idle
+    }
+    # Functions that fit only among the same regions have to share them.
+    for shared in sorted({*homes.values(), frozenset().union(*homes.values())}, key=len):
+        names = [name for name in idle if homes[name] <= shared]
+        if (total := sum(idle[name] for name in names)) > len(shared):
+            raise refuse(
+                f"idle comes to {total} for {', '.join(names)}, "
+                f"but the images fit only {len(shared)} of the {len(regions)} regions"
+            )

@@ -1,0 +1,220 @@
+"""Loading one region through Cyborg, with no server.
+
+To start: hold every slot, mark the region, make a profile and a request, and bind. To end: write
+down the result, delete the request and the profile, and let go. The hold comes first and goes
+last, and each step of the end may be repeated, so whoever finds a hold that is over can end it.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Collection
+from typing import NamedTuple
+
+from accel_sched.clients.cyborg import BIND_FAILED, BOUND, Deployable
+from accel_sched.clients.placement import Placement
+from accel_sched.clients.rest import HttpError
+from accel_sched.errors import Error, ServiceError
+from accel_sched.inventory import writes
+from accel_sched.keeper import failures, holds
+from accel_sched.keeper.bitstreams import Bitstreams
+from accel_sched.keeper.holds import Hold
+from accel_sched.keeper.snapshot import Site, Snapshot, agent_disagrees
+from accel_sched.model import marks, profiles, regions
+from accel_sched.model.bitstreams import Bitstream, Library
+from accel_sched.model.identifiers import overlap
+from accel_sched.model.marks import Mark
+from accel_sched.model.regions import Region
+from accel_sched.model.resource_provider import Provider
+from accel_sched.model.vocabulary import CYBORG_FPGA
+
+# Cyborg puts the id into a trait, and fails only after programming if it cannot.
+_PUBLISHABLE = re.compile("[A-Za-z0-9_]+")
+
+
+class Overtaken(Error):
+    """A server or another keeper came first. Nothing is wrong."""
+
+
+class UnfitRegion(Error):
+    """The region cannot be loaded until someone has seen to it."""
+
+
+class UnfitImage(Error):
+    """Cyborg could load this image nowhere."""
+
+
+class Outcome(NamedTuple):
+    # The image that the region was marked with.
+    image: str | None
+    loaded: bool = False
+    # Why not. With neither, the load was undone before it began.
+    failure: str | None = None
+    # How many in a row the region has had now.
+    failures: int = 0
+
+
+class Loader:
+    def __init__(self, site: Site, library: Library) -> None:
+        self._site = site
+        self._placement, self._cyborg = site.placement, site.cyborg
+        self._library = library
+
+    def first_step(
+        self, seen: Snapshot, uuid: str, bitstream: Bitstream, bitstreams: Bitstreams
+    ) -> Bitstream:
+        """The bitstream itself, or another if Cyborg wrongly believes that it is there.
+
+        Cyborg skips the image of its record, and only loading another changes the record.
+        """
+        region, deployable = seen.regions[uuid], self._cyborg.deployables().get(uuid)
+        if deployable is None:
+            raise UnfitRegion("Cyborg has no deployable for it; see accel-sched audit")
+        is_there = (
+            overlap(region.functions, [bitstream.function])
+            and len({function.id for function in region.published}) == 1
+            and not agent_disagrees(deployable, bitstream.function, self._site.vocabulary)
+        )
+        if deployable.image != bitstream.image or is_there:
+            return bitstream
+        if other := bitstreams.other_than(bitstream, region):
+            return other
+        raise UnfitRegion(
+            f"Cyborg would skip image {bitstream.image}, which it wrongly believes is there; "
+            "upload any other image that fits, so that it can be loaded first"
+        )
+
+    def start(
+        self, seen: Snapshot, uuid: str, bitstream: Bitstream, max_loading: int | None = None
+    ) -> Hold:
+        """After a ServiceError a hold may be left, which is over within a minute."""
+        image = str(bitstream.image)
+        self.check_image(image)
+        provider = seen.providers[uuid]
+        deadline = time.monotonic() + holds.BIND_WITHIN
+        hold = self._hold(provider, seen.regions[uuid].slots)
+        try:
+            self._check_alone(hold, max_loading)
+            self._mark(provider, Mark(image=image))
+        except (Overtaken, UnfitRegion):
+            self._release(hold)
+            raise
+        try:
+            profile = holds.profile_name(hold.consumer)
+            group = {f"resources:{CYBORG_FPGA}": "1", profiles.BITSTREAM_ID: image}
+            self._cyborg.create_profile(profile, group)
+            request = self._cyborg.create_request(profile)
+            hold = hold._replace(request=request)
+            if time.monotonic() > deadline:
+                self.end(hold)
+                raise ServiceError(f"the cloud took over {holds.BIND_WITHIN} s to prepare a load")
+            self._cyborg.bind(request, seen.host(uuid).name, uuid, hold.consumer)
+        except HttpError as error:
+            # Where it skips the image, Cyborg binds, and then fails to tell Nova of the instance.
+            hold = self.refresh(hold)
+            if not hold.state:
+                if error.status < 500:  # Otherwise the call may yet take effect.
+                    self.end(hold)
+                raise
+        return hold
+
+    def refresh(self, hold: Hold) -> Hold:
+        return hold._replace(request=hold.request and self._cyborg.request(hold.request.uuid))
+
+    def end(self, hold: Hold) -> Outcome | None:
+        """For a hold that is over. None if someone else has ended it."""
+        outcome = writes.retrying(lambda _: self._write_result(hold), f"provider {hold.region}")
+        if hold.request:
+            self._cyborg.delete_request(hold.request)
+        self._cyborg.delete_profile(holds.profile_name(hold.consumer))
+        self._release(hold)
+        return outcome
+
+    def check_image(self, image: str) -> None:
+        record = self._site.glance.image(image)
+        if not record or record["status"] != "active":
+            raise UnfitImage(f"Glance has no active image {image}")
+        if not _PUBLISHABLE.fullmatch(str(record.get(profiles.FUNCTION_ID, ""))):
+            raise UnfitImage(
+                f"image {image} needs the property {profiles.FUNCTION_ID}, without hyphens, "
+                "or Cyborg's bind never ends"
+            )
+
+    def _hold(self, provider: Provider, slots: int) -> Hold:
+        consumer = holds.new_consumer(failures.count_in(provider.traits))
+        shares = {provider.uuid: {CYBORG_FPGA: slots}}
+        try:
+            self._placement.allocate_typed(consumer, shares, holds.OWNER, holds.CONSUMER_TYPE)
+        except HttpError as error:
+            if error.status != 409:
+                raise
+            raise Overtaken("a server or another load has taken it") from None
+        return Hold(consumer, provider.uuid)
+
+    def _check_alone(self, hold: Hold, max_loading: int | None) -> None:
+        # Each keeper counts after it holds, so of two that overstep together at least one sees it.
+        if max_loading and self._placement.count_consumers(holds.OWNER) > max_loading:
+            raise Overtaken("other loads have begun")
+        if self._placement.consumers_of(hold.region) != {hold.consumer}:
+            raise Overtaken("it has grown, and a server has taken a new slot")
+        for request in self._cyborg.requests():
+            if request.provider == hold.region and request.occupies:
+                raise UnfitRegion(
+                    f"Cyborg has it bound to {request.instance}, which has no allocation there; "
+                    "see accel-sched audit"
+                )
+
+    def _mark(self, seen: Provider, mark: Mark) -> None:
+        def attempt(_: int) -> None:
+            provider = self._placement.read_traits(seen)
+            if provider.traits != seen.traits:
+                raise Overtaken("it has changed since it was chosen")
+            set_traits(self._placement, provider, marks.replacing(provider.traits, [mark]))
+
+        writes.retrying(attempt, f"provider {seen.uuid}")
+
+    def _write_result(self, hold: Hold) -> Outcome | None:
+        # The generation is from before the check, so no server can have come by the write.
+        provider = self._placement.read_traits(self._placement.provider(hold.region))
+        if hold.consumer not in self._placement.consumers_of(hold.region):
+            return None
+        region = regions.from_traits(
+            provider.traits, self._site.vocabulary, False, self._library.function_of
+        )
+        record = self._cyborg.deployables().get(hold.region, Deployable()).image
+        failure = _failure(hold, region, record)
+        count = failures.count_in(provider.traits)
+        if hold.state:
+            count = hold.earlier_failures + 1 if failure else 0
+        traits = failures.counted(provider.traits, count)
+        # After a failure, a mark that contradicts the function trait keeps boots away.
+        if not (count and region.contradictory):
+            traits = frozenset(marks.replacing(traits, [Mark(image=record)] if record else []))
+        set_traits(self._placement, provider, traits)
+        loaded = bool(hold.state) and not failure
+        return Outcome(min(region.images, default=None), loaded, failure, count)
+
+    def _release(self, hold: Hold) -> None:
+        try:
+            self._placement.delete_allocations(hold.consumer)
+        except HttpError as error:
+            if error.status != 404:  # Another keeper was ending it too.
+                raise
+
+
+def set_traits(placement: Placement, provider: Provider, traits: Collection[str]) -> None:
+    """Fails with 409 if the provider has changed since it was read."""
+    for trait in set(traits) - provider.traits:
+        placement.create_trait(trait)
+    if set(traits) != provider.traits:
+        placement.set_traits(provider.uuid, provider.generation, traits)
+
+
+def _failure(hold: Hold, region: Region, record: str | None) -> str | None:
+    if hold.state == BIND_FAILED:
+        return "the bind failed; see the logs of cyborg-conductor and the host's cyborg-agent"
+    if hold.state == BOUND:
+        confirmed = record in region.images and region.published and not region.contradictory
+        return None if confirmed else "Cyborg bound it, but did not publish the function"
+    return hold.state and f"the bind had not ended after {holds.STUCK_AFTER // 60} minutes"

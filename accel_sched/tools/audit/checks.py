@@ -1,0 +1,130 @@
+"""The disagreements in one reading of placement and Cyborg. It only judges, and calls nothing."""
+
+from __future__ import annotations
+
+import collections
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from accel_sched.clients.cyborg import BIND_STARTED, BOUND, Deployable, Request
+from accel_sched.inventory import drain
+from accel_sched.keeper import failures
+from accel_sched.keeper.snapshot import Snapshot, agent_disagrees
+from accel_sched.model.bitstreams import Library
+from accel_sched.model.identifiers import overlap
+from accel_sched.model.regions import Region
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.tools.findings import ERROR, WARNING, Finding
+
+# Each code with its level.
+CODES = {
+    "abandoned-hold": ERROR,
+    "failed-load": ERROR,
+    "lost-drain": ERROR,
+    "missing-trait": ERROR,
+    "no-deployable": ERROR,
+    "not-loaded": ERROR,
+    "orphan-request": ERROR,
+    "two-functions": ERROR,
+    "unmarked": WARNING,
+    "wrong-mark": ERROR,
+}
+_FIX = "run accel-sched audit --fix"
+
+
+class Evidence(NamedTuple):
+    seen: Snapshot
+    deployables: Mapping[str, Deployable]
+    requests: Sequence[Request]
+    # Of each provider that a request is bound to.
+    consumers: Mapping[str, frozenset[str]]
+    library: Library
+    vocabulary: Vocabulary
+
+
+def findings(evidence: Evidence) -> Iterator[Finding]:
+    seen = evidence.seen
+    requests = collections.defaultdict(list)
+    for request in evidence.requests:
+        if request.occupies and request.provider in seen.providers:
+            requests[request.provider].append(request)
+            if request.instance not in evidence.consumers[request.provider]:
+                yield _orphan(seen.name(request.provider), request)
+    for hold in seen.holds:
+        if hold.is_over(seen.time):
+            cause = f"load {hold.consumer} holds it, and no keeper is ending that load"
+            yield _finding("abandoned-hold", seen.name(hold.region), cause, _FIX, hold.consumer)
+    for provider in filter(drain.is_lost, seen.providers.values()):
+        cause = "it was drained, but its inventory has been rewritten, and takes servers again"
+        yield _finding("lost-drain", provider.name, cause, f"{_FIX}, or inventory undrain")
+    loading = {hold.region for hold in seen.holds}
+    loading.update(r.provider for r in evidence.requests if r.provider and r.state == BIND_STARTED)
+    for uuid in seen.regions.keys() - loading:
+        if uuid in evidence.deployables:
+            yield from _of_region(evidence, uuid, requests[uuid])
+        else:
+            cause = "Cyborg made this provider, but has no deployable for it, so every bind fails"
+            fix = "restart the host's cyborg-agent; if the device is gone, delete the provider"
+            yield _finding("no-deployable", seen.name(uuid), cause, fix)
+
+
+def _of_region(evidence: Evidence, uuid: str, requests: Sequence[Request]) -> Iterator[Finding]:
+    provider, region = evidence.seen.providers[uuid], evidence.seen.regions[uuid]
+    name, deployable, library = provider.name, evidence.deployables[uuid], evidence.library
+    record = deployable.image
+    bitstream = library.by_image.get(record or "")
+    load = f"accel-sched load {shlex.quote(name)}"
+    when = "once it is idle, " if region.busy else "" if region.slots else "undrain it, and "
+    reload = f"{when}run {load} " + (f"--image {record}" if bitstream else "--function NAME")
+
+    published = sorted({function.id for function in region.published})
+    if len(published) > 1:
+        labels = " and ".join(library.names.get(found, found) for found in published)
+        fix = f"{reload}, and remove any function trait that Cyborg did not set"
+        yield _finding("two-functions", name, f"its traits name {labels}", fix)
+    if record and not (overlap(region.published, [bitstream.function]) if bitstream else published):
+        cause = (
+            f"Cyborg's record says image {record}, but that function's trait is missing, as "
+            "after a power cycle; Cyborg would give a server the device without programming it"
+        )
+        yield _finding("missing-trait", name, cause, reload, record)
+    elif bitstream and agent_disagrees(deployable, bitstream.function, evidence.vocabulary):
+        cause = f"Cyborg's record says image {record}, but its agent reads another function there"
+        yield _finding("not-loaded", name, cause, reload, str(record))
+
+    if count := failures.count_in(provider.traits):
+        cause = f"its last {count} loads failed" if count > 1 else "its last load failed"
+        cause += "" if region.slots else ", and it is drained"
+        fix = f"see cyborg-agent's log; then {when}run {load} --function NAME"
+        yield _finding("failed-load", name, cause, fix)
+    # A server's mark is written at its claim, some time before its bind starts.
+    elif region.used <= sum(request.state == BOUND for request in requests):
+        yield from _of_marks(name, region, record)
+
+
+def _of_marks(name: str, region: Region, record: str | None) -> Iterator[Finding]:
+    fix = f"once it is idle, {_FIX}" if region.busy else _FIX
+    if record and not region.marks:
+        cause = f"it has image {record}, but no mark says so to the scheduler"
+        yield _finding("unmarked", name, cause, fix, record)
+    elif len(region.marks) > 1 or (
+        region.images != {record} if region.images else region.contradictory
+    ):
+        marked = sorted(f"image {m.image}" if m.image else str(m.function) for m in region.marks)
+        recorded = f"image {record}" if record else "no image"
+        cause = f"it is marked with {' and '.join(marked)}, but Cyborg's record says {recorded}"
+        yield _finding("wrong-mark", name, cause, fix, record or "")
+
+
+def _orphan(name: str, request: Request) -> Finding:
+    cause = (
+        f"accelerator request {request.uuid} is bound to it for {request.instance}, which has no "
+        "allocation there; the slot looks free, and a boot on it fails"
+    )
+    fix = f"if that server is gone, {_FIX}; if not, restore its allocation in placement"
+    return _finding("orphan-request", name, cause, fix, request.uuid)
+
+
+def _finding(code: str, subject: str, cause: str, fix: str, value: str = "") -> Finding:
+    return Finding(CODES[code], cause, fix, code, subject, value)
