@@ -11,8 +11,8 @@ from keystoneauth1 import adapter, exceptions
 from accel_sched.cli import extras
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.endpoints import VERSION_PATH
-from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import Service
+from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import BadInput
 from accel_sched.model.text import printable
 
@@ -48,7 +48,7 @@ class Cloud:
             raise BadInput(printable(f"{cause}. Check clouds.yaml, and its indentation.")) from None
         self._session.timeout = self._session.timeout or TIMEOUT
         placement = self._service("placement", "placement")
-        self.placement = Placement(placement)
+        self.placement = SchedulingPlacement(placement)
         self.nova = Compute(self._service("Nova", "compute"))
         self.glance = self._service("Glance", "image", VERSION_PATH)
         self.cyborg = self._service("Cyborg", "accelerator", VERSION_PATH)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import logging
+from collections.abc import Iterator
 
 from oslo_config import cfg
 
@@ -11,8 +14,12 @@ from accel_sched.catalog import file
 from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.cli.cloud import Cloud
 from accel_sched.clients.glance import Glance
-from accel_sched.errors import BadInput
+from accel_sched.errors import BadInput, ServiceError
+from accel_sched.model.bitstreams import Library
 from accel_sched.tools import configuration
+from accel_sched.tools.pci import Aliases
+
+LOG = logging.getLogger(__name__)
 
 
 def config_files(arguments: argparse.Namespace) -> list[str]:
@@ -30,11 +37,13 @@ def options(arguments: argparse.Namespace) -> cfg.ConfigOpts.GroupAttr:
 
 
 def max_placement_results(arguments: argparse.Namespace) -> int:
-    files = config_files(arguments)
-    try:
-        return int(configuration.read(files).scheduler.max_placement_results)
-    except cfg.Error as error:
-        raise BadInput(f"{', '.join(files)}: {error}") from None
+    with _nova_options(arguments) as config:
+        return int(config.scheduler.max_placement_results)
+
+
+def aliases(arguments: argparse.Namespace) -> Aliases:
+    with _nova_options(arguments) as config:
+        return Aliases(config.pci.alias, config.filter_scheduler.pci_in_placement)
 
 
 def catalog(site: cfg.ConfigOpts.GroupAttr, cloud: Cloud | None) -> DirectCatalog:
@@ -45,3 +54,22 @@ def catalog(site: cfg.ConfigOpts.GroupAttr, cloud: Cloud | None) -> DirectCatalo
         return DirectCatalog(vocabulary, from_file, complete=not site.use_glance)
     glance = Glance(cloud.glance, site.trusted_image_projects) if site.use_glance else None
     return DirectCatalog(vocabulary, from_file, glance, cloud.cyborg)
+
+
+def library(site: cfg.ConfigOpts.GroupAttr, online: DirectCatalog) -> Library:
+    """For a command that is of use without Glance."""
+    try:
+        return online.library
+    except ServiceError as error:
+        LOG.warning("showing functions without their names: %s", error)
+        return catalog(site, None).library
+
+
+@contextlib.contextmanager
+def _nova_options(arguments: argparse.Namespace) -> Iterator[cfg.ConfigOpts]:
+    """A bad value shows only when it is read."""
+    files = config_files(arguments)
+    try:
+        yield configuration.read(files)
+    except cfg.Error as error:
+        raise BadInput(f"{', '.join(files)}: {error}") from None

@@ -67,10 +67,13 @@ def parse(config: cfg.ConfigOpts, files: Sequence[str]) -> None:
 
 
 def read(files: Sequence[str]) -> cfg.ConfigOpts:
-    """``[accel_sched]`` and ``[scheduler] max_placement_results``, with or without Nova here."""
+    """``[accel_sched]`` and the few of Nova's options that matter, with or without Nova here."""
     config = cfg.ConfigOpts()
     parse(config, files)
     config.register_opt(cfg.IntOpt("max_placement_results", default=1000, min=1), "scheduler")
+    config.register_opt(cfg.BoolOpt("pci_in_placement", default=False), "filter_scheduler")
+    former = cfg.DeprecatedOpt("pci_alias", "DEFAULT")
+    config.register_opt(cfg.MultiStrOpt("alias", default=[], deprecated_opts=[former]), "pci")
     # Nova takes a second to load, and only a value such as $state_path needs its options.
     settings = (setting for path in files for setting in settings_in(path))
     values = [text for section, _, text in settings if section.lower() in (conf.GROUP, "scheduler")]

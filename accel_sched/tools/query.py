@@ -18,6 +18,7 @@ from accel_sched.model.groups import (
     flavor_groups,
     profile_group,
 )
+from accel_sched.model.query import CandidateQuery
 from accel_sched.tools.flavors import Flavor
 
 GROUP_POLICY = "group_policy"
@@ -39,17 +40,21 @@ class Query:
             params[f"required{group.suffix}"] = ",".join(traits_of(group))
         return {name: value for name, value in params.items() if value}
 
+    def candidate_query(self) -> CandidateQuery:
+        return CandidateQuery(tuple(self.params().items()))
+
     def ask(self, placement: Placement, limit: int) -> Any:
         return placement.candidates(self.params(), limit)
 
 
-def of_flavor(flavor: Flavor, profile: Profile) -> Query:
+def of_flavor(flavor: Flavor, profile: Profile, pci_groups: Sequence[Group] = ()) -> Query:
     """Like Nova, drop a resource class that is neither standard nor custom."""
     groups = {group.suffix: group for group in request_groups(flavor.specs, profile)}
     for group in groups.values():
         for name in [n for n in group.resources if not (n in orc.STANDARDS or orc.is_custom(n))]:
             del group.resources[name]
     groups.setdefault("", Group("")).resources.update(_sizes(flavor, groups.values()))
+    groups.update((group.suffix, group) for group in pci_groups)
     policy = flavor.specs.get(GROUP_POLICY)
     if policy not in GROUP_POLICIES:
         defaulted = sum(map(bool, groups)) > 1 and not needs_group_policy(flavor.specs)
