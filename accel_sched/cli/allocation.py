@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cliff import lister
 
-from accel_sched.errors import BadInput, ServiceError
+from accel_sched.errors import BadInput
 
 if TYPE_CHECKING:
     from accel_sched.cli.cloud import Cloud
@@ -58,20 +58,20 @@ class Allocation(lister.Lister):
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
+        from accel_sched.model.bitstreams import Library
         from accel_sched.tools.allocation import table
 
         options = site.options(self.app.options)
         cloud = Cloud(self.app.options.os_cloud)
         catalog = site.catalog(options, cloud)
         held = _read(cloud, parsed_args.servers)
-        vocabulary, names = catalog.vocabulary, {}
-        try:
-            if any(h.function_traits(vocabulary) for found in held.values() for h in found):
-                names = catalog.library.names
-        except ServiceError as error:
-            LOG.warning("showing functions without their names: %s", error)
+        vocabulary = catalog.vocabulary
+        regions = (one.region(vocabulary, None) for found in held.values() for one in found)
+        library = site.library(options, catalog) if any(regions) else Library()
         return table.COLUMNS, [
-            row for server in held for row in table.rows(server, held[server], vocabulary, names)
+            row
+            for server, holdings in held.items()
+            for row in table.rows(server, holdings, vocabulary, library, options.mark_regions)
         ]
 
 

@@ -66,6 +66,14 @@ class Census:
             return DRAINED
         return DISABLED if self.is_disabled(uuid) else state_in_service(region)
 
+    def state_of_device(self, uuid: str, resource_class: str) -> str:
+        """For an accelerator that is no region."""
+        if not self.fleet.capacity(uuid, resource_class):
+            return DRAINED
+        if self.is_disabled(uuid):
+            return DISABLED
+        return BUSY if self.fleet.used(uuid, resource_class) else IDLE
+
     def regions_by_state(self) -> dict[str, int]:
         counts = collections.Counter(map(self.state_of, self.regions))
         return {state: counts[state] for state in STATES}
@@ -83,6 +91,7 @@ class Census:
         every = [device for devices in fleet.accelerators.values() for device in devices]
         hosts = [h for h in fleet.accelerators if h in fleet.summaries and not self.is_disabled(h)]
         rooms = [topology.room_of(fleet, host) for host in hosts]
+        shapes = set(map(self._on_devices, shapes))
         asked = {name for shape in shapes for name, _ in shape.devices}
         return [
             Devices(
@@ -96,6 +105,12 @@ class Census:
             )
             for name in sorted(fleet.accelerator_classes)
         ]
+
+    def _on_devices(self, shape: Shape) -> Shape:
+        """A flavor does not show which of its custom classes are devices, and which licences."""
+        classes, vocabulary = self.fleet.accelerator_classes, self.fleet.vocabulary
+        devices = (d for d in shape.devices if d[0] in classes or vocabulary.is_accelerator(d[0]))
+        return shape._replace(devices=tuple(devices))
 
 
 def state_in_service(region: Region) -> str:

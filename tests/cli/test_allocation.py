@@ -7,7 +7,8 @@ import pytest
 
 from accel_sched import sandbox
 from accel_sched.model import hostlist
-from accel_sched.sandbox import Provider
+from accel_sched.model.marks import Mark
+from accel_sched.sandbox import Provider, gpus
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"
 FPGA, GPU = "CUSTOM_ACCELERATOR_FPGA", "CUSTOM_ACCELERATOR_GPU"
@@ -25,7 +26,7 @@ def card_host(name):
 
 def rows(cli, *servers):
     result = cli("allocation", *servers, "-f", "json")
-    return [list(row.values()) for row in json.loads(result.out)]
+    return [list(row.values())[:7] for row in json.loads(result.out)]
 
 
 def flux_r(cli, *servers):
@@ -94,6 +95,27 @@ def test_from_a_margo_document_to_a_server_and_its_r_document(cloud, cli, tmp_pa
         "node/core 4",
         "node/memory 2048MiB",
         "node/storage 1GiB",
+    ]
+
+
+def test_a_server_holds_the_function_that_is_being_loaded_for_it(cloud, services, cli, tmp_path):
+    def held(*arguments):
+        (row,) = json.loads(cli("allocation", server.uuid, "-f", "json", *arguments).out)
+        return row["Function"], row["State"], row["Image"]
+
+    image = services.add_image({"accel:function_id": "AE5"})
+    cloud.reset(sandbox.host("a", sandbox.region("r", None, LOADED, Mark(image).trait)))
+    server = cloud.boot(ONE_FPGA)
+    assert held() == ("AE5", "loading", image)
+    (tmp_path / "nova.conf").write_text("[accel_sched]\nmark_regions = false")
+    assert held("--config-file", tmp_path / "nova.conf") == ("3AFB", "busy", "")
+
+
+def test_gpus_from_pci_in_placement(cloud, cli):
+    cloud.restart(gpus.FULL)
+    cloud.reset(gpus.gpu_host("a", 2))
+    assert [row[2:5] for row in rows(cli, cloud.boot(gpus.flavor(2)).uuid)] == [
+        [f"a.gpu{number}", "", f"{gpus.GPU}=1"] for number in (0, 1)
     ]
 
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from accel_sched.sandbox import Provider, fpga_host, function_trait, host, region
+from accel_sched.model.marks import Mark
+from accel_sched.sandbox import Provider, fpga_host, function_trait, gpus, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import function_id, gpu_host
 
@@ -46,17 +47,21 @@ def test_the_tree_and_the_copies(fleet, cli):
         f"gzip ({GZIP})     2     1           6",
         f"{AES}            1     0           2",
         "(blank)                                     1     0           1",
+        "",
+        "Resource class           Capacity  Used  Free  Whole hosts  Whole link groups  Stranded",
+        "CUSTOM_ACCELERATOR_FPGA         8     1     7            1                  0         -",
+        "PGPU                            1     0     1            1                  0         -",
     ]
 
 
 def test_rows_for_programs(fleet, cli):
     assert rows(cli)[2:] == [
-        ["node10", "node10", "card", DDR, 0, 8192, "", ""],
-        ["node10", "card", "r0", FPGA, 0, 1, GZIP, "gzip"],
-        ["node10", "card", "r1", FPGA, 1, 4, GZIP, "gzip"],
-        ["node10", "card", "r2", FPGA, 0, 1, "", ""],
+        ["node10", "node10", "card", DDR, 0, 8192, "", "", "idle", "", ""],
+        ["node10", "card", "r0", FPGA, 0, 1, GZIP, "gzip", "idle", "", ""],
+        ["node10", "card", "r1", FPGA, 1, 4, GZIP, "gzip", "busy", "", ""],
+        ["node10", "card", "r2", FPGA, 0, 1, "", "", "blank", "", ""],
     ]
-    assert rows(cli, "--functions")[0] == [GZIP, "gzip", 2, 1, 6]
+    assert rows(cli, "--functions")[0] == [GZIP, "gzip", 2, 1, 6, 0, 0]
 
 
 def test_a_host_with_no_memory_left_is_shown_just_the_same(fleet, cloud, cli):
@@ -72,12 +77,81 @@ def test_a_drained_region_is_no_idle_copy(cloud, cli):
         "PUT", path, {"total": 1, "reserved": 1, "resource_provider_generation": 0}
     )
     assert f"a.r0  {GZIP}, drained\n" in cli("status").out
-    assert rows(cli, "--functions") == [[GZIP, "", 0, 0, 0]]
+    assert rows(cli, "--functions") == [[GZIP, "", 0, 0, 0, 0, 0]]
+
+
+def test_a_disabled_hosts_copy_is_not_free(cloud, cli):
+    cloud.reset(host("a", region("r", "gzip"), traits=["COMPUTE_STATUS_DISABLED"]))
+    assert cli("status").out.splitlines()[0] == "a    disabled"
+    assert rows(cli, "--functions") == [[GZIP, "", 0, 0, 0, 0, 0]]
+
+
+class TestMarks:
+    @pytest.fixture
+    def image(self, cloud, services):
+        image = services.add_image({"accel:function_id": GZIP, "accel:function_name": "gzip"})
+        mark = Mark(image).trait
+        regions = [
+            region("r0", "gzip", mark),
+            region("r1", "aes", mark),
+            region("r2", "aes", mark, slots=4),
+        ]
+        cloud.reset(host("a", *regions))
+        cloud.occupy("r2", {FPGA: 1})
+        return image
+
+    def test_they_show_what_is_loading_what_is_suspect_and_which_image(self, image, cli):
+        assert cli("status").out.splitlines() == [
+            "a",
+            f"  r0  gzip, 0 of 1 used, image {image}",
+            f"  r1  gzip (suspect), 0 of 1 used, image {image}",
+            f"  r2  gzip (loading), 1 of 4 used, image {image}",
+            "",
+            "Function                                 Idle  Busy  Free slots  Loading  Suspect",
+            f"gzip ({GZIP})     1     1           4        1        1",
+        ]
+        assert [row[8:10] for row in rows(cli)] == [
+            [s, image] for s in ("idle", "suspect", "loading")
+        ]
+
+    def test_they_are_not_read_if_the_scheduler_does_not(self, image, cli, tmp_path):
+        (tmp_path / "nova.conf").write_text("[accel_sched]\nmark_regions = false")
+        assert rows(cli, "--functions", "--config-file", tmp_path / "nova.conf") == [
+            [GZIP, "gzip", 1, 0, 1, 0, 0],
+            [AES, "", 1, 1, 4, 0, 0],
+        ]
+
+
+class TestGpus:
+    @pytest.fixture
+    def nova_conf(self, cloud, services, tmp_path):
+        cloud.reset(*(gpus.gpu_host(name, 4, link_size=2) for name in "abc"))
+        for device in "a.gpu0", "a.gpu1", "a.gpu2":
+            cloud.occupy(device, {gpus.GPU: 1})
+        cloud.occupy("b", {"MEMORY_MB": 262144})
+        services.add_flavor("pair", gpus.flavor(2))
+        (tmp_path / "nova.conf").write_text(gpus.FULL)
+        return f"--config-file={tmp_path / 'nova.conf'}"
+
+    def test_what_no_flavor_can_use_is_stranded(self, nova_conf, cli, services):
+        assert rows(cli, "--devices", nova_conf) == [[gpus.GPU, 12, 3, 9, 2, 4, 5]]
+        services.add_flavor("one", gpus.flavor(1))
+        assert rows(cli, "--devices", nova_conf)[0][-1] == 4
+
+    def test_without_the_aliases_it_says_so(self, nova_conf, cli):
+        lines = cli("status").out.splitlines()
+        assert lines[4] == f"  a.gpu3  0 of 1 {gpus.GPU} used, link group 1"
+        assert lines[-2].split() == [gpus.GPU, "12", "3", "9", "2", "4", "-"]
+        assert "such as pair. Give the --config-file" in lines[-1]
+
+    def test_without_novas_api_the_rest_is_counted(self, nova_conf, cli, services):
+        services.fault = 403
+        assert rows(cli, "--devices", nova_conf) == [[gpus.GPU, 12, 3, 9, 2, 4, None]]
 
 
 def test_a_large_fleet_takes_two_requests(cloud, cli):
     cloud.reset(*[fpga_host(f"h{i}", "gzip", None) for i in range(1001)])
-    assert rows(cli, "--functions") == [[GZIP, "", 1001, 0, 1001], ["", "", 1001, 0, 1001]]
+    assert rows(cli, "--functions") == [[one, "", 1001, 0, 1001, 0, 0] for one in (GZIP, "")]
     assert [request.split()[0] for request in cloud.placement.requests()] == ["GET", "GET"]
 
 

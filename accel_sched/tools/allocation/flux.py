@@ -50,7 +50,7 @@ def _execution(
             kind, _ = type_and_unit(name, vocabulary)
             counts[rank][kind] += amount
             # R_lite has room for cores and GPUs only.
-            if vocabulary.is_accelerator(name) and kind != "gpu":
+            if holding.is_accelerator(name, vocabulary) and kind != "gpu":
                 for label in (kind, *holding.function_traits(vocabulary)):
                     properties[label].add(rank)
     alike = collections.defaultdict(list)

@@ -10,8 +10,9 @@ import os_traits
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.placement import Placement
 from accel_sched.errors import BadInput, ServiceError
-from accel_sched.model import hostlist, ownership
+from accel_sched.model import hostlist, ownership, regions
 from accel_sched.model.identifiers import image_id
+from accel_sched.model.regions import FunctionOfMark, Region
 from accel_sched.model.resource_provider import Provider
 from accel_sched.model.text import printable
 from accel_sched.model.vocabulary import Vocabulary, is_memory
@@ -34,14 +35,21 @@ class Holding:
         """Such as a storage pool, which serves many hosts and is none."""
         return os_traits.MISC_SHARES_VIA_AGGREGATE in self.provider.traits
 
-    def is_hardware(self, vocabulary: Vocabulary) -> bool:
-        """Whether it includes an accelerator, or an accelerator's memory."""
-        return any(vocabulary.is_accelerator(name) or is_memory(name) for name in self.amounts)
+    def hardware(self, vocabulary: Vocabulary) -> dict[str, int]:
+        """The amounts of accelerators, and of their memory."""
+        return {
+            name: amount
+            for name, amount in sorted(self.amounts.items())
+            if self.is_accelerator(name, vocabulary) or is_memory(name)
+        }
+
+    def is_accelerator(self, resource_class: str, vocabulary: Vocabulary) -> bool:
+        return vocabulary.is_accelerator(resource_class, nested=self.provider.parent is not None)
 
     def card_and_region(self, vocabulary: Vocabulary) -> tuple[Provider | None, Provider | None]:
         """The flat model has neither: its compute node stands for both."""
         *above, own = self.lineage
-        if not above or not self.is_hardware(vocabulary):
+        if not above or not self.hardware(vocabulary):
             return None, None
         card = above[-1] if above[1:] else None
         is_fpga = not vocabulary.fpga_classes.isdisjoint(self.amounts)
@@ -55,6 +63,14 @@ class Holding:
         if not any(map(vocabulary.is_accelerator, self.amounts)):
             return []
         return sorted(t for t in self.provider.traits if vocabulary.meaning(t).function)
+
+    def region(self, vocabulary: Vocabulary, function_of: FunctionOfMark | None) -> Region | None:
+        """None for any other kind of provider. Without ``function_of``, marks are not read."""
+        if vocabulary.fpga_classes.isdisjoint(self.amounts):
+            return None
+        flat = self.provider.parent is None
+        idle = regions.from_traits(self.provider.traits, vocabulary, flat, function_of)
+        return idle._replace(used=1)
 
     def tree_order(self) -> list[str]:
         """A sort key that puts each provider after those above it."""
