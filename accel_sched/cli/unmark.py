@@ -1,0 +1,55 @@
+"""accel-sched unmark"""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.errors import BadInput
+
+
+class Unmark(TextListing):
+    """Remove the marks that say which image each region was given, and delete their traits.
+
+    Set [accel_sched] mark_regions = false first: while it is on, they protect running servers.
+    """
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "names",
+            metavar="NAME",
+            nargs="*",
+            help="A region, a card or a host, by its name in placement, or a hostlist of them "
+            "(default: every region).",
+        )
+        parser.add_argument(
+            "--dry-run", action="store_true", help="Show the marks, and write nothing."
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        from accel_sched.cli.cloud import Cloud, fan_out
+        from accel_sched.model import hostlist
+        from accel_sched.model.marks import marks_in
+        from accel_sched.tools import survey, unmark
+
+        names = [name for text in parsed_args.names for name in hostlist.expand(text)]
+        if parsed_args.names and not names:
+            raise BadInput("NAME is empty; leave it out to unmark every region")
+        placement = Cloud(self.app.options.os_cloud).placement
+        marked = unmark.select(survey.take(placement, fan_out), names)
+        if parsed_args.dry_run:
+            self.notes.append(f"Regions to unmark: {len(marked)}. Nothing was written.")
+        else:
+            fan_out(lambda provider: unmark.remove(placement, provider), marked, "region")
+            unmark.delete_traits(placement, expect_none_left=not names)
+            self.notes.append(f"Regions unmarked: {len(marked)}.")
+        return ("Provider", "Mark"), [
+            (provider.name, trait)
+            for provider in marked
+            for trait in sorted(mark.trait for mark in marks_in(provider.traits))
+        ]
+
+    def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
+        return ("  ".join(row) for row in rows)
