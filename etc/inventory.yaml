@@ -26,6 +26,8 @@ hosts:
         vendor: NVIDIA
         family: A100
         memory: {HBM: 40GiB}
+        # An NVLink bridge joins the two.
+        link_group: 0
       # A card with one fixed function, which four servers can share.
       - name: nic0
         type: FPGA

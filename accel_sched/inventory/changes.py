@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from accel_sched.inventory.hardware import Part
 from accel_sched.model import ownership
 from accel_sched.model.identifiers import overlap
+from accel_sched.model.marks import marks_in
 from accel_sched.model.resource_provider import Inventory, Provider
 from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary, is_memory
 
@@ -92,7 +93,9 @@ def _describe(tree: Tree, staying: Sequence[Provider], vocabulary: Vocabulary) -
         elif uuid not in tree.providers:
             yield Change(Action.CREATE, before, after)
         elif after != before:
-            yield Change(Action.UPDATE, before, after, note)
+            yield Change(
+                Action.UPDATE, before, after, note or _stale_mark(before, after, vocabulary)
+            )
         elif note:
             yield Change(Action.KEEP, before, before, note)
 
@@ -112,6 +115,14 @@ def _traits(
     if overlap(vocabulary.functions_in(ours), vocabulary.functions_in(loaded)):
         return traits - (ours - present), ""
     return traits - ours, f"holds {', '.join(loaded)}, loaded since"
+
+
+def _stale_mark(before: Provider, after: Provider, vocabulary: Vocabulary) -> str:
+    """A file is no evidence of what was loaded, and a running server may depend on the mark."""
+    was, now = ({one.id for one in vocabulary.functions_in(p.traits)} for p in (before, after))
+    if was == now or not marks_in(before.traits):
+        return ""
+    return f"its mark stays; if it is out of date, run accel-sched unmark {before.name}"
 
 
 def _starts_drained(provider: Provider, tree: Tree) -> bool:

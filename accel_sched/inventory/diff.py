@@ -20,7 +20,7 @@ def lines(change: Change) -> Iterator[str]:
     yield from (f"  - {fact}" for fact in before if fact not in after)
     yield from (f"  + {fact}" for fact in after if fact not in before)
     if change.action is Action.UPDATE and before == after:
-        yield "  (only the mark and the record of the file's traits)"
+        yield "  (only the traits that record what apply owns)"
 
 
 def summary(changes: Iterable[Change], dry_run: bool) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from accel_sched.files import Entry
 from accel_sched.model.identifiers import HEX, Ident, canonical_id
-from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary
+from accel_sched.model.vocabulary import LINK_PREFIX, PROGRAMMABLE, Vocabulary
 
 
 def word(text: str) -> str:
@@ -43,6 +43,9 @@ def _descriptions(part: Entry, device: Entry) -> Iterator[tuple[Entry, str]]:
         yield family, f"{prefix}_{word(vendor.value)}_{word(family.value)}"
     for purpose in (part["purpose"] or device["purpose"]).one_or_many():
         yield purpose, f"{prefix}_{word(purpose.value)}"
+    # The scheduler reads a region's link group from its card.
+    if link_group := part["link_group"]:
+        yield link_group, LINK_PREFIX + word(link_group.value)
 
 
 def _spell(

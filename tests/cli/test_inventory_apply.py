@@ -10,10 +10,12 @@ from accel_sched.clients import rest
 from accel_sched.clients.placement import Placement
 from accel_sched.inventory import writes
 from accel_sched.model import ownership
+from accel_sched.model.marks import Mark
 
 EXAMPLE = pathlib.Path(__file__).parents[2] / "etc" / "inventory.yaml"
 FPGA, DDR = "CUSTOM_ACCELERATOR_FPGA", "CUSTOM_ACCELERATOR_MEMORY_DDR"
 ANY_FPGA = {f"resources1:{FPGA}": "1"}
+MARK = Mark(image="5f0c1f0e-7a55-4c1b-9d53-2f1f6f1f0a11").trait
 CARD = """{name: c, type: FPGA, vendor: Intel, memory: {DDR: 1GB},
            regions: [{name: 'r[0-1]', function: F1, programmable: true}]}"""
 
@@ -105,6 +107,45 @@ def test_a_dry_run_shows_the_difference_and_writes_nothing(apply):
         "  + CUSTOM_ACCELERATOR_HPTS=1",
         "Providers: 1 to create, 1 to update, 1 to remove. Nothing was written.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("Intel", "Intel"), ("Intel", "AMD"), ("F1", "F2"), ("true", "false"), ("r[0-1]", "r[0,2]")],
+)
+def test_a_mark_stays_whatever_the_file_says_of_its_region(apply, cloud, old, new):
+    apply(CARD)
+    add_trait(cloud, "a_c_r0", MARK)
+    result = apply(CARD.replace(old, new), "--prune")
+    assert result.status == 0
+    assert [name for name, one in providers(cloud).items() if MARK in one.traits] == ["a_c_r0"]
+    assert ("run accel-sched unmark a_c_r0" in result.out) == (new == "F2")
+
+
+def test_a_renamed_region_is_new_and_the_old_one_keeps_its_mark_while_it_lasts(apply, cloud):
+    apply(CARD)
+    add_trait(cloud, "a_c_r0", MARK)
+    cloud.occupy("a_c_r0", {FPGA: 1})
+    assert "blocked a_c_r0" in apply(CARD.replace("r[0-1]", "s[0-1]"), "--prune").out
+    assert [name for name, one in providers(cloud).items() if MARK in one.traits] == ["a_c_r0"]
+
+
+def test_a_mark_that_is_written_during_a_run_stays(apply, cloud, before_each_write):
+    apply(CARD)
+    once = [MARK]
+    before_each_write(lambda path: once and add_trait(cloud, "a_c_r0", once.pop()))
+    assert apply(CARD.replace("Intel", "AMD")).status == 0
+    assert {MARK, "CUSTOM_FPGA_AMD"} <= providers(cloud)["a_c_r0"].traits
+
+
+def test_link_groups_from_the_file_keep_a_servers_devices_together(apply, cloud):
+    cards = "{name: 'g[0,2]', type: GPU, link_group: 0}, {name: 'g[1,3]', type: GPU, link_group: b}"
+    apply(cards)
+    specs = {f"resources{n}:CUSTOM_ACCELERATOR_GPU": "1" for n in (1, 2)}
+    specs |= {"group_policy": "none", "others:together:link": "required"}
+    pairs = {frozenset(s.groups["1"] + s.groups["2"]) for s in cloud.boot_many(2, specs)}
+    assert pairs == {frozenset({"a_g0", "a_g2"}), frozenset({"a_g1", "a_g3"})}
+    assert "  - CUSTOM_LINK_GROUP_B" in apply(cards.replace(", link_group: b", "")).out
 
 
 def test_other_peoples_traits_and_a_function_loaded_since_stay(apply, cloud):
