@@ -9,6 +9,7 @@ from accel_sched.cli.listing import Rows, TextListing
 from accel_sched.errors import BadInput, Error
 
 if TYPE_CHECKING:
+    from accel_sched.cli.cloud import Cloud
     from accel_sched.tools.check.review import Reviewer
     from accel_sched.tools.findings import Finding
     from accel_sched.tools.flavors import Flavor
@@ -68,14 +69,11 @@ class Check(TextListing):
     def _review_flavors(
         self, names: list[str], specs: dict[str, str]
     ) -> list[tuple[str, list["Finding"]]]:
-        from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
         from accel_sched.tools import flavors
-        from accel_sched.tools.check import review
 
-        options = site.options(self.app.options)
         cloud = Cloud(self.app.options.os_cloud)
-        reviewer = review.CloudReviewer(site.catalog(options, cloud), cloud.placement, cloud.glance)
+        reviewer = self._cloud_reviewer(cloud)
         listed = flavors.list_all(cloud.nova)
         chosen = [flavors.find(listed, name) for name in dict.fromkeys(names)] or listed
         return [
@@ -93,19 +91,28 @@ class Check(TextListing):
         flavor, why_offline = flavors.Flavor().with_specs(specs), "No cloud is named"
         if name or os.environ.get("OS_AUTH_URL"):
             try:
-                cloud = Cloud(name)
-                catalog = site.catalog(options, cloud)
-                reviewer = review.CloudReviewer(catalog, cloud.placement, cloud.glance)
-                return self._review(reviewer, flavor)
+                return self._review(self._cloud_reviewer(Cloud(name)), flavor)
             except Error as error:
                 if name != os.environ.get("OS_CLOUD"):
                     raise
                 why_offline = f"The cloud cannot be used ({error})"
         self.notes.append(f"{why_offline}: regions, images and profiles were not checked.")
-        return self._review(review.Reviewer(site.catalog(options, None)), flavor)
+        reviewer = review.Reviewer(site.catalog(options, None), site.aliases(self.app.options))
+        return self._review(reviewer, flavor)
+
+    def _cloud_reviewer(self, cloud: "Cloud") -> "Reviewer":
+        from accel_sched.cli import site
+        from accel_sched.cli.cloud import fan_out
+        from accel_sched.tools.check.review import CloudReviewer
+
+        options = site.options(self.app.options)
+        catalog, aliases = site.catalog(options, cloud), site.aliases(self.app.options)
+        return CloudReviewer(
+            catalog, aliases, cloud.placement, cloud.glance, fan_out, options.mark_regions
+        )
 
     def _review(self, reviewer: "Reviewer", flavor: "Flavor") -> list["Finding"]:
         findings = reviewer.findings(flavor)
-        if reviewer.validators.missed and _WITHOUT_NOVA not in self.notes:
-            self.notes.append(_WITHOUT_NOVA)
+        notes = sorted(reviewer.notes) + [_WITHOUT_NOVA] * reviewer.validators.missed
+        self.notes += [note for note in notes if note not in self.notes]
         return findings

@@ -25,6 +25,12 @@ def is_our_provider(provider: Provider) -> bool:
     return provider.parent is not None and provider.uuid == _uuid(provider.parent, provider.name)
 
 
+def is_cyborgs(provider: Provider) -> bool:
+    """Its conductor derives a provider's uuid from the deployable's name."""
+    derived = str(uuid.uuid3(uuid.NAMESPACE_DNS, provider.name))
+    return provider.parent is not None and provider.uuid == derived
+
+
 def is_our_class(resource_class: str) -> bool:
     """On a provider of ours, that is."""
     return resource_class.startswith(ACCELERATOR_PREFIX)

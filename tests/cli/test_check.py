@@ -45,6 +45,12 @@ def errors(rows):
         ("function_nam:gzip=required", "near-miss", "function_name:gzip=required"),
         ("device_memroy1:16GB=required", "near-miss", "device_memory1:16GB=required"),
         ("other1:function:3AFB=required", "near-miss", "others1:function:3AFB=required"),
+        ("together:link=preferred", "near-miss", "others:together:link=preferred"),
+        ("together=card", "near-miss", "others:together:card=required"),
+        ("togther_link=required", "near-miss", "others:together:link=required"),
+        ("other:together:link=required", "near-miss", "others:together:link=required"),
+        ("others:togther:link=required", "unknown-keyword", "others:together:link=required"),
+        ("pci_passthru:alias=gpu:1", "near-miss", "pci_passthrough:alias=gpu:1"),
         ("accel:video_ram=16GB", "near-miss", "device_memory:16GB=required"),
         ("accel:device-profile=p", "near-miss", "accel:device_profile=p"),
         ("resource:VCPU=2", "near-miss", "resources:VCPU=2"),
@@ -133,6 +139,24 @@ def test_nor_does_that_mistake_hide_the_slip(check):
         "near-miss",
         "bad-function",
     ]
+
+
+def test_together_without_a_colon_is_a_warning(check):
+    (row,) = check(FPGA, "others=together:link=required")
+    assert (row["Code"], row["Fix"]) == ("no-colon", "write others:together:link=required")
+
+
+@pytest.mark.parametrize(
+    ("keys", "proposes"),
+    [
+        ([FPGA], True),
+        ([FPGA, "trait1:CUSTOM_FPGA_XILINX=required"], False),
+        (["resources1:CUSTOM_ACCELERATOR_FPGA=1"], False),
+    ],
+)
+def test_only_a_profile_that_cyborg_programs_is_proposed(check, keys, proposes):
+    (row,) = check(*keys, "function1:3AFB=required")
+    assert (row["Code"], "profile create" in row["Fix"]) == ("no-profile", proposes)
 
 
 def test_others_without_a_colon_is_a_warning(check):

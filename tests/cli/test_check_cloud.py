@@ -40,13 +40,13 @@ def codes(rows):
     return [f"{row['Level']} {row['Code']}" for row in rows]
 
 
-def test_a_function_needs_a_region_or_an_image(check, services):
+def test_a_function_needs_a_region_or_something_that_loads_it(check, services):
     specs = {**ONE, f"function1:{GZIP}": "required"}
     assert codes(check(specs)) == ["error no-function", "warning no-profile"]
     assert "warning no-function" in codes(check({**specs, f"function1:{GZIP}": "preferred"}))
     assert codes(check({**ONE, f"function1:{AES}": "required"})) == ["warning no-profile"]
     services.add_image({"accel:function_id": GZIP})
-    assert codes(check(specs)) == ["warning no-profile"]
+    assert "nothing would load it" in check(specs)[0]["Cause"]
 
 
 def test_an_unknown_name_or_image(check, services):
@@ -59,7 +59,7 @@ def test_an_unknown_name_or_image(check, services):
 def test_the_printed_profile_passes(check, services):
     image = services.add_image({"accel:function_id": GZIP, "accel:function_name": "gzip"})
     keys = {"function_name1:gzip": "required", "device_memory1:8GB": "required"}
-    (row,) = check({**ONE, "trait1:CUSTOM_FAST": "required", **keys})
+    _, row = check({**ONE, "trait1:CUSTOM_FAST": "required", **keys})
     *_, name, groups = shlex.split(row["Fix"].partition("after: ")[2])
     assert json.loads(groups) == [
         {
@@ -77,8 +77,11 @@ def test_the_printed_profile_passes(check, services):
 def test_a_profile_that_loads_nothing(check_profile, services):
     services.add_image({"accel:function_id": GZIP, "accel:function_name": "gzip"})
     assert check_profile({}) == []
-    assert codes(check_profile({}, {f"function:{GZIP}": "required"})) == ["warning no-profile"]
-    assert codes(check_profile({"accel:function_name": "gzip"})) == ["warning no-profile"]
+    assert codes(check_profile({}, {f"function:{GZIP}": "required"})) == [
+        "error no-function",
+        "warning no-profile",
+    ]
+    assert "warning no-profile" in codes(check_profile({"accel:function_name": "gzip"}))
 
 
 @pytest.mark.parametrize(
@@ -187,8 +190,10 @@ def test_it_only_reads_and_asks_each_question_once(check, cloud, cli, services):
     for name in "abc":
         services.add_flavor(name, {**ONE, f"function1:{AES}": "required"})
     assert cli("check", "--all").status == 0
-    assert cloud.placement.requests() == [
+    assert sorted(cloud.placement.requests()) == [
+        "GET /allocation_candidates?resources=MEMORY_MB:1",
         "GET /resource_classes",
+        "GET /resource_providers",
         "GET /resource_providers?resources=FPGA:1",
         "GET /traits?associated=true",
     ]

@@ -15,6 +15,9 @@ from nova.api.validation.extra_specs import validators
         ("device_memory1:16 GB", "required"),
         ("others1", "function:3afb=required, device_memory:1Gi=preferred"),
         ("others1:function:3afb", "required"),
+        ("others:together:link", "required"),
+        ("others:together:Card", "preferred"),
+        ("together:anything", "a site's own"),
         ("function_zip:anything", "might name a group"),
         ("functional_test:suite", "nightly"),
         ("function", "web"),
@@ -35,6 +38,10 @@ def test_accepted(cloud, key, value):
         ("device_memory:16", "required"),
         ("others1", "fuction:3afb=required"),
         ("others:function:3afb", 1),
+        ("others:together:nvlink", "required"),
+        ("others:together:link", "true"),
+        ("others:together", "link"),
+        ("others1:together:link", "required"),
     ],
 )
 def test_refused_by_name(cloud, key, value):

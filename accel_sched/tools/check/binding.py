@@ -1,13 +1,14 @@
 """What would go wrong when Cyborg loads a bitstream."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.identifiers import Ident, canonical_id
+from accel_sched.model.bitstreams import Bitstream, Library
+from accel_sched.model.identifiers import Ident, canonical_id, overlap
 from accel_sched.model.keys import Keyword, RequestedKey
 from accel_sched.model.profiles import BITSTREAM_ID, FUNCTION_ID
 from accel_sched.tools.findings import ERROR, WARNING, Finding
@@ -68,13 +69,15 @@ def images_of(functions: Iterable[Ident], library: Library) -> list[str]:
 
 
 def several_images(requested: RequestedKey, function: Ident, library: Library) -> Iterator[Finding]:
-    images = images_of([function], library)
-    if images[1:]:
-        cause = (
-            f"images {', '.join(images)} carry one function, "
-            "so a region that looks warm may be programmed again"
+    """Images for different region types are no versions of each other."""
+    uploaded = [bitstream for bitstream in library.carrying(function) if bitstream.image]
+    rivals = (pair for pair in itertools.combinations(uploaded, 2) if _fit_one_region(*pair))
+    if images := sorted({str(bitstream.image) for pair in rivals for bitstream in pair}):
+        cause = f"images {', '.join(images)} carry one function, and its trait does not say which"
+        fix = (
+            "keep mark_regions on, give each version a device profile of a new name, and keep the "
+            "old image active until accel-sched status shows it on no region"
         )
-        fix = "deactivate those that are out of date, or give each its own function id"
         yield Finding.of(WARNING, requested.problem("several-images", cause, fix))
 
 
@@ -84,6 +87,11 @@ def both_ids(requested_keys: Sequence[RequestedKey]) -> Iterator[Finding]:
     if BITSTREAM_ID in by_key and FUNCTION_ID in by_key:
         cause = f"Cyborg refuses to bind a group that has {BITSTREAM_ID} too"
         yield Finding.of(ERROR, by_key[FUNCTION_ID].problem("two-ids", cause, "remove the key"))
+
+
+def _fit_one_region(one: Bitstream, other: Bitstream) -> bool:
+    types = one.region_types, other.region_types
+    return not all(types) or overlap(*types)
 
 
 def _set_function_id(image: Mapping[str, Any], function_id: str) -> str:

@@ -103,14 +103,16 @@ def _key_without_group(
 def _without_colon(
     key: str, value: str, suffixes: Collection[str], vocabulary: Vocabulary
 ) -> Problem | None:
-    requested_keys = (
-        () if ":" in key else extra_specs.parse({key: value}, suffixes, vocabulary).requested_keys
-    )
-    if not requested_keys:
+    parsed = extra_specs.parse({} if ":" in key else {key: value}, suffixes, vocabulary)
+    if not (parsed.requested_keys or parsed.together):
         return None
+    suffix = parsed.requested_keys[0].suffix if parsed.requested_keys else ""
     items = [item.strip().partition(":") for item in value.split(",") if item.strip()]
-    meant = " and ".join(
-        f"{word.strip()}{requested_keys[0].suffix}:{rest}" for word, _, rest in items
-    )
+    meant = " and ".join(f"{_key_head(word.strip(), suffix)}:{rest}" for word, _, rest in items)
     cause = "AggregateInstanceExtraSpecsFilter rejects every host for a key without a colon"
     return Problem("no-colon", key, value, cause, f"write {meant}")
+
+
+def _key_head(word: str, suffix: str) -> str:
+    is_keyword = word.lower() in extra_specs.KEYWORDS
+    return word + suffix if is_keyword else f"{extra_specs.OTHERS}:{word}"

@@ -2,82 +2,125 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from accel_sched.model import vendors
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.model.keys import Keyword, RequestedKey
 from accel_sched.model.profiles import BITSTREAM_ID, VIDEO_RAM
 from accel_sched.model.request import AcceleratorRequest, GroupRequest, Loading
+from accel_sched.model.vocabulary import CYBORG_FPGA, PROGRAMMABLE
 from accel_sched.tools.check.binding import images_of
 from accel_sched.tools.findings import WARNING, Finding
 
+CODE = "no-profile"
 
-def findings(
-    flavor_name: str,
-    groups: Sequence[Group],
-    requested_keys: Sequence[RequestedKey],
-    request: AcceleratorRequest,
-) -> Iterator[Finding]:
-    """One for the flavor, since a flavor has one profile."""
-    unloaded = [
-        asked
-        for asked in request.groups
-        if asked.function
-        and asked.function.loading is Loading.BY_SITE
-        and not asked.cyborg_programs
+
+@dataclasses.dataclass(frozen=True)
+class ReadFlavor:
+    """A flavor as the scheduler understands it, with its device profile and its PCI aliases."""
+
+    name: str
+    groups: Sequence[Group]
+    requested_keys: Sequence[RequestedKey]
+    request: AcceleratorRequest
+    pci_suffixes: Collection[str]
+
+    def accelerators(self) -> list[tuple[Group, GroupRequest]]:
+        by_suffix = {group.suffix: group for group in self.groups}
+        return [(by_suffix[asked.suffix], asked) for asked in self.request.groups]
+
+    def function_keys(self, suffix: str) -> list[RequestedKey]:
+        """Those that apply to a group, the profile's first."""
+        keys = [key for key in self.requested_keys if key.keyword is not Keyword.DEVICE_MEMORY]
+        keys.sort(key=lambda key: not key.from_profile)
+        return [k for k in keys if k.suffix == suffix] or [k for k in keys if not k.suffix]
+
+
+def from_keys(flavor: ReadFlavor) -> Iterator[Finding]:
+    """Without a cloud, where nothing shows who loads the regions."""
+    unloaded = [pair for pair in flavor.accelerators() if is_unloaded(pair[1])]
+    loadable = [
+        asked.suffix for group, asked in unloaded if may_be_programmed(flavor, group, asked)
     ]
-    if not unloaded:
-        return
-    by_suffix = {asked.suffix: asked for asked in request.groups}
-    suffixes = {asked.suffix for asked in unloaded}
-    profile = [
-        _profile_group(group, by_suffix.get(group.suffix), requested_keys, request)
-        for group in groups
-        if group.suffix in suffixes or group.profile_index is not None
-    ]
-    name = re.sub("[^a-zA-Z0-9_-]", "-", flavor_name) + "-profile" if flavor_name else "NAME"
-    fix = (
-        f"if Cyborg manages the regions, set {DEVICE_PROFILE_KEY}={name} in place of the flavor's "
-        f"FPGA groups and their keys, after: openstack accelerator device profile create {name} "
-        f"{shlex.quote(json.dumps(profile))}"
+    if unloaded:
+        yield warning(flavor, (loadable or [unloaded[0][1].suffix])[0], loadable)
+
+
+def is_unloaded(asked: GroupRequest) -> bool:
+    by_site = asked.function is not None and asked.function.loading is Loading.BY_SITE
+    return by_site and not asked.cyborg_programs
+
+
+def may_be_programmed(flavor: ReadFlavor, group: Group, asked: GroupRequest) -> bool:
+    """By Cyborg, as far as the flavor and the catalog show."""
+    if CYBORG_FPGA not in asked.classes or group.suffix in flavor.pci_suffixes:
+        return False
+    of_function = asked.function.vendors if asked.function else frozenset()
+    return is_cyborgs_vendor(of_function) and is_cyborgs_vendor(
+        vendors.in_traits(group.required_traits)
     )
+
+
+def is_cyborgs_vendor(makers: Collection[str]) -> bool:
+    """An unknown one may be."""
+    return not makers or vendors.INTEL in makers
+
+
+def warning(flavor: ReadFlavor, suffix: str, loadable: Collection[str]) -> Finding:
+    """One for the flavor, since it has one profile. ``loadable``: what Cyborg could program."""
     cause = "no device profile names a bitstream, so Cyborg would not program a cold region"
-    requested = _function_keys(unloaded[0].suffix, requested_keys)[0]
-    yield Finding.of(WARNING, requested.problem("no-profile", cause, fix))
+    if loadable:
+        fix = f"if Cyborg manages the regions, {proposal(flavor, loadable, loadable)}"
+    else:
+        cause = "Cyborg programs only its own regions of class FPGA on Intel cards, where they fit"
+        fix = f"load the function beforehand, or give {PROGRAMMABLE} to regions that you program"
+    return Finding.of(WARNING, flavor.function_keys(suffix)[0].problem(CODE, cause, fix))
+
+
+def proposal(flavor: ReadFlavor, moved: Collection[str], loadable: Collection[str]) -> str:
+    """A profile with the present one's groups and the ``moved`` ones, by suffix."""
+    profile: list[dict[str, str]] = []
+    staying = []
+    for group, asked in flavor.accelerators():
+        if group.suffix in moved or group.profile_index is not None:
+            loads = asked.cyborg_programs or group.suffix in loadable
+            if is_unloaded(asked) and not loads:
+                staying.append(_moved_key(flavor.function_keys(group.suffix)[0], len(profile)))
+            profile.append(_profile_group(flavor, group, asked, loads))
+    name = re.sub("[^a-zA-Z0-9_-]", "-", flavor.name) + "-profile" if flavor.name else "NAME"
+    keys = " and ".join([f"{DEVICE_PROFILE_KEY}={name}", *staying])
+    return (
+        f"set {keys} in place of the flavor's accelerator groups and their keys, after: "
+        f"openstack accelerator device profile create {name} {shlex.quote(json.dumps(profile))}"
+    )
+
+
+def _moved_key(requested: RequestedKey, index: int) -> str:
+    subject = getattr(requested.subject, "id", requested.subject)
+    strength = "required" if requested.required else "preferred"
+    return f"{requested.keyword.value}device_profile_{index}:{subject}={strength}"
 
 
 def _profile_group(
-    group: Group,
-    asked: GroupRequest | None,
-    requested_keys: Sequence[RequestedKey],
-    request: AcceleratorRequest,
+    flavor: ReadFlavor, group: Group, asked: GroupRequest, loads: bool
 ) -> dict[str, str]:
     # The unsuffixed group may also hold the server's own CPUs and memory.
-    classes = asked.classes if asked and not group.suffix else group.resources
+    classes = group.resources if group.suffix else asked.classes
     keys = {f"resources:{name}": str(group.resources[name]) for name in sorted(classes)}
     traits = dict.fromkeys(group.required_traits, "required")
     traits |= dict.fromkeys(group.forbidden_traits, "forbidden")
     # Cyborg accepts only custom traits.
     keys |= {f"trait:{t}": traits[t] for t in sorted(traits) if t.startswith("CUSTOM_")}
-    if asked and asked.function and asked.function.loading is not Loading.PREPROGRAMMED:
-        own = _function_keys(group.suffix, requested_keys)
-        images = [
-            str(requested.subject) for requested in own if requested.keyword is Keyword.BITSTREAM
-        ]
-        images = images[:1] or images_of(asked.function.functions, request.library)
+    if loads and asked.function:
+        own = flavor.function_keys(group.suffix)
+        images = [str(key.subject) for key in own if key.keyword is Keyword.BITSTREAM]
+        images = images[:1] or images_of(asked.function.functions, flavor.request.library)
         keys[BITSTREAM_ID] = images[0] if len(images) == 1 else "IMAGE_ID"
-    if amounts := [
-        memory.mebibytes for memory in (asked.memory if asked else ()) if memory.required
-    ]:
+    if amounts := [memory.mebibytes for memory in asked.memory if memory.required]:
         keys[VIDEO_RAM] = f"{max(amounts)}MB"
     return keys
-
-
-def _function_keys(suffix: str, requested_keys: Sequence[RequestedKey]) -> list[RequestedKey]:
-    functions = [
-        requested for requested in requested_keys if requested.keyword is not Keyword.DEVICE_MEMORY
-    ]
-    return [k for k in functions if k.suffix == suffix] or [k for k in functions if not k.suffix]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,22 +17,36 @@ from accel_sched.model.keys import Keyword, Problem, RequestedKey
 from accel_sched.model.providers import Fleet
 from accel_sched.model.vocabulary import CYBORG_FPGA
 from accel_sched.policy.plan import Plan
-from accel_sched.tools import query
-from accel_sched.tools.check import binding, keys, missing_profile, nova_api
+from accel_sched.tools import query, survey
+from accel_sched.tools.check import (
+    attachment,
+    binding,
+    functions,
+    keys,
+    missing_profile,
+    nova_api,
+    together,
+)
 from accel_sched.tools.check.binding import Binding
+from accel_sched.tools.check.hardware import Hardware
+from accel_sched.tools.check.missing_profile import ReadFlavor
 from accel_sched.tools.check.spelling import Proofread, profile_slips
 from accel_sched.tools.check.supply import Supply
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 from accel_sched.tools.flavors import Flavor
+from accel_sched.tools.pci import Aliases
 
 
 class Reviewer:
     """Without a cloud: the keys, and the catalog file."""
 
-    def __init__(self, catalog: DirectCatalog) -> None:
+    def __init__(self, catalog: DirectCatalog, aliases: Aliases) -> None:
         self._catalog = catalog
+        self._aliases = aliases
         self._vocabulary = catalog.vocabulary
         self.validators = nova_api.Validators()
+        # What could not be checked in the flavors so far.
+        self.notes: set[str] = set()
 
     def findings(self, flavor: Flavor) -> list[Finding]:
         """Errors first."""
@@ -44,8 +59,11 @@ class Reviewer:
     def _review(self, flavor_name: str, specs: Mapping[str, str]) -> Iterator[Finding]:
         name = specs.get(DEVICE_PROFILE_KEY)
         profile = self._catalog.profile(name) if name else ()
-        groups = query.request_groups(specs, profile or ())
+        pci = self._aliases.read(specs)
+        self.notes.update(filter(None, [pci.note]))
+        groups = [*query.request_groups(specs, profile or ()), *pci.groups]
         groups += _assumed_groups(specs) if profile is None else []
+        groups += [Group("alias-0", {CYBORG_FPGA: 1})] if pci.is_unknown else []
         suffixes = {group.suffix for group in groups}
         accelerators = resolution.accelerator_groups(groups, self._vocabulary)
         requested_keys = extra_specs.parse(specs, suffixes, self._vocabulary).requested_keys
@@ -53,21 +71,33 @@ class Reviewer:
 
         request = self._catalog.resolve(specs, groups)
         problems = Plan(request, Fleet({}, self._vocabulary), lambda _: 0.0).problems()
+        problems += filter(None, [pci.problem])
         found = [Finding.of(ERROR, problem) for problem in problems]
         found += [Finding.of(WARNING, problem) for problem in request.overruled]
         found += keys.findings(specs, suffixes, self._vocabulary)
         slips = [slip for group in profile or () for slip in profile_slips(group)]
         found += [Finding.of(ERROR, slip) for slip in slips]
         yield from found
-        if not (problems or slips):
-            yield from missing_profile.findings(flavor_name, groups, requested_keys, request)
         # A key that has to change anyway is not worth looking up.
         wrong = {finding.subject for finding in found if finding.level == ERROR}
         wrong.update(problem.key for problem in request.overruled)
         sound = {key: value for key, value in specs.items() if key not in wrong}
         refusals = (self.validators.refusal(key, value, suffixes) for key, value in sound.items())
         yield from (Finding.of(ERROR, refusal) for refusal in refusals if refusal)
-        yield from self._look_up(sound, profile, [k for k in requested_keys if k.key not in wrong])
+        looked_up = list(
+            self._look_up(sound, profile, [k for k in requested_keys if k.key not in wrong])
+        )
+        yield from looked_up
+        if request.groups and not (problems or slips or profile is None or pci.is_unknown):
+            pci_suffixes = {group.suffix for group in pci.groups}
+            flavor = ReadFlavor(flavor_name, groups, requested_keys, request, pci_suffixes)
+            said = {(one.subject, one.code) for one in looked_up}
+            outcome = self._outcome(flavor, specs)
+            yield from (one for one in outcome if (one.subject, one.code) not in said)
+
+    def _outcome(self, flavor: ReadFlavor, specs: Mapping[str, str]) -> Iterator[Finding]:
+        """Whether a server would get its devices and its functions."""
+        return missing_profile.from_keys(flavor)
 
     def _look_up(
         self,
@@ -83,10 +113,33 @@ class Reviewer:
 class CloudReviewer(Reviewer):
     """Also what placement, Glance and Cyborg have."""
 
-    def __init__(self, catalog: DirectCatalog, placement: Placement, glance: Service) -> None:
-        super().__init__(catalog)
+    def __init__(
+        self,
+        catalog: DirectCatalog,
+        aliases: Aliases,
+        placement: Placement,
+        glance: Service,
+        fan_out: survey.FanOut,
+        reads_marks: bool,
+    ) -> None:
+        super().__init__(catalog, aliases)
         self._supply = Supply(placement, catalog.vocabulary)
         self._binding = Binding(glance)
+        self._survey = functools.partial(survey.take, placement, fan_out)
+        self._reads_marks = reads_marks
+
+    @functools.cached_property
+    def _hardware(self) -> Hardware:
+        library = self._catalog.library if self._reads_marks else None
+        return Hardware(self._survey(), self._vocabulary, library)
+
+    def _outcome(self, flavor: ReadFlavor, specs: Mapping[str, str]) -> Iterator[Finding]:
+        unattached = list(attachment.findings(flavor, specs, self._hardware))
+        yield from unattached
+        # What a device would hold matters only once the server gets one.
+        if not any(finding.level == ERROR for finding in unattached):
+            yield from functions.findings(flavor, self._hardware)
+        yield from together.findings(flavor, self._hardware)
 
     def _look_up(
         self,
@@ -120,15 +173,15 @@ class CloudReviewer(Reviewer):
         if requested.keyword is Keyword.BITSTREAM:
             images = [str(subject)]
             found = library.by_image.get(images[0]) or known.other_images.get(images[0])
-            functions = frozenset([found.function] if found else [])
+            carried = frozenset([found.function] if found else [])
         else:
             if isinstance(subject, Ident):
-                label, functions = library.names.get(subject.id, subject.id), frozenset([subject])
+                label, carried = library.names.get(subject.id, subject.id), frozenset([subject])
             else:
-                label, functions = str(subject), library.by_name.get(str(subject), frozenset())
-            images = binding.images_of(functions, library)
-            yield from self._supply.function_findings(requested, label, functions, library)
-        for function in functions:
+                label, carried = str(subject), library.by_name.get(str(subject), frozenset())
+            images = binding.images_of(carried, library)
+            yield from self._supply.function_findings(requested, label, carried, library)
+        for function in carried:
             yield from binding.several_images(requested, function, library)
         # A site that lists its bitstreams in a file need not keep them in Glance.
         if self._catalog.glance or requested.key == profiles.BITSTREAM_ID:

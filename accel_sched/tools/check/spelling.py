@@ -8,19 +8,23 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from accel_sched.model import extra_specs, profiles
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
-from accel_sched.model.keys import Keyword, Problem
+from accel_sched.model.keys import CARD, LINK, Keyword, Problem
 from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.tools import pci
 from accel_sched.tools.check import keys
 from accel_sched.tools.findings import Finding
 from accel_sched.tools.query import GROUP_POLICY
 
 # Just enough for two swapped letters in a short word, as in "triat".
 _LIKENESS = 0.8
-_WHOLE_KEYS = (GROUP_POLICY, DEVICE_PROFILE_KEY)
+_WHOLE_KEYS = (GROUP_POLICY, DEVICE_PROFILE_KEY, pci.KEY)
 _TRAITS_PLURAL = re.compile("traits([a-zA-Z0-9_-]*):(.*)")
 # Cyborg's "function_id" and "bitstream_id", and an underscore before a group's number.
 _PADDED_KEYWORD = re.compile(
     "(function_name|function|bitstream|device_memory)(?:_id)?_?([0-9]*)(:.*)"
+)
+_TOGETHER = re.compile(
+    f"(?:(?:accel|hw|others?)[:_.-])?([a-z]+)[0-9]*[:_=]({LINK}|{CARD})(?:=(required|preferred))?"
 )
 _PLACEMENT_STYLE = re.compile("(resources|trait)([0-9]*)=([A-Z][A-Z0-9_]*)(?::([0-9]+))?")
 _PROFILE_KEYS = {
@@ -54,6 +58,7 @@ class Proofread:
         self._apply("traits-plural", self._traits_plural)
         self._apply("near-miss", self._near_nova_key)
         self._apply("near-miss", self._profile_key)
+        self._apply("near-miss", self._bare_together)
         self._apply("near-miss", self._near_our_key)
 
     @property
@@ -85,7 +90,7 @@ class Proofread:
         if not (NOVA_KEY.fullmatch(tight) or tight in _WHOLE_KEYS):
             return None
         # Nova reads an amount with int(), which allows spaces.
-        if tight == key and (value == value.strip() or key.startswith("resources")):
+        if tight == key and (value == value.strip() or key.startswith(("resources", pci.KEY))):
             return None
         return "Nova does not ignore spaces in its own keys and values", tight, value.strip()
 
@@ -121,6 +126,16 @@ class Proofread:
         meant = f"{_PROFILE_KEYS[key].value}:{value.strip()}"
         return "this key means something only in a device profile", meant, "required"
 
+    def _bare_together(self, key: str, value: str) -> _Correction | None:
+        """``together:link=required`` and ``together=link``, which lack ``others:``."""
+        found = _TOGETHER.fullmatch(f"{key}={value}".lower().replace(" ", ""))
+        if extra_specs.split_key(key, self._groups) or not found:
+            return None
+        if not _like(found[1], [extra_specs.TOGETHER]):
+            return None
+        meant = f"{extra_specs.OTHERS}:{extra_specs.TOGETHER}:{found[2]}"
+        return "the scheduler ignores this key", meant, found[3] or "required"
+
     def _near_our_key(self, key: str, value: str) -> _Correction | None:
         if extra_specs.split_key(key, self._groups) or NOVA_KEY.fullmatch(key):
             return None
@@ -136,7 +151,11 @@ class Proofread:
         # A similar word alone proves nothing: "functions:db=true" is someone else's.
         parsed = extra_specs.parse({meant: value}, self._groups, self._vocabulary)
         is_aimed = (suffix and suffix in self._groups) or value in extra_specs.STRENGTHS
-        if parsed.requested_keys or (parsed.problems and is_aimed and self._groups):
+        if (
+            parsed.requested_keys
+            or parsed.together
+            or (parsed.problems and is_aimed and self._groups)
+        ):
             return f"{word!r} is not a keyword, so the scheduler ignores this key", meant, value
         return None
 

@@ -1,0 +1,65 @@
+"""The cloud's accelerators as they would be with no server on them, and whose they are."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+
+import os_traits
+
+from accel_sched.model import ownership
+from accel_sched.model.bitstreams import Library
+from accel_sched.model.groups import Group
+from accel_sched.model.providers import Fleet
+from accel_sched.model.regions import Region
+from accel_sched.model.request import GroupRequest
+from accel_sched.model.resource_provider import Provider
+from accel_sched.model.vocabulary import Vocabulary
+
+
+class Hardware:
+    def __init__(
+        self, providers: Sequence[Provider], vocabulary: Vocabulary, library: Library | None
+    ) -> None:
+        """Without ``library``, marks are not read."""
+        self.fleet = Fleet({one.uuid: one.summary() for one in providers}, vocabulary)
+        self._providers = {provider.uuid: provider for provider in providers}
+        self._regions = self.fleet.read_regions(library.function_of if library else None)
+        self._with_class = functools.cache(self._find_with_class)
+
+    def serving(self, group: Group, asked: GroupRequest) -> list[Provider]:
+        """The providers that have the group's accelerators and traits."""
+        # A custom class of the compute node itself, such as a licence, is no device.
+        classes = asked.classes & self.fleet.accelerator_classes
+        return [
+            provider
+            for provider in self._with_class(min(classes, default=""))
+            if classes.issubset(provider.inventories) and self._has_traits(provider, group)
+        ]
+
+    def idle_regions(self, providers: Iterable[Provider]) -> set[Region]:
+        """Each kind once. A load that is under way counts as done, and a failed one as blank."""
+        kinds = {self._regions[p.uuid] for p in providers if p.uuid in self._regions}
+        return {
+            one._replace(published=one.functions, used=0, marks=frozenset(), marked=frozenset())
+            for one in kinds
+        }
+
+    def _find_with_class(self, name: str) -> list[Provider]:
+        devices = (device for some in self.fleet.accelerators.values() for device in some)
+        return [self._providers[uuid] for uuid, found in devices if found == name]
+
+    def _has_traits(self, provider: Provider, group: Group) -> bool:
+        traits = provider.traits
+        if not group.suffix and provider.root in self._providers:
+            traits |= self._providers[provider.root].traits
+        return group.required_traits <= traits and group.forbidden_traits.isdisjoint(traits)
+
+
+def is_novas_pci(provider: Provider) -> bool:
+    return os_traits.COMPUTE_MANAGED_PCI_DEVICE in provider.traits
+
+
+def may_be_cyborgs(provider: Provider) -> bool:
+    is_novas = provider.parent is None or os_traits.OWNER_NOVA in provider.traits
+    return not (is_novas or is_novas_pci(provider) or ownership.is_our_provider(provider))
