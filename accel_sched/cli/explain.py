@@ -57,6 +57,8 @@ class Explain(TextListing):
             site.catalog(options, cloud),
             multipliers,
             options.mark_regions,
+            site.aliases(self.app.options),
+            options.fold_groups,
         )
         if cloud and not saved:
             found = explainer.live(cloud.placement, site.max_placement_results(self.app.options))

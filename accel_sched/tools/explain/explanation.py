@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError
+from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.engine import preview
+from accel_sched.engine.decision import Decision
 from accel_sched.engine.history import History
 from accel_sched.engine.hosts import Host
 from accel_sched.engine.ranking import Ranking, Size
@@ -18,15 +19,17 @@ from accel_sched.errors import BadInput
 from accel_sched.model.bitstreams import Profile
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.model.keys import Problem
-from accel_sched.model.providers import Fleet, Reply
+from accel_sched.model.providers import Fleet, Reply, Summaries
 from accel_sched.policy.multipliers import Multipliers
 from accel_sched.policy.plan import Plan
 from accel_sched.tools import query
 from accel_sched.tools.check import keys
 from accel_sched.tools.check.spelling import Proofread, profile_slips
-from accel_sched.tools.explain import no_match, rows, saved_reply
+from accel_sched.tools.explain import rows, saved_reply
+from accel_sched.tools.explain.asking import Candidates
 from accel_sched.tools.explain.rows import Row
 from accel_sched.tools.flavors import Flavor
+from accel_sched.tools.pci import Aliases
 
 LEFT_OUT = [
     "This leaves out Nova's other filters and weighers, and the workers' demand history.",
@@ -53,25 +56,41 @@ class Explainer:
     catalog: DirectCatalog
     multipliers: Callable[[Host], Multipliers]
     reads_marks: bool
+    aliases: Aliases
+    folds: bool
 
-    def live(self, placement: Placement, limit: int) -> Explanation:
-        profile = self._profile()
-        asked = query.of_flavor(self.flavor, profile)
+    def live(self, placement: SchedulingPlacement, limit: int) -> Explanation:
+        profile, pci = self._profile(), self.aliases.read(self.flavor.specs)
+        if pci.problem:
+            return Explanation([], self._errors([pci.problem]))
+        asked = query.of_flavor(self.flavor, profile, pci.groups)
+        ranking = self._ranking(asked.groups, {})
+        if pci.is_unknown and not ranking.plan.request.groups:
+            # To rank it as a plain server would lead away from the very hosts that it needs.
+            return Explanation([], [pci.note])
+        candidates = Candidates(placement, ranking.plan, asked, limit)
         try:
-            reply = asked.ask(placement, limit)
+            if not candidates.find():
+                return self._nothing(candidates.why_none())
         except HttpError as error:
             if error.status != 400:
                 raise
-            return self._nothing(no_match.causes(placement, asked) or [str(error)])
-        if not reply["allocation_requests"]:
-            return self._nothing(no_match.causes(placement, asked))
-        explanation = self._explain(reply, asked.groups, _names(placement))
+            return self._nothing(candidates.why_none() or [str(error)])
+        name_of = _namer(placement)
+        decisions = candidates.decide(ranking, self.servers, name_of)
+        explanation = self._explain(ranking.plan, decisions, name_of)
         named = _classes(query.request_groups(self.flavor.specs, profile))
         explanation.notes += [
             f"Nova ignores {name}, which is neither a standard class nor a CUSTOM_ one."
             for name in sorted(named - _classes(asked.groups))
         ]
-        if len(reply["allocation_requests"]) >= limit:
+        explanation.notes += [pci.note] if pci.note else []
+        if candidates.search.folded and not self.folds:
+            explanation.notes.append(
+                "These are a few of each host's best combinations. Without [accel_sched] "
+                f"fold_groups, the scheduler sees placement's first {limit} permutations instead."
+            )
+        if candidates.search.cut_off:
             explanation.notes.append(
                 f"Placement's reply stopped at [scheduler] max_placement_results ({limit}). The "
                 "scheduler sees warm regions past it only with [accel_sched] warm_first."
@@ -86,7 +105,11 @@ class Explainer:
         specs = self.flavor.specs
         asked = query.request_groups(specs, self._profile() if placement else ())
         groups = saved_reply.groups(reply, asked)
-        explanation = self._explain(reply, groups, _names(placement) if placement else {})
+        ranking = self._ranking(groups, reply["provider_summaries"])
+        name_of = _namer(placement) if placement else str
+        summaries = ranking.plan.fleet.summaries
+        preview.offer(ranking, Reply(reply["allocation_requests"], summaries), name_of)
+        explanation = self._explain(ranking.plan, preview.decide(ranking, self.servers), name_of)
         if not placement and any(group.profile_index is not None for group in groups):
             explanation.notes.append("Without a cloud, the device profile's own keys are unknown.")
         return explanation
@@ -98,22 +121,19 @@ class Explainer:
             raise BadInput(f"Cyborg has no device profile named {name!r}")
         return profile
 
-    def _explain(
-        self, reply: Any, groups: Sequence[Group], names: Mapping[str, str]
-    ) -> Explanation:
+    def _ranking(self, groups: Sequence[Group], summaries: Summaries) -> Ranking:
         request = self.catalog.resolve(self.flavor.specs, groups)
-        fleet = Fleet(reply["provider_summaries"], self.catalog.vocabulary)
+        fleet = Fleet(summaries, self.catalog.vocabulary)
         plan = Plan(request, fleet, reads_marks=self.reads_marks)
         size = Size(self.flavor.ram_mebibytes, self.flavor.vcpus)
-        ranking = Ranking(plan, size, History(), self.multipliers)
+        return Ranking(plan, size, History(), self.multipliers)
 
-        def name_of(uuid: str) -> str:
-            return names.get(uuid, uuid)
-
-        preview.offer(ranking, Reply(reply["allocation_requests"], fleet.summaries), name_of)
+    def _explain(
+        self, plan: Plan, deciding: Iterator[Decision], name_of: Callable[[str], str]
+    ) -> Explanation:
         notes = self._errors(plan.problems())
-        notes += [f"Ignored: {problem}" for problem in request.overruled]
-        decisions = list(preview.decide(ranking, self.servers))
+        notes += [f"Ignored: {problem}" for problem in plan.request.overruled]
+        decisions = list(deciding)
         placed = sum(made.choice is not None for made in decisions)
         if not placed:
             notes.append("No valid host: every candidate is refused.")
@@ -165,5 +185,6 @@ def _classes(groups: Iterable[Group]) -> set[str]:
     return {name for group in groups for name in group.resources}
 
 
-def _names(placement: Placement) -> dict[str, str]:
-    return {provider.uuid: provider.name for provider in placement.providers()}
+def _namer(placement: Placement) -> Callable[[str], str]:
+    names = {provider.uuid: provider.name for provider in placement.providers()}
+    return lambda uuid: names.get(uuid, uuid)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError
@@ -79,8 +79,12 @@ def _matches(placement: Placement, query: Query) -> bool | None:
         return None
 
 
+def amounts(resources: Mapping[str, int]) -> str:
+    return ", ".join(f"{amount} {name}" for name, amount in resources.items())
+
+
 def _room(group: Group) -> str:
-    return ", ".join(f"{amount} {name}" for name, amount in group.resources.items()) + " free"
+    return f"{amounts(group.resources)} free"
 
 
 def _fails(trait: str) -> str:
