@@ -8,7 +8,7 @@ from nova import exception
 from nova.scheduler import manager, weights
 
 from accel_sched import sandbox
-from accel_sched.sandbox import FULL, STOCK, WEIGHERS, fpga_host
+from accel_sched.sandbox import FULL, STOCK, WEIGHERS, fpga_host, gpus
 from tests.flavors import SMALL, function_id, wanting
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"
@@ -87,7 +87,14 @@ def test_the_recommended_lines_are_healthy(doctor, lines):
         (f"{FULL}ram_weight_multiplier = lots", "error multipliers", "'lots'"),
         (f"{FULL}[accel_sched]\nfunction_weight_multiplier = 0", "error multipliers", "warm host"),
         (f"{FULL}[accel_sched]\nfunction_weight_multiplier = 20", "warning multipliers", "blank"),
-        (f"{FULL}ram_weight_multiplier = -20", "warning multipliers", "RAMWeigher: 20"),
+        (f"{FULL}[accel_sched]\nscarcity_weight_multiplier = 2", "warning multipliers", "plain"),
+        (f"{FULL}[accel_sched]\npacking_weight_multiplier = -4", "warning multipliers", "to -"),
+        (
+            f"{FULL}[accel_sched]\npacking_weight_multiplier = 80",
+            "warning multipliers",
+            "alternates",
+        ),
+        (f"{FULL}[accel_sched]\nshadow = true", "warning shadow", "only watches"),
         (f"{FULL}[accel_sched]\nwarm_frist = true", "warning options", "mean warm_first?"),
         (f"{FULL}[accel-sched]\nwarm_first = true", "warning options", "Write [accel_sched]"),
         (f"{FULL}[accel_sched]\ncatalog_file = /nowhere.yaml", "error options", "/nowhere.yaml"),
@@ -135,6 +142,7 @@ def test_the_advised_multiplier_makes_the_warm_host_win(cloud, doctor):
         return cloud.boot(wanting("gzip")).host
 
     lines = f"{FULL}ram_weight_multiplier = 500\n[accel_sched]\nscarcity_weight_multiplier = 0\n"
+    lines += "packing_weight_multiplier = 0\n"
     assert winner(lines) == "cold"
     [finding] = doctor(lines)
     lines += f"function_weight_multiplier = {float(finding.split()[-1].rstrip('.')) + 1}"
@@ -142,10 +150,10 @@ def test_the_advised_multiplier_makes_the_warm_host_win(cloud, doctor):
     assert winner(lines) == "warm"
 
 
-def test_following_the_advice_for_both_multipliers_leaves_no_warning(doctor):
-    lines = f"{FULL}ram_weight_multiplier = 200\n[accel_sched]\n"
-    function, scarcity = (float(finding.split()[-1].rstrip(".")) for finding in doctor(lines))
-    lines += f"function_weight_multiplier = {function + 1}\n"
+def test_following_the_advice_for_all_multipliers_leaves_no_warning(doctor):
+    lines = f"{FULL}ram_weight_multiplier = -200\n[accel_sched]\n"
+    function, scarcity, packing = (float(found.split()[-1].rstrip(".")) for found in doctor(lines))
+    lines += f"function_weight_multiplier = {function + 1}\npacking_weight_multiplier = {packing}\n"
     assert doctor(f"{lines}scarcity_weight_multiplier = {scarcity}") == []
 
 
@@ -241,6 +249,55 @@ def test_a_cloud_without_regions(cloud, doctor):
     cloud.reset(sandbox.host("plain"))
     [finding] = doctor(FULL)
     assert finding.startswith("warning fleet: Placement has no FPGA regions")
+
+
+class TestGpus:
+    @pytest.fixture
+    def doctor(self, doctor, cloud, os_cloud):
+        cloud.reset(gpus.gpu_host("a", 8), gpus.gpu_host("b", 8))
+        return doctor
+
+    def test_folding_is_advised_for_a_flavor_with_too_many_permutations(self, doctor, services):
+        services.add_flavor("small", gpus.flavor(2))
+        assert doctor(gpus.FULL) == []
+        services.add_flavor("large", gpus.flavor(4))
+        [finding] = doctor(gpus.FULL)
+        assert finding.startswith("warning folding: Flavor large asks for 4")
+        assert "3,360 permutations" in finding
+        assert doctor(gpus.FOLDED) == []
+
+    def test_and_for_wide_hosts_if_the_flavors_cannot_be_read(self, doctor, services):
+        services.add_flavor("small", gpus.flavor(2))
+        [finding] = doctor(FULL, "pci_in_placement = true")
+        assert finding.startswith("warning folding: Some flavors' PCI aliases are not in these")
+
+    def test_they_need_no_regions_no_cyborg_and_no_warmth(self, doctor):
+        no_catalog = "[bare]\nauth_type = none\n[cyborg]\nendpoint_override =\n[accel_sched]"
+        assert (
+            doctor(gpus.FOLDED, no_catalog, "auth_section = bare", "function_weight_multiplier = 0")
+            == []
+        )
+
+    def test_aliases_that_the_plugin_cannot_see(self, doctor):
+        [finding] = doctor(gpus.FOLDED, "pci_in_placement = false")
+        assert finding.startswith("warning fleet: Placement has PCI devices")
+
+    def test_a_list_of_weighers_from_before_packing(self, doctor):
+        weighers = "nova.scheduler.weights.all_weighers,accel_sched.nova.weighers.FunctionWeigher"
+        [finding] = doctor(gpus.FOLDED, f"weight_classes = {weighers}")
+        assert "PackingWeigher is not loaded" in finding
+
+    def test_the_advised_multiplier_makes_packing_win(self, doctor, cloud):
+        def winner(lines):
+            cloud.restart(lines)
+            cloud.reset(gpus.gpu_host("wide", 8), gpus.gpu_host("narrow", 1, **SMALL))
+            return cloud.boot(gpus.flavor(1)).host
+
+        lines = f"{gpus.FOLDED}ram_weight_multiplier = 50\n[accel_sched]\n"
+        assert winner(lines) == "wide"
+        [finding] = [found for found in doctor(lines) if "packing_weight_multiplier" in found]
+        lines += f"packing_weight_multiplier = {finding.split()[-1].rstrip('.')}"
+        assert winner(lines) == "narrow"
 
 
 def test_a_different_nova(doctor, monkeypatch):

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.clients.compute import Aggregate
-from accel_sched.model.providers import Summaries
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.model.providers import Fleet
 from accel_sched.policy.multipliers import is_finite_number
 from accel_sched.tools.findings import OK, WARNING, Finding
 
@@ -19,16 +18,13 @@ class Hosts(NamedTuple):
     have_regions: bool = True
 
 
-def group_hosts(
-    by_node: Mapping[str, Sequence[Aggregate]], summaries: Summaries, vocabulary: Vocabulary
-) -> list[Hosts]:
+def group_hosts(by_node: Mapping[str, Sequence[Aggregate]], fleet: Fleet) -> list[Hosts]:
     groups = {}
-    for summary in summaries.values():
-        nested = summary["parent_provider_uuid"] is not None
-        if any(vocabulary.is_accelerator(name, nested) for name in summary["resources"]):
-            aggregates = by_node.get(summary["root_provider_uuid"], ())
-            is_region = not vocabulary.fpga_classes.isdisjoint(summary["resources"])
-            names = tuple(aggregate.name for aggregate in aggregates)
+    for host, devices in fleet.accelerators.items():
+        aggregates = by_node.get(host, ())
+        names = tuple(aggregate.name for aggregate in aggregates)
+        for _, resource_class in devices:
+            is_region = resource_class in fleet.vocabulary.fpga_classes
             groups[names, is_region] = Hosts(aggregates, is_region)
     return [groups[key] for key in sorted(groups)]
 

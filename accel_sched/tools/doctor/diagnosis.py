@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import nova.conf
 from oslo_config import cfg
 
 from accel_sched import conf
-from accel_sched.clients.compute import Compute
+from accel_sched.clients.compute import Aggregate, Compute
 from accel_sched.clients.rest import NoSuchService
 from accel_sched.errors import Error
-from accel_sched.tools import configuration
-from accel_sched.tools.doctor import aggregates, loading, ranking, reading_order, services
+from accel_sched.model.providers import Fleet
+from accel_sched.tools import configuration, flavors
+from accel_sched.tools.aggregates import with_multipliers
+from accel_sched.tools.doctor import aggregates, devices, loading, ranking, reading_order, services
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
 CONF = nova.conf.CONF
@@ -21,23 +24,32 @@ CONF = nova.conf.CONF
 def diagnose(files: Sequence[str], operators_nova: Callable[[], Compute] | None) -> list[Finding]:
     """A finding's code is the name of its check. A check that fails does not stop the rest.
 
-    ``operators_nova`` lists the aggregates if the scheduler's own credentials cannot.
+    ``operators_nova`` lists aggregates and flavors if the scheduler's own credentials cannot.
     """
     configuration.parse(CONF, files)
     conf.load(CONF)
-    fleet, of_aggregates = _read_aggregates(operators_nova)
+    fleet, unread = _read_fleet()
+    by_node, unlisted = _read_aggregates(operators_nova)
+    hosts = aggregates.group_hosts(by_node, fleet)
+    # Of a fleet that shows no accelerators, assume the more demanding kind.
+    has_regions = not hosts or any(some.have_regions for some in hosts)
+    list_flavors = functools.partial(services.from_nova, flavors.list_all, operators_nova)
     checks: dict[str, Callable[[], Iterable[Finding]]] = {
         "files": lambda: reading_order.findings(files),
         "nova": loading.nova_release,
         "options": loading.options,
         "weighers": loading.weighers,
         "filters": loading.filters,
-        "aggregates": lambda: of_aggregates,
-        "multipliers": lambda: ranking.multipliers(fleet or [aggregates.Hosts()]),
+        "shadow": loading.shadow,
+        "aggregates": lambda: unlisted or aggregates.findings(hosts),
+        "multipliers": lambda: ranking.multipliers(hosts or [aggregates.Hosts()]),
         "host-subset": ranking.host_subset,
-        "fleet": services.fleet,
-        "glance": services.glance,
-        "cyborg": services.cyborg,
+        "fleet": lambda: unread or devices.size(fleet),
+        "folding": lambda: (
+            [] if unread else devices.fold_groups(fleet, list_flavors, services.profiles)
+        ),
+        "glance": lambda: services.glance(has_regions),
+        "cyborg": lambda: services.cyborg(has_regions),
     }
     return [found._replace(code=name) for name in checks for found in _run(checks[name])]
 
@@ -49,16 +61,20 @@ def _run(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
         yield Finding(ERROR, str(failure))
 
 
+def _read_fleet() -> tuple[Fleet, list[Finding]]:
+    try:
+        return services.fleet(), []
+    except (Error, cfg.Error) as failure:
+        return Fleet({}, conf.vocabulary(CONF.accel_sched)), [Finding(ERROR, str(failure))]
+
+
 def _read_aggregates(
     operators_nova: Callable[[], Compute] | None,
-) -> tuple[list[aggregates.Hosts], list[Finding]]:
+) -> tuple[dict[str, list[Aggregate]], list[Finding]]:
     try:
-        by_node = services.aggregates(operators_nova)
-        summaries = services.host_summaries() if by_node else {}
+        return services.from_nova(with_multipliers, operators_nova), []
     except (Error, cfg.Error) as failure:
         # The scheduler itself reads them from its database, so this is no fault of its set-up.
         level = OK if isinstance(failure, NoSuchService) else WARNING
         cause = f"Multipliers in aggregates are not checked: {str(failure).rstrip('.')}."
-        return [], [Finding(level, cause, "Name a cloud that may list them with --os-cloud.")]
-    fleet = aggregates.group_hosts(by_node, summaries, conf.vocabulary(CONF.accel_sched))
-    return fleet, list(aggregates.findings(fleet))
+        return {}, [Finding(level, cause, "Name a cloud that may list them with --os-cloud.")]

@@ -51,7 +51,7 @@ def weighers() -> Iterator[Finding]:
     classes = weigher_classes()
     ours = [one.__name__ for one in classes if issubclass(one, Extension)]
     if FunctionWeigher in classes:
-        yield Finding(OK, f"The scheduler loads {' and '.join(ours)}.")
+        yield Finding(OK, f"The scheduler loads {', '.join(ours)}.")
     else:
         names = ",".join([*CONF.filter_scheduler.weight_classes, _OUR_WEIGHERS])
         yield Finding(
@@ -94,6 +94,14 @@ def filters() -> Iterator[Finding]:
         if ours not in enabled:
             state = "not enabled, so unsafe regions only rank last"
         yield Finding(OK, f"{ours} is {state}.")
+
+
+def shadow() -> Iterator[Finding]:
+    if CONF.accel_sched.shadow:
+        cause = "shadow is on: the plugin only watches, and Nova places servers as if without it."
+        yield Finding(WARNING, cause, "To let it steer, set [accel_sched] shadow = false")
+    else:
+        yield Finding(OK, "shadow is off, so the plugin steers.")
 
 
 def weigher_classes() -> list[type]:

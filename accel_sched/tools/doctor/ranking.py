@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import nova.conf
@@ -12,16 +12,16 @@ from nova.scheduler import host_manager
 from accel_sched.clients.compute import Aggregate
 from accel_sched.errors import BadInput
 from accel_sched.nova.extension import Extension
-from accel_sched.nova.weighers import FunctionWeigher, ScarcityWeigher
-from accel_sched.policy.multipliers import for_host
-from accel_sched.policy.weights import CLEAR_STEP, WARM_STEP
+from accel_sched.nova.weighers import FunctionWeigher, PackingWeigher, ScarcityWeigher
+from accel_sched.policy.multipliers import OPTIONS, for_host
+from accel_sched.policy.weights import CLEAR_STEP, PACKING_STEP, WARM_STEP
 from accel_sched.tools.doctor import loading
 from accel_sched.tools.doctor.aggregates import Hosts
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
 CONF = nova.conf.CONF
 
-_FUNCTION, _SCARCITY = "function_weight_multiplier", "scarcity_weight_multiplier"
+_FUNCTION, _SCARCITY, _PACKING = OPTIONS
 # Ours give way to these on purpose.
 _MEANT_TO_WIN = {
     "BuildFailureWeigher",
@@ -37,6 +37,7 @@ class _Multipliers(NamedTuple):
     hosts: Hosts
     function: float
     scarcity: float
+    packing: float
     # The most that each other weigher can set two hosts apart, by its name.
     rivals: dict[str, float]
 
@@ -51,20 +52,35 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
     except BadInput:  # The weighers check has said why.
         return
     everywhere = [_multipliers(hosts, classes) for hosts in fleet]
-    too_low = [found for found in everywhere if 0 < found.scarcity <= found.worth]
-    worst = max(too_low, key=lambda found: found.worth, default=None)
-    if FunctionWeigher in classes:
-        # Only hosts with regions compete for a server that asks for a function.
-        competing = [found for found in everywhere if found.hosts.have_regions] or everywhere
-        # Leave room for scarcity to be raised as advised below.
-        yield _function_multiplier(competing, 2 * worst.worth if worst else 0)
-    if worst:
+    weak_scarcity = _worst(found for found in everywhere if 0 < found.scarcity <= found.worth)
+    weak_packing = _worst(f for f in everywhere if 0 < abs(f.packing) * PACKING_STEP <= f.worth)
+    scarcity = 2 * weak_scarcity.worth if weak_scarcity else 0
+    packing = 2 * weak_packing.worth / PACKING_STEP if weak_packing else 0
+    # Only hosts with regions compete for a server that asks for a function.
+    competing = [found for found in everywhere if found.hosts.have_regions]
+    if competing and FunctionWeigher in classes:
+        # Leave room for the other two to be raised as advised below.
+        yield _function_multiplier(competing, scarcity + packing)
+    if weak_scarcity:
         yield Finding(
             WARNING,
-            f"{_ours(_SCARCITY, worst.scarcity, worst.hosts)} and {_theirs(worst)}, so plain "
-            "servers may fill accelerator hosts.",
-            f"Set it to {2 * worst.worth:g}.",
+            f"{_both(_SCARCITY, weak_scarcity.scarcity, weak_scarcity)}, so plain servers may "
+            "fill accelerator hosts.",
+            f"Set it to {scarcity:g}.",
         )
+    if weak_packing:
+        yield Finding(
+            WARNING,
+            f"{_both(_PACKING, weak_packing.packing, weak_packing)}. The best host leads by only "
+            f"{abs(weak_packing.packing) * PACKING_STEP:g}, so they may overrule it.",
+            f"Set it to {math.copysign(packing, weak_packing.packing):g}.",
+        )
+    elif PackingWeigher in classes:
+        least = min(everywhere, key=lambda found: abs(found.packing))
+        yield Finding(OK, f"{_both(_PACKING, least.packing, least)}.")
+    elif FunctionWeigher in classes and not competing:
+        cause = "PackingWeigher is not loaded, so servers are spread over the accelerator hosts."
+        yield Finding(WARNING, cause, "Put accel_sched.all_weighers in weight_classes.")
 
 
 def host_subset() -> Iterator[Finding]:
@@ -90,9 +106,14 @@ def _function_multiplier(competing: Sequence[_Multipliers], room: float) -> Find
     strongest = max(with_scarcity, key=lambda found: found.worth)
     ours, theirs = weakest.function, strongest.worth
     both = f"{_ours(_FUNCTION, ours, weakest.hosts)} and {_theirs(strongest)}"
-    fix = f"Set it above {(theirs + room) / CLEAR_STEP:g}."
-    if ours * CLEAR_STEP > theirs:
+    packing = max(abs(found.packing) for found in competing)
+    fix = f"Set it above {(theirs + packing + room) / CLEAR_STEP:g}."
+    if ours * CLEAR_STEP > theirs + packing:
         return Finding(OK, f"{both}.")
+    # Packing takes nothing from the best of the warm hosts, but up to all of it from the others.
+    if ours * CLEAR_STEP > theirs:
+        cause = f"{both}. With packing's {packing:g}, a colder host can come before a warmer "
+        return Finding(WARNING, f"{cause}one among a server's alternates.", fix)
     if ours * WARM_STEP > theirs:
         cause = f"{both}, so a blank region can lose to one that holds a function."
         return Finding(WARNING, cause, fix)
@@ -108,7 +129,13 @@ def _multipliers(hosts: Hosts, classes: Sequence[type]) -> _Multipliers:
         if not issubclass(one, Extension) and one.__name__ not in _MEANT_TO_WIN
     }
     scarcity = _own_multiplier(_SCARCITY, hosts.aggregates) if ScarcityWeigher in classes else 0
-    return _Multipliers(hosts, _own_multiplier(_FUNCTION, hosts.aggregates), scarcity, rivals)
+    packing = _own_multiplier(_PACKING, hosts.aggregates) if PackingWeigher in classes else 0
+    function = _own_multiplier(_FUNCTION, hosts.aggregates)
+    return _Multipliers(hosts, function, scarcity, packing, rivals)
+
+
+def _worst(found: Iterable[_Multipliers]) -> _Multipliers | None:
+    return max(found, key=lambda one: one.worth, default=None)
 
 
 def _own_multiplier(option: str, aggregates: Sequence[Aggregate]) -> float:
@@ -127,6 +154,10 @@ def _worth(weigher: type, host_state: Any) -> float:
             f"{weigher.__name__}'s multiplier is {worth}{where}, which wrecks the order."
         )
     return worth
+
+
+def _both(option: str, value: float, found: _Multipliers) -> str:
+    return f"{_ours(option, value, found.hosts)} and {_theirs(found)}"
 
 
 def _ours(option: str, value: float, hosts: Hosts) -> str:

@@ -4,64 +4,54 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import nova.conf
 from keystoneauth1 import adapter, exceptions, loading
 
 from accel_sched import conf
+from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients import endpoints
-from accel_sched.clients.compute import Aggregate, Compute
+from accel_sched.clients.compute import Compute
 from accel_sched.clients.cyborg import list_profiles
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.errors import BadInput, Error, ServiceError
-from accel_sched.model.providers import Fleet, Summaries
-from accel_sched.tools.aggregates import with_multipliers
+from accel_sched.model.providers import Fleet
 from accel_sched.tools.findings import OK, WARNING, Finding
 
 CONF = nova.conf.CONF
+T = TypeVar("T")
 
 # Seconds, unless [placement] sets its own. One reply describes the whole cloud.
 _PLACEMENT_TIMEOUT = 60
 
 
-def host_summaries() -> Summaries:
+def fleet() -> Fleet:
     with _explaining("placement", "placement"):
-        return Placement(_signed_in("placement", _placement_adapter())).host_summaries()
+        summaries = Placement(_signed_in("placement", _placement_adapter())).host_summaries()
+        return Fleet(summaries, conf.vocabulary(CONF.accel_sched))
 
 
-def aggregates(operators_nova: Callable[[], Compute] | None) -> dict[str, list[Aggregate]]:
-    """Those with multipliers, by compute node."""
+def from_nova(read: Callable[[Compute], T], operators_nova: Callable[[], Compute] | None) -> T:
     try:
         with _explaining("Nova", "placement"):
-            return with_multipliers(_nova())
+            return read(_nova())
     except Error:
         if operators_nova is None:
             raise
-    return with_multipliers(operators_nova())
+    return read(operators_nova())
 
 
-def fleet() -> Iterator[Finding]:
-    # The summaries cover each host's whole tree, so they count the busy regions too.
-    regions = len(Fleet(host_summaries(), conf.vocabulary(CONF.accel_sched)).read_regions())
-    limit = CONF.scheduler.max_placement_results
-    size = f"FPGA regions in placement: {regions}; max_placement_results is {limit}"
-    if not regions:
-        yield Finding(
-            WARNING, "Placement has no FPGA regions.", "Is their class in fpga_resource_classes?"
-        )
-    elif regions <= limit:
-        yield Finding(OK, f"{size}.")
-    elif CONF.accel_sched.warm_first:
-        yield Finding(OK, f"{size}, and warm_first looks past it.")
-    else:
-        yield Finding(
-            WARNING, f"{size}, so warm ones can be cut off.", "Set [accel_sched] warm_first = true"
-        )
+def profiles() -> DirectCatalog:
+    """A catalog of device profiles alone."""
+    return DirectCatalog(
+        conf.vocabulary(CONF.accel_sched), [], None, endpoints.service(CONF, "cyborg")
+    )
 
 
-def glance() -> Iterator[Finding]:
+def glance(has_regions: bool) -> Iterator[Finding]:
     options = CONF.accel_sched
     if not options.use_glance:
         yield Finding(OK, "use_glance is off.")
@@ -73,18 +63,22 @@ def glance() -> Iterator[Finding]:
                 OK, f"Glance answers; trusted bitstreams: {len(images.trusted_bitstreams())}."
             )
     except NoSuchService as failure:
-        yield Finding(
-            WARNING, f"{failure}, so only catalog_file names functions.", "Check [glance]."
-        )
+        yield _missing(failure, "only catalog_file names functions", "glance", has_regions)
 
 
-def cyborg() -> Iterator[Finding]:
+def cyborg(has_regions: bool) -> Iterator[Finding]:
     try:
         with _explaining("Cyborg", CONF.accel_sched.auth_section):
             profiles = list_profiles(_service("cyborg"))
             yield Finding(OK, f"Cyborg answers; device profiles: {len(profiles)}.")
     except NoSuchService as failure:
-        yield Finding(WARNING, f"{failure}, so it will program no cold region.", "Check [cyborg].")
+        yield _missing(failure, "it will program no cold region", "cyborg", has_regions)
+
+
+def _missing(failure: NoSuchService, loss: str, section: str, has_regions: bool) -> Finding:
+    if not has_regions:
+        return Finding(OK, f"{failure}, and no FPGA region needs it.")
+    return Finding(WARNING, f"{failure}, so {loss}.", f"Check [{section}].")
 
 
 def _nova() -> Compute:
