@@ -65,7 +65,10 @@ def test_whole_hosts_whole_link_groups_and_stranded_devices():
         **tree("no-ram", gpus(1, 1, 0, 0), ram=1024),
         **tree("sliced", [("VGPU", 8, 5), ("VGPU", 8, 0), ("CUSTOM_QAT", 1, 0)]),
     }
-    shapes = [Shape(8192, 4, ((GPU, 1), (GPU, 1))), Shape(8192, 4, (("CUSTOM_LICENCE", 1), ("VGPU", 4)))]
+    shapes = [
+        Shape(8192, 4, ((GPU, 1), (GPU, 1))),
+        Shape(8192, 4, (("CUSTOM_LICENCE", 1), ("VGPU", 4))),
+    ]
     assert Census(fleet, Vocabulary(), None).devices(shapes) == [
         Devices(GPU, 12, 5, 7, whole_hosts=1, whole_link_groups=3, stranded=3),
         Devices("CUSTOM_QAT", 1, 0, 1, whole_hosts=1, whole_link_groups=0, stranded=None),
