@@ -2,10 +2,14 @@
 
 import gc
 import statistics
+import sys
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from accel_sched import sandbox
+from accel_sched.sandbox import gpus
+from accel_sched.sandbox.hardware import RAM
 from benchmarks.fleets import WANTED, flavor, mixed_fleet, reply_limit
 
 WARM_FIRST = sandbox.FULL + "[accel_sched]\nwarm_first = true\n"
@@ -18,9 +22,10 @@ class Timing(NamedTuple):
 
 
 def time_request(cloud: sandbox.Sandbox, specs: dict[str, str], count: int) -> Timing:
+    spec = cloud.request_spec(specs)
     gc.collect()
     wall, cpu = time.perf_counter(), time.process_time()
-    servers = cloud.boot_many(count, specs)
+    servers = cloud.schedule(spec, count)
     timing = Timing(time.perf_counter() - wall, time.process_time() - cpu)
     for server in servers:
         cloud.delete(server)
@@ -32,19 +37,22 @@ def compare(
     title: str,
     specs: dict[str, str],
     *,
+    peer: str = sandbox.STOCK,
     plugin: str = sandbox.FULL,
     both: str = "",
+    first: Sequence[dict[str, str]] = (flavor(WANTED),),
     count: int = 1,
-    rounds: int = 40,
+    rounds: int = 30,
 ) -> None:
     """Time the two in pairs: a shared machine changes speed, but less so within a pair."""
     stock: list[Timing] = []
     ours: list[Timing] = []
-    turns = [(sandbox.STOCK, stock), (plugin, ours)]
+    turns = [(peer, stock), (plugin, ours)]
     for _ in range(rounds):
         for nova_conf, seen in turns:
             cloud.restart(nova_conf + both)
-            cloud.delete(cloud.boot(flavor(WANTED)))  # The first request fills the caches.
+            for earlier in first:  # A worker's first requests fill Nova's caches, and ours.
+                cloud.delete(cloud.boot(earlier))
             seen.append(time_request(cloud, specs, count))
         turns.reverse()
     wall = summary([timing.wall for timing in stock], [timing.wall for timing in ours])
@@ -58,20 +66,63 @@ def summary(stock: list[float], ours: list[float]) -> str:
     return f"{median:.2f} ({low:.2f} to {high:.2f}) x {statistics.median(stock):.2f} s"
 
 
+def control(cloud: sandbox.Sandbox) -> None:
+    cloud.reset(*mixed_fleet(1000))
+    compare(cloud, "1,000 hosts, stock against itself", flavor(WANTED), plugin=sandbox.STOCK)
+
+
+def one(cloud: sandbox.Sandbox) -> None:
+    cloud.reset(*mixed_fleet(1000))
+    compare(cloud, "One server, 1,000 hosts", flavor(WANTED))
+
+
+def plain(cloud: sandbox.Sandbox) -> None:
+    sizes = (0, 0, 2, 4, 8)
+    cloud.reset(*(gpus.gpu_host(f"h{n}", sizes[n % 5], ram=RAM + n) for n in range(1000)))
+    shapes = [gpus.flavor(1)]  # So that packing has a request to keep room for.
+    compare(
+        cloud,
+        "A plain server, 1,000 hosts",
+        {},
+        peer=gpus.STOCK,
+        plugin=gpus.FULL,
+        first=shapes,
+        rounds=20,
+    )
+
+
+def warm_first(cloud: sandbox.Sandbox) -> None:
+    cloud.reset(*mixed_fleet(1000))
+    compare(cloud, "warm_first, 80 warm hosts", flavor(WANTED), plugin=WARM_FIRST, rounds=12)
+    # One host too few for the alternates, so both questions are asked.
+    for attempts in 3, 10:
+        cloud.reset(*mixed_fleet(1000, warm=attempts - 1))
+        title = f"warm_first, {attempts - 1} warm hosts, max_attempts = {attempts}"
+        both = f"[scheduler]\nmax_attempts = {attempts}\n"
+        compare(cloud, title, flavor(WANTED), plugin=WARM_FIRST, both=both, rounds=12)
+
+
+def batch(cloud: sandbox.Sandbox) -> None:
+    # Stock Nova can claim only one region of a host in one request.
+    functions = [f"f{n}" for n in range(64)]
+    cloud.reset(*(sandbox.fpga_host(f"h{n}", *functions) for n in range(100)))
+    title = "100 servers over 6,400 candidates"
+    compare(cloud, title, flavor(WANTED), both=reply_limit(6400), count=100, rounds=6)
+
+
+def groups(cloud: sandbox.Sandbox) -> None:
+    cloud.reset(sandbox.fpga_host("h0", *"abcdwxyz"))
+    compare(cloud, "4 functions on 8 regions", flavor(*"abcd"), both=reply_limit(1680), rounds=8)
+
+
+CASES = {case.__name__: case for case in (control, one, plain, warm_first, batch, groups)}
+
+
 def main() -> None:
+    """The arguments, if any, name the cases to run."""
     with sandbox.Sandbox() as cloud:
-        cloud.reset(*mixed_fleet(1000))
-        compare(cloud, "1,000 hosts, stock against itself", flavor(WANTED), plugin=sandbox.STOCK)
-        compare(cloud, "1,000 hosts", flavor(WANTED))
-        compare(cloud, "1,000 hosts, warm_first", flavor(WANTED), plugin=WARM_FIRST)
-
-        cloud.reset(sandbox.fpga_host("h0", *"abcdwxyz"))
-        title = "8 regions by 6 groups"
-        compare(cloud, title, flavor(*"abcdef"), both=reply_limit(20_160), rounds=4)
-
-        # Stock Nova can claim only one region of a host in one request.
-        cloud.reset(*mixed_fleet(250))
-        compare(cloud, "100 servers on 250 hosts", flavor(WANTED), count=100, rounds=12)
+        for name in sys.argv[1:] or CASES:
+            CASES[name](cloud)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,13 @@ import types
 import hypothesis
 import pytest
 
-from accel_sched.cli import main
-from tests.services import Services
-
-# The tests of model/, policy/ and engine/ run with no Nova. Any other must load this one first.
+# First, as an older Nova patches sockets and threads for eventlet. The tests of model/, policy/
+# and engine/ also run with no Nova.
 if importlib.util.find_spec("nova"):
     from accel_sched import sandbox
+
+from accel_sched.cli import main
+from tests.services import Services
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -1,5 +1,7 @@
 """Flavors, fleets and small helpers that many tests share."""
 
+import inspect
+
 from nova import objects
 
 from accel_sched.sandbox import Provider, function_trait, host
@@ -48,3 +50,24 @@ def fail_builds(cloud, host_name):
 def set_aggregate(cloud, hosts, **metadata):
     aggregate = objects.Aggregate(id=1, name="some", hosts=hosts, metadata=metadata)
     cloud.scheduler.update_aggregates(cloud.context, [aggregate])
+
+
+def held_by(cloud, server_uuid):
+    """The uuids of the providers on which it has allocations."""
+    return set(cloud.placement.client.allocations(server_uuid))
+
+
+def start_worker(cloud):
+    """As Nova's service does after the fork. Newer releases pass the service's record."""
+    hook = cloud.scheduler.pre_start_hook
+    hook(*[None for _ in inspect.signature(hook).parameters])
+
+
+def soft_group(cloud, policy, *members_on):
+    for number, name in enumerate(members_on):
+        instances = cloud.scheduler.host_manager._instance_info[name]["instances"]
+        instances[f"member{number}"] = objects.Instance()
+    members = [f"member{number}" for number in range(len(members_on))]
+    return objects.InstanceGroup(
+        policy=policy, policies=[policy], members=members, hosts=[], rules={}
+    )

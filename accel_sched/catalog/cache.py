@@ -128,7 +128,7 @@ class Cache(Generic[V]):
             self._read(lambda: {**dict.fromkeys(keys), **fetch_all()})
         else:
             # A failure ends the round, and one key that always fails must not starve the rest.
-            random.shuffle(keys)
+            random.SystemRandom().shuffle(keys)
             all(map(self.load, keys))
         self._refreshed_at = time.monotonic()
 

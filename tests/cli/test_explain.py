@@ -52,8 +52,10 @@ def test_it_ranks_hosts_and_regions_with_reasons(cloud, cli, services):
         "3. cold (weight -50)",
         f"   overwrite  group 1 on cold.r0: {overwrites}",
         "-- fixed",
-        "   refused    group 1 on fixed.r0: overwrites md5 (1 idle copy, 0% of recent demand), "
-        "for gzip; unsafe: it is not programmable",
+        "   refused    group 1 on fixed.r0: occupies a copy of md5 (1 idle copy, 0% of recent "
+        "demand), without gzip; unsafe: nothing would load gzip (name a bitstream in a device "
+        "profile for class FPGA, or give CUSTOM_PROGRAMMABLE to regions that your own tools "
+        "program)",
     ]
     assert "other filters and weighers" in result.out
     assert "demand history" in result.out

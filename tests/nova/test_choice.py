@@ -166,7 +166,7 @@ class TestSafety:
         with pytest.raises(NoValidHost):
             only_unsafe.boot(wanting("gzip"), **fields)
         (line,) = our_log(caplog, "INFO")
-        assert "another server is using it" in line or "not programmable" in line
+        assert "another server is using it" in line or "nothing would load" in line
 
     @pytest.mark.parametrize("specs", [wanting("aes"), wanting("gzip", strength="preferred"), BARE])
     def test_warm_preferred_and_bare_are_never_refused(self, only_unsafe, specs):

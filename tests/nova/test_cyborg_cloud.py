@@ -13,9 +13,9 @@ ONE = {"resources1:FPGA": "1"}
 
 
 def device(name, function=None, shell=None, slots=1):
-    """As Cyborg publishes it."""
+    """As Cyborg publishes it. The site's own tools program those that have a type."""
     traits = [f"CUSTOM_FPGA_FUNCTION_ID_FAKE_{function_id(function)}"] if function else []
-    traits += [f"CUSTOM_FPGA_REGION_INTEL_{shell}"] if shell else []
+    traits += [f"CUSTOM_FPGA_REGION_INTEL_{shell}", "CUSTOM_PROGRAMMABLE"] if shell else []
     return Provider(name, {"FPGA": slots}, traits)
 
 
@@ -98,21 +98,11 @@ class TestProfiles:
         with pytest.raises(NoValidHost):
             boot_profile(cloud, "p", count=3)
 
-    @pytest.mark.parametrize(
-        ("twin", "expected"),
-        [
-            (None, "warm warm warm cold"),
-            ({}, "cold cold warm warm"),
-            ({"visibility": "private", "owner": "tenant"}, "warm warm warm cold"),
-        ],
-    )
-    def test_by_bitstream_a_busy_warm_region_may_have_a_twin(self, cloud, services, twin, expected):
+    def test_by_bitstream_a_busy_region_without_a_mark_comes_last(self, cloud, services):
         services.add_profile("p", {"accel:bitstream_id": services.add_image(bitstream("gzip"))})
-        if twin is not None:
-            services.add_image(bitstream("gzip", **twin))
         cloud.reset(host("a", device("warm", "gzip", slots=4), device("cold", "aes", slots=2)))
         cloud.occupy("warm", {"FPGA": 1})
-        assert boot_profile(cloud, "p", count=4) == expected
+        assert boot_profile(cloud, "p", count=4) == "cold cold warm warm"
 
     def test_a_twin_for_another_region_type_is_not_warm(self, cloud, services):
         image, _ = (services.add_image(bitstream("gzip", region_uuid=t)) for t in ("b2", "a1"))
@@ -231,7 +221,7 @@ class TestCalls:
 
     def test_what_is_known_or_lately_missed_causes_none(self, cloud, services):
         services.add_profile("p", {"accel:bitstream_id": services.add_image(bitstream("gzip"))})
-        for calls in (5, 0):
+        for calls in (6, 0):
             services.calls.clear()
             boot_profile(cloud, "p")
             place(cloud, named("missing", "preferred"))

@@ -1,15 +1,14 @@
-"""Starting the scheduler, and surviving our own faults."""
+"""Starting the scheduler."""
 
 import pathlib
 import re
 import textwrap
 
 import pytest
-from nova.scheduler import manager, utils
 
 import accel_sched
 from accel_sched import conf
-from accel_sched.errors import BadInput, UnsupportedNova
+from accel_sched.errors import BadInput
 from accel_sched.sandbox import FULL, NoValidHost, fpga_host, host, region
 from tests.flavors import SMALL, region_of, wanting
 
@@ -49,6 +48,7 @@ def test_the_entry_points():
     found = accel_sched.all_weighers() + accel_sched.all_filters()
     assert [c.__name__ for c in found] == [
         "FunctionWeigher",
+        "PackingWeigher",
         "ScarcityWeigher",
         "AcceleratorFilter",
     ]
@@ -57,22 +57,6 @@ def test_the_entry_points():
 def test_every_option_is_described():
     text = (ROOT / "etc/accel_sched.conf.sample").read_text()
     assert [opt.dest for opt in conf.OPTS if opt.dest not in text] == []
-
-
-def test_loading_twice_wraps_once(cloud):
-    wrapped = manager.SchedulerManager._schedule
-    cloud.restart(FULL)
-    assert manager.SchedulerManager._schedule is wrapped
-
-
-@pytest.mark.parametrize("replacement", [lambda self, spec: None, None])
-@pytest.mark.parametrize(
-    ("owner", "name"), [(manager.SchedulerManager, "_get_sorted_hosts"), (utils, "claim_resources")]
-)
-def test_a_different_nova_is_refused(cloud, monkeypatch, owner, name, replacement):
-    monkeypatch.setattr(owner, name, replacement)
-    with pytest.raises(UnsupportedNova, match=f"{name}.*Nova 31"):
-        cloud.restart(FULL)
 
 
 @pytest.mark.parametrize(
@@ -90,30 +74,3 @@ def test_a_different_nova_is_refused(cloud, monkeypatch, owner, name, replacemen
 def test_a_broken_option_stops_the_scheduler(cloud, line, message):
     with pytest.raises(BadInput, match=message):
         cloud.restart(f"{FULL}[accel_sched]\n{line}")
-
-
-@pytest.mark.parametrize("warm_first", [False, True])
-@pytest.mark.parametrize(
-    "target",
-    [
-        "catalog.catalog.Catalog.resolve",
-        "model.providers.Fleet.read_regions",
-        "nova.claims.Claim.__init__",
-        "nova.ranking.Ranking.begin_round",
-        "nova.ranking.Ranking.end_round",
-        "nova.request_spec.has_soft_policy",
-        "policy.demand.Demand.record",
-        "policy.plan.Plan.take",
-        "policy.plan.Plan.verdict",
-        "policy.scarcity.commonness",
-    ],
-)
-def test_a_fault_of_ours_is_logged_once_and_costs_no_boot(
-    cloud, monkeypatch, caplog, target, warm_first
-):
-    cloud.restart(f"{FULL}[accel_sched]\nwarm_first = {warm_first}")
-    cloud.reset(fpga_host("a", "gzip"), fpga_host("b", "aes"))
-    monkeypatch.setattr(f"accel_sched.{target}", lambda *_: 1 / 0)
-    assert {server.host for server in cloud.boot_many(2, wanting("gzip"))} == {"a", "b"}
-    assert [r.exc_info[0] for r in caplog.records if r.exc_info] == [ZeroDivisionError]
-    caplog.clear()

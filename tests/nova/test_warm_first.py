@@ -3,7 +3,7 @@ from keystoneauth1 import exceptions
 from nova import objects
 from nova.scheduler.client import report
 
-from accel_sched.sandbox import FULL, NoValidHost, fpga_host, function_trait, host, region
+from accel_sched.sandbox import FULL, WEIGHERS, NoValidHost, fpga_host, function_trait, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import BARE, fail_builds, function_id, our_log, region_of, wanting
 
@@ -157,9 +157,16 @@ def test_a_lost_connection_leaves_the_ordinary_question_and_the_ranking(cloud, m
     assert questions(cloud) == ["ordinary"]
 
 
-def test_a_fault_in_merging_leaves_the_ordinary_reply(cloud, fleet, monkeypatch, caplog):
-    fleet(1)
-    monkeypatch.setattr("accel_sched.nova.warm_first.merge", lambda *_: 1 / 0)
-    assert cloud.boot(wanting("gzip"), ignore_hosts=["warm0"]).host.startswith("cold")
-    assert [r.exc_info[0] for r in caplog.records if r.exc_info] == [ZeroDivisionError]
-    caplog.clear()
+def test_a_batch_that_outgrows_the_warm_hosts_releases_nothing(cloud, fleet):
+    fleet(4)
+    servers = cloud.boot_many(6, wanting("gzip"))
+    assert sorted(region_of(server) for server in servers[:4]) == [f"warm{n}.r1" for n in range(4)]
+    assert not [call for call in cloud.placement.requests() if call.startswith("DELETE")]
+
+
+@pytest.mark.parametrize("nova_conf", [FULL, WEIGHERS])
+def test_safe_regions_past_the_cut_are_found_before_refusing(cloud, nova_conf):
+    cloud.restart(f"{nova_conf}[scheduler]\nmax_placement_results = 2\n")
+    fixed = [host(f"h{n}", region(f"r{n}", "aes", programmable=False)) for n in range(20)]
+    cloud.reset(*fixed[:10], fpga_host("a", None, None), *fixed[10:], fpga_host("b", None))
+    assert sorted(cloud.boot(wanting("gzip")).host for _ in range(3)) == ["a", "a", "b"]

@@ -3,12 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accel_sched.model.identifiers import Ident
-from accel_sched.model.providers import Fleet, Region
+from accel_sched.model.providers import Fleet
+from accel_sched.model.regions import Region
 from accel_sched.model.vocabulary import Vocabulary
 from accel_sched.policy import demand, scarcity
 from accel_sched.policy.loss import IdleCopies, loss
 from accel_sched.policy.verdict import Rank
-from accel_sched.policy.weights import WARM_STEP, weights
+from accel_sched.policy.weights import WARM_STEP, among, of_cost, of_ranks
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,7 @@ def test_demand_forgets_the_oldest_function_when_full():
 
 
 def rank(unsafe=False, warm=0, memory=0, lost=0.0):
-    return Rank(unsafe, False, -warm, 0, memory, lost)
+    return Rank(danger=4 * unsafe, minus_warm=-warm, memory=memory, loss=lost)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def rank(unsafe=False, warm=0, memory=0, lost=0.0):
     ],
 )
 def test_steps(worse, better, step):
-    weight = weights([better, worse])
+    weight = of_ranks([better, worse])
     assert weight[better] - weight[worse] == pytest.approx(step, abs=1e-4)
 
 
@@ -63,7 +64,7 @@ LOSSES = st.just(0.0) | st.floats(1e-6, 10)
 
 @given(st.lists(st.builds(rank, st.booleans(), st.integers(0, 3), st.integers(0, 2), LOSSES)))
 def test_weights_keep_the_order_and_warmth_leads_by_a_whole_step(ranks):
-    weight = weights(ranks)
+    weight = of_ranks(ranks)
     for better in ranks:
         for worse in (r for r in ranks if r > better):
             lead = WARM_STEP if better.minus_warm < worse.minus_warm else 0
@@ -90,4 +91,13 @@ def test_commonness(free, asked, expected):
         for number, classes in enumerate(free)
     }
     found = scarcity.commonness(Fleet(summaries, Vocabulary()), list(summaries), asked)
-    assert list(found.values()) == expected
+    assert [found.get(host, 1) for host in summaries] == expected
+
+
+def test_packing_weighs_by_order_alone():
+    costs = [(1, 0.0), (1, 1e-9), (1, 50.0), (2, -9.0)]
+    assert [of_cost(cost, costs) for cost in costs] == [0, -0.5, -0.75, -0.875]
+
+
+def test_a_soft_policys_hosts_are_ranked_and_never_behind_the_others():
+    assert among([True, False, True], [-3, 5, -1]) == [0, 0, 2]

@@ -1,0 +1,96 @@
+"""Requests for eight images, racing over eight scheduler processes that share only placement.
+
+They come in bursts that ask for more than is free. Nothing is deleted during a burst, so a slot
+that is free at its end was free for every request that it refused. Between bursts the loads end,
+and half of the servers leave.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import multiprocessing
+import random
+
+from accel_sched import sandbox  # isort: skip
+
+from nova import thread_pool_factory
+
+from tests.flavors import start_worker
+from tests.nova import cyborg
+from tests.services import Services
+
+PROCESSES = 8
+IMAGES = [f"image{n}" for n in range(8)]
+BURST = 20
+# By the slots of a region: how many regions there are, two to a host.
+REGIONS = {1: 32, 4: 10}
+
+# A forked worker finds the sandbox here.
+_cloud: sandbox.Sandbox
+
+
+def _boot(profile: str) -> sandbox.Server | None:
+    try:
+        return cyborg.boot(_cloud, profile)
+    except sandbox.NoValidHost:
+        return None
+
+
+def _start_worker() -> None:
+    start_worker(_cloud)
+
+
+def race(cloud: sandbox.Sandbox, slots: int, requests: int) -> collections.Counter[str]:
+    chance, counts = random.Random(0), collections.Counter()
+    names = [f"r{n}" for n in range(REGIONS[slots])]
+    devices = [cyborg.device(name, slots=slots) for name in names]
+    cloud.reset(*(sandbox.host(f"h{n}", *devices[n : n + 2]) for n in range(0, len(names), 2)))
+    running: list[tuple[str, sandbox.Server]] = []
+    thread_pool_factory.reset_all_executors()  # As nova-scheduler does before it forks.
+    with multiprocessing.get_context("fork").Pool(PROCESSES, _start_worker) as workers:
+        for _ in range(requests // BURST):
+            burst = chance.choices(IMAGES, k=BURST)
+            landed = list(zip(burst, workers.map(_boot, burst, chunksize=1)))
+            running += [(image, server) for image, server in landed if server]
+            on = {name: [i for i, s in running if cyborg.region(s) == name] for name in names}
+            for image, server in landed:
+                if server:
+                    counts["placed"] += 1
+                    counts["beside another image"] += len(set(on[cyborg.region(server)])) > 1
+                else:
+                    is_safe = (
+                        len(there) < slots and set(there) <= {image} for there in on.values()
+                    )
+                    counts["refused with a safe slot free"] += any(is_safe)
+            for name, there in on.items():
+                used = cloud.placement.client.usages(sandbox.Provider(name).uuid)["FPGA"]
+                counts["leaked slots"] += used - len(there)
+                if there:
+                    cyborg.finish_load(cloud, name, there[-1])
+            chance.shuffle(running)
+            for _ in range(len(running) // 2):
+                cloud.delete(running.pop()[1])
+    return counts
+
+
+def main() -> None:
+    global _cloud
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=1000)
+    parser.add_argument("--slots", type=int, choices=REGIONS, nargs="+", default=list(REGIONS))
+    arguments = parser.parse_args()
+    services = Services()
+    for image in IMAGES:
+        cyborg.add_bitstream(services, image)
+    with sandbox.Sandbox() as _cloud:
+        for slots in arguments.slots:
+            for name, nova_conf in ("Plugin", sandbox.FULL), ("Stock Nova", sandbox.STOCK):
+                _cloud.restart(nova_conf + services.nova_conf())
+                counts = race(_cloud, slots, arguments.requests)
+                print(f"{name}, {slots} slots a region: {dict(counts)}", flush=True)
+    services.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,206 @@
+"""An exception in any function of ours costs no boot.
+
+Each scenario runs once to see which functions it calls, and then once for each of those, with a
+trace function that raises as that function is entered.
+"""
+
+import contextlib
+import pathlib
+import sys
+
+import pytest
+from nova import objects
+
+import accel_sched
+from accel_sched.nova import guard, runtime
+from accel_sched.sandbox import FULL, STOCK, NoValidHost, fpga_host, gpus, host, region
+from accel_sched.sandbox.hardware import FPGA
+from tests.flavors import held_by, set_aggregate, start_worker, wanting
+from tests.nova import cyborg
+
+PACKAGE = pathlib.Path(accel_sched.__file__).parent
+# The guard itself, and the sandbox, which is not part of the scheduler.
+SPARED = {"wrapped", "entry", "proceed"}
+
+
+class Injected(Exception):
+    pass
+
+
+def is_ours(code):
+    name = code.co_filename
+    if not name.startswith(str(PACKAGE)) or "sandbox" in name or code.co_name.startswith("<"):
+        return False
+    return not (name == guard.__file__ and code.co_name in {*SPARED, "__init__"})
+
+
+@contextlib.contextmanager
+def tracing(on_call):
+    sys.settrace(lambda frame, *_: on_call(frame.f_code) if is_ours(frame.f_code) else None)
+    try:
+        yield
+    finally:
+        sys.settrace(None)
+
+
+def one_server(cloud, services):
+    """It is first because it is quick, and most functions are met here."""
+    hosts = [fpga_host("a", "aes"), fpga_host("b", "gzip")]
+    return FULL, "", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
+
+
+def warm_batch(cloud, services):
+    """More servers than warm hosts, so the reply must be widened midway."""
+    warm = [fpga_host(f"warm{n}", "gzip") for n in range(2)]
+    lines = "warm_first = true\n[scheduler]\nmax_attempts = 1"
+    return (
+        FULL,
+        lines,
+        [*warm, fpga_host("cold", "aes")],
+        lambda: cloud.request_spec(wanting("gzip")),
+        3,
+    )
+
+
+def marked_profile(cloud, services):
+    cyborg.add_bitstream(services, "gzip")
+    hosts = cyborg.one_each(cyborg.device("a"), cyborg.device("b", "aes"))
+    group = objects.InstanceGroup(
+        policy="soft-affinity", policies=[], members=[], hosts=[], rules={}
+    )
+    return FULL, "", hosts, lambda: cyborg.request_spec(cloud, "gzip", instance_group=group), 1
+
+
+def folded_gpus(cloud, services):
+    specs = {**gpus.flavor(2), "others:together:link": "required", "device_memory:1GB": "preferred"}
+    hosts = [gpus.gpu_host(name, 2, link_size=2) for name in "ab"]
+    return gpus.FULL, "fold_groups = true", hosts, lambda: cloud.request_spec(specs), 1
+
+
+def past_the_cut(cloud, services):
+    fixed = [host(f"h{n}", region(f"r{n}", "aes", programmable=False)) for n in range(2)]
+    lines = "[scheduler]\nmax_placement_results = 1"
+    return (
+        FULL,
+        lines,
+        [fixed[0], fpga_host("blank", None), fixed[1]],
+        lambda: cloud.request_spec(wanting("gzip")),
+        1,
+    )
+
+
+def lost_claim(cloud, services):
+    hosts = [fpga_host("stolen", "gzip"), fpga_host("b", None)]
+    return FULL, "", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
+
+
+def shadow(cloud, services):
+    hosts = [fpga_host("a", "aes"), fpga_host("b", "gzip")]
+    return FULL, "shadow = true", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
+
+
+SCENARIOS = [one_server, marked_profile, folded_gpus, shadow, past_the_cut, lost_claim, warm_batch]
+# A function that an earlier scenario of this process has tried is not tried again.
+tried = set()
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_fault_anywhere_is_logged_once_and_costs_no_boot(
+    cloud, services, caplog, monkeypatch, scenario
+):
+    nova_conf, options, hosts, make_spec, count = scenario(cloud, services)
+    if scenario is lost_claim:
+        client = type(cloud.scheduler.placement_client)
+        claim = client.claim_resources
+
+        def steal_first(*args, **kwargs):
+            with contextlib.suppress(accel_sched.errors.Error), tracing_paused():
+                cloud.occupy("stolen.r0", {FPGA: 1})
+            return claim(*args, **kwargs)
+
+        monkeypatch.setattr(client, "claim_resources", steal_first)
+
+    def boot(on_call):
+        cloud.reset(*hosts)
+        set_aggregate(cloud, [hosts[0].name], function_weight_multiplier="200")
+        spec, select = make_spec(), cloud.scheduler.select_destinations
+
+        def traced(*args, **kwargs):
+            with tracing(on_call):
+                return select(*args, **kwargs)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(cloud.scheduler, "select_destinations", traced)
+            servers = cloud.schedule(spec, count)
+        for server in servers:
+            assert len(held_by(cloud, server.uuid)) == len({server.host, *server.devices})
+
+    cloud.restart(f"{gpus.STOCK if nova_conf is gpus.FULL else STOCK}[accel_sched]\n{options}")
+    boot(lambda _: None)
+    cloud.restart(f"{nova_conf}{services.nova_conf()}{options}")
+    called = {}
+    boot(lambda _: None)  # What is cached from now on runs only in a worker's first request.
+    boot(lambda code: called.setdefault(code))
+    assert len(called) > 80
+
+    for target in [code for code in called if code not in tried]:
+        tried.add(target)
+        fired = []
+
+        def fail(code, target=target, fired=fired):
+            if code is target:
+                fired.append(code)
+                raise Injected
+
+        caplog.clear()
+        try:
+            boot(fail)
+        except (Injected, NoValidHost):
+            pytest.fail(f"a fault in {target} lost the boot")
+        assert [r.exc_info[0] for r in caplog.records if r.exc_info] == [Injected] * len(fired), (
+            target
+        )
+    caplog.clear()
+
+
+@contextlib.contextmanager
+def tracing_paused():
+    trace = sys.gettrace()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(trace)
+
+
+def test_a_refusal_stays_a_refusal_after_a_fault(cloud, monkeypatch, caplog):
+    cloud.reset(fpga_host("a", None))
+    monkeypatch.setattr("accel_sched.policy.plan.Plan.take", lambda *_: 1 / 0)
+    spec = cloud.request_spec(wanting("gzip"))
+    first = spec.instance_uuid
+    with pytest.raises(NoValidHost):
+        cloud.schedule(spec, 2)
+    assert not held_by(cloud, first)
+    caplog.clear()
+
+
+def test_a_batch_is_not_started_again_while_it_may_hold_claims(cloud, monkeypatch, caplog):
+    cloud.reset(fpga_host("a", None, None))
+    client = cloud.scheduler.placement_client
+    monkeypatch.setattr("accel_sched.policy.plan.Plan.take", lambda *_: 1 / 0)
+    monkeypatch.setattr(client, "delete_allocation_for_instance", lambda *_, **__: None)
+    spec = cloud.request_spec(wanting("gzip"))
+    first = spec.instance_uuid
+    with pytest.raises(NoValidHost):
+        cloud.schedule(spec, 3)
+    assert len(held_by(cloud, first)) == 2
+    caplog.clear()
+
+
+def test_a_fault_at_a_workers_start_does_not_stop_it(cloud, monkeypatch, caplog):
+    monkeypatch.setattr(runtime.shared().catalog, "warm_up", lambda: 1 / 0)
+    start_worker(cloud)
+    assert [record.exc_info[0] for record in caplog.records if record.exc_info] == [
+        ZeroDivisionError
+    ]
+    caplog.clear()
