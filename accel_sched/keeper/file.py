@@ -28,15 +28,15 @@ class KeepFile(NamedTuple):
     max_loading: int = 1
 
 
-def read(path: str, library: Library | None = None) -> KeepFile:
-    """With a library, every name and image in the result is one that it has."""
+def read(path: str, library: Library) -> KeepFile:
+    """Every name and image in the result is one that the library has."""
     document = files.read_yaml(path, MAX_MEBIBYTES)
     document.check(SCHEMA)
     functions = []
     names: dict[str, str] = {}
     for entry in document["functions"]:
         function = _function(entry, library)
-        ids = {f.id for f in library.by_name[function.name]} if library else {function.name}
+        ids = {found.id for found in library.by_name[function.name]}
         if repeated := ids & names.keys():
             earlier = names[min(repeated)]
             raise entry.error(f"the earlier entry for {earlier} is the same function; keep one")
@@ -69,9 +69,9 @@ def unknown_image(image: str, library: Library) -> str | None:
     )
 
 
-def _function(entry: Entry, library: Library | None) -> KeptFunction:
+def _function(entry: Entry, library: Library) -> KeptFunction:
     name = canonical_name(entry["name"].value)
-    if library and (cause := unknown_name(name, library)):
+    if cause := unknown_name(name, library):
         raise entry["name"].error(cause)
     if not (entry["idle"] or entry["image"]):
         raise entry.error("give it idle, image or both")
@@ -79,12 +79,10 @@ def _function(entry: Entry, library: Library | None) -> KeptFunction:
     return KeptFunction(name, int(entry["idle"].value or 0), tuple(dict.fromkeys(images)))
 
 
-def _image(entry: Entry, name: str, library: Library | None) -> str:
+def _image(entry: Entry, name: str, library: Library) -> str:
     image = image_id(entry.value)
     if not image:
         raise entry.unexpected("an image's UUID")
-    if library is None:
-        return image
     if cause := unknown_image(image, library):
         raise entry.error(cause)
     function = library.by_image[image].function
