@@ -1,0 +1,182 @@
+import json
+import logging
+import os
+import pathlib
+import time
+import uuid
+
+import pytest
+
+from accel_sched.cli.cloud import Cloud
+from accel_sched.clients.glance import Glance
+from accel_sched.clients.rest import Service
+from accel_sched.keeper import holds, loader, manual, service, snapshot
+from accel_sched.model import marks
+from accel_sched.model.bitstreams import Library
+from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.tools.audit import audit
+from tests.keeper.cyborg import Cyborg
+
+TYPES = {"a": "A" * 32, "b": "B" * 32}
+
+
+class Clock:
+    """Stands for the time module. Sleeping takes no time, and lets Cyborg finish programming."""
+
+    def __init__(self):
+        self.now = time.time()
+        self.on_sleep = []
+
+    def time(self):
+        return self.now
+
+    monotonic = time
+
+    def sleep(self, seconds):
+        self.now += seconds
+        for action in self.on_sleep:
+            action()
+
+
+class Rig:
+    """Hosts a and b, whose regions are of one type each, and gzip and fft built for both."""
+
+    def __init__(self, cloud, services, cyborg, clock, cli, folder):
+        self.cloud, self.services, self.cyborg, self.clock = cloud, services, cyborg, clock
+        self.placement = cloud.placement.client
+        self.cli, self.file = cli, folder / "keep.yaml"
+        self.images = {}
+        for name in ("gzip", "fft"):
+            for kind in TYPES:
+                self.upload(f"{name}-{kind}")
+
+    def reset(self, *regions, slots=1):
+        from accel_sched import sandbox
+
+        self.cloud.reset(*map(sandbox.host, TYPES))
+        self.cyborg.devices.clear()
+        self.cyborg.programmed.clear()
+        for name in regions:
+            traits = "CUSTOM_FPGA_INTEL", f"CUSTOM_FPGA_REGION_INTEL_{TYPES[name[0]]}"
+            self.cyborg.add_device(name[0], name, *traits, slots=slots)
+
+    def upload(self, label, **properties):
+        """``label`` is function-type, or function-type-version."""
+        name, kind, *_ = label.split("-")
+        usual = {
+            "accel:function_name": name,
+            "accel:function_id": uuid.uuid5(uuid.NAMESPACE_URL, name).hex.upper(),
+            "accel:region_uuid": TYPES[kind],
+        }
+        self.images[label] = self.services.add_image(usual | properties)
+        self.services.images.insert(0, self.services.images.pop())  # Glance lists newest first.
+        return self.images[label]
+
+    def write(self, text):
+        self.file.write_text(f"version: 1\n{text}")
+        return self.file
+
+    def keep(self, text, *flags):
+        return self.cli("keep", self.write(text), "--once", *flags)
+
+    def keeper(self, text):
+        cloud = Cloud(None)
+        site = audit.site_of(cloud.placement, cloud.cyborg, cloud.glance, Vocabulary(), _one_by_one)
+        log = logging.getLogger("accel_sched.cli.keep")
+
+        def library():
+            return Library(Glance(cloud.glance).trusted_bitstreams())
+
+        return service.Keeper(site, str(self.write(text)), library, log)
+
+    def run(self, keeper, seconds, step=20):
+        for _ in range(seconds // step):
+            keeper.step()
+            self.clock.sleep(step)
+
+    def load(self, region, label):
+        result = self.cli("load", region, "--image", self.images[label])
+        assert result.status == 0, result
+
+    def occupy(self, region, label=None):
+        """A server, with its allocation and its bound request."""
+        server = str(uuid.uuid4())
+        self.placement.allocate(server, {self.provider(region).uuid: {"FPGA": 1}}, "p", "u")
+        self.services.add_server("server", server)
+        self.cyborg.bind_for(server, region, self.images.get(label))
+        self.cyborg.finish_programming()
+        return server
+
+    def vacate(self, server):
+        [request] = (r for r in self.cyborg.requests.values() if r["instance_uuid"] == server)
+        self.cyborg.delete(request)
+        self.placement.delete_allocations(server)
+
+    def provider(self, region):
+        return self.placement.read(self.cyborg.devices[region].provider, usages=True)
+
+    def hardware(self):
+        """What each device that is not blank really has."""
+        labels = {image: label for label, image in self.images.items()}
+        return {name: labels[d.image] for name, d in self.cyborg.devices.items() if d.image}
+
+    def marks(self, region):
+        images = {mark.image for mark in marks.marks_in(self.provider(region).traits)}
+        return [label for label, image in self.images.items() if image in images]
+
+    def drained(self):
+        return [n for n in self.cyborg.devices if self.provider(n).inventories["FPGA"].reserved]
+
+    def held(self):
+        return self.placement.count_consumers(holds.OWNER)
+
+    def leftovers(self):
+        """Holds, the profiles and requests of loads, and attach handles that nothing has."""
+        found = [name for name in self.cyborg.profiles if name.startswith("accel-sched")]
+        for name, device in self.cyborg.devices.items():
+            provider = self.provider(name)
+            if device.handles + provider.used["FPGA"] != provider.inventories["FPGA"].total:
+                found.append(f"a handle of {name}")
+        return found + ["a hold"] * self.held()
+
+    def audit(self, *flags):
+        rows = json.loads(self.cli("audit", "-f", "json", *flags).out)
+        return [f"{row['Provider']} {row['Level']} {row['Code']}" for row in rows]
+
+
+def _one_by_one(call, items, _):
+    return list(map(call, items))
+
+
+@pytest.fixture
+def rig(cloud, services, os_cloud, cli, tmp_path, monkeypatch):
+    clock = Clock()
+    for module in (audit, holds, loader, manual, service, snapshot):
+        monkeypatch.setattr(module, "time", clock)
+    cyborg = Cyborg(cloud.placement.client, services.images, clock.time)
+    clock.on_sleep.append(cyborg.finish_programming)
+    clouds = pathlib.Path(os.environ["OS_CLIENT_CONFIG_FILE"])
+    clouds.write_text(clouds.read_text().replace(f"{services.url}/accelerator", cyborg.url))
+    yield Rig(cloud, services, cyborg, clock, cli, tmp_path)
+    cyborg.close()
+
+
+@pytest.fixture
+def before_each_call(cloud, monkeypatch):
+    """Give it a function of the method and the path, to run before each call of a command's."""
+    real, hooks = Service.request, []
+
+    def request(self, method, path, *arguments, **options):
+        if hooks and self is not cloud.placement.api:
+            hook = hooks.pop()  # Its own calls go by unseen.
+            try:
+                hook(method, path)
+            finally:
+                hooks.append(hook)
+        return real(self, method, path, *arguments, **options)
+
+    def install(hook):
+        hooks[:] = [hook] if hook else []
+
+    monkeypatch.setattr(Service, "request", request)
+    return install
