@@ -41,7 +41,7 @@ class Keep(command.Command):
         from accel_sched import conf
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud, fan_out
-        from accel_sched.keeper.service import Keeper
+        from accel_sched.keeper.service import Keeper, describe
         from accel_sched.tools.audit.audit import site_of
 
         if not 0 < parsed_args.interval <= MAX_INTERVAL:
@@ -54,11 +54,7 @@ class Keep(command.Command):
             clients, parsed_args.file, lambda: site.catalog(options, cloud).library, LOG
         )
         if parsed_args.dry_run:
-            lines = [
-                f"{name}: would load {load.bitstream.name or load.bitstream.function.id} "
-                f"(image {load.bitstream.image}): {load.reason}"
-                for name, load in keeper.preview()
-            ]
+            lines = [f"{name}: would load {describe(load)}" for name, load in keeper.preview()]
             self.app.stdout.writelines(f"{printable(n)}\n" for n in lines or ["Nothing to load."])
             return 0
         earlier = signal.signal(signal.SIGTERM, lambda *_: keeper.stop())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Mapping
 
 from accel_sched.errors import BadInput
@@ -19,15 +20,16 @@ def check(path: str, keep: KeepFile, bitstreams: Bitstreams, regions: Mapping[st
 
     if not regions:
         raise refuse("placement has no FPGA region of Cyborg's to keep")
+    alike = collections.Counter(regions.values())
     for function in keep.functions:
         for image in function.images:
-            if not any(fits(bitstreams.library.by_image[image], r) for r in set(regions.values())):
+            if not any(fits(bitstreams.library.by_image[image], region) for region in alike):
                 raise refuse(f"image {image} of {function.name} is known to fit no region")
     idle = {function.name: function.idle for function in keep.functions if function.idle}
     homes = {
         name: frozenset(
-            uuid
-            for uuid, region in regions.items()
+            region
+            for region in alike
             if bitstreams.for_region(name, region) or name in bitstreams.names_in(region)
         )
         for name in idle
@@ -35,8 +37,9 @@ def check(path: str, keep: KeepFile, bitstreams: Bitstreams, regions: Mapping[st
     # Functions that fit only among the same regions have to share them.
     for shared in sorted({*homes.values(), frozenset().union(*homes.values())}, key=len):
         names = [name for name in idle if homes[name] <= shared]
-        if (total := sum(idle[name] for name in names)) > len(shared):
+        total, room = sum(idle[name] for name in names), sum(alike[region] for region in shared)
+        if total > room:
             raise refuse(
                 f"idle comes to {total} for {', '.join(names)}, "
-                f"but the images fit only {len(shared)} of the {len(regions)} regions"
+                f"but the images fit only {room} of the {len(regions)} regions"
             )

@@ -21,12 +21,20 @@ from accel_sched.keeper.snapshot import Site, Snapshot
 from accel_sched.model import regions
 from accel_sched.model.bitstreams import Library
 from accel_sched.model.marks import Mark
+from accel_sched.model.text import printable
 
 # Seconds between looks while a load is in progress, and between readings of the file and catalog.
 BUSY_INTERVAL = 2.0
 REREAD_INTERVAL = 60
 # When more regions than one in this many fail, the fault is more likely Cyborg's or an image's.
 MAX_DRAINED_ONE_IN = 4
+# Tries in a row at one region.
+MAX_OVERTAKEN = 5
+
+
+def describe(load: Load) -> str:
+    function = load.bitstream.name or load.bitstream.function.id
+    return printable(f"{function} (image {load.bitstream.image}): {load.reason}")
 
 
 class Keeper:
@@ -41,6 +49,7 @@ class Keeper:
         self._regions = Backoff(failures.LONGEST_REGION_WAIT)
         self._images = Backoff(failures.LONGEST_IMAGE_WAIT)
         self._image_failures: collections.Counter[str] = collections.Counter()
+        self._overtaken: collections.Counter[str] = collections.Counter()
         self._stopping = False
         self.failed = False
         seen = self._read()
@@ -147,12 +156,17 @@ class Keeper:
         ]
 
     def _start(self, seen: Snapshot, load: Load, bitstreams: Bitstreams) -> bool:
-        name, bitstream, reason = seen.name(load.uuid), load.bitstream, load.reason
+        name, bitstream, reason = printable(seen.name(load.uuid)), load.bitstream, load.reason
         try:
             bitstream = self._loader.first_step(seen, load.uuid, load.bitstream, bitstreams)
             self._loader.start(seen, load.uuid, bitstream, self._keep.max_loading)
         except Overtaken as error:
             self._log.debug("%s: not loaded, as %s", name, error)
+            # Placement gives the same 409 for an inventory whose max_unit forbids a hold.
+            self._overtaken[load.uuid] += 1
+            if self._overtaken[load.uuid] >= MAX_OVERTAKEN:
+                self._log.warning("%s: passed over for now, as it could not be held", name)
+                self._regions.wait(load.uuid, failures.DRAIN_AFTER, time.monotonic())
         except UnfitRegion as error:
             self._fail("%s: not loaded: %s", name, error)
             self._regions.wait(load.uuid, failures.DRAIN_AFTER, time.monotonic())
@@ -162,13 +176,13 @@ class Keeper:
         else:
             if bitstream != load.bitstream:
                 reason = f"Cyborg would skip image {load.bitstream.image}, which is not there"
-            label = bitstream.name or bitstream.function.id
-            self._log.info("%s: loading %s (image %s): %s", name, label, bitstream.image, reason)
+            self._log.info("%s: loading %s", name, describe(Load(load.uuid, bitstream, reason)))
+            del self._overtaken[load.uuid]
             return True
         return False
 
     def _end(self, seen: Snapshot, hold: Hold) -> None:
-        name, outcome = seen.name(hold.region), self._loader.end(hold)
+        name, outcome = printable(seen.name(hold.region)), self._loader.end(hold)
         if outcome is None:
             return
         if outcome.failure:
@@ -191,7 +205,7 @@ class Keeper:
             return
         traits = (seen.providers[other].traits for other in seen.regions)
         drained = sum(drain.DRAINED in some and failures.count_in(some) > 0 for some in traits)
-        name = seen.name(uuid)
+        name = printable(seen.name(uuid))
         if drained < max(len(seen.regions) // MAX_DRAINED_ONE_IN, 1):
             if provider := drain.set_drained(self._site.placement, seen.providers[uuid], True):
                 seen.providers[uuid] = provider
@@ -202,7 +216,8 @@ class Keeper:
     def _restore_drains(self, seen: Snapshot) -> None:
         for provider in filter(drain.is_lost, seen.providers.values()):
             drain.restore(self._site.placement, provider)
-            self._log.warning("%s: drained again, as its inventory was rewritten", provider.name)
+            name = printable(provider.name)
+            self._log.warning("%s: drained again, as its inventory was rewritten", name)
 
     def _fail(self, message: str, *arguments: object) -> None:
         self.failed = True

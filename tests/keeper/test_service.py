@@ -170,6 +170,15 @@ def test_when_every_load_fails_the_keeper_slows_down_and_drains_few(rig):
     assert len(rig.drained()) == 1
 
 
+def test_a_region_that_placement_will_not_let_be_held_is_passed_over(rig):
+    rig.reset("a0", "b0", slots=2)
+    region = rig.provider("a0")
+    inventories = {"FPGA": region.inventories["FPGA"]._replace(max_unit=1)}
+    rig.placement.set_inventories(region.uuid, region.generation, inventories)
+    result = rig.keep(f"functions: [{{name: fft, idle: 1, image: {rig.images['fft-a']}}}]")
+    assert result.err == "a0: passed over for now, as it could not be held\n"
+
+
 def test_a_drain_that_cyborg_forgot_is_put_back(rig):
     rig.reset("a0")
     rig.cli("inventory", "drain", "a")
