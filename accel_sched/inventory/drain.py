@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import uuid
 from collections.abc import Iterable
 
 from accel_sched.clients.placement import Placement
@@ -18,15 +17,11 @@ from accel_sched.model.text import nearest, printable
 DRAINED = "CUSTOM_ACCEL_SCHED_DRAINED"
 
 
-def is_cyborgs(provider: Provider) -> bool:
-    """Its conductor derives a provider's uuid from the deployable's name."""
-    derived = str(uuid.uuid3(uuid.NAMESPACE_DNS, provider.name))
-    return provider.parent is not None and provider.uuid == derived
-
-
 def inventories_of(provider: Provider) -> dict[str, Inventory]:
     """Those that a drain reserves."""
-    return dict(provider.inventories) if is_cyborgs(provider) else changes.our_inventories(provider)
+    if ownership.is_cyborgs(provider):
+        return dict(provider.inventories)
+    return changes.our_inventories(provider)
 
 
 def is_lost(provider: Provider) -> bool:
@@ -38,7 +33,7 @@ def select(placement: Placement, names: Iterable[str], drained: bool) -> list[Pr
     """The providers, ours or Cyborg's, that these names of hosts, devices and regions stand for."""
     providers = placement.providers()
     by_name = {provider.name: provider for provider in providers}
-    ours = {p.uuid: p for p in providers if ownership.is_our_provider(p) or is_cyborgs(p)}
+    ours = {p.uuid: p for p in providers if ownership.is_our_provider(p) or ownership.is_cyborgs(p)}
     below = collections.defaultdict(set)
     for provider in ours.values():
         for above in (provider.uuid, provider.parent, provider.root):
@@ -65,7 +60,7 @@ def set_drained(placement: Placement, listed: Provider, drained: bool) -> Provid
 
     def attempt(_: int) -> Provider | None:
         provider = placement.read(listed, usages=True)
-        if provider and is_cyborgs(provider) and (DRAINED in provider.traits) != drained:
+        if provider and ownership.is_cyborgs(provider) and (DRAINED in provider.traits) != drained:
             placement.create_trait(DRAINED)
             traits = provider.traits ^ {DRAINED}
             generation = placement.set_traits(provider.uuid, provider.generation, traits)

@@ -15,6 +15,7 @@ from accel_sched.clients.placement import Placement
 from accel_sched.inventory import drain
 from accel_sched.keeper import holds
 from accel_sched.keeper.holds import Hold
+from accel_sched.model import ownership
 from accel_sched.model.bitstreams import Library
 from accel_sched.model.identifiers import Ident, overlap
 from accel_sched.model.providers import Fleet
@@ -69,7 +70,7 @@ def take(site: Site, library: Library) -> Snapshot:
     regions = {
         uuid: region
         for uuid, region in fleet.read_regions(library.function_of).items()
-        if CYBORG_FPGA in providers[uuid].inventories and drain.is_cyborgs(providers[uuid])
+        if CYBORG_FPGA in providers[uuid].inventories and ownership.is_cyborgs(providers[uuid])
     }
     busy = (uuid for uuid, region in regions.items() if region.busy)
     found = _find_holds(site.placement, busy, requests, count)
