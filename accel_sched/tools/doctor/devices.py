@@ -76,7 +76,7 @@ def fold_groups(
         )
         yield Finding(WARNING, cause, _FOLD)
     else:
-        yield Finding(OK, "fold_groups is off, and no flavor's permutations need it.")
+        yield Finding(OK, "fold_groups is off, and nothing shows a need for it.")
 
 
 def _widths(fleet: Fleet) -> dict[str, list[int]]:
