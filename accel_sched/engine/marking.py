@@ -64,7 +64,11 @@ class Marker:
 
     def _regions(self, candidate: Candidate) -> Iterator[tuple[str, Fit]]:
         """Each once. Where groups share one, that which loads it speaks for all."""
-        fits = [pair for pair in self._plan.fits(candidate) if pair[1].group.function]
+        fits = [
+            (provider, fit)
+            for provider, fit in self._plan.fits(candidate)
+            if fit.group.function or fit.changes_marks
+        ]
         return iter(dict(sorted(fits, key=lambda pair: pair[1].changes_marks)).items())
 
     def _settle(self, provider: str, fit: Fit, own_slots: int) -> bool:
@@ -79,10 +83,12 @@ class Marker:
 
     def _try(self, provider: str, fit: Fit, own_slots: int) -> bool | None:
         """None if the provider changed under us."""
-        assert fit.region and fit.group.function
+        assert fit.region
         generation, traits = self._placement.traits_of(provider)
         found = marks_in(traits)
-        if found == fit.marks and fit.group.function.loading is not Loading.BY_FUNCTION_ID:
+        function = fit.group.function
+        always_loads = function is not None and function.loading is Loading.BY_FUNCTION_ID
+        if found == fit.marks and not always_loads:
             return True
         others = (
             self._slots(self._placement.usages(provider)) - own_slots if fit.region.shared else 0

@@ -9,7 +9,7 @@ from accel_sched.engine import combinations
 from accel_sched.engine.folding import Fold
 from accel_sched.engine.placement import Placement
 from accel_sched.errors import ServiceError
-from accel_sched.model.providers import Candidate, Reply, by_host
+from accel_sched.model.providers import Candidate, Reply, by_host, identity
 from accel_sched.model.query import CandidateQuery
 from accel_sched.policy.plan import Plan
 
@@ -64,8 +64,8 @@ class Question:
         self.cut_off = len(reply.candidates) == self.query.limit
         earlier, self.answers = self.answers if keep else {}, by_host(reply)
         for host, candidates in earlier.items():
-            later = self.answers.get(host, [])
-            self.answers[host] = later + [one for one in candidates if one not in later]
+            both = (*self.answers.get(host, ()), *candidates)
+            self.answers[host] = list({identity(c): c for c in both}.values())
 
     def ask_past_the_cut(self, limit: int) -> None:
         self.cut_off = False

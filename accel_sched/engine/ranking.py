@@ -18,6 +18,7 @@ from accel_sched.engine.hosts import Host
 from accel_sched.engine.shortlist import Cost, Ranked, Shortlist
 from accel_sched.model.devices import Shape
 from accel_sched.model.providers import Candidate, amounts_in
+from accel_sched.model.request import GroupRequest
 from accel_sched.policy import scarcity, weights
 from accel_sched.policy.multipliers import Multipliers
 from accel_sched.policy.obstacles import Obstacle, Severity
@@ -151,18 +152,23 @@ class Ranking:
             self._commonness = scarcity.commonness(plan.fleet, self.hosts, plan.request.classes)
         return self._commonness
 
-    def remember(self, servers: int) -> None:
-        """Count placed servers as demand for their functions."""
+    def remember(self, placed: int) -> None:
+        """Count the servers as demand. Packing is to keep room for those it had none for, too."""
         asked = [group.function.functions for group in self.plan.groups if group.function]
-        for function_id in sorted({one.id for functions in asked for one in functions}) * servers:
+        for function_id in sorted({one.id for functions in asked for one in functions}) * placed:
             self._history.demand.record(function_id)
+        if not self.hosts:  # So nothing was ranked, and no reply has shown the classes.
+            self._history.shapes.record(self._shape(self.plan.request.groups))
 
     @functools.cached_property
     def _costs(self) -> Costs:
-        devices = sorted(amount for group in self.plan.groups for amount in group.amounts)
-        shape = Shape(self._size.ram, self._size.cpus, tuple(devices))
+        shape = self._shape(self.plan.groups)
         self._history.shapes.record(shape)
         return Costs(self.plan, self._history.shapes.packer(), shape)
+
+    def _shape(self, groups: Iterable[GroupRequest]) -> Shape:
+        devices = sorted(amount for group in groups for amount in group.amounts)
+        return Shape(self._size.ram, self._size.cpus, tuple(devices))
 
     def _by_function(self, hosts: Sequence[Host]) -> list[float]:
         if not self.plan.groups:

@@ -69,8 +69,8 @@ class Scheduling(abc.ABC):
 
     def finish(self, succeeded: bool) -> list[Decision]:
         """One for each server. Nova places all of them or none."""
+        self.ranking.remember(len(self.placed) if succeeded else 0)
         if succeeded:
-            self.ranking.remember(len(self.placed))
             return self.placed
         refused = self.decision("", None, cause=self._cause())
         return [dataclasses.replace(refused, server=server) for server in self.context.servers]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import random
 from collections.abc import Callable, Sequence
 
@@ -47,8 +46,13 @@ class Steering(Scheduling):
         self._claims = Claims(
             context.placement, self.plan.fleet, marker, _warner(context, _NO_RELEASE)
         )
-        self._unexplained: list[str] = []
+        self._sort_hosts: SortHosts = lambda hosts, _: hosts
+        # The hosts as Nova is trying them for the current server, and how many it has tried.
+        self._queue: list[Host] = []
+        self._place = 0
         self._given_up: list[Host] = []
+        # The host of each failed claim for which placement then showed no cause.
+        self._unexplained: list[str] = []
 
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply:
         context, traits = self.context, {}
@@ -65,7 +69,7 @@ class Steering(Scheduling):
     def sort(self, hosts: list[Host], index: int, sort_hosts: SortHosts) -> list[Host]:
         if not self.ranking.hosts:
             self._rounds.begin(hosts)
-        self._sort_hosts = functools.partial(self._sort, sort_hosts)
+        self._sort_hosts = sort_hosts
         # Nova iterates over this very list as it claims, so what we append to it is tried too.
         self._queue = self._best_first(hosts, index)
         self._place = 0
@@ -110,19 +114,19 @@ class Steering(Scheduling):
     def _all_placed(self) -> bool:
         return len(self.placed) == len(self.context.servers)
 
-    def _sort(self, sort_hosts: SortHosts, hosts: list[Host], index: int) -> list[Host]:
+    def _sort(self, hosts: list[Host], index: int) -> list[Host]:
         self.weighed = ()
-        ordered = sort_hosts([host for host in hosts if host not in self._given_up], index)
+        ordered = self._sort_hosts([host for host in hosts if host not in self._given_up], index)
         # Nova skips its filters for a forced host, but nobody forced the region.
         ordered = [host for host in self.admitted(ordered) if host.allocation_candidates]
         self.ranking.put_best_first(ordered)
         return ordered
 
     def _best_first(self, hosts: list[Host], index: int) -> list[Host]:
-        ordered = self._sort_hosts(hosts, index)
+        ordered = self._sort(hosts, index)
         while not self.refuses_flavor and self._rounds.learn_more(ordered, self._all_placed):
             # Some filters run only for a request's first server, and these hosts may be new.
-            ordered = self._sort_hosts(self._rounds.offer_all(), 0)
+            ordered = self._sort(self._rounds.offer_all(), 0)
         return ordered
 
     def _take(self, server: str, host: Host, candidate: Candidate) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from accel_sched.model import regions
@@ -119,6 +119,14 @@ def amounts_in(candidate: Candidate) -> Iterator[tuple[str, str, int]]:
     for uuid, allocation in candidate["allocations"].items():
         for name, amount in allocation["resources"].items():
             yield uuid, name, amount
+
+
+def identity(candidate: Candidate) -> Hashable:
+    """Equal for the same candidate in two replies."""
+    mappings = frozenset(
+        (suffix, *sorted(uuids)) for suffix, uuids in candidate["mappings"].items()
+    )
+    return frozenset(amounts_in(candidate)), mappings
 
 
 def by_host(reply: Reply) -> dict[str, list[Candidate]]:

@@ -53,9 +53,11 @@ class Fit(NamedTuple):
 def of_region(group: GroupRequest, region: Region) -> Fit:
     function = group.function
     if function is None:
-        unread = [_risk("perhaps for another function")] if group.cyborg_programs else []
-        obstacles = tuple(unread) if _is_in_use(region) else ()
-        return Fit(group, region, marks=region.marks, obstacles=obstacles)
+        if not group.cyborg_programs or region.flat:
+            return Fit(group, region, marks=region.marks)
+        # Its profile could not be read. Cyborg may load any image, so the mark has to go.
+        risks = (_risk("perhaps for another function"),) if region.busy else ()
+        return Fit(group, region, obstacles=risks)
     warm = _is_warm(function, region)
     obstacle = _warm_obstacle(function, region) if warm else _cold_obstacle(group, function, region)
     # Cyborg loads what the profile says, even where it should not.
@@ -132,12 +134,11 @@ def _marks_after(
     if function.image:
         return frozenset({Mark(image=function.image)})
     is_suspect = obstacle is not None and obstacle.severity is Severity.SUSPECT
-    if not (function.functions and (loads or is_suspect)):
+    if not (loads or is_suspect):
         return region.marks
-    # With one slot nobody can join, so the old mark only has to go.
-    return frozenset(
-        {Mark(function=min(f.id for f in function.functions))} if region.shared else ()
-    )
+    if region.shared and function.functions:
+        return frozenset({Mark(function=min(one.id for one in function.functions))})
+    return frozenset()  # With one slot nobody can join, so the old mark only has to go.
 
 
 def _is_half_held(function: FunctionRequest, region: Region) -> bool:

@@ -33,4 +33,6 @@ endpoint = {url}
 endpoint_override = {url}
 [accel_sched]
 use_glance = false
+# A scheduler that has been replaced must not go on calling services.
+catalog_refresh_interval = 31536000
 """

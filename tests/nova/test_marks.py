@@ -145,6 +145,12 @@ def test_a_load_that_never_began_does_not_lock_out_the_function_that_is_there(cl
     assert marks_of(cloud, "a") == []
 
 
+def test_a_profile_that_cannot_be_read_takes_the_mark_away(cloud, images):
+    cloud.reset(*one_each(device("a", "gzip", images["gzip"]), device("b", "aes")))
+    assert land(cloud, "unreadable", force_hosts=["a-host"]) == "a"
+    assert (marks_of(cloud, "a"), land(cloud, "gzip")) == ([], "b")
+
+
 def test_without_an_image_a_shared_region_gets_a_function_mark(cloud, restart):
     cloud.reset(host("a", region("shared", slots=3)), host("b", region("single", "x")))
     first = region_of(cloud.boot(wanting("gzip")))

@@ -60,6 +60,16 @@ def test_a_plain_server_moves_only_to_keep_from_stranding_gpus(cloud):
     assert [cloud.boot({}, ram=ram).host for ram in (1024, 51200)] == ["a", "b"]
 
 
+def test_room_is_kept_for_a_request_that_was_refused(cloud):
+    cloud.restart(gpus.FULL)
+    cloud.reset(host("plain"))
+    for _ in range(4):
+        with pytest.raises(NoValidHost):
+            cloud.boot(gpus.flavor(1), ram=200_000)
+    cloud.reset(gpus.gpu_host("just-enough", 1, ram=204_800), gpus.gpu_host("small", 1, **SMALL))
+    assert cloud.boot({}, ram=16384).host == "small"
+
+
 @pytest.mark.parametrize(("ignored", "expected"), [("", "plain"), (gpus.GPU, "a100")])
 def test_a_pci_class_is_scarce_unless_ignored(cloud, ignored, expected):
     cloud.restart(f"{gpus.FULL}[accel_sched]\nignored_resource_classes = {ignored}")
