@@ -3,8 +3,9 @@
 import random
 from collections.abc import Callable
 
-from accel_sched.simulation import replay
-from accel_sched.simulation.workload import Server
+from accel_sched.simulation import local_cloud
+from accel_sched.simulation.regions import replay
+from accel_sched.simulation.regions.workload import Server
 
 REGIONS = 32
 FUNCTIONS = 12
@@ -45,13 +46,15 @@ def workload(change: Change) -> list[Server]:
 
 
 def main() -> None:
-    for change in steady, drifting, jumping:
-        stock, plugin = replay.compare(workload(change), [None] * REGIONS)
-        print(
-            f"{change.__name__}: {stock.reprogrammings} with stock Nova, "
-            f"{plugin.reprogrammings} with the plugin, for {plugin.placed} servers",
-            flush=True,
-        )
+    blank = replay.Regions([None] * REGIONS)
+    with local_cloud.start() as cloud:
+        for change in steady, drifting, jumping:
+            stock, plugin, _ = replay.compare(cloud, blank, workload(change))
+            print(
+                f"{change.__name__}: {stock.reprogrammings} with stock Nova, "
+                f"{plugin.reprogrammings} with the plugin, for {plugin.placed} servers",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

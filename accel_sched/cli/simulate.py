@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import logging
 import os
 import pathlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
-from accel_sched.cli import extras
+from accel_sched.cli import extras, outputs
 from accel_sched.cli.listing import Listing, Rows
 from accel_sched.errors import BadInput
 from accel_sched.model.text import printable
-from accel_sched.simulation import durations, workload
-from accel_sched.simulation.run import Comparison
+from accel_sched.simulation.regions.workload import MAX_REGIONS, MAX_SLOTS
 
 LOG = logging.getLogger(__name__)
 
-COLUMNS = ("Scheduler", "Placed", "Reprogrammings", "Warm Percent")
+DEFAULT_REGIONS = 32
 MAX_SECONDS_PER_REPROGRAM = 86400
+
+_FPGA_ONLY = ("regions", "slots", "seconds_per_reprogram", "keep")
+_Run = TypeVar("_Run")
 
 
 class Simulate(Listing):
@@ -28,21 +33,34 @@ class Simulate(Listing):
         parser.add_argument(
             "--trace",
             metavar="FILE",
-            help="A CSV of servers with the columns start,end,function "
-            "(default: a generated workload).",
+            help="A CSV of servers with the columns start,end,function or, with --fleet, "
+            "start,end,vcpus,ram,gpus (default: a generated workload).",
+        )
+        parser.add_argument(
+            "--fleet",
+            metavar="FILE",
+            help="Simulate GPUs, on the hosts of this CSV with the columns vcpus,ram,gpus.",
         )
         parser.add_argument(
             "--regions",
             metavar="N",
             type=int,
-            default=32,
-            help="The number of FPGA regions in the fleet (default: %(default)s).",
+            help=f"The number of FPGA regions in the fleet (default: {DEFAULT_REGIONS}).",
+        )
+        parser.add_argument(
+            "--slots",
+            metavar="N",
+            type=int,
+            help="How many servers can share a region (default: 1).",
         )
         parser.add_argument(
             "--seconds-per-reprogram",
             metavar="SECONDS",
             type=float,
-            help="How long one reprogramming takes, to report the time saved.",
+            help="How long one reprogramming takes (default: no time). Reports the time saved.",
+        )
+        parser.add_argument(
+            "--keep", metavar="FILE", help="Replay once more, with a keeper that has this file."
         )
         parser.add_argument(
             "--report", metavar="FILE.html", help="Write charts to one self-contained HTML file."
@@ -51,80 +69,93 @@ class Simulate(Listing):
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         _check(parsed_args)
-        from accel_sched.simulation import trace
+        return self._regions(parsed_args) if parsed_args.fleet is None else self._gpus(parsed_args)
 
-        path, regions = parsed_args.trace, parsed_args.regions
-        servers = workload.generate(regions) if path is None else trace.read(path)
-        LOG.info("Replaying %d servers on %d regions, twice...", len(servers), regions)
-        from accel_sched.simulation import replay
+    def _regions(self, parsed_args: argparse.Namespace) -> Rows:
+        from accel_sched.simulation.regions import keep_file, summary, trace, workload
 
-        runs = replay.compare(servers, [None] * regions)
-        self.notes.append(_gain(runs, parsed_args.seconds_per_reprogram))
-        if runs.plugin.unplaced:
-            self.notes.append(
-                f"{runs.plugin.unplaced} of {len(servers)} servers found no free region; "
-                f"all would fit with --regions {workload.peak(servers)}."
-            )
+        count, slots = parsed_args.regions or DEFAULT_REGIONS, parsed_args.slots or 1
+        path, seconds = parsed_args.trace, parsed_args.seconds_per_reprogram
+        servers = workload.generate(count, slots) if path is None else trace.read(path)
+        keep = None
+        if parsed_args.keep is not None:
+            keep = keep_file.read(parsed_args.keep, servers, count)
+            asked = {server.function for server in servers}
+            for name in (
+                function.name for function in keep.functions if function.name not in asked
+            ):
+                LOG.warning("The keep file names %s, which no server asks for.", printable(name))
+        times = "three times" if keep else "twice"
+        LOG.info("Replaying %d servers on %d regions, %s...", len(servers), count, times)
+        from accel_sched.simulation import local_cloud
+        from accel_sched.simulation.regions import replay
+
+        regions = replay.Regions([None] * count, slots, seconds or 0.0)
+        with local_cloud.start() as cloud:
+            runs = replay.compare(cloud, regions, servers, keep)
+        self.notes += summary.notes(runs, slots, seconds)
         if parsed_args.report is not None:
-            self._write_report(runs, parsed_args)
-        return _rows(runs, parsed_args.seconds_per_reprogram)
+            from accel_sched.simulation.regions import report
 
-    def _write_report(self, runs: Comparison, parsed_args: argparse.Namespace) -> None:
-        from accel_sched.simulation import report
+            self._write(parsed_args.report, report.page(runs, _source(path), slots, seconds))
+        return _rows(summary.columns(runs, slots, seconds), runs.runs)
 
-        source = os.path.basename(parsed_args.trace or "Generated workload")
-        page = report.page(runs, source, parsed_args.seconds_per_reprogram)
+    def _gpus(self, parsed_args: argparse.Namespace) -> Rows:
+        from accel_sched.simulation.gpus import files, summary, workload
+
+        hosts, path = files.read_fleet(parsed_args.fleet), parsed_args.trace
+        servers = workload.generate(hosts) if path is None else files.read_trace(path)
+        if workload.too_large(hosts, servers) == len(servers):
+            raise BadInput("no server fits any host; ram is in MiB, in both files")
+        if not importlib.util.find_spec("placement.conf.workarounds"):
+            LOG.warning("This placement is too old to be tuned, so Nova's runs may take hours.")
+        LOG.info("Replaying %d servers on %d hosts, three times...", len(servers), len(hosts))
+        from accel_sched.simulation import local_cloud
+        from accel_sched.simulation.gpus import replay
+
+        with local_cloud.start() as cloud:
+            runs = replay.compare(cloud, hosts, servers)
+        self.notes += summary.notes(runs)
+        if parsed_args.report is not None:
+            from accel_sched.simulation.gpus import report
+
+            self._write(parsed_args.report, report.page(runs, _source(path)))
+        return _rows(summary.COLUMNS, runs)
+
+    def _write(self, path: str, page: str) -> None:
         try:
-            pathlib.Path(parsed_args.report).write_text(page, "utf-8")
+            pathlib.Path(path).write_text(page, "utf-8")
         except OSError as error:  # The figures took long, so they are still printed.
-            LOG.error("%s: %s", printable(parsed_args.report), error.strerror)
+            LOG.error("%s: %s", printable(path), error.strerror)
             self.failed = True
         else:
-            self.notes.append(f"The report is in {parsed_args.report}.")
+            self.notes.append(f"The report is in {path}.")
 
 
 def _check(parsed_args: argparse.Namespace) -> None:
     """Whatever can be found wrong before the replay, which takes minutes."""
     extras.require("sandbox")
-    if not 1 <= parsed_args.regions <= workload.MAX_REGIONS:
-        raise BadInput(f"--regions must be from 1 to {workload.MAX_REGIONS}")
+    given = {name for name, value in vars(parsed_args).items() if value is not None}
+    for name in _FPGA_ONLY:
+        if {name, "fleet"} <= given:
+            raise BadInput(f"--{name.replace('_', '-')} is for FPGA regions, and --fleet for GPUs")
+    for name, most in ("regions", MAX_REGIONS), ("slots", MAX_SLOTS):
+        if name in given and not 1 <= getattr(parsed_args, name) <= most:
+            raise BadInput(f"--{name} must be from 1 to {most}")
     seconds = parsed_args.seconds_per_reprogram
     if seconds is not None and not 0 < seconds <= MAX_SECONDS_PER_REPROGRAM:
         raise BadInput(
             f"--seconds-per-reprogram must be above 0, and at most {MAX_SECONDS_PER_REPROGRAM}"
         )
-    if parsed_args.report is not None:
+    if "report" in given:
         extras.require("report")
-        if cause := _why_unwritable(pathlib.Path(parsed_args.report), parsed_args.trace):
-            raise BadInput(printable(f"--report {parsed_args.report}: {cause}"))
+        inputs = filter(None, (parsed_args.trace, parsed_args.fleet, parsed_args.keep))
+        outputs.check("--report", parsed_args.report, inputs, "trace, the fleet or the keep file")
 
 
-def _why_unwritable(report: pathlib.Path, trace: str | None) -> str | None:
-    if report.is_dir():
-        return "it is a folder; name a file"
-    if not report.parent.is_dir():
-        return f"there is no folder {report.parent}"
-    if trace and report.resolve() == pathlib.Path(trace).resolve():
-        return "it would overwrite the trace"
-    if not os.access(report if report.exists() else report.parent, os.W_OK):
-        return "no permission to write it"
-    return None
+def _source(trace: str | None) -> str:
+    return os.path.basename(trace or "Generated workload")
 
 
-def _gain(runs: Comparison, seconds_each: float | None) -> str:
-    gain = f"accel-sched avoided {runs.avoided} of {runs.stock.reprogrammings} reprogrammings"
-    if seconds_each:
-        gain += f", which saves {durations.in_words(runs.avoided * seconds_each)}"
-    return f"{gain}."
-
-
-def _rows(runs: Comparison, seconds_each: float | None) -> Rows:
-    rows = [
-        (run.scheduler, run.placed, run.reprogrammings, round(100 * run.warm_share, 1))
-        for run in runs
-    ]
-    if not seconds_each:
-        return COLUMNS, rows
-    stock, plugin = rows
-    saved = round(runs.avoided * seconds_each, 3)
-    return (*COLUMNS, "Seconds Saved"), [(*stock, 0.0), (*plugin, saved)]
+def _rows(columns: Mapping[str, Callable[[_Run], object]], runs: Iterable[_Run]) -> Rows:
+    return tuple(columns), [[value(run) for value in columns.values()] for run in runs]

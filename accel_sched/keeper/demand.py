@@ -2,29 +2,54 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Mapping, Sequence
 
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.planner import RegionState
-from accel_sched.policy.demand import Demand
+
+# A server counts half once this many more have come for each slot of the fleet. So a larger
+# fleet, which needs finer estimates, rests them on more servers.
+HALF_LIFE = 2.0
+# In servers, for a fleet of a few slots.
+MIN_HALF_LIFE = 32
+# In servers; a function that counts for less is forgotten.
+_NEGLIGIBLE = 0.01
 
 
 class ObservedDemand:
+    """It needs no clock: a look that shows no new server changes nothing."""
+
     def __init__(self) -> None:
-        self._demand = Demand()
-        self._used: dict[str, int] = {}
-        self._names: set[str] = set()
+        # By region's uuid and function name.
+        self._running: collections.Counter[tuple[str, str]] = collections.Counter()
+        # By function name, the older the less they count.
+        self._arrivals: dict[str, float] = {}
+        # The sum, over the same arrivals, of the servers that were running then.
+        self._crowd = 0.0
 
     def observe(self, regions: Sequence[RegionState], bitstreams: Bitstreams) -> None:
-        """Count the servers that have come since the last look."""
-        for state in regions:
-            used = 0 if state.loading else state.region.used
-            for _ in range(used - self._used.get(state.uuid, 0)):
-                for name in sorted(bitstreams.names_in(state.region)):
-                    self._names.add(name)
-                    self._demand.record(name)
-            self._used[state.uuid] = used
+        """Count the servers that have come since the last look, or at the first, all of them."""
+        running = collections.Counter(
+            {
+                (state.uuid, name): state.region.used
+                for state in regions
+                if state.region.busy and not state.loading
+                for name in bitstreams.names_in(state.region)
+            }
+        )
+        new, self._running = running - self._running, running
+        if not new:
+            return
+        count = sum(new.values())
+        half_life = max(HALF_LIFE * sum(state.region.slots for state in regions), MIN_HALF_LIFE)
+        decay = 0.5 ** (count / half_life)
+        self._arrivals = {f: n * decay for f, n in self._arrivals.items() if n > _NEGLIGIBLE}
+        for (_, name), servers in sorted(new.items()):
+            self._arrivals[name] = self._arrivals.get(name, 0.0) + servers
+        self._crowd = self._crowd * decay + count * sum(running.values())
 
-    def shares(self) -> Mapping[str, float]:
-        """By function name, for the planner."""
-        return {name: self._demand.share(name) for name in self._names}
+    def servers(self) -> Mapping[str, float]:
+        """By function name, how many of its servers run at a time, on average."""
+        total = sum(self._arrivals.values())
+        return {name: n / total * self._crowd / total for name, n in self._arrivals.items()}

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from accel_sched.keeper import worth
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile
 from accel_sched.model.bitstreams import Bitstream
 from accel_sched.model.regions import Region
+
+# By how much a new copy must be worth more than the one that it replaces. Below this, chance
+# alone would have two functions take a region from each other in turn.
+CLEAR_GAIN = 0.25
+# Of each region type, the idle regions that a load for demand leaves to boots.
+RESERVE = 2
 
 
 class RegionState(NamedTuple):
@@ -39,32 +47,147 @@ def plan(
     bitstreams: Bitstreams,
     demand: Mapping[str, float],
 ) -> list[Load]:
-    """The most needed first. ``demand`` is by function name.
+    """The most needed first. ``demand`` has the servers that run on average, by function name.
 
     The same input gives the same loads, so two keepers reach for the same region and one loses.
     """
-    free = sorted((s for s in regions if not s.region.busy), key=lambda state: state.uuid)
-    room = min(keep.max_loading - sum(state.loading for state in regions), max(len(free) - 1, 0))
-    idle = [state for state in free if not state.backed_off]
-    copies = collections.Counter(
-        name
-        for state in regions
-        if state.loading or not state.region.busy
-        for name in bitstreams.names_in(state.region)
-    )
-    stated = {function.name: function.idle for function in keep.functions}
-    loads: dict[str, Load] = {}
-    for name, count in stated.items():
-        for state in sorted(idle, key=lambda state: bool(state.region.functions)):
-            held = bitstreams.names_in(state.region)
-            spare = all(copies[other] > stated.get(other, 0) for other in held)
-            bitstream = bitstreams.for_region(name, state.region)
-            if copies[name] < count and spare and bitstream and state.uuid not in loads:
-                reason = f"{name} has {copies[name]} of {count} idle copies"
-                loads[state.uuid] = Load(state.uuid, bitstream, reason)
-                copies.subtract(held)
-                copies[name] += 1
-    for state in idle:
-        if pinned := bitstreams.replacement(state.region):
-            loads.setdefault(state.uuid, Load(state.uuid, pinned, "another image is pinned"))
-    return list(loads.values())[: max(room, 0)]
+    planner = _Planner(keep, regions, bitstreams, demand)
+    room = keep.max_loading - sum(state.loading for state in regions)
+    loads: list[Load] = []
+    # The last idle region is left to boots, whatever the file says.
+    while len(loads) < room and len(planner.idle) > 1:
+        load = planner.for_stated_copy() or planner.for_pin() or planner.for_demand()
+        if not load:
+            break
+        planner.start(load)
+        loads.append(load)
+    return loads
+
+
+class _Planner:
+    """The fleet as it will be once the loads so far have ended."""
+
+    def __init__(
+        self,
+        keep: KeepFile,
+        regions: Sequence[RegionState],
+        bitstreams: Bitstreams,
+        demand: Mapping[str, float],
+    ) -> None:
+        self._bitstreams = bitstreams
+        self._names_in = functools.cache(bitstreams.names_in)
+        self._worth_of_slots = functools.cache(worth.of_slots)
+        self._stated = {function.name: function.idle for function in keep.functions}
+        self._demand = demand
+        self._follows_demand = keep.follow_demand
+        # Those that may be loaded, by uuid.
+        self.idle: dict[str, RegionState] = {}
+        # Each by function name. Copies are whole regions, idle or loading.
+        self._copies: collections.Counter[str] = collections.Counter()
+        self._loading: collections.Counter[str] = collections.Counter()
+        self._free_slots: collections.Counter[str] = collections.Counter()
+        self._running: collections.Counter[str] = collections.Counter()
+        # By host and function name.
+        self._copies_on: collections.Counter[tuple[str, str]] = collections.Counter()
+        for state in sorted(regions, key=lambda state: state.uuid):
+            self._count(state, self._names_in(state.region), 1)
+            if not (state.region.busy or state.loading or state.backed_off):
+                self.idle[state.uuid] = state
+
+    def start(self, load: Load) -> None:
+        state = self.idle.pop(load.uuid)
+        self._count(state, self._names_in(state.region), -1)
+        self._count(state._replace(loading=True), [self._name_of(load.bitstream)], 1)
+
+    def for_stated_copy(self) -> Load | None:
+        """The function with the fewest copies first, so that each gets one before any gets two."""
+        short = [name for name, count in self._stated.items() if self._copies[name] < count]
+        for name in sorted(short, key=lambda name: self._copies[name]):
+            reason = f"{name} has {self._copies[name]} of {self._stated[name]} idle copies"
+            if load := self._into_cheapest(name, self._spare(), reason):
+                return load
+        return None
+
+    def for_pin(self) -> Load | None:
+        for state in self.idle.values():
+            if not (pinned := self._bitstreams.replacement(state.region)):
+                continue
+            name = self._name_of(pinned)
+            # A flavor that names the function finds no host while its only copy is held.
+            if self._stated.get(name) and self._copies[name] - self._loading[name] == 1:
+                if self._loading[name]:
+                    continue
+                reason = f"{name} needs a copy of its pinned image before its only one is replaced"
+                if stand_in := self._into_cheapest(name, self._spare(), reason):
+                    return stand_in
+            return Load(state.uuid, pinned, f"another image of {name} is pinned")
+        return None
+
+    def for_demand(self) -> Load | None:
+        if not self._follows_demand:
+            return None
+        idle_of_type = collections.Counter(state.region.types for state in self.idle.values())
+        spare = [state for state in self._spare() if idle_of_type[state.region.types] > RESERVE]
+        best, best_gain = None, CLEAR_GAIN
+        # Regions that are alike are judged once.
+        for region in dict.fromkeys(state.region for state in spare):
+            loss = self._loss(region)
+            for name in sorted(self._demand.keys() - self._names_in(region)):
+                gain = self._worth(name, self._free_slots[name], region.slots) - loss
+                if gain > best_gain and self._bitstreams.for_region(name, region):
+                    best, best_gain = (name, region), gain
+        if not best:
+            return None
+        name, region = best
+        reason = (
+            f"{name} has {self._demand[name]:.1f} servers on average, {self._running[name]} now, "
+            f"and room for {self._free_slots[name]} more"
+        )
+        return self._into_cheapest(name, (s for s in spare if s.region == region), reason)
+
+    def _spare(self) -> Iterator[RegionState]:
+        """The idle regions that hold no stated copy."""
+        for state in self.idle.values():
+            names = self._names_in(state.region)
+            if all(self._copies[name] > self._stated.get(name, 0) for name in names):
+                yield state
+
+    def _into_cheapest(self, name: str, states: Iterable[RegionState], reason: str) -> Load | None:
+        """Of equals, one on a host with few copies, since a host may be too full to use them."""
+        idle_of_type = collections.Counter(state.region.types for state in self.idle.values())
+
+        def cost(state: RegionState) -> tuple[float, ...]:
+            names = self._names_in(state.region)
+            fewest_copies = min((self._copies[held] for held in names), default=len(self.idle) + 1)
+            is_last = idle_of_type[state.region.types] == 1
+            here = self._copies_on[state.host, name]
+            return is_last, bool(names), self._loss(state.region), -fewest_copies, here
+
+        others = (state for state in states if name not in self._names_in(state.region))
+        for state in sorted(others, key=cost):
+            if bitstream := self._bitstreams.for_region(name, state.region):
+                return Load(state.uuid, bitstream, reason)
+        return None
+
+    def _name_of(self, bitstream: Bitstream) -> str:
+        [name] = self._names_in(Region(frozenset({bitstream.function})))
+        return name
+
+    def _loss(self, region: Region) -> float:
+        return sum(
+            self._worth(name, self._free_slots[name] - region.slots, region.slots)
+            for name in sorted(self._names_in(region))
+        )
+
+    def _worth(self, name: str, free: int, slots: int) -> float:
+        return self._worth_of_slots(self._demand.get(name, 0.0), self._running[name], free, slots)
+
+    def _count(self, state: RegionState, names: Iterable[str], sign: int) -> None:
+        used = 0 if state.loading else state.region.used
+        for name in names:
+            self._running[name] += sign * used
+            self._free_slots[name] += sign * max(state.region.slots - used, 0)
+            self._loading[name] += sign * state.loading
+            if not used:
+                self._copies[name] += sign
+                self._copies_on[state.host, name] += sign

@@ -13,6 +13,7 @@ import oslo_messaging
 from nova import config, context, exception, objects, rpc
 from nova.pci import request as pci_request
 
+from accel_sched.model import resource_provider
 from accel_sched.model.vocabulary import Vocabulary
 from accel_sched.sandbox.configurations import BASE, FULL, STOCK
 from accel_sched.sandbox.databases import Databases
@@ -140,9 +141,12 @@ class Sandbox(fixtures.Fixture):
         )
 
     def program(self, region: str, function: str) -> bool:
-        """Play Cyborg: load the function unless the region holds it. True if it loaded."""
+        """Play Cyborg: load the function unless the region holds it. True if it loaded.
+
+        Like Cyborg, it replaces the function traits and leaves the marks.
+        """
         client, trait = self.placement.client, function_trait(function)
-        current = client.read_traits(client.providers(name=region)[0])
+        current = self._with_traits(region)
         if trait in current.traits:
             return False
         meaning = Vocabulary().meaning
@@ -150,6 +154,13 @@ class Sandbox(fixtures.Fixture):
         client.create_trait(trait)
         client.set_traits(current.uuid, current.generation, [*kept, trait])
         return True
+
+    def holds(self, region: str, function: str) -> bool:
+        return function_trait(function) in self._with_traits(region).traits
+
+    def name_of(self, provider: str) -> str:
+        """Providers made through placement's API are not among ours."""
+        return self._names.get(provider) or self.placement.client.provider(provider).name
 
     def report_usage(self, host: str) -> None:
         """Play nova-compute: until it reports, Nova's weighers take the host to be empty."""
@@ -161,6 +172,10 @@ class Sandbox(fixtures.Fixture):
         for host in self._hosts.keys() & hosts:
             if any(child.pci for child in self._hosts[host].children):
                 self.report_usage(host)
+
+    def _with_traits(self, name: str) -> resource_provider.Provider:
+        client = self.placement.client
+        return client.read_traits(client.providers(name=name)[0])
 
     def _configure(self, nova_conf: str) -> None:
         self._conf_file.write_text(BASE.format(url=self.placement.url) + nova_conf)
@@ -179,10 +194,9 @@ class Sandbox(fixtures.Fixture):
 
     def _server(self, server_uuid: str, selection: Any, *alternates: Any) -> Server:
         claimed = json.loads(selection.allocation_request) or {"mappings": {}}
-        groups = {suffix: self._names_of(found) for suffix, found in claimed["mappings"].items()}
+        groups = {
+            suffix: sorted(map(self.name_of, found))
+            for suffix, found in claimed["mappings"].items()
+        }
         others = [self._server(server_uuid, alternate) for alternate in alternates]
         return Server(server_uuid, selection.service_host, groups, others)
-
-    def _names_of(self, uuids: Iterable[str]) -> list[str]:
-        """Providers made through placement's API are not among ours."""
-        return sorted(self._names.get(u) or self.placement.client.provider(u).name for u in uuids)

@@ -1,5 +1,8 @@
 """The times of one trace: all seconds, or all ISO 8601 timestamps."""
 
+from __future__ import annotations
+
+import math
 import re
 from collections.abc import Sequence
 
@@ -25,7 +28,16 @@ class Clock:
             if all(_THOUSANDS.fullmatch(time) for time in times if mark in time)
         ]
 
-    def seconds(self, time: str) -> float:
+    def lifetime(self, start: str, end: str) -> tuple[float, float]:
+        """In seconds. A server with no end is never deleted."""
+        if not start:
+            raise BadInput("no start")
+        first, last = self._seconds(start), self._seconds(end) if end else math.inf
+        if last < first:
+            raise BadInput(f"the end, {end}, is before the start, {start}")
+        return first, last
+
+    def _seconds(self, time: str) -> float:
         value, kind = self._number(time) if _NUMBER.fullmatch(time) else _timestamp(time)
         self._first = first_time, first_kind = self._first or (time, kind)
         if kind != first_kind:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -29,13 +30,17 @@ def reprogrammings(rows, scheduler):
     return sum(row[scheduler].endswith("reprogrammed") for row in rows)
 
 
-def test_the_plugin_programs_only_the_functions_that_no_region_held():
+def test_the_plugin_programs_only_what_no_region_held_and_strands_the_fewest_gpus():
     result = run_without("matplotlib", "demo", "-f", "json")
     assert result.returncode == 0, result.stderr
     rows = json.loads(result.stdout)
     stock, plugin = reprogrammings(rows, "Stock Nova"), reprogrammings(rows, "accel-sched")
     assert stock > plugin == len({row["Function"] for row in rows} - set(demo.LOADED))
     assert f"{stock} with stock Nova, {plugin} with accel-sched" in result.stderr
+    free_gpus = {
+        name: hosts.count(".") for name, hosts in re.findall(r"  (\S.*?) +(\[.*\])", result.stderr)
+    }
+    assert free_gpus["Stock Nova"] > free_gpus["Tuned Nova"] >= free_gpus["accel-sched"]
 
 
 def test_a_missing_extra_is_named_with_its_install_command():

@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from accel_sched import sandbox
-from accel_sched.simulation import replay, trace, workload
+from accel_sched.simulation.gpus import files as gpu_files
+from accel_sched.simulation.regions import trace, workload
 
-EXAMPLE = pathlib.Path(__file__).parents[2] / "etc/trace.csv"
+EXAMPLES = pathlib.Path(__file__).parents[2] / "etc"
 
 
 class Page(html.parser.HTMLParser):
@@ -75,10 +76,55 @@ def test_a_fleet_that_is_too_small_is_told_its_size(simulate, trace_of):
     assert simulate("--trace", path, "--regions", 3)[1]["Placed"] == 4
 
 
-def test_stock_nova_spreads_servers_as_it_does_with_real_computes(simulate, trace_of):
-    servers = trace.read(trace_of("0,,a", "1,,a"))
-    landings = replay.compare(servers, [None] * 8).stock.landings
-    assert {landing.region.partition(".")[0] for landing in landings} == {"host1", "host2"}
+def test_on_shared_regions_stock_nova_disturbs_servers_and_the_plugin_refuses(simulate, trace_of):
+    path = trace_of("0,,gzip", "1,,gzip", "2,,aes", "3,,gzip")
+    stock, plugin, notes = simulate("--trace", path, "--regions", 1, "--slots", 4)
+    assert (stock["Placed"], stock["Disturbed"]) == (4, 3)
+    assert (plugin["Placed"], plugin["Disturbed"]) == (3, 0)
+    assert "under 3 running servers" in notes
+    assert "1 of 4 servers found no free region." in notes
+
+
+def test_a_real_clouds_keep_file_gives_a_third_row(simulate, trace_of, tmp_path):
+    keep, report = tmp_path / "keep.yaml", tmp_path / "report.html"
+    keep.write_text(
+        "version: 1\nfunctions:\n- {name: gzip, idle: 1}\n"
+        "- {name: fft, idle: 1, image: 5f0c1f0e-7a55-4c1b-9d53-2f1f6f1f0a11}\n"
+    )
+    path = trace_of("0,,GZIP", "1,,gzip", "2,,aes")
+    arguments = "--keep", keep, "--seconds-per-reprogram", 0.5, "--report", report
+    _, plugin, kept, notes = simulate("--trace", path, "--regions", 6, *arguments)
+    columns = "Waited", "Background Loads", "Refused", "Reprogrammings"
+    assert [plugin[name] for name in columns] == [3, 0, 0, 3]
+    assert [kept[name] for name in columns] == [1, 4, 0, 5]
+    assert kept["Seconds Saved"] == 1
+    assert "names fft, which no server asks for" in notes
+    assert {"fft", "after 4 background loads"} <= {*Page(report).texts}
+
+
+def test_a_fleet_makes_it_compare_three_schedulers_on_gpus(simulate, tmp_path):
+    fleet, servers, report = (tmp_path / name for name in ("f.csv", "<b>.csv", "report.html"))
+    fleet.write_text("vcpus,ram,gpus\n32,65536,2\n32,65536,2\n")
+    servers.write_text(
+        "start,end,vcpus,ram,gpus\n0,,24,49152,1\n1,,4,8192,1\n2,,4,8192,2\n3,4,64,8192,0\n"
+    )
+    *rows, notes = simulate("--fleet", fleet, "--trace", servers, "--report", report)
+    assert [list(row.values()) for row in rows] == [
+        ["Stock Nova", 2, 2, 2, 50.0],
+        ["Tuned Nova", 3, 1, 0, 0.0],
+        ["accel-sched", 3, 1, 0, 0.0],
+    ]
+    assert "1 of 4 servers are too large for every host" in notes
+    page = Page(report)
+    assert {"Stock Nova: 50.0% refused", "host2", "2 GPUs"} <= {*page.texts}
+    assert page.tags.count("svg") == 2
+    assert "b" not in page.tags
+
+
+def test_a_fleet_alone_gets_a_generated_workload(simulate, tmp_path):
+    (tmp_path / "fleet.csv").write_text("vcpus,ram,gpus\n8,8192,1\n")
+    *rows, _ = simulate("--fleet", tmp_path / "fleet.csv", "--report", tmp_path / "report.html")
+    assert [row["Placed"] + row["Refused"] for row in rows] == [4, 4, 4]
 
 
 def test_the_report_stands_alone_and_names_stay_text(simulate, trace_of, tmp_path):
@@ -104,7 +150,13 @@ def test_one_server_makes_a_report(simulate, trace_of, tmp_path, row):
 
 
 def test_the_example_fits_the_fleet_that_the_manual_gives_it():
-    assert workload.peak(trace.read(str(EXAMPLE))) <= 8
+    assert workload.peak(trace.read(str(EXAMPLES / "trace.csv"))) <= 8
+
+
+def test_the_gpu_examples_suit_each_other():
+    hosts = gpu_files.read_fleet(str(EXAMPLES / "gpu-fleet.csv"))
+    servers = gpu_files.read_trace(str(EXAMPLES / "gpu-trace.csv"))
+    assert all(any(host.can_hold(server) for host in hosts) for server in servers)
 
 
 @pytest.mark.parametrize(
@@ -119,12 +171,24 @@ def test_the_example_fits_the_fleet_that_the_manual_gives_it():
         ("--report missing/report.html", "no folder missing"),
         ("--report .", "it is a folder"),
         ("--trace trace.csv --report ./trace.csv", "overwrite the trace"),
+        ("--fleet fleet.csv --report fleet.csv", "overwrite the trace, the fleet"),
+        ("--slots 0", "from 1 to 64"),
+        ("--fleet fleet.csv --regions 32", "--regions is for FPGA regions"),
+        ("--fleet fleet.csv --keep keep.yaml", "--keep is for FPGA regions"),
+        ("--trace gpus.csv", "a GPU trace needs --fleet"),
+        ("--fleet fleet.csv --trace gpus.csv", "no server fits any host; ram is in MiB"),
+        ("--keep missing.yaml", "missing.yaml: No such file"),
+        ("--keep fleet.csv", "fleet.csv"),
+        ("--keep keep.yaml --regions 2", "keeps 3 regions idle, but --regions is 2"),
     ],
 )
 def test_a_bad_argument_gives_one_line_before_the_replay(
     cli, monkeypatch, tmp_path, arguments, words
 ):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "fleet.csv").write_text("vcpus,ram,gpus\n64,512,8")
+    (tmp_path / "gpus.csv").write_text("start,end,vcpus,ram,gpus\n0,1,4,8192,1")
+    (tmp_path / "keep.yaml").write_text("version: 1\nfunctions: [{name: f1, idle: 3}]")
     result = cli("simulate", *arguments.split())
     [line] = result.err.splitlines()
     assert result.status == 1

@@ -3,8 +3,8 @@ import math
 import pytest
 
 from accel_sched.errors import BadInput
-from accel_sched.simulation import trace
-from accel_sched.simulation.workload import MAX_SERVERS
+from accel_sched.simulation.regions import trace
+from accel_sched.simulation.regions.workload import MAX_SERVERS
 
 HEADER = "start,end,function\n"
 SERVERS = [(0.5, 90, "gzip"), (60, 1200, "aes"), (60, math.inf, "gzip")]

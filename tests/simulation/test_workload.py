@@ -2,8 +2,8 @@ import collections
 
 import pytest
 
-from accel_sched.simulation import workload
-from accel_sched.simulation.workload import Server
+from accel_sched.simulation.regions import workload
+from accel_sched.simulation.regions.workload import Server
 
 
 @pytest.mark.parametrize("regions", [1, 32, workload.MAX_REGIONS])

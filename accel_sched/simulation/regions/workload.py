@@ -5,17 +5,18 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# Each server is scheduled twice, at some tens of milliseconds a time.
+# Each server is scheduled several times, at some tens of milliseconds a time.
 MAX_SERVERS = 10_000
 # What Nova asks placement for by default. Past it, both schedulers would miss regions.
 MAX_REGIONS = 1000
+MAX_SLOTS = 64
 
 REGIONS_PER_HOST = 4
 
-_SERVERS_PER_REGION = 10
+_SERVERS_PER_SLOT = 10
 _REGIONS_PER_FUNCTION = 2
 _MEAN_LIFETIME = 3600.0
-# The share of the regions that are busy, on average.
+# The share of the slots that are busy, on average.
 _LOAD = 0.5
 
 
@@ -27,16 +28,16 @@ class Server(NamedTuple):
     function: str
 
 
-def generate(regions: int) -> list[Server]:
+def generate(regions: int, slots: int = 1) -> list[Server]:
     """Poisson arrivals, exponential lifetimes and Zipf demand; the same ones each time."""
     chance = random.Random(0)
     ranks = range(1, max(regions // _REGIONS_PER_FUNCTION, 2) + 1)
-    count = min(regions * _SERVERS_PER_REGION, MAX_SERVERS)
+    count = min(regions * slots * _SERVERS_PER_SLOT, MAX_SERVERS)
     servers, now = [], 0.0
     for rank in chance.choices(ranks, [1 / rank for rank in ranks], k=count):
         end = now + chance.expovariate(1 / _MEAN_LIFETIME)
         servers.append(Server(now, end, f"f{rank}"))
-        now += chance.expovariate(regions * _LOAD / _MEAN_LIFETIME)
+        now += chance.expovariate(regions * slots * _LOAD / _MEAN_LIFETIME)
     return servers
 
 

@@ -1,0 +1,99 @@
+"""The report's charts, as SVG elements."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from accel_sched.pages import plots
+from accel_sched.simulation import drawing
+from accel_sched.simulation.drawing import TimeAxis
+from accel_sched.simulation.gpus.run import Comparison, Run
+from accel_sched.simulation.gpus.workload import Host
+
+_FREE = "#e9edf0"
+_MAX_HOST_LABELS = 32
+# In rows: between two hosts, and half the thickness of a bar.
+_GAP, _HALF = 1.0, 0.5
+# Inches.
+_ROW, _REFUSALS = 0.05, 0.6
+
+
+@plots.styled
+def hosts(runs: Comparison, colours: Mapping[int, str]) -> str:
+    """A row for each GPU, coloured by the size of its server, under the servers refused."""
+    time, tops = _time(runs), _tops(runs.stock.hosts)
+    height = min(max(_ROW * sum(host.gpus + _GAP for host in runs.stock.hosts), 1), 10)
+    figure = drawing.new_figure(height + _REFUSALS + 1)
+    grid = figure.subplots(
+        2, len(runs), sharex=True, sharey="row", height_ratios=(_REFUSALS, height)
+    )
+    for above, below, run in zip(*grid, runs):
+        above.set_title(f"{run.scheduler}: {run.refused_share:.1%} refused")
+        _draw_refusals(above, time, run, colours)
+        _draw_hosts(below, time, run, colours, tops)
+        time.draw(below)
+    grid[0][0].set_ylabel("Refused")
+    return plots.svg(figure, "hosts")
+
+
+def refusals(runs: Comparison) -> str:
+    series = {
+        run.scheduler: (line, [(server.start, server.gpus) for server in run.refused])
+        for run, line in zip(runs, (drawing.STOCK, drawing.THIRD, drawing.PLUGIN))
+    }
+    return drawing.totals("refusals", _time(runs), series)
+
+
+def _time(runs: Comparison) -> TimeAxis:
+    """Once the last server has come, nothing is left to decide."""
+    return TimeAxis.over(landing.server.start for landing in runs.stock.landings)
+
+
+def _tops(fleet: Sequence[Host]) -> dict[int, float]:
+    """The first row of each host that has GPUs, the largest hosts first."""
+    order = sorted((n for n, host in enumerate(fleet) if host.gpus), key=lambda n: -fleet[n].gpus)
+    return dict(zip(order, itertools.accumulate((fleet[n].gpus + _GAP for n in order), initial=0)))
+
+
+def _draw_refusals(axes: Axes, time: TimeAxis, run: Run, colours: Mapping[int, str]) -> None:
+    """A stem for each server, as high as it has GPUs."""
+    refused = sorted(run.refused, key=lambda server: -server.gpus)
+    places, sizes = [time.place(s.start) for s in refused], [s.gpus for s in refused]
+    fills = [colours[size] for size in sizes]
+    axes.vlines(places, 0, sizes, colors=fills, linewidth=1)
+    axes.scatter(places, sizes, s=9, c=fills, clip_on=False, zorder=3)
+    largest = max(*colours, 1)
+    axes.set_ylim(0, largest * 1.1)
+    axes.set_yticks([0, largest])
+    axes.tick_params(axis="x", length=0)
+
+
+def _draw_hosts(
+    axes: Axes, time: TimeAxis, run: Run, colours: Mapping[int, str], tops: Mapping[int, float]
+) -> None:
+    middles = {n: top + (run.hosts[n].gpus - 1) / 2 for n, top in tops.items()}
+    right = time.place(math.inf)
+    bars = [drawing.bar(middle, 0, right, run.hosts[n].gpus / 2) for n, middle in middles.items()]
+    fills = [_FREE] * len(bars)
+    for server, host, devices in run.landings:
+        for first, count in _stretches(devices):
+            assert host is not None
+            middle, ends = tops[host] + first + (count - 1) / 2, (server.start, server.end)
+            left, right = map(time.place, ends)
+            bars.append(drawing.bar(middle, left, right, count * _HALF))
+            fills.append(colours[server.gpus])
+    axes.add_collection(PolyCollection(bars, facecolors=fills, edgecolors="white", linewidths=0.3))
+    labelled = list(middles)[:: math.ceil(len(middles) / _MAX_HOST_LABELS)]
+    axes.set_yticks([middles[n] for n in labelled], [run.hosts[n].name for n in labelled])
+    axes.tick_params(axis="y", length=0, labelsize=8)
+    axes.set_ylim(max(top + run.hosts[n].gpus for n, top in tops.items()), -_GAP)
+    axes.spines["left"].set_visible(False)
+
+
+def _stretches(devices: Sequence[int]) -> list[tuple[int, int]]:
+    """The first and the length of each run of neighbours, which is drawn as one block."""
+    runs = itertools.groupby(enumerate(devices), key=lambda pair: pair[1] - pair[0])
+    return [(run[0][1], len(run)) for run in (list(pairs) for _, pairs in runs)]

@@ -1,0 +1,1 @@
+"""Servers with FPGA functions: how many each scheduler makes wait for programming."""
