@@ -45,7 +45,7 @@ class Report(command.Command):
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from accel_sched.cli.cloud import Cloud
         from accel_sched.records import reading
-        from accel_sched.simulation import workload
+        from accel_sched.simulation.regions import workload
         from accel_sched.tools.report import tables
         from accel_sched.tools.report.summary import Summary
         from accel_sched.tools.report.trace import Trace

@@ -94,7 +94,7 @@ class Keeper:
             return True
         states, bitstreams = self._states(seen), self._bitstreams()
         self._demand.observe(states, bitstreams)
-        loads = planner.plan(self._keep, states, bitstreams, self._demand.shares())
+        loads = planner.plan(self._keep, states, bitstreams, self._demand.servers())
         for load in loads:
             if not self._start(seen, load, bitstreams):
                 break  # The rest of the plan counted on it.
@@ -110,14 +110,14 @@ class Keeper:
                 ended = state.region._replace(published=state.region.functions, used=0)
                 states[uuid] = state._replace(region=ended, loading=False)
         found: dict[str, Load] = {}
-        shares = self._demand.shares()
-        while loads := planner.plan(self._keep, list(states.values()), bitstreams, shares):
+        demand = self._demand.servers()
+        while loads := planner.plan(self._keep, list(states.values()), bitstreams, demand):
             for load in loads:
                 found[load.uuid], state = load, states[load.uuid]
                 region = state.region._replace(published=frozenset({load.bitstream.function}))
                 mark = frozenset({Mark(image=load.bitstream.image)})
                 region = regions.with_marks(region, mark, self._library.function_of)
-                states[load.uuid] = state._replace(region=region, backed_off=True)
+                states[load.uuid] = state._replace(region=region)
         return [(seen.name(uuid), load) for uuid, load in found.items()]
 
     def _read(self) -> Snapshot:

@@ -9,7 +9,7 @@ from nova import objects
 
 from accel_sched.engine.decision import Choice, Refusal
 from accel_sched.sandbox import FULL, Provider, host
-from accel_sched.simulation import trace, workload
+from accel_sched.simulation.regions import trace, workload
 from accel_sched.tools.report import summary, timeline
 from tests.decisions import START, choice, record, recording_to, save
 from tests.flavors import function_id

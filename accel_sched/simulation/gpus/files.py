@@ -10,11 +10,12 @@ from accel_sched.model.text import printable
 from accel_sched.simulation.clock import Clock
 from accel_sched.simulation.gpus import workload
 from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.regions.workload import MAX_SERVERS
 from accel_sched.simulation.table import Form, Table
 
 _SIZES = ("vcpus", "ram", "gpus")
 _FLEET = Form(_SIZES, "hosts", workload.MAX_HOSTS)
-_TRACE = Form(("start", "end", *_SIZES), "servers", workload.MAX_SERVERS)
+_TRACE = Form(("start", "end", *_SIZES), "servers", MAX_SERVERS)
 
 _NUMBER = re.compile(r"\+?\d{1,20}([.,]\d{0,20})?(e\+?\d{1,2})?", re.ASCII | re.IGNORECASE)
 _IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,'\u2019\s])\d{3}(\1\d{3})*")

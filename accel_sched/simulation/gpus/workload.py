@@ -7,8 +7,9 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from accel_sched.simulation.regions.workload import MAX_SERVERS
+
 MAX_HOSTS = 1000
-MAX_SERVERS = 10_000
 # Of a host or a server.
 MAX_GPUS = 16
 MAX_VCPUS = 100_000
