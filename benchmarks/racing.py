@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import logging
 import multiprocessing
 import random
 
@@ -51,7 +52,9 @@ def race(cloud: sandbox.Sandbox, slots: int, requests: int) -> collections.Count
     with multiprocessing.get_context("fork").Pool(PROCESSES, _start_worker) as workers:
         for _ in range(requests // BURST):
             burst = chance.choices(IMAGES, k=BURST)
+            cloud.placement.requests()
             landed = list(zip(burst, workers.map(_boot, burst, chunksize=1)))
+            counts["calls to placement"] += len(cloud.placement.requests())
             running += [(image, server) for image, server in landed if server]
             on = {name: [i for i, s in running if cyborg.region(s) == name] for name in names}
             for image, server in landed:
@@ -78,14 +81,14 @@ def main() -> None:
     global _cloud
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=1000)
-    parser.add_argument("--slots", type=int, choices=REGIONS, nargs="+", default=list(REGIONS))
     arguments = parser.parse_args()
+    logging.disable(logging.WARNING)  # Nova warns of each lost claim.
     services = Services()
     for image in IMAGES:
         cyborg.add_bitstream(services, image)
     with sandbox.Sandbox() as _cloud:
-        for slots in arguments.slots:
-            for name, nova_conf in ("Plugin", sandbox.FULL), ("Stock Nova", sandbox.STOCK):
+        for name, nova_conf in ("Plugin", sandbox.FULL), ("Stock Nova", sandbox.STOCK):
+            for slots in REGIONS:
                 _cloud.restart(nova_conf + services.nova_conf())
                 counts = race(_cloud, slots, arguments.requests)
                 print(f"{name}, {slots} slots a region: {dict(counts)}", flush=True)

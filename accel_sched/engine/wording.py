@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from accel_sched.engine.decision import Choice, Refusal
 from accel_sched.model.groups import describe_group
+from accel_sched.model.hostlist import natural_order
 from accel_sched.model.text import printable
 
 
@@ -15,6 +16,10 @@ def reason(choice: Choice, name_of: Callable[[str], str] = str) -> str:
         f"{describe_group(device.group)} on {name_of(device.provider)}: {device.description}"
         for device in choice.devices
     ]
+    are_plain = all(device.state == "free" and not device.function for device in choice.devices)
+    if devices[1:] and are_plain and len({device.description for device in choice.devices}) == 1:
+        names = sorted((name_of(device.provider) for device in choice.devices), key=natural_order)
+        devices = [f"{', '.join(names)}: each {choice.devices[0].description}"]
     return printable("; ".join([*devices, *choice.remarks])) or "the server asks for no accelerator"
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from accel_sched.engine import wording
 from accel_sched.engine.decision import MALFORMED, Choice, Decision
-from accel_sched.model.hostlist import natural_order
 
 COLUMNS = ("Server", "Rank", "Host", "Weight", "Devices", "Verdict", "Reason")
 
@@ -49,15 +48,5 @@ def _row(
         choice.weight,
         ", ".join(name_of(device.provider) for device in choice.devices),
         "refused" if malformed or choice.verdict == "unsafe" else choice.verdict,
-        _reason(choice, name_of) + ("; the flavor has an error" if malformed else ""),
+        wording.reason(choice, name_of) + ("; the flavor has an error" if malformed else ""),
     )
-
-
-def _reason(choice: Choice, name_of: Callable[[str], str]) -> str:
-    """Of several GPUs, there is the same to say for each."""
-    descriptions = {device.description for device in choice.devices}
-    are_plain = all(device.state == "free" and not device.function for device in choice.devices)
-    if len(choice.devices) < 2 or len(descriptions) > 1 or not are_plain:
-        return wording.reason(choice, name_of)
-    names = ", ".join(sorted((name_of(d.provider) for d in choice.devices), key=natural_order))
-    return "; ".join([f"{names}: each {descriptions.pop()}", *choice.remarks])
