@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: test lint docs demo e2e tox nova-tests benchmarks sample
+.PHONY: test lint docs demo e2e monitoring tox nova-tests benchmarks sample
 
 test: lint docs
 	$(BIN)/pytest --numprocesses 2
@@ -23,6 +23,14 @@ demo: .venv/demo.stamp
 e2e:
 	PYTHON=$(PYTHON) e2e/run
 
+PROMETHEUS = build/prometheus
+
+monitoring: .venv/test.stamp $(PROMETHEUS)/usr/bin/promtool
+	PATH="$(CURDIR)/$(PROMETHEUS)/usr/bin:$$PATH" $(BIN)/pytest tests/monitoring/with_prometheus.py
+
+$(PROMETHEUS)/usr/bin/promtool:
+	tests/monitoring/fetch-prometheus $(PROMETHEUS)
+
 # pyenv hides each Python but the selected one, and tox needs 3.9 as well.
 PYENV_BINS = $(wildcard $(shell pyenv root 2>/dev/null)/versions/*/bin)
 TOX = PATH="$$PATH$$(for bin in $(PYENV_BINS); do printf :%s $$bin; done)" $(BIN)/tox
@@ -37,7 +45,7 @@ nova-tests: .venv/test.stamp
 # Stock Nova breaks ties between hosts by the order of a set.
 benchmarks: export PYTHONHASHSEED = 0
 benchmarks: .venv/test.stamp
-	for name in reprogramming latency gpu_latency racing misspelling scarcity; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in reprogramming latency gpu_latency racing recording misspelling scarcity; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 sample: .venv/demo.stamp
 	$(BIN)/oslo-config-generator --namespace accel_sched --output-file etc/accel_sched.conf.sample
@@ -50,5 +58,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/test.stamp: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[client,docs,lint,report,sandbox,test]' tox-uv
+	$(BIN)/python -m pip install --quiet --editable '.[client,docs,exporter,lint,report,sandbox,test]' tox-uv
 	touch $@

@@ -19,7 +19,9 @@ REQUIREMENTS = [
     requirement
     for requirement in map(Requirement, metadata.requires("accel-sched"))
     if not requirement.marker
-    or any(requirement.marker.evaluate({"extra": extra}) for extra in ("client", "report"))
+    or any(
+        requirement.marker.evaluate({"extra": extra}) for extra in ("client", "exporter", "report")
+    )
 ]
 
 

@@ -6,6 +6,7 @@ from accel_sched.errors import Error
 
 _MODULES = {
     "client": {"openstack": "openstacksdk", "tqdm": "tqdm"},
+    "exporter": {"prometheus_client": "prometheus-client"},
     "report": {"matplotlib": "matplotlib"},
     "sandbox": {
         "nova": "nova",

@@ -7,6 +7,7 @@ import functools
 import json
 import logging
 import pathlib
+from typing import TYPE_CHECKING
 
 from cliff import command
 
@@ -14,9 +15,10 @@ from accel_sched.cli import extras, outputs
 from accel_sched.errors import BadInput
 from accel_sched.model.text import printable
 
-LOG = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from accel_sched.tools.report.trace import Trace
 
-_SUFFIXES = {"--html": (".html", ".htm"), "--trace": (".csv",)}
+LOG = logging.getLogger(__name__)
 
 
 class Report(command.Command):
@@ -35,27 +37,27 @@ class Report(command.Command):
         parser.add_argument(
             "--html", metavar="FILE.html", help="Write charts to one self-contained HTML file."
         )
-        parser.add_argument(
+        traces = parser.add_mutually_exclusive_group()
+        traces.add_argument(
             "--trace",
             metavar="FILE.csv",
-            help="Write the servers as a trace for simulate. Their lifetimes come from Nova.",
+            help="Write the FPGA servers as a trace for simulate, with their lifetimes from Nova.",
         )
+        traces.add_argument("--gpu-trace", metavar="FILE.csv", help="Likewise, the GPU servers.")
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from accel_sched.cli.cloud import Cloud
         from accel_sched.records import reading
-        from accel_sched.simulation.regions import workload
         from accel_sched.tools.report import tables
         from accel_sched.tools.report.summary import Summary
-        from accel_sched.tools.report.trace import Trace
 
         _check(parsed_args)
-        cloud = Cloud(self.app.options.os_cloud) if parsed_args.trace else None
-        summary, trace = Summary(), Trace(workload.MAX_SERVERS)
+        summary, trace = Summary(), _trace(parsed_args)
+        cloud = Cloud(self.app.options.os_cloud) if trace else None
         for record in reading.read(parsed_args.files, functools.partial(LOG.warning, "%s")):
             summary.add(record)
-            if cloud:
+            if trace:
                 trace.add(record)
         document = summary.document()
         as_json = parsed_args.format == "json"
@@ -65,23 +67,36 @@ class Report(command.Command):
             from accel_sched.tools.report import page
 
             _write("page", parsed_args.html, page.render(document))
-        if cloud:
+        if trace and cloud:
             text, remarks = trace.as_csv(cloud.nova)
             for remark in remarks:
                 LOG.warning("%s", remark)
-            _write("trace", parsed_args.trace, text)
+            _write("trace", parsed_args.trace or parsed_args.gpu_trace, text)
 
 
 def _check(parsed_args: argparse.Namespace) -> None:
     """Whatever can be found wrong before the reading, which may take a minute."""
     if parsed_args.html:
         extras.require("report")
-    for flag, path in ("--html", parsed_args.html), ("--trace", parsed_args.trace):
+    for flag, path, suffix in (
+        ("--html", parsed_args.html, ".html"),
+        ("--trace", parsed_args.trace, ".csv"),
+        ("--gpu-trace", parsed_args.gpu_trace, ".csv"),
+    ):
         if path is not None:
             outputs.check(flag, path, parsed_args.files, "decision log")
             # After "--html decisions.jsonl*", the shell has made the first log the output.
-            if not path.lower().endswith(suffixes := _SUFFIXES[flag]):
-                raise BadInput(printable(f"{flag} {path}: the name must end in {suffixes[0]}"))
+            if not path.lower().endswith(suffix):
+                raise BadInput(printable(f"{flag} {path}: the name must end in {suffix}"))
+
+
+def _trace(parsed_args: argparse.Namespace) -> Trace | None:
+    from accel_sched.simulation.regions.workload import MAX_SERVERS
+    from accel_sched.tools.report import trace
+
+    if parsed_args.gpu_trace:
+        return trace.Trace(trace.GPUS, MAX_SERVERS)
+    return trace.Trace(trace.REGIONS, MAX_SERVERS) if parsed_args.trace else None
 
 
 def _write(what: str, path: str, text: str) -> None:

@@ -8,7 +8,8 @@ import pytest
 from nova import objects
 
 from accel_sched.engine.decision import Choice, Refusal
-from accel_sched.sandbox import FULL, Provider, host
+from accel_sched.sandbox import FULL, Provider, gpus, host
+from accel_sched.simulation.gpus import files as gpu_files
 from accel_sched.simulation.regions import trace, workload
 from accel_sched.tools.report import summary, timeline
 from tests.decisions import START, choice, record, recording_to, save
@@ -182,7 +183,7 @@ def test_names_stay_text(cli, log):
     assert "script" not in Page(path).tags
 
 
-@pytest.mark.parametrize("flag", ["--html", "--trace"])
+@pytest.mark.parametrize("flag", ["--html", "--trace", "--gpu-trace"])
 def test_an_output_never_replaces_a_log(cli, log, flag):
     rotated, before = save(log.with_suffix(".1"), *MIXED), save(log, *MIXED).read_bytes()
     assert "would overwrite the decision log" in cli("report", log, flag, log).err
@@ -229,3 +230,14 @@ class TestTrace:
         servers, warnings = export(*[record(WARM, n, str(n)) for n in reversed(range(20))])
         assert [start for start, _, _ in servers] == [0, 1, 2]
         assert "limit of 3 rows" in warnings
+
+    def test_a_gpu_trace_has_the_sizes_of_the_servers_that_took_gpus(
+        self, cloud, os_cloud, cli, log, services
+    ):
+        cloud.reset(gpus.gpu_host("a", 4))
+        cloud.restart(gpus.FULL + recording_to(log))
+        for server in cloud.boot(gpus.flavor(2), vcpus=8, ram=4096), cloud.boot({}):
+            services.servers.append({"id": server.uuid, "status": "ACTIVE"})
+        assert cli("report", log, "--gpu-trace", log.with_suffix(".csv")).status == 0
+        [server] = gpu_files.read_trace(str(log.with_suffix(".csv")))
+        assert (server.end, server.vcpus, server.ram, server.gpus) == (float("inf"), 8, 4096, 2)

@@ -16,7 +16,11 @@ from accel_sched.tools.report.summary import NOVA, REAL, STEERED, WOULD
 from accel_sched.tools.report.tables import Document
 
 # Inches.
-_HEIGHT = 2.4
+_HEIGHT = 2.2
+# The same in every chart, so that their times line up.
+_PLOT_AREA = (0.06, 0.12, 0.91, 0.74)
+# For ticks that are years, months, days, hours, minutes and seconds apart.
+_TICKS = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
 _LOOKS: dict[str, dict[str, Any]] = {
     STEERED: {"color": plots.PLUGIN},
     NOVA: {"color": plots.STOCK},
@@ -54,14 +58,15 @@ def counts(summary: Document, key: str) -> str:
 
 
 def _over_time(summary: Document) -> tuple[Figure, Axes]:
-    figure = Figure((plots.WIDTH, _HEIGHT), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure((plots.WIDTH, _HEIGHT))
+    axes = figure.add_axes(_PLOT_AREA)
     middles, margin = _middles(summary), max(_days(summary) / 2, 3 / dates.SEC_PER_DAY)
     axes.set_xlim(middles[0] - margin, middles[-1] + margin)
     utc = datetime.timezone.utc
     locator = dates.AutoDateLocator(utc)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, utc))  # type: ignore[no-untyped-call]
+    labels = dates.ConciseDateFormatter(locator, utc, _TICKS, show_offset=False)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(labels)
     axes.grid(axis="y", color=plots.RULE)
     axes.set_axisbelow(True)
     return figure, axes

@@ -41,9 +41,10 @@ def _body(summary: Document) -> Iterator[str]:
 def _figures(summary: Document) -> Iterator[str]:
     if decisions := tables.shadow_decisions(summary):
         better = summary["would_do_better"]
-        remark = f"{better:,} of {decisions:,} shadow decisions"
+        remark = f"{better:,} of {decisions:,} decisions"
         yield markup.figure("Would do better", cell(better / decisions), remark)
-    yield markup.figure("Warm share", cell(summary["warm_share"]), f"{summary['warm']:,} regions")
+    warm = f"warm regions: {summary['warm']:,}"
+    yield markup.figure("Warm share", cell(summary["warm_share"]), warm)
     overwrites = f"functions overwritten: {summary['overwrites']:,}"
     yield markup.figure("Programmings", cell(summary["programmings"]), overwrites)
     placed = f"servers placed: {summary['placed']:,}"

@@ -5,74 +5,94 @@ from __future__ import annotations
 import csv
 import datetime
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from accel_sched.clients.compute import Compute
+from accel_sched.engine.decision import DeviceChoice
 from accel_sched.model.text import printable
-from accel_sched.records.record import Record
+from accel_sched.records.record import Record, Request
 
 # Nova is asked for the servers that changed since this long before the first record.
 _CLOCK_SKEW = datetime.timedelta(hours=1)
+
+_Rows = list[tuple[str, ...]]
+
+
+class Form(NamedTuple):
+    """The columns after start and end, and the rows that a server has in them."""
+
+    columns: tuple[str, ...]
+    rows_of: Callable[[Request, Sequence[DeviceChoice]], _Rows]
 
 
 class _Boot(NamedTuple):
     start: datetime.datetime
     server: str
-    functions: tuple[str, ...]
+    rows: _Rows
 
 
 class Trace:
-    """A row for each region that a new server asked a function of. It keeps the earliest."""
+    """Of more servers than ``simulate`` takes, it keeps the earliest."""
 
-    def __init__(self, max_rows: int) -> None:
+    def __init__(self, form: Form, max_rows: int) -> None:
+        self._form = form
         self._max_rows = max_rows
         self._boots: dict[str, _Boot] = {}
         self._is_cut = False
-        self._unknown = 0
 
     def add(self, record: Record) -> None:
-        made = record.decision
-        devices = made.choice.devices if made.choice and not record.request.is_move else ()
-        if functions := tuple(device.function for device in devices if device.function):
-            boot = _Boot(record.request.time, made.server, functions)
+        request, made = record.request, record.decision
+        if made.choice is None or request.is_move:
+            return
+        if rows := self._form.rows_of(request, made.choice.devices):
+            boot = _Boot(request.time, made.server, rows)
             # A server that is unshelved is scheduled again.
             self._boots[boot.server] = min(boot, self._boots.get(boot.server, boot))
             if len(self._boots) > 2 * self._max_rows:
-                earliest = sorted(self._boots.values())[: self._max_rows]
-                self._boots, self._is_cut = {one.server: one for one in earliest}, True
+                self._keep_earliest()
 
     def as_csv(self, nova: Compute) -> tuple[str, list[str]]:
         """The file's text, and remarks on what it leaves out."""
-        rows = list(self._rows(nova))
+        self._keep_earliest()
+        boots = list(self._boots.values())
+        ends = nova.deletions_since(boots[0].start - _CLOCK_SKEW) if boots else {}
+        known = [boot for boot in boots if boot.server in ends]
+        rows = [(*_times(one.start, ends[one.server]), *row) for one in known for row in one.rows]
         text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerows([("start", "end", "function"), *rows[: self._max_rows]])
-        remarks = [] if self._boots else ["No server in these records was placed for a function."]
+        header = ("start", "end", *self._form.columns)
+        csv.writer(text, lineterminator="\n").writerows([header, *rows[: self._max_rows]])
+        remarks = [] if boots else ["These records have no server for such a trace."]
         if self._is_cut or len(rows) > self._max_rows:
             remarks.append(f"The trace stops at simulate's limit of {self._max_rows:,} rows.")
-        if self._unknown:
-            remarks.append(f"Servers left out, as Nova no longer knows them: {self._unknown:,}.")
+        if unknown := len(boots) - len(known):
+            remarks.append(f"Servers left out, as Nova no longer knows them: {unknown:,}.")
         return text.getvalue(), remarks
 
-    def _rows(self, nova: Compute) -> Iterator[tuple[str, str, str]]:
-        boots = sorted(self._boots.values())
-        self._is_cut |= len(boots) > self._max_rows
-        ends = nova.deletions_since(boots[0].start - _CLOCK_SKEW) if boots else {}
-        for start, server, functions in boots[: self._max_rows]:
-            if server not in ends:
-                self._unknown += 1
-                continue
-            end = ends[server]
-            # Nova's times are cut to the second.
-            times = _iso(start), _iso(max(start, end)) if end else ""
-            yield from ((*times, _as_text(function)) for function in functions)
+    def _keep_earliest(self) -> None:
+        self._is_cut |= len(self._boots) > self._max_rows
+        self._boots = {one.server: one for one in sorted(self._boots.values())[: self._max_rows]}
 
 
-def _iso(time: datetime.datetime) -> str:
-    return time.isoformat(timespec="milliseconds")
+def _times(start: datetime.datetime, end: datetime.datetime | None) -> list[str]:
+    # Nova's times are cut to the second, so an end can seem to come first.
+    times = start, end and max(start, end)
+    return [time.isoformat(timespec="milliseconds") if time else "" for time in times]
+
+
+def _region_rows(request: Request, devices: Sequence[DeviceChoice]) -> _Rows:
+    return [(_as_text(device.function),) for device in devices if device.function]
+
+
+def _gpu_rows(request: Request, devices: Sequence[DeviceChoice]) -> _Rows:
+    gpus = sum(device.state == "free" and not device.function for device in devices)
+    return [(str(request.vcpus), str(request.ram), str(gpus))] if gpus else []
 
 
 def _as_text(name: str) -> str:
     """A spreadsheet would run a cell that begins as a formula does."""
     return printable(f"'{name}" if name.startswith(("=", "+", "-", "@")) else name)
+
+
+REGIONS = Form(("function",), _region_rows)
+GPUS = Form(("vcpus", "ram", "gpus"), _gpu_rows)

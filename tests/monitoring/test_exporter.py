@@ -1,0 +1,97 @@
+import logging
+import socket
+
+import pytest
+
+from accel_sched.errors import ServiceError
+from accel_sched.sandbox.hardware import FPGA
+from accel_sched.tools.exporter import gauges
+from accel_sched.tools.exporter.sources import Source
+from accel_sched.tools.findings import Finding
+from tests.flavors import function_id
+
+GZIP, AES = function_id("gzip"), function_id("aes")
+ALL_UP = {("source_up", name): 1 for name in ("catalog", "flavors", "fleet", "audit")}
+
+
+def test_the_gauges_are_served_on_loopback_and_names_stay_text(fleet, services, start_exporter):
+    odd = 'a"} 1\naccel_sched_regions{state="\\'
+    services.add_image({"accel:function_id": function_id("odd"), "accel:function_name": odd})
+    exporter = start_exporter()
+    assert exporter.address.startswith("127.0.0.1:")
+    expected = {
+        ("regions", "blank"): 1,
+        ("regions", "idle"): 1,
+        ("regions", "busy"): 1,
+        ("regions", "suspect"): 0,
+        ("function_copies", GZIP, "gzip", "idle"): 1,
+        ("function_copies", GZIP, "gzip", "busy"): 1,
+        ("function_free_slots", GZIP, "gzip"): 1,
+        ("function_copies", AES, "aes", "idle"): 0,
+        ("function_free_slots", function_id("odd"), odd.replace("\n", "\\n")): 0,
+        ("devices_capacity", FPGA): 3,
+        ("devices_used", FPGA): 1,
+        ("devices_free", "PGPU"): 2,
+        ("devices_stranded", "PGPU"): 2,
+        ("whole_hosts", "PGPU"): 1,
+        ("whole_link_groups", "PGPU"): 1,
+        ("audit_findings", "wrong-mark", "error"): 0,
+    }
+    found = exporter.scrape_until(ALL_UP)
+    assert {key: found.get(key) for key in expected} == expected
+    assert ("devices_stranded", FPGA) not in found
+
+
+def test_an_outage_stops_neither_scrapes_nor_the_other_gauges(
+    fleet, cloud, services, start_exporter
+):
+    services.fault = "hang"
+    exporter = start_exporter("--interval=0.3", "--audit-interval=0")
+    assert {name for name, *_ in exporter.scrape()} == {"source_last_success_timestamp_seconds"}
+    services.fault = None
+    services.released.set()
+    exporter.scrape_until({("source_up", "fleet"): 1})
+
+    services.fault = 503
+    exporter.scrape_until({("source_up", "catalog"): 0, ("source_up", "flavors"): 0})
+    cloud.occupy("a.r1", {FPGA: 1})
+    found = exporter.scrape_until({("function_copies", GZIP, "gzip", "busy"): 2})
+    assert found["devices_stranded", "PGPU"] == 2
+    assert not [key for key in found if "audit" in key]
+    assert exporter.stop().count("Cannot read the catalog: Glance answered 503") == 1
+
+
+def test_a_source_keeps_its_last_reading_and_logs_each_change_once(caplog):
+    outcomes = iter([1, ServiceError("down"), KeyError("odd reply"), 2])
+
+    def read():
+        if isinstance(outcome := next(outcomes), Exception):
+            raise outcome
+        return outcome
+
+    caplog.set_level(logging.INFO)
+    source, seen = Source("fleet", read, logging.getLogger("test")), []
+    for _ in range(4):
+        source.refresh()
+        seen.append((source.value, source.is_up))
+    assert seen == [(1, True), (1, False), (1, False), (2, True)]
+    assert caplog.messages == ["Cannot read the fleet: down", "Reading the fleet works again."]
+
+
+def test_findings_are_counted_by_code():
+    findings = [Finding("error", "", "", code) for code in ["wrong-mark"] * 2 + ["unmarked"]]
+    samples = gauges.of_audit(findings).samples
+    counted = {(s.labels["code"], s.labels["level"]): s.value for s in samples if s.value}
+    assert counted == {("wrong-mark", "error"): 2, ("unmarked", "warning"): 1}
+
+
+def test_a_port_that_is_taken_gives_one_line(os_cloud, cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = cli("exporter", "--port", taken.getsockname()[1])
+    assert (result.status, result.err.count("\n")) == (1, 1)
+    assert "Address already in use" in result.err
+
+
+@pytest.mark.parametrize("flag", ["--port=70000", "--interval=nan", "--audit-interval=-1"])
+def test_a_value_out_of_range_is_named(cli, flag):
+    assert cli("exporter", flag).err.startswith(f"{flag.split('=')[0]} must be")
