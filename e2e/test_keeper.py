@@ -98,7 +98,7 @@ def test_servers_boot_warm_and_a_rollout_disturbs_none(
     assert all(sum(c.start <= call.start < c.end for c in calls) <= 2 for call in calls)
 
     names = ["lz4", "sha3", "lz4", "lz4"]
-    servers = [cloud.active(r) for r in [cloud.request(flavors[name]) for name in names]]
+    servers = [cloud.boot(flavors[name]) for name in names]
     for name, server in zip(names, servers):
         [card] = server.cards
         assert contents(cloud, card) == f"{name}-v1-{TYPES[card.region_type]}"

@@ -106,6 +106,10 @@ class Loader:
             self._cyborg.create_profile(profile, group)
             request = self._cyborg.create_request(profile)
             hold = hold._replace(request=request)
+            # Last, because on MySQL placement can grant two claims that race for one slot.
+            if self._placement.consumers_of(uuid) != {hold.consumer}:
+                self.end(hold)
+                raise Overtaken("a server or another load has taken it too")
             if time.monotonic() > deadline:
                 self.end(hold)
                 raise ServiceError(f"the cloud took over {holds.BIND_WITHIN} s to prepare a load")
@@ -157,7 +161,7 @@ class Loader:
         if max_loading and self._placement.count_consumers(holds.OWNER) > max_loading:
             raise Overtaken("other loads have begun")
         if self._placement.consumers_of(hold.region) != {hold.consumer}:
-            raise Overtaken("it has grown, and a server has taken a new slot")
+            raise Overtaken("a server or another load has taken it too")
         for request in self._cyborg.requests():
             if request.provider == hold.region and request.occupies:
                 raise UnfitRegion(

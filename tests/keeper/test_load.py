@@ -67,6 +67,19 @@ def test_a_server_that_comes_at_the_last_moment_keeps_its_region(rig, before_eac
     assert (rig.cyborg.programmed, rig.marks("a0")) == ([], [])
 
 
+@pytest.mark.parametrize("path", ["/allocations", "/device_profiles"])
+def test_no_bind_starts_if_placement_has_granted_a_slot_twice(rig, before_each_call, path):
+    def overcommit(_, called):
+        if called.endswith(path) and rig.held() and rig.provider("a0").used["FPGA"] == 1:
+            rig.cyborg.report_size("a0", 2)
+            rig.cloud.occupy("a0", {"FPGA": 1})
+
+    rig.reset("a0")
+    before_each_call(overcommit)
+    assert "has taken it too" in load(rig, "a0", "--function", "gzip")[0]
+    assert (rig.cyborg.programmed, rig.marks("a0"), rig.held()) == ([], [], 0)
+
+
 def test_an_image_that_is_there_is_marked_and_not_programmed_again(rig):
     rig.reset("a0")
     rig.vacate(rig.occupy("a0", "gzip-a"))

@@ -77,7 +77,8 @@ def test_after_a_kill_at_any_write_the_next_start_ends_the_load(rig, before_each
         if method != "GET" and next(countdown) == 0:
             raise Killed
 
-    for writes_made in itertools.count():
+    # A driver's fault makes no difference before the bind, which is the sixth write.
+    for writes_made in itertools.count(6 if fault else 0):
         rig.reset("a0", "b0", slots=2)
         rig.load("a0", "gzip-a")
         rig.cyborg.devices["a0"].fault = fault
