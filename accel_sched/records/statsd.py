@@ -40,8 +40,9 @@ class Statsd:
 
     def _look_up_and_send(self, datagram: bytes) -> None:
         try:
-            found = socket.getaddrinfo(self._host, self._port, type=socket.SOCK_DGRAM)
-        except (OSError, UnicodeError) as error:
+            # By position, because eventlet's version has other names for these.
+            found = socket.getaddrinfo(self._host, self._port, socket.AF_UNSPEC, socket.SOCK_DGRAM)
+        except Exception as error:  # Nobody else would see it in this thread.
             self._next_lookup = time.monotonic() + RETRY_INTERVAL
             self._warn(str(error))
         else:
