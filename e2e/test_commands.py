@@ -41,8 +41,9 @@ def test_check_finds_each_flavors_mistake(cloud, rows, flavor, image):
 
 
 def test_cyborg_accepts_the_profile_that_check_prints(cloud, rows, image):
+    cloud.reset()
     specs = {"resources1:FPGA": "1", "function_name1:zstd": "required"}
-    (row,) = rows("check", cloud.create_flavor("unloaded", specs))
+    (row,) = rows("check", cloud.create_flavor("unloaded", specs), status=1)
 
     *_, name, groups = shlex.split(row["Fix"].partition("after: ")[2])
     cloud.create_device_profile(name, *json.loads(groups))

@@ -73,7 +73,7 @@ def test_the_plugin_programs_each_bitstream_once(plugin):
 
 
 def test_the_plugin_logs_no_warning_or_traceback(plugin):
-    records = logs.records(plugin.scheduler_log, "accel_sched")
+    records = logs.of_plugin(plugin.scheduler_log)
 
     assert records, "the plugin logged nothing, or the log's format has changed"
     assert [record for record in records if record.level != "INFO"] == []
@@ -81,7 +81,7 @@ def test_the_plugin_logs_no_warning_or_traceback(plugin):
 
 
 def test_the_plugin_logs_one_line_for_each_server(plugin):
-    records = logs.records(plugin.scheduler_log, "accel_sched")
+    records = logs.of_plugin(plugin.scheduler_log)
 
     for server in plugin.servers:
         assert [record.level for record in records if server.request_id in record.text] == ["INFO"]

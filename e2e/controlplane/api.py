@@ -1,4 +1,4 @@
-"""The admin's connection to the cloud's REST APIs."""
+"""A user's connection to the cloud's REST APIs."""
 
 import requests
 from keystoneauth1 import adapter, exceptions, session
@@ -10,14 +10,14 @@ from controlplane.processes import TIMEOUT
 class Api:
     """One keystoneauth adapter for each service; an HTTP error raises."""
 
-    def __init__(self, workspace):
+    def __init__(self, workspace, user="admin", project="admin"):
         http = requests.Session()
         http.trust_env = False  # no proxy for loopback
         credentials = v3.Password(
             auth_url=workspace.url("keystone") + "/v3",
-            username="admin",
+            username=user,
             password=workspace.password,
-            project_name="admin",
+            project_name=project,
             user_domain_id="default",
             project_domain_id="default",
         )

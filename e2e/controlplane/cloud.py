@@ -78,6 +78,11 @@ class Cloud:
         self.create_device_profile(name, {"resources:FPGA": "1", **keys})
         return self.create_flavor(name, {"accel:device_profile": name})
 
+    def flavor_named(self, name):
+        """The id of a flavor that somebody else made."""
+        flavors = self._api.compute.get("/flavors").json()["flavors"]
+        return next(flavor["id"] for flavor in flavors if flavor["name"] == name)
+
     def extra_specs(self, flavor):
         return self._api.compute.get(f"/flavors/{flavor}/os-extra_specs").json()["extra_specs"]
 

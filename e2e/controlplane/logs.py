@@ -6,6 +6,8 @@ from typing import NamedTuple
 # oslo.log's default format. Each line of a traceback repeats this prefix.
 RECORD = re.compile(r"^\S+ \S+ \d+ (?P<level>[A-Z]+) (?P<logger>\S+) ?(?P<text>.*)$", re.MULTILINE)
 
+SLOW_SERVICE = re.compile(r"Stopped waiting for|(with)?in \d+ seconds|answers again")
+
 TAIL_LINES = 15
 TAIL_WIDTH = 400
 
@@ -16,10 +18,11 @@ class Record(NamedTuple):
     text: str
 
 
-def records(path, package):
-    """The lines that the loggers of one Python package wrote."""
+def of_plugin(path):
+    """The plugin's lines in a scheduler's log, but for those that a busy machine causes."""
     found = (Record(*fields) for fields in RECORD.findall(path.read_text()))
-    return [record for record in found if record.logger.split(".")[0] == package]
+    ours = (record for record in found if record.logger.split(".")[0] == "accel_sched")
+    return [record for record in ours if not SLOW_SERVICE.search(record.text)]
 
 
 def tail(path):

@@ -1,7 +1,6 @@
 """The OpenStack services, and the order in which they come up."""
 
 import contextlib
-import functools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -85,13 +84,11 @@ class ControlPlane:
         """
         name = f"nova-scheduler-{name}"
         log = self.processes.log(name)
-        heartbeat = functools.partial(self._heartbeat, binary="nova-scheduler")
-        last_heartbeat = heartbeat()
 
         def serving():
-            # A worker's first heartbeat comes after it has subscribed to its queue.
+            # The first heartbeat ever shows that the queue exists. Requests wait there.
             workers = log.read_text().count("Starting scheduler node")
-            return workers == SCHEDULER_WORKERS and heartbeat() != last_heartbeat
+            return workers == SCHEDULER_WORKERS and self._heartbeat(binary="nova-scheduler")
 
         configs = self.scheduler_configs(plugin=plugin, **options)
         self.processes.start(name, "nova-scheduler", *configs)
