@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 # Why a server has no host.
+NO_REPLY = "no-reply"
 NO_CANDIDATES = "no-candidates"
 MALFORMED = "malformed-flavor"
 UNSAFE = "unsafe"
@@ -13,6 +14,7 @@ CLAIMS_LOST = "claims-lost"
 TOO_FEW = "too-few"
 
 CAUSES = {
+    NO_REPLY: "placement gave no reply, or Nova refused the request before asking it",
     NO_CANDIDATES: "placement had no candidates",
     MALFORMED: "the flavor has an error",
     UNSAFE: "every candidate that was left was unsafe",

@@ -112,7 +112,7 @@ class Fold:
         return min(len(one.suffixes), *fitting)
 
 
-def plan(query: CandidateQuery, accelerator_groups: Sequence[GroupRequest]) -> Fold | None:
+def find(query: CandidateQuery, accelerator_groups: Sequence[GroupRequest]) -> Fold | None:
     """None if nothing can be folded without changing what the query means."""
     policy = query.values("group_policy")
     if not policy:  # Placement is to refuse several groups without one.
@@ -135,8 +135,10 @@ def plan(query: CandidateQuery, accelerator_groups: Sequence[GroupRequest]) -> F
         if len(suffixes) > 1 and not any(True for _ in rivals):
             sets.append(Identical(tuple(suffixes), amounts))
     isolated = policy == ["isolate"]
-    # Isolated sets compete for providers, so placement must see all but one of them whole.
-    return Fold(sets[:1] if isolated else sets, isolated) if sets else None
+    sets = sets[:1] if isolated else sets  # Isolated sets compete for providers.
+    # Placement would still permute the other groups, and now with no limit.
+    unfolded = len(accelerator_groups) - sum(len(one.suffixes) for one in sets)
+    return Fold(sets, isolated) if sets and unfolded <= 1 else None
 
 
 def _meets(traits: Sequence[str], required: str) -> bool:

@@ -1,13 +1,16 @@
 """Writing marks, and settling the races for them.
 
-One rule makes it safe: a region's mark changes only while no other server is on it, which the
-provider's generation enforces. So a server that holds a slot, and then reads its own mark there,
-is safe for as long as it stays. A shared region is marked before the claim too, or two workers
-that claimed it together would each see the other, and both leave.
+One rule makes it safe: no worker replaces a mark on a region that has turned busy behind its back,
+which the provider's generation enforces. So a server that holds a slot, and then reads its own mark
+there, is safe from every server that was judged safe.
+
+A shared region is marked before the claim too, or two workers that claimed it together would each
+see the other, and both leave.
 """
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from accel_sched.engine.placement import Placement
@@ -31,6 +34,8 @@ class Marker:
         self._warn = warn
         # For each region that we marked, what it had before and what we wrote.
         self.written: dict[str, tuple[frozenset[Mark], frozenset[Mark]]] = {}
+        # The slots of this request's earlier servers, which are no strangers even without a mark.
+        self._earlier: collections.Counter[str] = collections.Counter()
 
     def before_claim(self, candidate: Candidate) -> bool:
         """False if another server has come first."""
@@ -42,7 +47,7 @@ class Marker:
 
     def after_claim(self, candidate: Candidate) -> bool:
         """False if the server must not stay."""
-        return all(
+        may_stay = all(
             self._settle(
                 provider, fit, self._slots(candidate["allocations"][provider]["resources"])
             )
@@ -50,6 +55,9 @@ class Marker:
             # Placement's reply may be seconds old, and a claim does not check the generation.
             if fit.changes_marks or (fit.region and fit.region.shared)
         )
+        for provider, share in candidate["allocations"].items() if may_stay else ():
+            self._earlier[provider] += self._slots(share["resources"])
+        return may_stay
 
     def undo(self, providers: Collection[str]) -> None:
         """No load will follow, so give these regions their old marks, unless others came since."""
@@ -90,9 +98,10 @@ class Marker:
         always_loads = function is not None and function.loading is Loading.BY_FUNCTION_ID
         if found == fit.marks and not always_loads:
             return True
-        others = (
-            self._slots(self._placement.usages(provider)) - own_slots if fit.region.shared else 0
-        )
+        others = 0
+        if fit.region.shared:
+            used = self._slots(self._placement.usages(provider))
+            others = used - own_slots - self._earlier[provider]
         now = self._plan.refit(fit, traits, others)
         if now.severity > max(fit.severity, Severity.SUSPECT):
             return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Callable, Mapping
 from typing import Optional
 
@@ -18,6 +19,9 @@ AskNova = Callable[[], Optional[Reply]]
 
 # Nova's PCI and NUMA filters take milliseconds for each candidate.
 FEW_COMBINATIONS = 4
+# How many candidates to ask for when none within max_placement_results is safe, and to keep.
+PAST_THE_CUT = 50_000
+KEPT_PAST_THE_CUT = 1000
 
 
 class Question:
@@ -31,6 +35,7 @@ class Question:
     ) -> None:
         self.query = query
         self.fold = fold
+        self.answered = False
         # Whether the answers so far leave out the cold candidates, or stop at the limit.
         self.only_warm = False
         self.cut_off = False
@@ -50,8 +55,8 @@ class Question:
         self.answers = self._find(query)
         self.only_warm = True
 
-    def ask_in_full(self, keep: bool = True) -> None:
-        """``keep`` the earlier answers, whose warm candidates the limit may cut off this time."""
+    def ask_in_full(self) -> None:
+        """The first time. Nova's own call raises and logs as it would without us."""
         self.only_warm = False
         if self.fold:
             try:
@@ -59,17 +64,32 @@ class Question:
                 return
             except ServiceError:
                 self.fold, self.answers = None, {}
-        reply = self._ask_nova() or Reply([], {})
-        self._plan.learn(reply.summaries)
-        self.cut_off = len(reply.candidates) == self.query.limit
-        earlier, self.answers = self.answers if keep else {}, by_host(reply)
-        for host, candidates in earlier.items():
-            both = (*self.answers.get(host, ()), *candidates)
-            self.answers[host] = list({identity(c): c for c in both}.values())
+        reply = self._ask_nova()
+        if reply:
+            self._learn(reply)
+            self.cut_off = len(reply.candidates) == self.query.limit
+            self._add(by_host(reply))
 
-    def ask_past_the_cut(self, limit: int) -> None:
-        self.cut_off = False
-        self.answers.update(self._find(self.query.setting("limit", limit)))
+    def ask_again(self, keep: bool) -> None:
+        """``keep`` the earlier answers, whose warm candidates the limit may cut off this time."""
+        self.only_warm = False
+        found = self._find(self.query)
+        if not self.fold:
+            self.cut_off = len({id(c) for some in found.values() for c in some}) == self.query.limit
+        self.answers = self.answers if keep else {}
+        self._add(found)
+
+    def ask_past_the_cut(self) -> None:
+        """Only the best that are safe go on to Nova's filters, which are slow."""
+        self.cut_off, plan = False, self._plan
+        limit = self.query.limit or 0
+        reply = self._placement.find(self.query.setting("limit", max(PAST_THE_CUT, limit)))
+        self._learn(reply)
+        safe = (one for one in reply.candidates if not plan.verdict(one).unsafe)
+        best = heapq.nsmallest(
+            max(KEPT_PAST_THE_CUT, limit), safe, lambda c: plan.rank(plan.verdict(c))
+        )
+        self._add(by_host(Reply(best, reply.summaries)))
 
     def ask_about(self, host: str) -> None:
         """Replace what is known of one host."""
@@ -86,9 +106,19 @@ class Question:
             self._combined[host, most] = combinations.candidates(self._plan, self.fold, bases, most)
         return self._combined[host, most]
 
+    def _add(self, found: dict[str, list[Candidate]]) -> None:
+        for host, candidates in found.items():
+            if earlier := self.answers.get(host):
+                candidates = list({identity(one): one for one in (*earlier, *candidates)}.values())
+            self.answers[host] = candidates
+
+    def _learn(self, reply: Reply) -> None:
+        self.answered = True
+        self._plan.learn(reply.summaries)
+
     def _find(self, query: CandidateQuery, host: str | None = None) -> dict[str, list[Candidate]]:
         reply = self._placement.find(self.fold.query(query) if self.fold else query)
-        self._plan.learn(reply.summaries)
+        self._learn(reply)
         if self.fold:
             self.fold.learn_stacking(self._placement, self._plan.fleet, reply.candidates, host)
         return by_host(reply)

@@ -30,7 +30,7 @@ class Rounds:
             self._ranking.offer(host, self._search.candidates_of(host.uuid))
         names_function = any(g.function and g.function.functions for g in self._plan.groups)
         may_miss = names_function and self._search.cut_off and not self._context.settings.warm_first
-        if may_miss and not any(b and b.rank.minus_warm for b in map(self._ranking.best, hosts)):
+        if may_miss and not any(map(self._is_warm, hosts)):
             self._context.warn(_CUT_OFF, _CUT_OFF)
 
     def offer(self, host: Host) -> None:
@@ -53,20 +53,20 @@ class Rounds:
         self._has_raced = True
 
     def learn_more(self, ordered: list[Host], only_for_alternates: bool) -> bool:
-        """Returns whether to offer and sort all the hosts again. Each step happens only once."""
+        """Returns whether to offer and sort all the hosts again. Every step is bounded."""
         search = self._search
         if search.only_warm and not self._has_enough_warm(ordered):
-            search.ask_in_full()
+            search.ask_for_cold()
             return True
         if only_for_alternates:
             return False
         best = self._ranking.best(ordered[0]) if ordered else None
-        if self._profile_may_be_stale and not (best and self._loads_nothing(best)):
+        if self._profile_may_be_stale and not (best and self._is_idle_and_marked(best)):
             self._profile_may_be_stale = False
             if self._profile_has_changed():
                 return True
         if best and best.rank.danger < Severity.UNSAFE:
-            return False
+            return best.rank.danger == Severity.RISKY and search.look_past_the_cut()
         if self._has_raced and not self._has_asked_again:  # The first reply is old by now.
             self._has_asked_again = True
             search.ask_again()
@@ -80,12 +80,14 @@ class Rounds:
 
     def _has_enough_warm(self, ordered: list[Host]) -> bool:
         """For this server and its alternates."""
-        bests = (self._ranking.best(host) for host in ordered if not host.failed_builds)
-        ranks = (best.rank for best in bests if best)
-        warm = sum(bool(rank.minus_warm and not (rank.danger or rank.unmet)) for rank in ranks)
+        warm = sum(self._is_warm(host) for host in ordered if not host.failed_builds)
         return warm >= self._context.settings.hosts_needed
 
-    def _loads_nothing(self, best: Ranked) -> bool:
+    def _is_warm(self, host: Host) -> bool:
+        best = self._ranking.best(host)
+        return bool(best and best.rank.minus_warm and not (best.rank.danger or best.rank.unmet))
+
+    def _is_idle_and_marked(self, best: Ranked) -> bool:
         """Otherwise the profile decides a mark, or what happens under other servers."""
         return not any(
             fit.region and not fit.region.flat and (fit.region.busy or fit.changes_marks)
@@ -99,7 +101,7 @@ class Rounds:
             return False
         self._plan.change_request(fresh)
         self._ranking.refused.clear()
-        self._search.ask_in_full()
+        self._search.ask_for_cold()
         return True
 
     def _emptied(self) -> list[str]:

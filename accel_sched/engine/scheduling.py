@@ -47,6 +47,9 @@ class Scheduling(abc.ABC):
         )
         self.placed: list[Decision] = []
         self.lost_claims = 0
+        self.placement_answered = False
+        # Whether the last hosts that our filter saw were all unsafe.
+        self.all_unsafe = False
         self.weighed: Sequence[Weighed] = ()
 
     @abc.abstractmethod
@@ -63,6 +66,9 @@ class Scheduling(abc.ABC):
 
     @abc.abstractmethod
     def claim(self, server: str, candidate: Candidate, attempt: Callable[[], object]) -> bool: ...
+
+    @abc.abstractmethod
+    def follow_claim(self, server: str, candidate: Candidate, won: bool) -> None: ...
 
     @abc.abstractmethod
     def some_region_holds(self, functions: frozenset[Ident]) -> bool: ...
@@ -92,7 +98,9 @@ class Scheduling(abc.ABC):
     def admitted(self, hosts: list[Host]) -> list[Host]:
         if not (self.context.settings.refuses and self.plan.groups):
             return hosts
-        return [] if self.refuses_flavor else self.ranking.drop_unsafe(hosts)
+        kept = [] if self.refuses_flavor else self.ranking.drop_unsafe(hosts)
+        self.all_unsafe = not kept if hosts else self.all_unsafe
+        return kept
 
     def decide(
         self, server: str, host: Host, candidate: Candidate, others: Iterable[Host]
@@ -124,7 +132,7 @@ class Scheduling(abc.ABC):
 
     def _cause(self) -> str:
         if not self.ranking.hosts:
-            return decision.NO_CANDIDATES
+            return decision.NO_CANDIDATES if self.placement_answered else decision.NO_REPLY
         if self.placed:
             return decision.TOO_FEW
         if self.lost_claims:

@@ -13,13 +13,11 @@ from accel_sched.model.providers import Candidate, Reply
 from accel_sched.model.query import CandidateQuery
 from accel_sched.policy.plan import Plan
 
-# The most that we ask for when every candidate within max_placement_results is unsafe.
-PAST_THE_CUT = 50_000
-# For a host whose first few combinations Nova's filters have refused. They are made for a
-# thousand candidates at a time, until some host passes.
+# For a host whose first few combinations Nova's filters have refused, and then four times as many
+# each time. They are made for about a thousand candidates at a time, until some host passes.
 MANY_COMBINATIONS = 512
 COMBINATIONS_A_STEP = 1000
-MAX_STEPS = 10
+MAX_COMBINATIONS = 20_000
 # Hosts that are asked about one by one, where placement's own limit has cut a folded reply.
 MAX_INCOMPLETE_HOSTS = 10
 
@@ -31,10 +29,17 @@ class Search:
         self._placement = placement
         self._plan = plan
         self._questions: list[Question] = []
-        # How many combinations to make for a host, where it is not the usual few.
+        # By host, the most combinations that have been made for it, where more than the usual few.
         self._breadth: dict[str, int] = {}
-        self._steps = 0
+        # Of those hosts, the ones being tried now, and the ones that have no more.
+        self._trying: set[str] = set()
+        self._exhausted: set[str] = set()
+        self._made = 0
         self._has_completed = False
+
+    @property
+    def answered(self) -> bool:
+        return any(question.answered for question in self._questions)
 
     @property
     def only_warm(self) -> bool:
@@ -61,7 +66,7 @@ class Search:
         Nova would copy every candidate, and that costs more than all our ranking.
         """
         plan = self._plan
-        found = folding.plan(query, plan.request.groups) if fold else None
+        found = folding.find(query, plan.request.groups) if fold else None
         question = Question(query, ask_nova, found, self._placement, plan)
         self._questions.append(question)
         if warm_traits:
@@ -82,55 +87,61 @@ class Search:
         return list({host: None for question in self._questions for host in question.answers})
 
     def candidates_of(self, host: str) -> list[Candidate]:
-        most = self._breadth.get(host, FEW_COMBINATIONS)
-        if not most:
+        if host in self._breadth and host not in self._trying:
             return []
-        return [one for question in self._questions for one in question.candidates_of(host, most)]
+        return self._combine(host, self._breadth.get(host, FEW_COMBINATIONS))
 
-    def ask_in_full(self) -> None:
+    def ask_for_cold(self) -> None:
         for question in self._questions:
             if question.only_warm:
-                question.ask_in_full()
+                with contextlib.suppress(ServiceError):
+                    question.ask_again(keep=True)
 
     def ask_again(self) -> None:
         for question in self._questions:
-            question.ask_in_full(keep=False)
+            with contextlib.suppress(ServiceError):
+                question.ask_again(keep=False)
 
     def ask_about(self, host: str) -> None:
         for question in self._questions:
             question.ask_about(host)
 
     def look_past_the_cut(self) -> bool:
-        """Each of these three returns whether there is anything new to try."""
+        """Returns whether there may be anything new to try."""
         cut = [question for question in self._questions if question.cut_off]
         for question in cut:
             with contextlib.suppress(ServiceError):
-                question.ask_past_the_cut(max(PAST_THE_CUT, question.query.limit or 0))
+                question.ask_past_the_cut()
         return bool(cut)
 
     def combine_more(self, emptied: Iterable[str]) -> bool:
-        """``emptied``: the hosts that have no candidate left, the most promising first."""
-        if not self.folded or self._steps == MAX_STEPS:
-            return False
-        self._steps += 1
-        made = 0
-        for host in emptied:
-            if host in self._breadth:
-                self._breadth[host] = 0
-            elif made < COMBINATIONS_A_STEP and self._may_have_more(host):
-                self._breadth[host] = MANY_COMBINATIONS
-                made += len(self.candidates_of(host))
-        return made > 0
+        """For hosts with no candidate left, the most promising first. False if none is made."""
+        self._trying = set()
+        enough = min(self._made + COMBINATIONS_A_STEP, MAX_COMBINATIONS)
+        for host in sorted(emptied, key=lambda host: self._breadth.get(host, 0)):
+            if self._made < enough and self._may_have_more(host):
+                most = self._breadth[host] = 4 * self._breadth.get(host, 0) or MANY_COMBINATIONS
+                made = len(self._combine(host, most))
+                self._made += made
+                self._trying.add(host)
+                if made < most // 2:
+                    self._exhausted.add(host)
+        return bool(self._trying)
 
     def complete(self) -> bool:
+        """Returns whether there may be anything new to try."""
         if self._has_completed:
             return False
         self._has_completed = True
         return sum(map(self._complete, self._questions)) > 0
 
+    def _combine(self, host: str, most: int) -> list[Candidate]:
+        return [one for question in self._questions for one in question.candidates_of(host, most)]
+
     def _may_have_more(self, host: str) -> bool:
         """If even the best of its first few is unsafe, so are all the others."""
-        return not all(self._plan.verdict(one).unsafe for one in self.candidates_of(host))
+        few = () if host in self._exhausted else self._combine(host, FEW_COMBINATIONS)
+        return not all(self._plan.verdict(one).unsafe for one in few)
 
     def _complete(self, question: Question) -> bool:
         """Placement's max_allocation_candidates cuts a reply silently, but not its summaries."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from accel_sched.engine import describing, preview
 from accel_sched.engine.context import Context, Weighed
@@ -11,9 +12,15 @@ from accel_sched.engine.decision import Choice, Decision
 from accel_sched.engine.hosts import Host, PlainHost
 from accel_sched.engine.question import AskNova
 from accel_sched.engine.scheduling import Scheduling, SortHosts
-from accel_sched.model.identifiers import Ident
+from accel_sched.model.identifiers import Ident, overlap
 from accel_sched.model.providers import Candidate, Reply
 from accel_sched.model.query import CandidateQuery
+
+
+class _Ours(NamedTuple):
+    host: Host
+    candidate: Candidate
+    choice: Choice
 
 
 class Shadow(Scheduling):
@@ -28,11 +35,13 @@ class Shadow(Scheduling):
         super().__init__(watching, lambda _: None)
         self._novas = novas
         self._queue: list[Host] = []
-        self._ours: tuple[Host, Candidate, Choice] | None = None
+        self._ours: _Ours | None = None
 
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply | None:
         reply = ask_nova()
-        self.plan.learn(reply.summaries if reply else {})
+        if reply:
+            self.placement_answered = True
+            self.plan.learn(reply.summaries)
         return reply
 
     def sort(self, hosts: list[Host], index: int, sort_hosts: SortHosts) -> list[Host]:
@@ -53,25 +62,27 @@ class Shadow(Scheduling):
         return [0.0] * len(weighed)
 
     def claim(self, server: str, candidate: Candidate, attempt: Callable[[], object]) -> bool:
-        if not attempt():
+        return bool(attempt())
+
+    def follow_claim(self, server: str, candidate: Candidate, won: bool) -> None:
+        if not won:
             self.lost_claims += 1
-            if self._ours and self._ours[1] is candidate:  # We would have lost it too.
+            if self._ours and self._ours.candidate is candidate:  # We would have lost it too.
                 self._ours = None
-            return False
-        nova_host = next(
-            h for h in self._queue if any(c is candidate for c in h.allocation_candidates[:1])
-        )
-        host = self.ranking.hosts[nova_host.uuid]
-        others = [self.ranking.hosts[other.uuid] for other in self._queue]
+            return
+        others = [self.ranking.hosts[host.uuid] for host in self._queue]
+        host = next(other for other in others if other.uuid in candidate["allocations"])
         made = self.decide(server, host, candidate, others)
-        if self._ours:
-            better = self._standing(*self._ours[:2]) < self._standing(host, candidate)
-        else:
-            better = self.plan.verdict(candidate).unsafe and not self.lost_claims
+        lost_ours = self.lost_claims and not self._ours
+        if made.choice and (lost_ours or self._only_a_mark_could_tell(candidate)):
+            # We cannot know what we would have done, so Nova gets the benefit of the doubt.
+            self._ours = _Ours(host, candidate, made.choice)
+        better = self.plan.verdict(candidate).unsafe
+        if ours := self._ours:
+            better = self._standing(ours.host, ours.candidate) < self._standing(host, candidate)
         self.placed.append(self._with_ours(made, better))
         self.ranking.take(host, candidate)
         self._ours, self.lost_claims = None, 0
-        return True
 
     def some_region_holds(self, functions: frozenset[Ident]) -> bool:
         """Finding out would take a call that stock Nova does not make."""
@@ -81,7 +92,7 @@ class Shadow(Scheduling):
         decisions = super().finish(succeeded)
         return decisions if succeeded else [self._with_ours(d, bool(self._ours)) for d in decisions]
 
-    def _would_choose(self) -> tuple[Host, Candidate, Choice] | None:
+    def _would_choose(self) -> _Ours | None:
         ranking = self.ranking
         for host in self._queue:
             unspent = filter(self.plan.fleet.has_room_for, host.allocation_candidates)
@@ -95,12 +106,19 @@ class Shadow(Scheduling):
         )
         for host, weight in ordered[:1]:
             if best := ranking.best(host):
-                return (
-                    host,
-                    best.candidate,
-                    describing.choice(ranking, host, best.candidate, weight),
-                )
+                choice = describing.choice(ranking, host, best.candidate, weight)
+                return _Ours(host, best.candidate, choice)
         return None
+
+    def _only_a_mark_could_tell(self, candidate: Candidate) -> bool:
+        """Whether it joins a busy region that may have its image, or be loading it."""
+        return any(
+            region.busy
+            and not region.marks
+            and (not region.published or overlap(function.functions, region.published))
+            for _, fit in self.plan.fits(candidate)
+            if (region := fit.region) and (function := fit.group.function) and fit.obstacles
+        )
 
     def _standing(self, host: Host, candidate: Candidate) -> tuple[object, ...]:
         ranking = self.ranking
@@ -108,5 +126,5 @@ class Shadow(Scheduling):
         return self.plan.rank(self.plan.verdict(candidate)), rarity, ranking.cost(host, candidate)
 
     def _with_ours(self, made: Decision, better: bool) -> Decision:
-        ours = self._ours[2] if self._ours else None
+        ours = self._ours.choice if self._ours else None
         return dataclasses.replace(made, shadow=True, would_choose=ours, would_do_better=better)

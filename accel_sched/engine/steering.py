@@ -27,6 +27,7 @@ MAX_RETRIES = 32
 # For each request: failed claims for which placement then shows no cause. Past either limit, a
 # host gets one claim, as in stock Nova.
 MAX_UNEXPLAINED = 4
+MAX_UNEXPLAINED_ON_A_HOST = 2
 
 _NO_MARK = (
     "Placement did not take a region's mark: {}. Servers go ahead, but a load may be repeated, "
@@ -51,6 +52,7 @@ class Steering(Scheduling):
         self._queue: list[Host] = []
         self._place = 0
         self._given_up: list[Host] = []
+        self._result = Result.WON
         # The host of each failed claim for which placement then showed no cause.
         self._unexplained: list[str] = []
 
@@ -64,7 +66,9 @@ class Steering(Scheduling):
                 if (found := context.traits.of_warm_regions(group.function))
             }
         fold, warm_may_do = context.settings.fold_groups, context.is_free_to_go_anywhere
-        return self._search.ask(query, ask_nova, fold, traits, warm_may_do)
+        reply = self._search.ask(query, ask_nova, fold, traits, warm_may_do)
+        self.placement_answered = self._search.answered
+        return reply
 
     def sort(self, hosts: list[Host], index: int, sort_hosts: SortHosts) -> list[Host]:
         if not self.ranking.hosts:
@@ -88,13 +92,16 @@ class Steering(Scheduling):
         host = self._queue[self._place]
         assert host.allocation_candidates[0] is candidate
         self._place += 1
-        result = self._claims.claim(server, host.uuid, candidate, attempt)
-        if result is Result.WON:
+        self._result = self._claims.claim(server, host.uuid, candidate, attempt)
+        return self._result is Result.WON
+
+    def follow_claim(self, server: str, candidate: Candidate, won: bool) -> None:
+        host = self._queue[self._place - 1]
+        if won:
             self._take(server, host, candidate)
         else:
             self.lost_claims += 1
-            self._requeue(host, candidate, result)
-        return result is Result.WON
+            self._requeue(host, candidate)
 
     def some_region_holds(self, functions: frozenset[Ident]) -> bool:
         return self.context.traits.some_region_holds(functions)
@@ -106,7 +113,7 @@ class Steering(Scheduling):
         self._claims.abandon()
         if self.ranking.hosts and self.refuses_flavor:
             return [dataclasses.replace(one, cause=decision.MALFORMED) for one in decisions]
-        if self.ranking.refused and decisions[0].cause == decision.FILTERED:
+        if self.all_unsafe and decisions[0].cause == decision.FILTERED:
             return [dataclasses.replace(one, cause=decision.UNSAFE) for one in decisions]
         return decisions
 
@@ -136,34 +143,36 @@ class Steering(Scheduling):
         if self._search.folded:
             self._rounds.offer(host)
         # Nova has left its loop, and takes the next server's hosts and the alternates from here.
-        self._queue[:] = [host, *untried, *self._given_up]
+        # It filters them again only for a further server.
+        self._queue[:] = [host, *untried, *(() if self._all_placed else self._given_up)]
         self._given_up, self.lost_claims = [], 0
         if self._all_placed:
             self._drop_misleading_alternates()
 
-    def _requeue(self, host: Host, lost: Candidate, result: Result) -> None:
+    def _requeue(self, host: Host, lost: Candidate) -> None:
         """Learn what the host has now, and let Nova's filters and weighers order the hosts anew."""
         untried = self._queue[self._place :]
         has_choice = bool(self.plan.groups) or len(lost["allocations"]) > 1
         may_retry = self.lost_claims <= MAX_RETRIES and len(self._unexplained) < MAX_UNEXPLAINED
-        if has_choice and may_retry and self._is_worth_another_try(host, lost, result):
+        if has_choice and may_retry and self._is_worth_another_try(host, lost):
             self._queue[self._place :] = self._best_first([host, *untried], 0)
             return
         self._given_up.append(host)
         if not untried:
             self._queue += self._best_first([], 0)
 
-    def _is_worth_another_try(self, host: Host, lost: Candidate, result: Result) -> bool:
-        if result is Result.UNKNOWN:
+    def _is_worth_another_try(self, host: Host, lost: Candidate) -> bool:
+        if self._result is Result.UNKNOWN:
             return False
+        as_judged = self.plan.fits(lost)
         try:
             self._rounds.refresh(host)
         except ServiceError:
             return False
         is_still_free = host.allocation_candidates and self.plan.fleet.has_room_for(lost)
-        if result is Result.REFUSED and is_still_free:  # Contention, or placement is in trouble.
+        if is_still_free and self.plan.fits(lost) == as_judged:  # Contention, or trouble.
             self._unexplained.append(host.uuid)
-            return self._unexplained.count(host.uuid) <= 2
+            return self._unexplained.count(host.uuid) <= MAX_UNEXPLAINED_ON_A_HOST
         self._rounds.note_race()
         return True
 

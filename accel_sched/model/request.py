@@ -24,6 +24,9 @@ class Loading(enum.Enum):
     BY_FUNCTION_ID = enum.auto()
 
 
+BY_CYBORG = (Loading.BY_IMAGE, Loading.BY_FUNCTION_ID)
+
+
 @dataclasses.dataclass(frozen=True)
 class FunctionRequest:
     label: str
@@ -59,6 +62,12 @@ class GroupRequest:
     memory: tuple[MemoryRequest, ...] = ()
     # Its device profile loads bitstreams, or could not be read and so may.
     cyborg_programs: bool = False
+
+    @property
+    def may_load_any_image(self) -> bool:
+        """Its device profile could not be read."""
+        by_cyborg = self.function is not None and self.function.loading in BY_CYBORG
+        return self.cyborg_programs and not by_cyborg
 
     @property
     def classes(self) -> frozenset[str]:

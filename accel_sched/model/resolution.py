@@ -11,6 +11,7 @@ from accel_sched.model.groups import Group, describe_group
 from accel_sched.model.identifiers import Ident, image_id, overlap
 from accel_sched.model.keys import Keyword, Problem, RequestedKey
 from accel_sched.model.request import (
+    BY_CYBORG,
     AcceleratorRequest,
     FunctionRequest,
     GroupRequest,
@@ -27,7 +28,6 @@ UNKNOWN_NAME = "unknown-name"
 
 # Of keys that agree, the most exact one speaks for all.
 _EXACTNESS = (Keyword.BITSTREAM, Keyword.FUNCTION, Keyword.FUNCTION_NAME)
-_BY_CYBORG = (Loading.BY_IMAGE, Loading.BY_FUNCTION_ID)
 
 
 def resolve(
@@ -82,9 +82,9 @@ class _Resolver:
         self._request = request
         self._knowledge = knowledge
         self._vocabulary = vocabulary
-        self._memory = [w for w in requested_keys if w.keyword is Keyword.DEVICE_MEMORY]
+        self._memory = [key for key in requested_keys if key.keyword is Keyword.DEVICE_MEMORY]
         self._functions = sorted(
-            (w for w in requested_keys if w.keyword is not Keyword.DEVICE_MEMORY),
+            (key for key in requested_keys if key.keyword is not Keyword.DEVICE_MEMORY),
             key=lambda requested: _EXACTNESS.index(requested.keyword),
         )
         self._placed: set[RequestedKey] = set()
@@ -94,7 +94,7 @@ class _Resolver:
         function = self._function(group) if is_fpga else None
         # Cyborg programs no other class, whatever the profile says.
         is_cyborgs = CYBORG_FPGA in group.resources and group.profile_index is not None
-        programs = function is not None and function.loading in _BY_CYBORG
+        programs = function is not None and function.loading in BY_CYBORG
         if function and programs and not is_cyborgs:
             function = dataclasses.replace(function, loading=Loading.BY_SITE, image=None)
         memory = _with_suffix(self._memory, group.suffix)
@@ -105,14 +105,17 @@ class _Resolver:
             group.suffix,
             _amounts(group, self._vocabulary),
             function,
-            tuple(MemoryRequest(int(str(w.subject)), w.required, w.from_profile) for w in memory),
+            tuple(
+                MemoryRequest(int(str(key.subject)), key.required, key.from_profile)
+                for key in memory
+            ),
             is_cyborgs and (programs or profile_unread),
         )
 
     def unplaced(self) -> list[RequestedKey]:
         """A profile's key on a device that is no FPGA is Cyborg's to judge."""
         requested_keys = (*self._functions, *self._memory)
-        return [w for w in requested_keys if w not in self._placed and not w.from_profile]
+        return [key for key in requested_keys if key not in self._placed and not key.from_profile]
 
     def _function(self, group: Group) -> FunctionRequest | None:
         own = _with_suffix(self._functions, group.suffix)
@@ -123,20 +126,20 @@ class _Resolver:
         preprogrammed = self._preprogrammed(group)
         if from_profile and (from_profile[0].required or not preprogrammed):
             self._placed.update(() if from_flavor else general)
-            function = self._fold(self._look_up(from_profile[0]), from_profile[1:], group)
-            return self._fold(function, from_flavor or general, group, overrule=True)
+            function = self._combine(self._look_up(from_profile[0]), from_profile[1:], group)
+            return self._combine(function, from_flavor or general, group, overrule=True)
         if preprogrammed:
-            function = self._fold(preprogrammed, from_flavor, group)
+            function = self._combine(preprogrammed, from_flavor, group)
         elif requested_keys := from_flavor or general:
             self._placed.update(requested_keys)
-            function = self._fold(self._look_up(requested_keys[0]), requested_keys[1:], group)
+            function = self._combine(self._look_up(requested_keys[0]), requested_keys[1:], group)
         else:
             return None
         # A general key that only repeats a group's own is no mistake.
-        self._placed.update(w for w in general if _agree(self._look_up(w), function))
+        self._placed.update(key for key in general if _agree(self._look_up(key), function))
         return function
 
-    def _fold(
+    def _combine(
         self,
         function: FunctionRequest,
         requested_keys: Sequence[RequestedKey],

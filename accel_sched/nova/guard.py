@@ -21,9 +21,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclasses.dataclass
 class Request:
-    """None stands for a request that is not ours, or no longer."""
-
-    scheduling: Scheduling | None = None
+    # None after a fault.
+    scheduling: Scheduling | None
     failed: bool = False
 
 
@@ -66,8 +65,11 @@ def guarded(fallback: Callable[..., Any]) -> Callable[[F], F]:
 class Call:
     """One call of a method of Nova's. Arguments that we do not know pass through."""
 
-    def __init__(self, method: Callable[..., Any], bound: inspect.BoundArguments) -> None:
+    def __init__(
+        self, method: Callable[..., Any], bound: inspect.BoundArguments, repeatable: bool
+    ) -> None:
         self.arguments = bound.arguments
+        self.repeatable = repeatable
         # Of the last time that it was made.
         self.was_made = False
         self.result: Any = None
@@ -86,6 +88,10 @@ class Call:
             raise
         return self.result
 
+    def settle(self, result: Any) -> None:
+        """This is Nova's answer, whatever happens next."""
+        self.repeatable, self.was_made, self.result = False, True, result
+
 
 def wrap(
     method: Callable[..., Any],
@@ -97,14 +103,14 @@ def wrap(
 
     @functools.wraps(method)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
-        call = Call(method, signature.bind(*args, **kwargs))
+        call = Call(method, signature.bind(*args, **kwargs), repeatable)
         try:
             return hook(call)
         except Exception as error:
             if error is call.error:  # Nova's own.
                 raise
             give_up()
-        if repeatable or not call.was_made:
+        if call.repeatable or not call.was_made:
             return call.proceed()
         if call.error:
             raise call.error

@@ -111,7 +111,10 @@ def _claim_resources(call: Call) -> Any:
     if not scheduling:
         return call.proceed()
     server, candidate = call.arguments["instance_uuid"], call.arguments["alloc_req"]
-    return scheduling.claim(server, candidate, call.proceed)
+    won = scheduling.claim(server, candidate, call.proceed)
+    call.settle(won)  # A claim that we gave up as unsafe must not be made again.
+    scheduling.follow_claim(server, candidate, won)
+    return won
 
 
 class _Hook(NamedTuple):
@@ -148,8 +151,8 @@ _HOOKS = (
         "select_destinations",
         _SELECT,
         _select_destinations,
-        False,
-        _rpc_select,
+        repeatable=False,
+        declared=_rpc_select,
     ),
     _Hook(
         report.SchedulerReportClient,

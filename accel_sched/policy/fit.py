@@ -51,13 +51,17 @@ class Fit(NamedTuple):
 
 
 def of_region(group: GroupRequest, region: Region) -> Fit:
-    function = group.function
-    if function is None:
-        if not group.cyborg_programs or region.flat:
-            return Fit(group, region, marks=region.marks)
-        # Its profile could not be read. Cyborg may load any image, so the mark has to go.
-        risks = (_risk("perhaps for another function"),) if region.busy else ()
-        return Fit(group, region, obstacles=risks)
+    found = Fit(group, region, marks=region.marks)
+    if group.function:
+        found = _for_function(group, group.function, region)
+    if not group.may_load_any_image or region.flat:
+        return found
+    risks = [_risk("perhaps with another image")] if region.busy else []
+    obstacles = found.obstacles if found.severity >= Severity.RISKY else (*found.obstacles, *risks)
+    return found._replace(marks=frozenset(), unconfirmed=found.warm, obstacles=obstacles)
+
+
+def _for_function(group: GroupRequest, function: FunctionRequest, region: Region) -> Fit:
     warm = _is_warm(function, region)
     obstacle = _warm_obstacle(function, region) if warm else _cold_obstacle(group, function, region)
     # Cyborg loads what the profile says, even where it should not.

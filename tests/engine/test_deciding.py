@@ -78,7 +78,8 @@ TWO = "resources=VCPU:1&resources1=PGPU:1&resources2=PGPU:1"
             {},
             [("1", "2"), ("3", "4")],
         ),
-        (f"{TWO}&group_policy=isolate&resources3=VGPU:1&resources4=VGPU:1", {}, [("1", "2")]),
+        (f"{TWO}&group_policy=isolate&resources3=VGPU:1&resources4=VGPU:1", {}, None),
+        (f"{TWO}&group_policy=isolate&resources3=VGPU:1", {}, [("1", "2")]),
     ],
 )
 def test_what_is_folded(query, keys, folded):
@@ -88,7 +89,7 @@ def test_what_is_folded(query, keys, folded):
         for s in parsed.groups()
         for name, n in parsed.amounts(s).items()
     }
-    fold = folding.plan(parsed, resolve({**specs, **keys}).groups)
+    fold = folding.find(parsed, resolve({**specs, **keys}).groups)
     assert (fold and [one.suffixes for one in fold.sets]) == folded
 
 

@@ -183,6 +183,13 @@ def test_a_placement_that_refuses_all_gets_few_more_claims(cloud, answer_claims,
     assert sum("allocation_candidates" in call for call in cloud.placement.requests()) <= 5
 
 
+def test_a_host_that_was_given_up_is_no_alternate(cloud, answer_claims):
+    cloud.reset(fpga_host("a", "gzip"), fpga_host("b", None), fpga_host("c", "aes"))
+    answer_claims(lambda number, send: failure(409) if number <= 3 else send())
+    server = cloud.boot(wanting("gzip"))
+    assert [one.host for one in (server, *server.alternates)] == ["b", "c"]
+
+
 def test_contention_alone_does_not_give_up_a_warm_region(cloud, answer_claims):
     cloud.reset(fpga_host("a", "aes", "gzip"), fpga_host("b", None))
     conflict = failure(409, "placement.concurrent_update")

@@ -11,7 +11,7 @@ from nova.virt import hardware
 from accel_sched.model.resource_provider import Inventory
 from accel_sched.sandbox import FULL, NoValidHost, Provider, fpga_host, gpus, host
 from accel_sched.sandbox.hardware import FPGA
-from tests.flavors import held_by, wanting
+from tests.flavors import gpu_host, held_by, wanting
 
 FOLDED = f"{FULL}[accel_sched]\nfold_groups = true\n"
 BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
@@ -173,6 +173,24 @@ def test_the_one_combination_that_the_numa_filter_accepts_is_found(cloud):
     spec = cloud.request_spec({**gpus.flavor(4), "hw:numa_nodes": "1"})
     spec.numa_topology = hardware.numa_get_constraints(spec.flavor, objects.ImageMeta.from_dict({}))
     assert cloud.schedule(spec)[0].devices == [f"a.gpu{n}" for n in range(4, 8)]
+
+
+def test_so_is_one_among_hundreds(cloud):
+    wanted = {Provider(f"a.gpu{n}").uuid for n in range(0, 12, 2)}
+
+    class Choosy(filters.BaseHostFilter):
+        def host_passes(self, host_state, spec):
+            kept = [c for c in host_state.allocation_candidates if wanted < set(c["allocations"])]
+            host_state.allocation_candidates = kept
+            return bool(kept)
+
+    cloud.restart(FOLDED)
+    cloud.scheduler.host_manager.enabled_filters.append(Choosy())
+    cloud.reset(gpu_host("a", 12))
+    for _ in range(3):
+        server = cloud.boot(groups(6, "PGPU"))
+        assert wanted < held_by(cloud, server.uuid)
+        cloud.delete(server)
 
 
 def test_a_move_and_a_lost_claim_are_folded_too(cloud, monkeypatch):

@@ -4,6 +4,7 @@ import concurrent.futures
 
 import pytest
 import requests
+from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
 from accel_sched.model.marks import Mark, replacing
@@ -151,6 +152,40 @@ def test_a_profile_that_cannot_be_read_takes_the_mark_away(cloud, images):
     assert (marks_of(cloud, "a"), land(cloud, "gzip")) == ([], "b")
 
 
+def test_nor_does_a_flavor_key_make_a_busy_region_safe_for_it(cloud, images):
+    cloud.reset(*one_each(device("busy", "fft", images["fft-v1"]), device("blank")))
+    cloud.occupy("busy", {"FPGA": 1})
+    key = {f"function:{function_id('fft')}": "required"}
+    assert cyborg.region(cyborg.boot(cloud, "unreadable", key)) == "blank"
+
+
+def test_an_idle_region_past_the_cut_comes_before_a_risky_one(cloud, images, restart):
+    restart("[scheduler]\nmax_placement_results = 1")
+    busy = [device(f"busy{n}", "fft") for n in range(6)]
+    cloud.reset(*one_each(*busy[:3], device("idle"), *busy[3:]))
+    for one in busy:
+        cloud.occupy(one.name, {"FPGA": 1})
+    assert land(cloud, "fft-v2") == "idle"
+
+
+@pytest.mark.parametrize("error", [exceptions.ConnectTimeout, ZeroDivisionError])
+def test_a_server_that_was_outrun_does_not_go_back_after_a_failure(
+    cloud, images, rival, monkeypatch, caplog, error
+):
+    cloud.reset(*one_each(device("wanted"), device("other", "md5")))
+    rival("wanted", images["aes"])
+    get = report.SchedulerReportClient.get
+
+    def no_fresh_reply(self, url, **kwargs):
+        if "in_tree" in url:
+            raise error
+        return get(self, url, **kwargs)
+
+    monkeypatch.setattr(report.SchedulerReportClient, "get", no_fresh_reply)
+    assert land(cloud, "gzip") == "other"
+    caplog.clear()
+
+
 def test_without_an_image_a_shared_region_gets_a_function_mark(cloud, restart):
     cloud.reset(host("a", region("shared", slots=3)), host("b", region("single", "x")))
     first = region_of(cloud.boot(wanting("gzip")))
@@ -264,7 +299,9 @@ def test_a_mark_that_placement_refuses_costs_no_boot_and_warns_once(
         lambda self, url, *a, **k: refusal if url.endswith("/traits") else put(self, url, *a, **k),
     )
     cloud.reset(*one_each(device("a"), device("b")))
-    assert {land(cloud, "gzip"), land(cloud, "aes")} == {"a", "b"}
+    batch = cloud.schedule(cyborg.request_spec(cloud, "gzip"), count=3)
+    assert sorted({*map(cyborg.region, batch), land(cloud, "aes")}) == ["a", "b"]
+    assert len({*map(cyborg.region, batch)}) == 1
     (line,) = our_log(caplog, "WARNING")
     assert "did not take a region's mark" in line
 

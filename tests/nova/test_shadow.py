@@ -81,3 +81,11 @@ def test_and_where_we_would_have_refused(cloud, caplog):
     cloud.occupy("a.r0", {FPGA: 1})
     cloud.boot(wanting("gzip"))
     assert our_log(caplog, "INFO")[-1].endswith("we would have refused it")
+
+
+def test_but_not_where_only_a_mark_could_have_told(cloud, services, caplog):
+    cyborg.add_bitstream(services, "gzip")
+    cloud.restart(f"{gpus.FULL}{services.nova_conf()}shadow = true")
+    cloud.reset(host("a", cyborg.device("shared")))
+    assert [cyborg.boot(cloud, "gzip").host for _ in "12"] == ["a", "a"]
+    assert not [line for line in our_log(caplog, "INFO") if line.startswith("Shadow")]

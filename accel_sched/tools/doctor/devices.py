@@ -99,7 +99,7 @@ def _demands(
         for flavor, asked in queries:
             if asked:
                 groups = catalog.resolve(flavor.specs, asked.groups).groups
-                fold = folding.plan(asked.candidate_query(), groups)
+                fold = folding.find(asked.candidate_query(), groups)
                 for one in fold.sets if fold else ():
                     demands.append((f"Flavor {flavor.name}", min(one.amounts), len(one.suffixes)))
         if all(asked for _, asked in queries):

@@ -24,7 +24,7 @@ class Candidates:
         self._plan = plan
         self._asked = asked
         self._query = asked.candidate_query().setting("limit", limit)
-        self._fold = folding.plan(self._query, plan.request.groups)
+        self._fold = folding.find(self._query, plan.request.groups)
         self.search = Search(placement, plan)
         self._firsts = Reply([], {})
 
