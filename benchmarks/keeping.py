@@ -13,6 +13,7 @@ from accel_sched.keeper.file import KeepFile
 from accel_sched.simulation import local_cloud
 from accel_sched.simulation.regions import replay, trace
 from accel_sched.simulation.regions.run import Run
+from accel_sched.simulation.regions.workload import Regions
 from benchmarks.reprogramming import REGIONS, drifting, jumping, steady, workload
 
 KEEP = KeepFile(follow_demand=True, max_loading=2)
@@ -32,7 +33,7 @@ def main(paths: list[str]) -> None:
     workloads = {path: trace.read(path) for path in paths} or {
         change.__name__: workload(change) for change in (steady, drifting, jumping)
     }
-    instant = replay.Regions([None] * REGIONS)
+    instant = Regions([None] * REGIONS)
     with local_cloud.start() as cloud:
         for name, servers in workloads.items():
             lifetime = statistics.mean(s.end - s.start for s in servers if math.isfinite(s.end))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from accel_sched.simulation import local_cloud
 from accel_sched.simulation.regions import replay
-from accel_sched.simulation.regions.workload import Server
+from accel_sched.simulation.regions.workload import Regions, Server
 
 REGIONS = 32
 FUNCTIONS = 12
@@ -46,7 +46,7 @@ def workload(change: Change) -> list[Server]:
 
 
 def main() -> None:
-    blank = replay.Regions([None] * REGIONS)
+    blank = Regions([None] * REGIONS)
     with local_cloud.start() as cloud:
         for change in steady, drifting, jumping:
             stock, plugin, _ = replay.compare(cloud, blank, workload(change))

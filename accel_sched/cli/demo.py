@@ -11,7 +11,7 @@ from accel_sched.cli.listing import Listing, Rows
 from accel_sched.simulation.gpus import run as gpu_run
 from accel_sched.simulation.gpus import workload as gpu_workload
 from accel_sched.simulation.regions.run import Landing
-from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, Server
+from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, Regions, Server
 
 LOG = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Demo(Listing):
 
         servers = [Server(n, n + LIFETIME, name) for n, name in enumerate(FUNCTIONS.split())]
         with local_cloud.start() as cloud:
-            stock, plugin, _ = replay.compare(cloud, replay.Regions(LOADED), servers)
+            stock, plugin, _ = replay.compare(cloud, Regions(LOADED), servers)
             gpu_runs = gpu_replay.compare(cloud, _gpu_hosts(), _gpu_servers())
         held = [f"{name} {function or 'blank':5}" for name, function in zip(stock.regions, LOADED)]
         LOG.info("The regions at the start; up to %d servers run at a time:", LIFETIME)
@@ -84,7 +84,7 @@ def _gpu_lines(runs: gpu_run.Comparison) -> Iterator[str]:
     for run in runs:
         holders: list[str] = [""] * len(run.hosts)
         refused = []
-        for letter, (server, host, _) in zip(string.ascii_uppercase, run.landings):
+        for letter, (server, host) in zip(string.ascii_uppercase, run.landings):
             if host is None:
                 refused.append(letter)
             else:

@@ -90,7 +90,7 @@ class Simulate(Listing):
         from accel_sched.simulation import local_cloud
         from accel_sched.simulation.regions import replay
 
-        regions = replay.Regions([None] * count, slots, seconds or 0.0)
+        regions = workload.Regions([None] * count, slots, seconds or 0.0)
         with local_cloud.start() as cloud:
             runs = replay.compare(cloud, regions, servers, keep)
         self.notes += summary.notes(runs, slots, seconds)

@@ -13,7 +13,6 @@ import oslo_messaging
 from nova import config, context, exception, objects, rpc
 from nova.pci import request as pci_request
 
-from accel_sched.model import resource_provider
 from accel_sched.model.vocabulary import Vocabulary
 from accel_sched.sandbox.configurations import BASE, FULL, STOCK
 from accel_sched.sandbox.databases import Databases
@@ -146,7 +145,7 @@ class Sandbox(fixtures.Fixture):
         Like Cyborg, it replaces the function traits and leaves the marks.
         """
         client, trait = self.placement.client, function_trait(function)
-        current = self._with_traits(region)
+        current = client.read_traits(client.providers(name=region)[0])
         if trait in current.traits:
             return False
         meaning = Vocabulary().meaning
@@ -154,9 +153,6 @@ class Sandbox(fixtures.Fixture):
         client.create_trait(trait)
         client.set_traits(current.uuid, current.generation, [*kept, trait])
         return True
-
-    def holds(self, region: str, function: str) -> bool:
-        return function_trait(function) in self._with_traits(region).traits
 
     def name_of(self, provider: str) -> str:
         """Providers made through placement's API are not among ours."""
@@ -172,10 +168,6 @@ class Sandbox(fixtures.Fixture):
         for host in self._hosts.keys() & hosts:
             if any(child.pci for child in self._hosts[host].children):
                 self.report_usage(host)
-
-    def _with_traits(self, name: str) -> resource_provider.Provider:
-        client = self.placement.client
-        return client.read_traits(client.providers(name=name)[0])
 
     def _configure(self, nova_conf: str) -> None:
         self._conf_file.write_text(BASE.format(url=self.placement.url) + nova_conf)

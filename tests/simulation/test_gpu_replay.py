@@ -11,7 +11,6 @@ def server(start, end, gpus, vcpus=4):
 def test_spreading_refuses_the_server_that_packing_has_room_for(cloud):
     runs = replay.compare(cloud, PAIR, [server(0, 9, 1, 24), server(1, 9, 1), server(2, 9, 2)])
     assert [run.refused_share for run in runs] == [0.5, 0, 0]
-    assert runs.plugin.landings[-1].devices == (0, 1)
 
 
 def test_a_server_that_has_ended_leaves_its_gpus_to_the_next(cloud):

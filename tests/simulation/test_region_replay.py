@@ -6,8 +6,8 @@ from accel_sched import sandbox
 from accel_sched.keeper.file import KeepFile, KeptFunction
 from accel_sched.model import marks
 from accel_sched.simulation.regions import functions, replay
-from accel_sched.simulation.regions.replay import KEPT, PLUGIN, STOCK, Regions
-from accel_sched.simulation.regions.workload import Server
+from accel_sched.simulation.regions.replay import KEPT, PLUGIN, STOCK
+from accel_sched.simulation.regions.workload import Regions, Server
 
 ONE_GZIP = KeepFile((KeptFunction("gzip", 1),))
 
@@ -17,7 +17,7 @@ def staying(*arrivals):
 
 
 def test_stock_nova_spreads_servers_as_it_does_with_real_computes(cloud):
-    run = replay.run(cloud, STOCK, Regions([None] * 8), staying((0, "a"), (1, "a")))
+    run = replay.run(cloud, STOCK([None] * 8), staying((0, "a"), (1, "a")))
     assert {landing.region.partition(".")[0] for landing in run.landings} == {"host1", "host2"}
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -11,12 +11,12 @@ from accel_sched.pages import plots
 from accel_sched.simulation import drawing
 from accel_sched.simulation.drawing import TimeAxis
 from accel_sched.simulation.gpus.run import Comparison, Run
-from accel_sched.simulation.gpus.workload import Host
+from accel_sched.simulation.gpus.workload import Host, Server
 
-_FREE = "#e9edf0"
+FREE = "#e9edf0"
 _MAX_HOST_LABELS = 32
-# In rows: between two hosts, and half the thickness of a bar.
-_GAP, _HALF = 1.0, 0.5
+# The rows between two hosts.
+_GAP = 1.0
 # Inches.
 _ROW, _REFUSALS = 0.05, 0.6
 
@@ -77,14 +77,11 @@ def _draw_hosts(
     middles = {n: top + (run.hosts[n].gpus - 1) / 2 for n, top in tops.items()}
     right = time.place(math.inf)
     bars = [drawing.bar(middle, 0, right, run.hosts[n].gpus / 2) for n, middle in middles.items()]
-    fills = [_FREE] * len(bars)
-    for server, host, devices in run.landings:
-        for first, count in _stretches(devices):
-            assert host is not None
-            middle, ends = tops[host] + first + (count - 1) / 2, (server.start, server.end)
-            left, right = map(time.place, ends)
-            bars.append(drawing.bar(middle, left, right, count * _HALF))
-            fills.append(colours[server.gpus])
+    fills = [FREE] * len(bars)
+    for server, host, first, count in _blocks(run):
+        left, right = time.place(server.start), time.place(server.end)
+        bars.append(drawing.bar(tops[host] + first + (count - 1) / 2, left, right, count / 2))
+        fills.append(colours[server.gpus])
     axes.add_collection(PolyCollection(bars, facecolors=fills, edgecolors="white", linewidths=0.3))
     labelled = list(middles)[:: math.ceil(len(middles) / _MAX_HOST_LABELS)]
     axes.set_yticks([middles[n] for n in labelled], [run.hosts[n].name for n in labelled])
@@ -93,7 +90,21 @@ def _draw_hosts(
     axes.spines["left"].set_visible(False)
 
 
-def _stretches(devices: Sequence[int]) -> list[tuple[int, int]]:
-    """The first and the length of each run of neighbours, which is drawn as one block."""
-    runs = itertools.groupby(enumerate(devices), key=lambda pair: pair[1] - pair[0])
-    return [(run[0][1], len(run)) for run in (list(pairs) for _, pairs in runs)]
+def _blocks(run: Run) -> Iterator[tuple[Server, int, int, int]]:
+    """A server, its host, and the first and the number of neighbouring rows that it gets.
+
+    A host's GPUs are alike, so a server is drawn in one block wherever its rows allow.
+    """
+    free_from = [[-math.inf] * host.gpus for host in run.hosts]
+    for server, host in run.landings:
+        if host is None:
+            continue
+        rows, left = free_from[host], server.gpus
+        free = [row for row, time in enumerate(rows) if time <= server.start]
+        neighbours = itertools.groupby(enumerate(free), key=lambda pair: pair[1] - pair[0])
+        gaps = [[row for _, row in pairs] for _, pairs in neighbours]
+        for gap in sorted(gaps, key=lambda gap: len(gap) < server.gpus):
+            if count := min(left, len(gap)):
+                rows[gap[0] : gap[0] + count] = [server.end] * count
+                left -= count
+                yield server, host, gap[0], count

@@ -36,7 +36,7 @@ def run(
 
 
 def _tree(number: int, host: Host) -> sandbox.Provider:
-    tree = gpus.gpu_host(f"host{number}", host.gpus, host.link_size, vcpus=host.vcpus, ram=host.ram)
+    tree = gpus.gpu_host(f"host{number}", host.gpus, vcpus=host.vcpus, ram=host.ram)
     # Nova takes equal hosts in the order of a set, so each has a little less than the last.
     tree.inventory["DISK_GB"] = _DISK - number
     return tree
@@ -46,7 +46,6 @@ def _replay(
     cloud: sandbox.Sandbox, trees: Sequence[sandbox.Provider], servers: Iterable[Server]
 ) -> Iterator[Landing]:
     hosts = {tree.name: number for number, tree in enumerate(trees)}
-    devices = {gpu.name: number for tree in trees for number, gpu in enumerate(tree.children)}
     running: list[tuple[float, int, sandbox.Server]] = []
     for number, server in enumerate(servers):
         while running and running[0][0] <= server.start:
@@ -60,6 +59,4 @@ def _replay(
             continue
         cloud.report_usage(booted.host)
         heapq.heappush(running, (server.end, number, booted))
-        yield Landing(
-            server, hosts[booted.host], tuple(sorted(map(devices.__getitem__, booted.devices)))
-        )
+        yield Landing(server, hosts[booted.host])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from accel_sched.pages.markup import figure
 from accel_sched.simulation import layout
@@ -32,7 +32,7 @@ def page(runs: Comparison, source: str) -> str:
         hosts=f"{len(runs.stock.hosts):,}",
         gpus=f"{sum(host.gpus for host in runs.stock.hosts):,}",
         figures="\n".join(figures),
-        legend=layout.legend((_size(size), colour) for size, colour in colours.items()),
+        legend=layout.legend(_legend(runs, colours)),
         hosts_chart=charts.hosts(runs, colours),
         refusals_chart=charts.refusals(runs),
         table=_table(runs, servers, colours),
@@ -42,6 +42,13 @@ def page(runs: Comparison, source: str) -> str:
 def _figure(runs: Comparison, name: str, value: Callable[[Run], str]) -> str:
     peers = f"stock Nova: {value(runs.stock)}; tuned: {value(runs.tuned)}"
     return figure(name, value(runs.plugin), peers)
+
+
+def _legend(runs: Comparison, colours: Mapping[int, str]) -> Iterator[tuple[str, str]]:
+    """A server without GPUs is drawn only if it is refused."""
+    refused = {server.gpus for run in runs for server in run.refused}
+    yield from ((_size(size), colour) for size, colour in colours.items() if size or 0 in refused)
+    yield "Free", charts.FREE
 
 
 def _table(runs: Comparison, servers: Mapping[int, int], colours: Mapping[int, str]) -> str:

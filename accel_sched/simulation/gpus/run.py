@@ -13,8 +13,6 @@ class Landing(NamedTuple):
     server: Server
     # An index into the fleet; None if the scheduler found no host.
     host: int | None = None
-    # The numbers of its GPUs on that host.
-    devices: tuple[int, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -32,8 +32,6 @@ class Host(NamedTuple):
     # MiB.
     ram: int
     gpus: int
-    # Each run of this many GPUs is one link group; 0 for none.
-    link_size: int = 0
 
     def can_hold(self, server: Server) -> bool:
         """When it is empty."""

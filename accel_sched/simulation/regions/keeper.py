@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import uuid
 
-from accel_sched import sandbox
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.keeper import planner
 from accel_sched.keeper.bitstreams import Bitstreams
@@ -15,31 +14,21 @@ from accel_sched.model.bitstreams import Library
 from accel_sched.model.marks import Mark
 from accel_sched.model.providers import Fleet
 from accel_sched.model.vocabulary import CYBORG_FPGA, Vocabulary
+from accel_sched.simulation.regions.computes import Computes
 from accel_sched.simulation.regions.run import BackgroundLoad
-from accel_sched.simulation.regions.timeline import Timeline
 
 
 class Keeper:
     """It knows nothing of the trace, only what placement shows."""
 
-    def __init__(
-        self,
-        cloud: sandbox.Sandbox,
-        keep: KeepFile,
-        library: Library,
-        timeline: Timeline,
-        load_seconds: float,
-    ) -> None:
-        self._cloud = cloud
-        self._placement = SchedulingPlacement(cloud.placement.api)
+    def __init__(self, computes: Computes, keep: KeepFile, library: Library) -> None:
+        self._computes = computes
+        self._placement = SchedulingPlacement(computes.cloud.placement.api)
         self._keep = keep
         self._bitstreams = Bitstreams(library, keep.functions)
-        self._timeline = timeline
-        self._load_seconds = load_seconds
         self._vocabulary = Vocabulary()
         self._demand = ObservedDemand()
         self._held: set[str] = set()
-        self.loads: list[BackgroundLoad] = []
 
     def look(self) -> None:
         fleet = Fleet(self._placement.host_summaries(), self._vocabulary)
@@ -53,17 +42,18 @@ class Keeper:
             self._start(load, regions[load.uuid].slots)
 
     def _start(self, load: planner.Load, slots: int) -> None:
-        hold, now = str(uuid.uuid4()), self._timeline.now
+        hold, now = str(uuid.uuid4()), self._computes.timeline.now
         self._placement.allocate(hold, {load.uuid: {CYBORG_FPGA: slots}}, "keeper", "keeper")
         generation, traits = self._placement.traits_of(load.uuid)
         self._placement.set_marks(load.uuid, generation, traits, [Mark(load.bitstream.image)])
         self._held.add(load.uuid)
-        started = BackgroundLoad(now, self._cloud.name_of(load.uuid), str(load.bitstream.name))
-        self.loads.append(started)
+        region = self._computes.cloud.name_of(load.uuid)
+        started = BackgroundLoad(now, region, str(load.bitstream.name))
+        self._computes.result.background_loads.append(started)
         finish = functools.partial(self._finish, started, load.uuid, hold)
-        self._timeline.at(now + self._load_seconds, finish)
+        self._computes.timeline.at(now + self._computes.load_seconds, finish)
 
     def _finish(self, load: BackgroundLoad, provider: str, hold: str) -> None:
-        self._cloud.program(load.region, load.function)
+        self._computes.program(load.region, load.function)
         self._placement.delete_allocations(hold)
         self._held.remove(provider)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import collections
-import functools
 import pathlib
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import fixtures
 
@@ -17,21 +14,15 @@ from accel_sched.sandbox import cyborg, hardware
 from accel_sched.simulation import local_cloud
 from accel_sched.simulation.local_cloud import Scheduler
 from accel_sched.simulation.regions import functions
+from accel_sched.simulation.regions.computes import Computes
 from accel_sched.simulation.regions.keeper import Keeper
-from accel_sched.simulation.regions.run import Comparison, Landing, Run
+from accel_sched.simulation.regions.run import Comparison, Run
 from accel_sched.simulation.regions.timeline import Timeline
-from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, Server
+from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, Regions, Server
 
 STOCK = Scheduler("Stock Nova", sandbox.STOCK)
 PLUGIN = Scheduler("accel-sched", sandbox.FULL)
 KEPT = Scheduler("With keeper", sandbox.FULL)
-
-
-class Regions(NamedTuple):
-    # Each one's function before the first server; None for a blank one.
-    loaded: Sequence[str | None]
-    slots: int = 1
-    load_seconds: float = 0.0
 
 
 def compare(
@@ -57,8 +48,8 @@ def run(
     hosts = _fleet(regions)
     result = Run(scheduler.name, [r.name for host in hosts for r in host.children[0].children])
     timeline = Timeline()
-    computes = _Computes(cloud, timeline, regions.load_seconds, result)
-    keeper = keep and Keeper(cloud, keep, functions.library(names), timeline, regions.load_seconds)
+    computes = Computes(cloud, timeline, regions, result)
+    keeper = keep and Keeper(computes, keep, functions.library(names))
     with fixtures.TempDir() as folder, cyborg.Cyborg(list(map(functions.image_of, names))) as api:
         catalog = pathlib.Path(folder.path, "catalog.yaml")
         catalog.write_text(functions.catalog_file(names))
@@ -69,7 +60,6 @@ def run(
             computes.boot(server)
         # The last loads may yet disturb a server.
         timeline.advance(timeline.now + regions.load_seconds, lambda: None)
-    result.background_loads = keeper.loads if keeper else []
     return result
 
 
@@ -85,45 +75,3 @@ def _fleet(regions: Regions) -> list[sandbox.Provider]:
         # Nova takes equal hosts in the order of a set, so each has a MiB less than the last.
         hosts.append(sandbox.host(name, card, ram=hardware.RAM - number))
     return hosts
-
-
-class _Computes:
-    """Plays nova-compute and Cyborg's agents, and writes down what happens."""
-
-    def __init__(
-        self, cloud: sandbox.Sandbox, timeline: Timeline, load_seconds: float, result: Run
-    ) -> None:
-        self._cloud = cloud
-        self._timeline = timeline
-        self._load_seconds = load_seconds
-        self._result = result
-        # By region and server's uuid, the function of each server that has not been disturbed.
-        self._running: dict[str, dict[str, str]] = collections.defaultdict(dict)
-
-    def boot(self, server: Server) -> None:
-        try:
-            booted = cyborg.boot(self._cloud, functions.image_of(server.function))
-        except sandbox.NoValidHost:
-            self._result.landings.append(Landing(server))
-            return
-        self._cloud.report_usage(booted.host)
-        [region] = booted.devices
-        # Cyborg goes by the last load that has ended, so a bind during a load programs again.
-        waits = not self._cloud.holds(region, server.function)
-        self._result.landings.append(Landing(server, region, waits))
-        self._running[region][booted.uuid] = server.function
-        if waits:
-            loaded = min(server.start + self._load_seconds, server.end)
-            self._timeline.at(loaded, functools.partial(self._program, region, server.function))
-        self._timeline.at(server.end, functools.partial(self._delete, region, booted))
-
-    def _program(self, region: str, function: str) -> None:
-        self._cloud.program(region, function)
-        before = self._running[region]
-        self._running[region] = {uuid: own for uuid, own in before.items() if own == function}
-        self._result.disturbed += len(before) - len(self._running[region])
-
-    def _delete(self, region: str, booted: sandbox.Server) -> None:
-        self._running[region].pop(booted.uuid, None)
-        self._cloud.delete(booted)
-        self._cloud.report_usage(booted.host)

@@ -1,4 +1,6 @@
-"""Servers over time, and a made-up workload of them."""
+"""FPGA regions, the servers that come to them, and a made-up workload of those."""
+
+from __future__ import annotations
 
 import heapq
 import random
@@ -18,6 +20,13 @@ _REGIONS_PER_FUNCTION = 2
 _MEAN_LIFETIME = 3600.0
 # The share of the slots that are busy, on average.
 _LOAD = 0.5
+
+
+class Regions(NamedTuple):
+    # Each one's function before the first server; None for a blank one.
+    loaded: Sequence[str | None]
+    slots: int = 1
+    load_seconds: float = 0.0
 
 
 class Server(NamedTuple):
