@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from accel_sched import files
 from accel_sched.errors import BadInput
 from accel_sched.keeper import file
 from accel_sched.keeper.file import KeepFile, KeptFunction
-from accel_sched.model.identifiers import canonical_name
+from accel_sched.model.bitstreams import Bitstream, Library
+from accel_sched.model.identifiers import Ident, canonical_name, image_id
 from accel_sched.model.text import printable
 from accel_sched.simulation.regions.workload import Server
 
 
 def read(path: str, servers: Sequence[Server], regions: int) -> KeepFile:
     """Its functions are spelled as the servers spell them, and none is pinned to an image."""
-    keep = file.read(path)
+    keep = file.read(path, Library(_presumed_bitstreams(path)))
     if (stated := sum(function.idle for function in keep.functions)) > regions:
         cause = f"it keeps {stated} regions idle, but --regions is {regions}"
         raise BadInput(printable(f"{path}: {cause}"))
     spellings = {canonical_name(server.function): server.function for server in servers}
     functions = (KeptFunction(spellings.get(f.name, f.name), f.idle) for f in keep.functions)
     return keep._replace(functions=tuple(functions))
+
+
+def _presumed_bitstreams(path: str) -> Iterator[Bitstream]:
+    """A catalog that has every name and image of the file."""
+    document = files.read_yaml(path, file.MAX_MEBIBYTES)
+    document.check(file.SCHEMA)
+    for entry in document["functions"]:
+        name = canonical_name(str(entry["name"].value))
+        pinned = (image_id(str(item.value)) for item in entry["image"].one_or_many())
+        for image in (f"image of {name}", *pinned):
+            yield Bitstream(Ident(name), image, name)
