@@ -98,10 +98,9 @@ class Marker:
         always_loads = function is not None and function.loading is Loading.BY_FUNCTION_ID
         if found == fit.marks and not always_loads:
             return True
-        others = 0
-        if fit.region.shared:
-            used = self._slots(self._placement.usages(provider))
-            others = used - own_slots - self._earlier[provider]
+        # Even with one slot: under contention, placement on MariaDB can grant it twice.
+        used = self._slots(self._placement.usages(provider))
+        others = used - own_slots - self._earlier[provider]
         now = self._plan.refit(fit, traits, others)
         if now.severity > max(fit.severity, Severity.SUSPECT):
             return False
