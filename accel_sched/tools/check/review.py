@@ -123,7 +123,7 @@ class CloudReviewer(Reviewer):
         reads_marks: bool,
     ) -> None:
         super().__init__(catalog, aliases)
-        self._supply = Supply(placement, catalog.vocabulary)
+        self._supply = Supply(placement, catalog.vocabulary, lambda: self._hardware)
         self._binding = Binding(glance)
         self._survey = functools.partial(survey.take, placement, fan_out)
         self._reads_marks = reads_marks

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from accel_sched.clients.placement import Placement
 from accel_sched.model.bitstreams import Library
@@ -12,6 +12,7 @@ from accel_sched.model.identifiers import Ident, overlap
 from accel_sched.model.keys import Problem, RequestedKey
 from accel_sched.model.text import nearest
 from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.tools.check.hardware import Hardware
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 
 _CODE = "not-in-placement"
@@ -20,9 +21,12 @@ _CODE = "not-in-placement"
 class Supply:
     """Placement is asked each question once, however many flavors are checked."""
 
-    def __init__(self, placement: Placement, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, placement: Placement, vocabulary: Vocabulary, hardware: Callable[[], Hardware]
+    ) -> None:
         self._placement = placement
         self._vocabulary = vocabulary
+        self._hardware = hardware
         self._free: dict[str, bool] = {}
 
     def key_findings(self, keys: Mapping[str, str]) -> Iterator[Finding]:
@@ -65,11 +69,18 @@ class Supply:
         )
 
     def _has_free(self, resource_class: str) -> bool:
-        if not self._vocabulary.is_accelerator(resource_class):
+        if not self._is_accelerator(resource_class):
             return True
         if resource_class not in self._free:
             self._free[resource_class] = bool(self._placement.providers_with_free(resource_class))
         return self._free[resource_class]
+
+    def _is_accelerator(self, name: str) -> bool:
+        """Only the fleet shows whether a custom class is a device, or a licence or bare metal."""
+        return self._vocabulary.is_accelerator(name) or (
+            self._vocabulary.is_accelerator(name, nested=True)
+            and name in self._hardware().fleet.accelerator_classes
+        )
 
     def _respelled(self, name: str, known: frozenset[str]) -> str | None:
         """Another spelling of the same thing. A name that is merely like it is other hardware."""
