@@ -9,7 +9,7 @@ from accel_sched.errors import BadInput
 
 
 class Explain(TextListing):
-    """Rank the hosts and regions for a flavor as the scheduler would, and say why."""
+    """Rank the hosts and devices for a flavor as the scheduler would, and say why."""
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
@@ -67,6 +67,8 @@ class Explain(TextListing):
         self.notes += found.notes
         if found.choices:
             self.notes += [*multipliers.notes, *explanation.LEFT_OUT]
+        if options.shadow:
+            self.notes.append(explanation.IN_SHADOW)
         self.failed = not found.fits
         return rows.COLUMNS, found.choices
 

@@ -326,3 +326,11 @@ def test_a_class_that_nova_drops_is_named(cloud, os_cloud, cli):
     cloud.reset(fpga_host("a", None))
     result = cli("explain", "--property=resources:VCPU=1", "--property=resources:ACCEL_FPGA=1")
     assert "Nova ignores ACCEL_FPGA" in result.out
+
+
+@pytest.mark.parametrize("shadow", [True, False])
+def test_it_says_when_the_scheduler_only_watches(cloud, cli, tmp_path, shadow):
+    cloud.reset(fpga_host("a", "gzip"))
+    (tmp_path / "nova.conf").write_text(f"[accel_sched]\nshadow = {shadow}")
+    result = cli("explain", "--config-file", tmp_path / "nova.conf", *properties(BARE))
+    assert ("shadow is on" in result.out) == shadow

@@ -35,6 +35,7 @@ LEFT_OUT = [
     "This leaves out Nova's other filters and weighers, and the workers' demand history.",
     "It assumes AcceleratorFilter; without that, what is refused ranks last. Ties go by chance.",
 ]
+IN_SHADOW = "[accel_sched] shadow is on, so Nova places servers without regard to any of this."
 
 # What the text shows of a large fleet. Every other format has all the rows.
 _MAX_HOSTS = 10
