@@ -1,4 +1,4 @@
-"""Function-aware FPGA scheduling for an unmodified Nova scheduler."""
+"""FPGA and GPU scheduling for an unmodified Nova scheduler."""
 
 from typing import Any
 

@@ -18,8 +18,6 @@ from accel_sched.catalog import background
 from accel_sched.catalog.health import Health
 from accel_sched.clients.rest import NoSuchService
 
-__all__ = ["Cache", "Health"]
-
 V = TypeVar("V")
 
 # Seconds for which a lookup that found nothing is not repeated.

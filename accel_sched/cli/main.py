@@ -17,7 +17,7 @@ class App(app.App):
 
     def __init__(self, **streams: Any) -> None:
         super().__init__(
-            description="Function-aware FPGA scheduling for OpenStack Nova.",
+            description="FPGA and GPU scheduling for OpenStack Nova.",
             version=importlib.metadata.version("accel-sched"),
             command_manager=commandmanager.CommandManager("accel_sched.cli"),
             deferred_help=True,

@@ -32,7 +32,7 @@ class Compute:
 
     def flavors(self) -> list[dict[str, Any]]:
         """Nova's records, over every page. An administrator gets the private ones too."""
-        return self._every_page("/flavors/detail", "flavors", {"is_public": "none"})
+        return list(self._each("/flavors/detail", "flavors", {"is_public": "none"}))
 
     def aggregates(self) -> list[Aggregate]:
         reply = self._service.request("GET", "/os-aggregates", missing=[404], headers=_HEADERS)
@@ -43,7 +43,7 @@ class Compute:
 
     def hosts_of_nodes(self) -> dict[str, str]:
         """Each compute node's host, by the uuid that the node shares with its provider."""
-        records = self._every_page("/os-hypervisors/detail", "hypervisors", {})
+        records = self._each("/os-hypervisors/detail", "hypervisors", {})
         return {record["id"]: record["service"]["host"] for record in records}
 
     def servers_named(self, name: str) -> list[str]:
@@ -62,9 +62,6 @@ class Compute:
     def has_server(self, uuid: str) -> bool:
         reply = self._service.request("GET", f"/servers/{uuid}", missing=[404], headers=_HEADERS)
         return reply is not None
-
-    def _every_page(self, path: str, kind: str, params: dict[str, str]) -> list[dict[str, Any]]:
-        return list(self._each(path, kind, params))
 
     def _each(self, path: str, kind: str, params: dict[str, str]) -> Iterator[dict[str, Any]]:
         seen: set[str] = set()

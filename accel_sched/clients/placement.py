@@ -55,9 +55,13 @@ class Placement:
             used=replies["usages"]["usages"] if usages else {},
         )
 
+    def traits_of(self, uuid: str) -> tuple[int, frozenset[str]]:
+        """The provider's generation, and its traits."""
+        reply = self._call("GET", f"/resource_providers/{uuid}/traits")
+        return reply["resource_provider_generation"], frozenset(reply["traits"])
+
     def read_traits(self, provider: Provider) -> Provider:
-        reply = self._call("GET", f"/resource_providers/{provider.uuid}/traits")
-        generation, traits = reply["resource_provider_generation"], frozenset(reply["traits"])
+        generation, traits = self.traits_of(provider.uuid)
         return dataclasses.replace(provider, generation=generation, traits=traits)
 
     def usages(self, uuid: str) -> dict[str, int]:

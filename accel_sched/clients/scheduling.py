@@ -34,10 +34,6 @@ class SchedulingPlacement(Placement):
             body["allocations"] = {uuid: {"resources": amounts} for uuid, amounts in left.items()}
             self._call("PUT", f"/allocations/{consumer}", body)
 
-    def traits_of(self, uuid: str) -> tuple[int, frozenset[str]]:
-        reply = self._call("GET", f"/resource_providers/{uuid}/traits")
-        return reply["resource_provider_generation"], frozenset(reply["traits"])
-
     def set_marks(
         self, uuid: str, generation: int, traits: Collection[str], marks: Collection[Mark]
     ) -> bool:

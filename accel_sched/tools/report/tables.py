@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from accel_sched.engine.decision import CAUSES
-from accel_sched.model.text import printable
+from accel_sched.tools.columns import aligned
 from accel_sched.tools.report.summary import NOVA, STEERED, WOULD
 
 Document = Mapping[str, Any]
@@ -98,7 +98,4 @@ def text(summary: Document) -> Iterator[str]:
         yield PER_DECISION
     for table in of(summary):
         yield from ("", table.title)
-        rows = [[printable(words) for words in row] for row in (table.header, *table.rows)]
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        for name, *figures in rows:
-            yield "  ".join(["", name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+        yield from (f"  {line}" for line in aligned([table.header, *table.rows]))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from accel_sched.tools.census import Census, Devices
+from accel_sched.tools.columns import aligned
 from accel_sched.tools.status.overview import NO_FUNCTION
 
 FUNCTION_COLUMNS = ("Function", "Function Name", "Idle", "Busy", "Free Slots", "Loading", "Suspect")
@@ -44,8 +45,5 @@ def device_lines(rows: Sequence[Devices]) -> Iterator[str]:
 
 
 def _lines(columns: Sequence[str], rows: Sequence[Row]) -> Iterator[str]:
-    table = [[column.capitalize() for column in columns], *rows] if rows else []
-    widths = [max(len(str(cell)) for cell in cells) for cells in zip(*table)]
-    for label, *counts in table:
-        cells = (str(count).rjust(width) for count, width in zip(counts, widths[1:]))
-        yield "  ".join([label.ljust(widths[0]), *cells])
+    header = [column.capitalize() for column in columns]
+    return aligned([header, *(row[: len(header)] for row in rows)] if rows else [])
