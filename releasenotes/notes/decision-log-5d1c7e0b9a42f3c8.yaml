@@ -1,6 +1,9 @@
 ---
 features:
   - |
+    With ``[accel_sched] shadow = true`` Nova places every server as it would without the plugin,
+    which only says what it would have chosen.
+  - |
     ``[accel_sched] decision_log`` appends each decision to a file, as one line of JSON.
   - |
     ``accel-sched why`` says where a server went and why, with the runners-up and the refusals, or

@@ -5,9 +5,6 @@ features:
     PCI in placement, MIG and all of Cyborg's devices. ``PackingWeigher`` keeps hosts, link groups
     and cards whole. The flavor keys ``others:together:link`` and ``others:together:card`` ask for
     devices that share one. ``[accel_sched] fold_groups`` makes requests for many devices fast.
-  - |
-    With ``[accel_sched] shadow = true`` Nova places every server as it would without the plugin,
-    which only says what it would have chosen.
 upgrade:
   - |
     ``accel_sched.all_weighers`` includes ``PackingWeigher``, so accelerator servers fill hosts

@@ -17,7 +17,7 @@ upgrade:
   - |
     The scheduler now writes traits, with the credentials in ``[placement]``. A region that is busy
     at the upgrade has no mark, so further servers go to idle regions first.
-    ``accel-sched audit --fix`` writes the missing marks.
+    ``accel-sched audit --fix`` writes the missing marks of the regions that are idle.
 fixes:
   - |
     A failed claim costs a bounded number of further calls, contention does not give up a warm

@@ -14,6 +14,9 @@ features:
     Nova skips on a host that has an entry of its own. Without it, the command warns.
 upgrade:
   - |
+    With only ``--config-file``, the commands read ``/etc/nova/nova.conf.d`` first, as the scheduler
+    does. Add ``--config-dir`` to read another directory in its place.
+  - |
     If a host has both a ``$COMPUTE_NODE`` entry and the output of ``inventory provider-yaml``,
     Nova has been skipping the former. Make the output again with ``--merge``.
   - |
@@ -30,4 +33,4 @@ fixes:
     A drained card stays drained when ``inventory apply`` is killed while it replaces the card's
     regions.
   - |
-    PyYAML no longer needs libyaml.
+    The plugin loads where PyYAML was built without libyaml.
