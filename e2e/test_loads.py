@@ -30,7 +30,8 @@ def test_stock_nova_loads_an_image_under_a_server_of_another(control_plane, clou
 
 class TestWithThePlugin:
     @pytest.fixture(scope="class")
-    def scheduler_log(self, control_plane):
+    @classmethod
+    def scheduler_log(cls, control_plane):
         with control_plane.scheduler("loads") as log:
             yield log
 
