@@ -6,7 +6,7 @@ from benchmarks.latency import summary, time_request
 
 HOSTS = 100
 COUNTS = (1, 2, 4, 8)
-ROUNDS = 6
+ROUNDS = 4
 
 # An untuned placement takes minutes for eight GPUs, so both peers have a tuned one.
 SCHEDULERS = {

@@ -87,7 +87,7 @@ def plain(cloud: sandbox.Sandbox) -> None:
         peer=gpus.STOCK,
         plugin=gpus.FULL,
         first=shapes,
-        rounds=20,
+        rounds=12,
     )
 
 
@@ -107,7 +107,7 @@ def batch(cloud: sandbox.Sandbox) -> None:
     functions = [f"f{n}" for n in range(64)]
     cloud.reset(*(sandbox.fpga_host(f"h{n}", *functions) for n in range(100)))
     title = "100 servers over 6,400 candidates"
-    compare(cloud, title, flavor(WANTED), both=reply_limit(6400), count=100, rounds=6)
+    compare(cloud, title, flavor(WANTED), both=reply_limit(6400), count=100, rounds=5)
 
 
 def groups(cloud: sandbox.Sandbox) -> None:
