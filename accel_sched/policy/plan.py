@@ -129,12 +129,12 @@ class Plan:
         self._claims_memory = any(map(is_memory, request.classes))
         minds_memory = self._claims_memory or any(group.memory for group in self.groups)
         self._has_one_plain_group = len(self.groups) == 1 and not (minds_memory or request.together)
+        self._verdicts: dict[Region | None, Verdict] = {}
         self._forget_judgements()
 
     def _forget_judgements(self) -> None:
         self.version += 1
         self._fits: dict[tuple[str, str], Fit] = {}
-        self._verdicts: dict[Region | None, Verdict] = {}
         # No closure over self, which would keep the whole reply until a garbage collection.
         self.rank = functools.cache(functools.partial(_rank, self.copies))
 
