@@ -114,9 +114,10 @@ class _Planner:
                 continue
             name = self._name_of(pinned)
             # A flavor that names the function finds no host while its only copy is held.
-            if self._stated.get(name) and self._copies[name] - self._loading[name] == 1:
-                if self._loading[name]:
-                    continue
+            is_only_copy = self._copies[name] - self._loading[name] == 1
+            if is_only_copy and self._loading[name]:
+                continue
+            if is_only_copy and self._stated.get(name):
                 reason = f"{name} needs a copy of its pinned image before its only one is replaced"
                 if stand_in := self._into_cheapest(name, self._spare(), reason):
                     return stand_in

@@ -60,8 +60,8 @@ def test_a_stated_copy_replaces_what_is_least_in_demand():
     ("idle", "words", "expected"),
     [
         pytest.param(0, "gzip gzip* gzip2 aes", "0:gzip2", id="as regions fall idle"),
-        pytest.param(0, "gzip gzip -", "0:gzip2 1:gzip2", id="all at once"),
-        pytest.param(2, "gzip gzip -", "0:gzip2", id="but a stated function stays warm"),
+        pytest.param(0, "gzip gzip gzip -", "0:gzip2 1:gzip2", id="several at once"),
+        pytest.param(2, "gzip gzip -", "0:gzip2", id="but one copy is left to boots"),
         pytest.param(2, "gzip2~ gzip -", "", id="until the new copy is ready"),
         pytest.param(2, "gzip2 gzip -", "1:gzip2", id="and then the last goes"),
         pytest.param(1, "gzip -", "1:gzip2", id="an only copy gets a stand-in first"),
