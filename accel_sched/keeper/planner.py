@@ -31,6 +31,8 @@ class RegionState(NamedTuple):
     loading: bool = False
     # Its last load failed, and it is too soon to try again.
     backed_off: bool = False
+    # Lately, so it is not taken for demand.
+    loaded_by_others: bool = False
 
 
 class Load(NamedTuple):
@@ -128,7 +130,11 @@ class _Planner:
         if not self._follows_demand:
             return None
         idle_of_type = collections.Counter(state.region.types for state in self.idle.values())
-        spare = [state for state in self._spare() if idle_of_type[state.region.types] > RESERVE]
+        spare = [
+            state
+            for state in self._spare()
+            if idle_of_type[state.region.types] > RESERVE and not state.loaded_by_others
+        ]
         best, best_gain = None, CLEAR_GAIN
         # Regions that are alike are judged once.
         for region in dict.fromkeys(state.region for state in spare):

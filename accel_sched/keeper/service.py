@@ -8,7 +8,7 @@ import random
 import time
 from collections.abc import Callable
 
-from accel_sched.errors import Error
+from accel_sched.errors import Error, ServiceError
 from accel_sched.inventory import drain
 from accel_sched.keeper import failures, feasibility, file, planner, snapshot
 from accel_sched.keeper.bitstreams import Bitstreams
@@ -16,10 +16,11 @@ from accel_sched.keeper.demand import ObservedDemand
 from accel_sched.keeper.failures import Backoff
 from accel_sched.keeper.holds import Hold
 from accel_sched.keeper.loader import Loader, Outcome, Overtaken, UnfitImage, UnfitRegion
+from accel_sched.keeper.others import OthersLoads
 from accel_sched.keeper.planner import Load, RegionState
 from accel_sched.keeper.snapshot import Site, Snapshot
 from accel_sched.model import regions
-from accel_sched.model.bitstreams import Library
+from accel_sched.model.bitstreams import Bitstream, Library
 from accel_sched.model.marks import Mark
 from accel_sched.model.text import printable
 
@@ -46,6 +47,9 @@ class Keeper:
         self._read_library = read_library
         self._log = log
         self._demand = ObservedDemand()
+        self._others = OthersLoads()
+        # By region, the consumer of the last hold that this keeper took there.
+        self._own_holds: dict[str, str] = {}
         self._regions = Backoff(failures.LONGEST_REGION_WAIT)
         self._images = Backoff(failures.LONGEST_IMAGE_WAIT)
         self._image_failures: collections.Counter[str] = collections.Counter()
@@ -76,7 +80,7 @@ class Keeper:
             self._sleep(BUSY_INTERVAL)
 
     def stop(self) -> None:
-        """Start no more loads, and return when those in progress have ended."""
+        """Start no more loads, and return when this keeper's own have ended."""
         self._stopping = True
 
     def step(self) -> bool:
@@ -89,7 +93,7 @@ class Keeper:
             seen = snapshot.take(self._site, self._library)
         self._restore_drains(seen)
         if self._stopping:
-            return bool(seen.holds)
+            return any(hold.consumer in self._own_holds.values() for hold in seen.holds)
         if not seen.steady:
             return True
         states, bitstreams = self._states(seen), self._bitstreams()
@@ -141,15 +145,23 @@ class Keeper:
         return Bitstreams(self._library, self._keep.functions, paused)
 
     def _states(self, seen: Snapshot) -> list[RegionState]:
-        now = time.monotonic()
-        for uuid in seen.regions:
+        now, held = time.monotonic(), {hold.region for hold in seen.holds}
+        for uuid, region in seen.regions.items():
+            self._others.observe(uuid, region, uuid in held, now)
             count = failures.count_in(seen.providers[uuid].traits)
             if count > self._failures.get(uuid, 0):  # Perhaps under another keeper.
                 self._regions.wait(uuid, count, now)
             self._failures[uuid] = count
-        held, waiting = {hold.region for hold in seen.holds}, self._regions.waiting(now)
+        waiting = self._regions.waiting(now)
         return [
-            RegionState(uuid, seen.providers[uuid].root, region, uuid in held, uuid in waiting)
+            RegionState(
+                uuid,
+                seen.providers[uuid].root,
+                region,
+                loading=uuid in held,
+                backed_off=uuid in waiting,
+                loaded_by_others=self._others.is_recent(uuid, now),
+            )
             for uuid, region in seen.regions.items()
             # A load goes on, and counts toward max_loading, though its region be drained under it.
             if seen.in_service(uuid) or uuid in held
@@ -159,7 +171,7 @@ class Keeper:
         name, bitstream, reason = printable(seen.name(load.uuid)), load.bitstream, load.reason
         try:
             bitstream = self._loader.first_step(seen, load.uuid, load.bitstream, bitstreams)
-            self._loader.start(seen, load.uuid, bitstream, self._keep.max_loading)
+            self._begin(seen, load.uuid, bitstream)
         except Overtaken as error:
             self._log.debug("%s: not loaded, as %s", name, error)
             # Placement gives the same 409 for an inventory whose max_unit forbids a hold.
@@ -181,6 +193,17 @@ class Keeper:
             return True
         return False
 
+    def _begin(self, seen: Snapshot, uuid: str, bitstream: Bitstream) -> None:
+        image = str(bitstream.image)
+        try:
+            hold = self._loader.start(seen, uuid, bitstream, self._keep.max_loading)
+        except ServiceError:
+            # Each try takes a region from boots, for a minute if its hold is left.
+            self._count_against(image)
+            raise
+        self._own_holds[uuid] = hold.consumer
+        self._others.note_own(uuid, image)
+
     def _end(self, seen: Snapshot, hold: Hold) -> None:
         name, outcome = printable(seen.name(hold.region)), self._loader.end(hold)
         if outcome is None:
@@ -195,12 +218,8 @@ class Keeper:
             self._log.warning("%s: let go of a hold that its keeper had abandoned", name)
 
     def _back_off(self, seen: Snapshot, uuid: str, outcome: Outcome) -> None:
-        now, image = time.monotonic(), str(outcome.image)
-        self._regions.wait(uuid, outcome.failures, now)
-        # One failure is put down to the region. A bad image must not spoil one after another.
-        self._image_failures[image] += 1
-        if self._image_failures[image] > 1:
-            self._images.wait(image, self._image_failures[image] - 1, now)
+        self._regions.wait(uuid, outcome.failures, time.monotonic())
+        self._count_against(str(outcome.image))
         if outcome.failures < failures.DRAIN_AFTER:
             return
         traits = (seen.providers[other].traits for other in seen.regions)
@@ -212,6 +231,12 @@ class Keeper:
             self._log.error("%s: drained; once it is mended, run inventory undrain", name)
         else:
             self._log.error("%s: not drained, as too many are; is the image or Cyborg bad?", name)
+
+    def _count_against(self, image: str) -> None:
+        """One failure is put down to the region. A bad image must not spoil one after another."""
+        self._image_failures[image] += 1
+        if self._image_failures[image] > 1:
+            self._images.wait(image, self._image_failures[image] - 1, time.monotonic())
 
     def _restore_drains(self, seen: Snapshot) -> None:
         for provider in filter(drain.is_lost, seen.providers.values()):

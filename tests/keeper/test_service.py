@@ -229,3 +229,45 @@ def test_a_file_that_the_fleet_could_never_satisfy_is_refused(rig):
     assert "is known to fit no region" in rig.keep(pin(rig.images["gzip-b"])).err
     rig.reset()
     assert "no FPGA region of Cyborg's" in rig.keep(GZIP).err
+
+
+def test_two_keepers_that_have_seen_other_demand_do_not_undo_each_others_loads(rig):
+    def keeper_after_a_rush_for(label):
+        servers = [rig.occupy(name, label) for name in rig.cyborg.devices for _ in range(4)]
+        keeper = rig.keeper("follow_demand: true")
+        keeper.step()
+        for server in servers:
+            rig.vacate(server)
+        return keeper
+
+    rig.reset("a0", "a1", "a2", slots=4)
+    keepers = keeper_after_a_rush_for("gzip-a"), keeper_after_a_rush_for("fft-a")
+    loads = []
+    for keeper in keepers * 3:
+        rig.cyborg.programmed.clear()
+        keeper.run_once()
+        loads.append(len(rig.cyborg.programmed))
+    assert loads[0] > 0
+    assert loads[1:] == [0] * 5
+
+
+def test_a_keeper_that_is_stopped_does_not_wait_for_the_loads_of_another(rig):
+    rig.reset("a0", "a1")
+    first, second = rig.keeper(GZIP), rig.keeper(GZIP)
+    first.step()
+    first.stop()
+    second.stop()
+    assert (first.step(), second.step()) == (True, False)
+
+
+def test_when_cyborg_refuses_every_bind_regions_are_held_ever_less_often(rig):
+    rig.reset("a0", "a1")
+    rig.cyborg.accepts_service_token = False
+    keeper, tries = rig.keeper(GZIP), []
+    for seconds in range(0, 160, 20):
+        try:
+            keeper.step()
+        except ServiceError:
+            tries.append(seconds)
+        rig.clock.sleep(20)
+    assert (tries, rig.leftovers()) == ([0, 20, 80], [])
