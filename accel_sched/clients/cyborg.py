@@ -53,7 +53,9 @@ class Cyborg:
         return {r["rp_uuid"]: _deployable(r) for r in records if r.get("rp_uuid")}
 
     def requests(self) -> list[Request]:
-        return [_request(record) for record in self._service.get(_REQUESTS)["arqs"]]
+        # Cyborg answers 404 if a load ends, and its profile goes, while it makes the list.
+        reply = self._service.get(_REQUESTS, missing=[404]) or self._service.get(_REQUESTS)
+        return [_request(record) for record in reply["arqs"]]
 
     def request(self, uuid: str) -> Request | None:
         record = self._service.get(f"{_REQUESTS}/{uuid}", missing=[404])
@@ -78,10 +80,11 @@ class Cyborg:
 
     def delete_request(self, request: Request) -> None:
         """It may be gone already. Deleting one in BindStarted can leak its attach handle."""
+        params = {"arqs": request.uuid}
         if request.instance:
-            self._as_service("DELETE", params={"instance": request.instance}, missing=[404])
+            self._as_service("DELETE", params=params, missing=[404])
         else:
-            self._service.request("DELETE", _REQUESTS, params={"arqs": request.uuid}, missing=[404])
+            self._service.request("DELETE", _REQUESTS, params=params, missing=[404])
 
     def _as_service(self, method: str, body: Any = None, **options: Any) -> None:
         headers = {"X-Service-Token": self._service.token()}

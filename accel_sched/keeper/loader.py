@@ -23,7 +23,7 @@ from accel_sched.keeper.holds import Hold
 from accel_sched.keeper.snapshot import Site, Snapshot, agent_disagrees
 from accel_sched.model import marks, profiles, regions
 from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.identifiers import overlap
+from accel_sched.model.identifiers import canonical_id, overlap
 from accel_sched.model.marks import Mark
 from accel_sched.model.regions import Region
 from accel_sched.model.resource_provider import Provider
@@ -139,10 +139,18 @@ class Loader:
         record = self._site.glance.image(image)
         if not record or record["status"] != "active":
             raise UnfitImage(f"Glance has no active image {image}")
-        if not _PUBLISHABLE.fullmatch(str(record.get(profiles.FUNCTION_ID, ""))):
+        function = str(record.get(profiles.FUNCTION_ID, ""))
+        if not _PUBLISHABLE.fullmatch(function):
             raise UnfitImage(
                 f"image {image} needs the property {profiles.FUNCTION_ID}, without hyphens, "
                 "or Cyborg's bind never ends"
+            )
+        # Cyborg would publish Glance's, and the load would count as the region's failure.
+        expected = self._library.by_image[image].function.id
+        if canonical_id(function) != expected:
+            raise UnfitImage(
+                f"image {image} has {profiles.FUNCTION_ID} {function} in Glance, "
+                f"but the catalog gives it function {expected}"
             )
 
     def _hold(self, provider: Provider, slots: int) -> Hold:

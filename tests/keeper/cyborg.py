@@ -41,6 +41,8 @@ class Cyborg:
         # Each call of the driver's program(), as the device's name and the image.
         self.programmed = []
         self.accepts_service_token = True
+        # How many of the next lists of requests meet a profile that has just been deleted.
+        self.spoiled_lists = 0
         self._jobs = []
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.cyborg = self
@@ -108,6 +110,9 @@ class Cyborg:
             return {"deployables": list(map(_deployable, self.devices.values()))}
         if kind == "device_profiles":
             return self._answer_for_profiles(method, item, body)
+        if method == "GET" and not item and self.spoiled_lists:
+            self.spoiled_lists -= 1
+            raise Refused(404)
         if method == "GET":
             return self.requests[item] if item else {"arqs": list(self.requests.values())}
         if method == "POST":
@@ -116,11 +121,6 @@ class Cyborg:
             _refuse_if(self.requests[query["arqs"]]["instance_uuid"] and not as_service, 403)
             return self.delete(self.requests[query["arqs"]])
         _refuse_if(not as_service, 403)
-        if method == "DELETE":
-            for request in list(self.requests.values()):
-                if request["instance_uuid"] == query["instance"]:
-                    self.delete(request)
-            return None
         [(name, patch)] = body.items()
         fields = {change["path"]: change["value"] for change in patch}
         where = fields["/hostname"], fields["/device_rp_uuid"], fields["/instance_uuid"]

@@ -146,3 +146,14 @@ def test_a_lost_drain_is_put_back_and_undrain_ends_it(loaded):
 def test_a_provider_that_cyborg_has_forgotten_is_found(loaded):
     del loaded.cyborg.devices["b0"]
     assert loaded.audit("--fix") == ["b0 error no-deployable"]
+
+
+def test_of_a_lost_servers_requests_the_one_being_programmed_for_is_left(loaded):
+    server = loaded.occupy("a0")
+    loaded.clock.on_sleep.clear()
+    loaded.cyborg.bind_for(server, "b0", loaded.images["fft-b"])
+    loaded.placement.delete_allocations(server)
+    loaded.services.servers.clear()
+    assert loaded.audit("--fix") == ["a0 fixed orphan-request", "b0 error orphan-request"]
+    loaded.cyborg.finish_programming()
+    assert (loaded.audit("--fix")[0], loaded.leftovers()) == ("b0 fixed orphan-request", [])

@@ -188,3 +188,19 @@ def test_names_are_checked_before_anything_is_loaded(rig, arguments, message):
     result = rig.cli("load", *arguments)
     assert (result.status, rig.cyborg.programmed) == (1, [])
     assert message in result.err
+
+
+def test_a_list_of_requests_that_the_end_of_another_load_spoils_is_read_again(rig):
+    rig.reset("a0")
+    rig.cyborg.spoiled_lists = 1
+    assert (load(rig, "a0", "--function", "fft"), rig.leftovers()) == (["a0 loaded"], [])
+
+
+def test_an_image_whose_function_the_catalog_file_gives_otherwise_is_refused(rig, tmp_path):
+    rig.reset("a0")
+    image, catalog, conf = rig.images["fft-a"], tmp_path / "catalog.yaml", tmp_path / "nova.conf"
+    catalog.write_text(f"version: 1\nbitstreams: [{{image: {image}, function: {'C' * 32}}}]")
+    conf.write_text(f"[accel_sched]\ncatalog_file = {catalog}\n")
+    result = rig.cli("--config-file", conf, "load", "a0", "--image", image, "-f", "value")
+    assert f"but the catalog gives it function {'C' * 32}" in result.out, result.err
+    assert rig.cyborg.programmed == []
