@@ -42,7 +42,7 @@ def compare(
     both: str = "",
     first: Sequence[dict[str, str]] = (flavor(WANTED),),
     count: int = 1,
-    rounds: int = 30,
+    rounds: int = 20,
 ) -> None:
     """Time the two in pairs: a shared machine changes speed, but less so within a pair."""
     stock: list[Timing] = []

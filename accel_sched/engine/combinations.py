@@ -13,7 +13,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from accel_sched.engine.folding import Base, Fold, candidate_of
 from accel_sched.model import topology
 from accel_sched.model.providers import Candidate, amounts_in
+from accel_sched.model.request import GroupRequest
 from accel_sched.policy.plan import Plan
+from accel_sched.policy.verdict import Rank
 
 # A provider once for each group that it can serve, the best providers first.
 Slots = list[str]
@@ -27,6 +29,12 @@ def candidates(plan: Plan, fold: Fold, bases: Sequence[Base], most: int) -> list
     return [one for base in bases for one in _Combiner(plan, fold, base).best(share)]
 
 
+def _ranks(plan: Plan, group: GroupRequest, providers: Iterable[str]) -> dict[str, Rank]:
+    if not group.memory and group.classes.isdisjoint(plan.fleet.vocabulary.fpga_classes):
+        return dict.fromkeys(providers, Rank())  # One GPU is as good as another.
+    return {uuid: plan.rank_of_fit(plan.fit(group, uuid)) for uuid in providers}
+
+
 class _Combiner:
     def __init__(self, plan: Plan, fold: Fold, base: Base) -> None:
         self._plan = plan
@@ -36,7 +44,7 @@ class _Combiner:
         self._counts = [len(one.suffixes) for one in fold.sets]
         by_suffix = {group.suffix: group for group in plan.request.groups}
         self._ranks = [
-            {uuid: plan.rank_of_fit(plan.fit(by_suffix[one.suffixes[0]], uuid)) for uuid in uuids}
+            _ranks(plan, by_suffix[one.suffixes[0]], uuids)
             for one, uuids in zip(fold.sets, base.providers)
         ]
         self._slots = [self._slots_of(index) for index in range(len(fold.sets))]
@@ -44,6 +52,8 @@ class _Combiner:
     def best(self, most: int) -> list[Candidate]:
         if not (self._fleet.has_room_for(self._rest) and self._first(self._slots)):
             return []
+        if [len(slots) for slots in self._slots] == self._counts:  # It takes all that there is.
+            return [self._candidate(tuple(map(tuple, self._slots)))]
         compact = sorted(filter(None, map(self._first, self._pools())), key=self._worst_ranks)
         loose = [self._fewest_links(), self._first(self._slots)]
         # The two loose ones must not be crowded out by a host's many pools.

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.engine.placement import Placement
-from accel_sched.model.providers import Candidate, Fleet, amounts_in, identity
+from accel_sched.model.providers import Candidate, Fleet, amounts_in
 from accel_sched.model.query import CandidateQuery
 from accel_sched.model.request import GroupRequest
 
@@ -55,9 +55,10 @@ class Fold:
         for candidate in candidates:
             amounts = [item for item in amounts_in(candidate) if item[1] not in classes]
             mappings = {s: uuids for s, uuids in candidate["mappings"].items() if s not in firsts}
-            rest = candidate_of(amounts, mappings)
-            base = found.setdefault(identity(rest), Base(rest, tuple(set() for _ in firsts)))
-            for providers, suffix in zip(base.providers, firsts):
+            key = frozenset(amounts), frozenset((s, *sorted(u)) for s, u in mappings.items())
+            if key not in found:
+                found[key] = Base(candidate_of(amounts, mappings), tuple(set() for _ in firsts))
+            for providers, suffix in zip(found[key].providers, firsts):
                 providers.update(candidate["mappings"][suffix])
         return list(found.values())
 

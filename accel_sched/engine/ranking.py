@@ -25,6 +25,9 @@ from accel_sched.policy.obstacles import Obstacle, Severity
 from accel_sched.policy.plan import Plan
 from accel_sched.policy.verdict import Rank
 
+# That of every candidate of a server without accelerators.
+_PLAIN = Rank()
+
 
 class Size(NamedTuple):
     """Of each of the request's servers. RAM is in MiB."""
@@ -87,7 +90,7 @@ class Ranking:
         if self.plan.groups:
             return self._shortlist(host).best()
         for first in host.allocation_candidates:
-            return Ranked(Rank(), self.cost(host, first), first)
+            return Ranked(_PLAIN, first)
         return None
 
     def cost(self, host: Host, candidate: Candidate) -> Cost:
@@ -128,7 +131,7 @@ class Ranking:
         elif weigher == "scarcity":
             found = scarcity.weights(self.commonness(), [host.uuid for host in hosts])
         else:
-            found = self._by_packing(hosts)
+            found = self._by_packing(hosts, favoured)
         if favoured is not None:
             found = weights.among(favoured, found)
         if weigher == "packing" and any(found):
@@ -178,21 +181,30 @@ class Ranking:
         least = min(by_rank.values(), default=0.0)
         return [by_rank[best.rank] if best else least for best in bests]
 
-    def _by_packing(self, hosts: Sequence[Host]) -> list[float]:
-        """Hosts compete only with those of their own rank, so warmth and loss come first."""
+    def _by_packing(self, hosts: Sequence[Host], favoured: Sequence[bool] | None) -> list[float]:
+        """Only hosts of the best rank compete, so warmth and loss come first."""
+        found = [0.0] * len(hosts)
         if not self.plan.fleet.accelerators:
-            return [0.0] * len(hosts)
-        bests = [self.best(host) for host in hosts]
-        keys = [best and (best.rank, self._direction(host)) for best, host in zip(bests, hosts)]
-        costs: dict[object, set[Cost]] = collections.defaultdict(set)
-        for host, key, best in zip(hosts, keys, bests):
-            if best and not host.failed_builds:  # It would take first place, and still not win.
-                costs[key].add(best.cost)
-        rivals = {key: sorted(found) for key, found in costs.items()}
-        return [
-            weights.of_cost(best.cost, rivals.get(key, ())) if best else 0.0
-            for key, best in zip(keys, bests)
-        ]
+            return found
+        bests = {
+            index: best
+            for index, host in enumerate(hosts)
+            if (favoured is None or favoured[index]) and (best := self.best(host))
+        }
+        # A host that fails builds would take first place, and still not win.
+        healthy = [best.rank for index, best in bests.items() if not hosts[index].failed_builds]
+        top = min(healthy or (best.rank for best in bests.values()), default=None)
+        # Hosts that spread are not compared with hosts that pack.
+        costs: dict[int, dict[int, Cost]] = collections.defaultdict(dict)
+        for index, best in bests.items():
+            if best.rank == top:
+                host = hosts[index]
+                costs[self._direction(host)][index] = self.cost(host, best.candidate)
+        for some in costs.values():
+            rivals = sorted({cost for i, cost in some.items() if not hosts[i].failed_builds})
+            for index, cost in some.items():
+                found[index] = weights.of_cost(cost, rivals)
+        return found
 
     def _direction(self, host: Host) -> int:
         multiplier = self.multipliers(host).packing

@@ -22,6 +22,13 @@ MAX_COMBINATIONS = 20_000
 MAX_INCOMPLETE_HOSTS = 10
 
 
+class _Shared(Candidate):
+    """Nova deep-copies each host's candidates, though nothing writes inside one."""
+
+    def __deepcopy__(self, memo: object) -> Candidate:
+        return dict(self)
+
+
 class Search:
     """Nova asks a second question for a server with pinned CPUs, so there may be two."""
 
@@ -81,7 +88,7 @@ class Search:
         trees = {
             uuid: one for uuid, one in summaries.items() if one["root_provider_uuid"] in firsts
         }
-        return Reply(list(firsts.values()), trees)
+        return Reply([_Shared(one) for one in firsts.values()], trees)
 
     def hosts(self) -> list[str]:
         return list({host: None for question in self._questions for host in question.answers})

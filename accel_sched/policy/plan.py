@@ -128,6 +128,8 @@ class Plan:
         self.copies = IdleCopies(self._regions.values(), self._demand)
         self._claims_memory = any(map(is_memory, request.classes))
         minds_memory = self._claims_memory or any(group.memory for group in self.groups)
+        asks_more = minds_memory or request.together or self._regions
+        self._asks_only_for_devices = not asks_more
         self._has_one_plain_group = len(self.groups) == 1 and not (minds_memory or request.together)
         self._verdicts: dict[Region | None, Verdict] = {}
         self._forget_judgements()
@@ -149,6 +151,8 @@ class Plan:
         return found._replace(memory=memory.fitting(group.memory, sizes), obstacles=obstacles)
 
     def _judge(self, candidate: Candidate) -> Verdict:
+        if self._asks_only_for_devices:
+            return Verdict()
         fits = self.fits(candidate)
         judged, providers = self._add_up(fits), {provider for provider, _ in fits}
         shared = list(together.clashes(fits)) if len(providers) < len(fits) else []
