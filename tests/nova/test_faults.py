@@ -7,6 +7,7 @@ trace function that raises as that function is entered.
 import contextlib
 import pathlib
 import sys
+import threading
 
 import pytest
 from nova import objects
@@ -36,7 +37,14 @@ def is_ours(code):
 
 @contextlib.contextmanager
 def tracing(on_call):
-    sys.settrace(lambda frame, *_: on_call(frame.f_code) if is_ours(frame.f_code) else None)
+    request_thread = threading.get_ident()
+
+    def trace(frame, *_):
+        # Under eventlet the catalog's lookups are traced too, and a fault there is an outage.
+        if is_ours(frame.f_code) and threading.get_ident() == request_thread:
+            on_call(frame.f_code)
+
+    sys.settrace(trace)
     try:
         yield
     finally:
