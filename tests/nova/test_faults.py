@@ -194,7 +194,7 @@ def test_a_refusal_stays_a_refusal_after_a_fault(cloud, monkeypatch, caplog):
 
 def test_a_batch_is_not_started_again_while_it_may_hold_claims(cloud, monkeypatch, caplog):
     cloud.reset(fpga_host("a", None, None))
-    client = cloud.scheduler.placement_client
+    client = type(cloud.scheduler.placement_client)
     monkeypatch.setattr("accel_sched.policy.plan.Plan.take", lambda *_: 1 / 0)
     monkeypatch.setattr(client, "delete_allocation_for_instance", lambda *_, **__: None)
     spec = cloud.request_spec(wanting("gzip"))

@@ -197,16 +197,16 @@ def test_a_move_and_a_lost_claim_are_folded_too(cloud, monkeypatch):
     cloud.restart(gpus.FOLDED)
     cloud.reset(gpus.gpu_host("source", 4), gpus.gpu_host("a", 8, link_size=4))
     server = cloud.boot(gpus.flavor(4), force_hosts=["source"])
-    client, stolen = cloud.scheduler.placement_client, []
+    client, stolen = type(cloud.scheduler.placement_client), []
     claim = client.claim_resources
 
-    def steal_one(context, consumer, candidate, *args, **kwargs):
+    def steal_one(self, context, consumer, candidate, *args, **kwargs):
         if not stolen:
             stolen.append(
                 next(n for n in range(8) if Provider(f"a.gpu{n}").uuid in candidate["allocations"])
             )
             cloud.occupy(f"a.gpu{stolen[0]}", {gpus.GPU: 1})
-        return claim(context, consumer, candidate, *args, **kwargs)
+        return claim(self, context, consumer, candidate, *args, **kwargs)
 
     monkeypatch.setattr(client, "claim_resources", steal_one)
     cloud.placement.requests()

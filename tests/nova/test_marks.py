@@ -235,6 +235,7 @@ def test_a_rival_of_the_same_image_is_joined(cloud, images, rival):
     cloud.reset(*one_each(device("wanted"), device("other", "md5")))
     rival("wanted", images["gzip"])
     assert land(cloud, "gzip") == "wanted"
+    assert cloud.placement.client.usages(Provider("wanted").uuid) == {"FPGA": 2}
 
 
 @pytest.mark.parametrize("has_next", [True, False])
