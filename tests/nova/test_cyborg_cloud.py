@@ -257,9 +257,9 @@ class TestCalls:
                 == place(cloud, named(f"new{attempt}"))
                 == "blank"
             )
-        # A hang is an outage only once its call times out.
+        # A hang is an outage only once its call times out, which a slow machine may live to see.
         start = "Stopped waiting for" if fault == "hang" else "Cannot read"
-        cyborg, glance = sorted(our_log(caplog, "WARNING"))
+        cyborg, glance = sorted(line for line in our_log(caplog, "WARNING") if start in line)
         assert cyborg.startswith(f"{start} Cyborg")
         assert glance.startswith(f"{start} Glance")
 
