@@ -197,6 +197,7 @@ class ControlPlane:
             "--threads=8",  # Nova and Cyborg call each other back in the middle of a request
             "--timeout=0",  # on a busy machine, importing a service outlasts the default
             "--keep-alive=0",  # or a client may reuse a connection just as it is closed
+            "--limit-request-line=0",  # Nova names every listed server in one URL of Neutron's
             "--no-control-socket",
             f"controlplane.shims.wsgi:load({', '.join(map(repr, [module, *arguments]))})",
             **environment,

@@ -17,7 +17,7 @@ def staying(*arrivals):
 
 
 def test_stock_nova_spreads_servers_as_it_does_with_real_computes(cloud):
-    run = replay.run(cloud, STOCK([None] * 8), staying((0, "a"), (1, "a")))
+    run = replay.run(cloud, STOCK, Regions([None] * 8), staying((0, "a"), (1, "a")))
     assert {landing.region.partition(".")[0] for landing in run.landings} == {"host1", "host2"}
 
 
