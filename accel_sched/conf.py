@@ -6,7 +6,7 @@ import re
 from oslo_config import cfg
 
 from accel_sched.errors import BadInput
-from accel_sched.model.vocabulary import Vocabulary, compile_pattern
+from accel_sched.fleet.vocabulary import Vocabulary, compile_pattern
 
 GROUP = "accel_sched"
 
@@ -15,8 +15,8 @@ OPTS = [
         "function_weight_multiplier",
         default=100.0,
         help="What a warm region is worth, beside Nova's RAM, CPU, disk and I/O weighers, "
-        "which are worth 1 each. A blank region is worth half of it, and each halving of "
-        "the loss from overwriting a fifth. Aggregate metadata of this name overrides it.",
+        "which are worth 1 each. A blank region is worth half of it, and a smaller loss from "
+        "overwriting a fifth for each halving. Aggregate metadata of this name overrides it.",
     ),
     cfg.FloatOpt(
         "scarcity_weight_multiplier",
@@ -60,19 +60,6 @@ OPTS = [
         help="Note in placement, as a trait, which image each region is given. Without marks, "
         "servers that share a region are safe only once its function trait has arrived, and two "
         "images of one function cannot be told apart. When off, existing marks are not read.",
-    ),
-    cfg.BoolOpt(
-        "fold_groups",
-        default=False,
-        help="For a server that asks for several identical devices, ask placement about one, and "
-        "make the combinations in the scheduler. Placement would list every permutation.",
-    ),
-    cfg.BoolOpt(
-        "warm_first",
-        default=False,
-        help="Ask placement first for the regions that hold the function. This finds warm "
-        "regions that [scheduler] max_placement_results would cut off, and is faster on a "
-        "large fleet. It costs a second query when few hosts are warm.",
     ),
     cfg.StrOpt(
         "catalog_file",
@@ -128,13 +115,14 @@ OPTS = [
         "accelerator_resource_classes",
         default=[],
         help="Resource classes that are other accelerators, beside PGPU, VGPU, "
-        "``CUSTOM_ACCELERATOR_*`` and every custom class on a provider below the compute node.",
+        "``CUSTOM_ACCELERATOR_*``, the PCI devices of known makers and the site's own classes "
+        "below the compute node. Patterns such as ``CUSTOM_PCI_1ED2_*`` may be used.",
     ),
     cfg.ListOpt(
         "ignored_resource_classes",
         default=[],
-        help="Resource classes that are no accelerators, such as that of NICs or disks which PCI "
-        "in placement reports.",
+        help="Resource classes that are no accelerators, such as the site's own class for NICs. "
+        "Patterns such as ``CUSTOM_PCI_8086_*`` may be used.",
     ),
     cfg.ListOpt(
         "link_trait_patterns",
@@ -145,6 +133,7 @@ OPTS = [
 ]
 
 _RESOURCE_CLASS = re.compile("[A-Z][A-Z0-9_]*")
+_CLASS_PATTERN = re.compile("[A-Z*][A-Z0-9_*?]*")
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
@@ -182,5 +171,7 @@ def _check(name: str, value: object) -> None:
     for item in value if isinstance(value, list) else ():
         if name.endswith("_patterns"):
             compile_pattern(item)
-        elif name.endswith("_classes") and not _RESOURCE_CLASS.fullmatch(item):
+        elif name == "fpga_resource_classes" and not _RESOURCE_CLASS.fullmatch(item):
             raise BadInput(f"{item!r} is not a resource class, such as CUSTOM_ACME_FPGA")
+        elif name.endswith("_classes") and not _CLASS_PATTERN.fullmatch(item):
+            raise BadInput(f"{item!r} is not a resource class or a pattern, like CUSTOM_PCI_8086_*")

@@ -12,7 +12,7 @@ ROUNDS = 4
 SCHEDULERS = {
     "as it comes": (gpus.STOCK, gpus.TUNED_PLACEMENT),
     "tuned": (gpus.TUNED, gpus.TUNED_PLACEMENT),
-    "plugin": (gpus.FOLDED, ""),
+    "plugin": (gpus.PLUGIN, ""),
 }
 
 

@@ -12,7 +12,7 @@ from accel_sched.sandbox import gpus
 from accel_sched.sandbox.hardware import RAM
 from benchmarks.fleets import WANTED, flavor, mixed_fleet, reply_limit
 
-WARM_FIRST = sandbox.FULL + "[accel_sched]\nwarm_first = true\n"
+WARM_FIRST = sandbox.WEIGHERS + "[accel_sched]\nwarm_first = true\n"
 
 
 class Timing(NamedTuple):
@@ -38,7 +38,7 @@ def compare(
     specs: dict[str, str],
     *,
     peer: str = sandbox.STOCK,
-    plugin: str = sandbox.FULL,
+    plugin: str = sandbox.WEIGHERS,
     both: str = "",
     first: Sequence[dict[str, str]] = (flavor(WANTED),),
     count: int = 1,
@@ -85,7 +85,7 @@ def plain(cloud: sandbox.Sandbox) -> None:
         "A plain server, 1,000 hosts",
         {},
         peer=gpus.STOCK,
-        plugin=gpus.FULL,
+        plugin=gpus.PLUGIN,
         first=shapes,
         rounds=12,
     )

@@ -63,7 +63,7 @@ def main(rounds: int = 20) -> None:
     with tempfile.TemporaryDirectory() as folder, sandbox.Sandbox() as cloud:
         path = pathlib.Path(folder, "catalog.yaml")
         path.write_text(json.dumps({"version": 1, "bitstreams": bitstreams}))
-        plugin = f"{sandbox.FULL}[accel_sched]\ncatalog_file = {path}\n"
+        plugin = f"{sandbox.WEIGHERS}[accel_sched]\ncatalog_file = {path}\n"
         # One candidate to a host, so that the request itself is cheap and hides nothing.
         cloud.reset(
             *(sandbox.host(f"h{n}", sandbox.region(f"r{n}", slots=GROUPS)) for n in range(10))

@@ -24,18 +24,19 @@ from os_resource_classes import MEMORY_MB, VCPU, VGPU
 
 from accel_sched import conf
 from accel_sched.engine import preview
-from accel_sched.engine.history import History
 from accel_sched.engine.hosts import PlainHost
 from accel_sched.engine.ranking import Ranking, Size
-from accel_sched.model import extra_specs, resolution, topology
-from accel_sched.model.bitstreams import Knowledge
+from accel_sched.fleet.candidates import Candidate, Fleet, Summaries
+from accel_sched.fleet.fragmentation import Packer
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.model import topology
 from accel_sched.model.devices import Device, HostRoom, Shape
-from accel_sched.model.groups import Group
-from accel_sched.model.providers import Candidate, Fleet, Summaries
-from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.policy import multipliers
-from accel_sched.policy.packing import Packer
 from accel_sched.policy.plan import Plan
+from accel_sched.request import extra_specs, resolution
+from accel_sched.request.bitstreams import Knowledge
+from accel_sched.request.groups import Group
+from accel_sched.schedule import multipliers
+from accel_sched.schedule.history import History
 
 LISTS = ("default", "multigpu50", "cpu250", "gpushare100")
 CARD = 1000

@@ -87,7 +87,7 @@ def main() -> None:
     for image in IMAGES:
         cyborg.add_bitstream(services, image)
     with sandbox.Sandbox() as _cloud:
-        for name, nova_conf in ("Plugin", sandbox.FULL), ("Stock Nova", sandbox.STOCK):
+        for name, nova_conf in ("Plugin", sandbox.WEIGHERS), ("Stock Nova", sandbox.STOCK):
             for slots in REGIONS:
                 _cloud.restart(nova_conf + services.nova_conf())
                 counts = race(_cloud, slots, arguments.requests)

@@ -20,7 +20,7 @@ def compare(cloud: sandbox.Sandbox, title: str, options: str, count: int, rounds
     recording: list[float] = []
     turns = []
     for lines, seen in ("", without), (options, recording):
-        cloud.restart(f"{sandbox.FULL}[accel_sched]\n{lines}")
+        cloud.restart(f"{sandbox.WEIGHERS}[accel_sched]\n{lines}")
         cloud.delete(cloud.boot(flavor(WANTED)))  # The first request fills the caches.
         turns.append((cloud.scheduler, seen))
     gc.freeze()  # Or the collection before each request would take longer than the request.

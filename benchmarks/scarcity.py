@@ -12,7 +12,7 @@ SERVERS_PER_HOST = 8
 VCPUS, RAM = 8, 32768
 FILL = 0.8
 
-NO_SCARCITY = sandbox.FULL + "[accel_sched]\nscarcity_weight_multiplier = 0\n"
+NO_SCARCITY = sandbox.WEIGHERS + "[accel_sched]\nscarcity_weight_multiplier = 0\n"
 
 
 def host(number: int) -> sandbox.Provider:
@@ -36,7 +36,11 @@ def gpu_servers_that_fit(cloud: sandbox.Sandbox) -> int:
 
 def main() -> None:
     gpus = HOSTS // HOSTS_PER_GPU_HOST * GPUS_PER_HOST
-    schedulers = {"Stock Nova": sandbox.STOCK, "No scarcity": NO_SCARCITY, "Plugin": sandbox.FULL}
+    schedulers = {
+        "Stock Nova": sandbox.STOCK,
+        "No scarcity": NO_SCARCITY,
+        "Plugin": sandbox.WEIGHERS,
+    }
     with sandbox.Sandbox() as cloud:
         for name, nova_conf in schedulers.items():
             cloud.restart(nova_conf)

@@ -30,7 +30,7 @@ def cloud(_sandbox, caplog):
     """An empty cloud with a fresh scheduler, which has the weighers and the filter."""
     caplog.set_level(logging.INFO, "accel_sched")
     _sandbox.reset()
-    _sandbox.restart(sandbox.FULL)
+    _sandbox.restart(sandbox.WEIGHERS)
     yield _sandbox
     # The plugin hides its own faults from Nova; they must not hide from the tests.
     records = caplog.get_records("call")

@@ -4,9 +4,9 @@ import dataclasses
 import datetime
 import uuid
 
-from accel_sched.engine.decision import Choice, Decision, DeviceChoice
 from accel_sched.records import lines, reading
 from accel_sched.records.record import Record, Request
+from accel_sched.schedule.decision import Choice, Decision, DeviceChoice
 
 START = datetime.datetime(2026, 3, 2, 8, tzinfo=datetime.timezone.utc)
 

@@ -17,11 +17,11 @@ from accel_sched.catalog.health import Health
 from accel_sched.clients import cyborg, endpoints
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service
-from accel_sched.model.bitstreams import Bitstream, Knowledge, Library, Profile
-from accel_sched.model.identifiers import Ident, image_id
-from accel_sched.model.keys import Keyword, RequestedKey
-from accel_sched.model.profiles import BITSTREAM_ID
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.identifiers import Ident, image_id
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Bitstream, Knowledge, Library, Profile
+from accel_sched.request.keys import Keyword, RequestedKey
+from accel_sched.request.profiles import BITSTREAM_ID
 
 LOG = log.getLogger(__name__)
 

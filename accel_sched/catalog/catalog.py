@@ -6,12 +6,12 @@ import abc
 import time
 from collections.abc import Mapping, Sequence
 
-from accel_sched.model import extra_specs, profiles, resolution
-from accel_sched.model.bitstreams import Knowledge, Profile
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.model.keys import RequestedKey
-from accel_sched.model.request import AcceleratorRequest
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request import extra_specs, profiles, resolution
+from accel_sched.request.accelerators import AcceleratorRequest
+from accel_sched.request.bitstreams import Knowledge, Profile
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.request.keys import RequestedKey
 
 
 class Catalog(abc.ABC):

@@ -10,9 +10,9 @@ from accel_sched.catalog.catalog import Catalog
 from accel_sched.clients import cyborg
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import NoSuchService, Service
-from accel_sched.model.bitstreams import Bitstream, Knowledge, Library, Profile
-from accel_sched.model.keys import Keyword, RequestedKey
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Bitstream, Knowledge, Library, Profile
+from accel_sched.request.keys import Keyword, RequestedKey
 
 
 class DirectCatalog(Catalog):

@@ -2,9 +2,9 @@
 
 from accel_sched import files
 from accel_sched.files import Entry
-from accel_sched.model.bitstreams import Bitstream
-from accel_sched.model.identifiers import Ident, canonical_name, image_id
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.identifiers import Ident, canonical_name, image_id
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Bitstream
 
 MAX_MEBIBYTES = 4
 SCHEMA = files.load_schema(__package__)

@@ -9,7 +9,7 @@ import time
 from oslo_log import log
 
 from accel_sched.errors import ServiceError
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 LOG = log.getLogger(__name__)
 

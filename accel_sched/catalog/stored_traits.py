@@ -10,11 +10,11 @@ from accel_sched.catalog import cache
 from accel_sched.catalog.health import Health
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import ServiceError
-from accel_sched.model import marks
-from accel_sched.model.identifiers import Ident
-from accel_sched.model.marks import Mark
-from accel_sched.model.request import FunctionRequest
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet import marks
+from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.accelerators import FunctionRequest
 
 _ALL = "all"
 

@@ -58,7 +58,7 @@ class Allocation(lister.Lister):
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud
-        from accel_sched.model.bitstreams import Library
+        from accel_sched.request.bitstreams import Library
         from accel_sched.tools.allocation import table
 
         options = site.options(self.app.options)

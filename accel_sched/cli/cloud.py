@@ -14,7 +14,7 @@ from accel_sched.clients.endpoints import VERSION_PATH
 from accel_sched.clients.rest import Service
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 T = TypeVar("T")
 R = TypeVar("R")

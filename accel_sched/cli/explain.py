@@ -58,7 +58,6 @@ class Explain(TextListing):
             multipliers,
             options.mark_regions,
             site.aliases(self.app.options),
-            options.fold_groups,
         )
         if cloud and not saved:
             found = explainer.live(cloud.placement, site.max_placement_results(self.app.options))

@@ -80,8 +80,8 @@ def _readers(arguments: argparse.Namespace) -> Readers:
     from accel_sched.cli import site
     from accel_sched.cli.cloud import Cloud, fan_out
     from accel_sched.clients.rest import NoSuchService
-    from accel_sched.model.bitstreams import Library
-    from accel_sched.model.devices import Shape
+    from accel_sched.fleet.fragmentation import Shape
+    from accel_sched.request.bitstreams import Library
     from accel_sched.tools import flavors, shapes, survey
     from accel_sched.tools.audit import audit
     from accel_sched.tools.census import Census

@@ -7,7 +7,7 @@ from typing import Any
 from cliff import lister
 
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 
 class _SetDrained(lister.Lister):
@@ -26,8 +26,8 @@ class _SetDrained(lister.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from accel_sched.cli.cloud import Cloud, fan_out
+        from accel_sched.fleet import hostlist
         from accel_sched.inventory import drain
-        from accel_sched.model import hostlist
 
         names = [name for text in parsed_args.names for name in hostlist.expand(text)]
         if not names:

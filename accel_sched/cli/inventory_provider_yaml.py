@@ -7,7 +7,7 @@ import logging
 from cliff import command
 
 from accel_sched.errors import BadInput
-from accel_sched.model.text import nearest, printable
+from accel_sched.text import nearest, printable
 
 LOG = logging.getLogger(__name__)
 

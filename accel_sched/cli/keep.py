@@ -7,7 +7,7 @@ import signal
 from cliff import command
 
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 LOG = logging.getLogger(__name__)
 

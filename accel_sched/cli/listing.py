@@ -7,7 +7,7 @@ from typing import Any
 
 from cliff import lister
 
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 Rows = tuple[Sequence[str], Iterable[Any]]
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from accel_sched.cli.listing import Listing, Rows
 from accel_sched.errors import BadInput, Error
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 if TYPE_CHECKING:
     from accel_sched.keeper.manual import ManualLoad
-    from accel_sched.model.bitstreams import Bitstream
+    from accel_sched.request.bitstreams import Bitstream
 
 LOG = logging.getLogger(__name__)
 
@@ -41,8 +41,8 @@ class Load(Listing):
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         from accel_sched.cli import site
         from accel_sched.cli.cloud import Cloud, fan_out
+        from accel_sched.fleet import hostlist
         from accel_sched.keeper import manual, snapshot
-        from accel_sched.model import hostlist
         from accel_sched.tools.audit.audit import site_of
 
         names = [name for text in parsed_args.regions for name in hostlist.expand(text)]

@@ -7,7 +7,7 @@ import pathlib
 from collections.abc import Iterable
 
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 
 def check(flag: str, path: str, inputs: Iterable[str], kind: str) -> None:

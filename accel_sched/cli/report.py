@@ -13,7 +13,7 @@ from cliff import command
 
 from accel_sched.cli import extras, outputs
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 if TYPE_CHECKING:
     from accel_sched.tools.report.trace import Trace

@@ -13,8 +13,8 @@ from typing import TypeVar
 from accel_sched.cli import extras, outputs
 from accel_sched.cli.listing import Listing, Rows
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
 from accel_sched.simulation.regions.workload import MAX_REGIONS, MAX_SLOTS
+from accel_sched.text import printable
 
 LOG = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.cli.cloud import Cloud
 from accel_sched.clients.glance import Glance
 from accel_sched.errors import BadInput, ServiceError
-from accel_sched.model.bitstreams import Library
+from accel_sched.request.bitstreams import Library
 from accel_sched.tools import configuration
 from accel_sched.tools.pci import Aliases
 

@@ -11,7 +11,7 @@ from accel_sched.errors import ServiceError
 if TYPE_CHECKING:
     from accel_sched.catalog.direct import DirectCatalog
     from accel_sched.cli.cloud import Cloud
-    from accel_sched.model.devices import Shape
+    from accel_sched.fleet.fragmentation import Shape
 
 LOG = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Status(TextListing):
         if functions:
             self._lines += ["", *totals.function_lines(functions)]
         # Of regions alone, the copies have said what is free.
-        has_others = census.fleet.accelerator_classes - catalog.vocabulary.fpga_classes
+        has_others = census.fleet.accelerator_classes - catalog.vocabulary.classes.fpgas
         if has_others and parsed_args.formatter == "text":
             self._lines += ["", *totals.device_lines(census.devices(self._shapes(cloud, catalog)))]
         return overview.COLUMNS, tree.rows()

@@ -30,8 +30,8 @@ class Unmark(TextListing):
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         from accel_sched.cli.cloud import Cloud, fan_out
-        from accel_sched.model import hostlist
-        from accel_sched.model.marks import marks_in
+        from accel_sched.fleet import hostlist
+        from accel_sched.fleet.marks import marks_in
         from accel_sched.tools import survey, unmark
 
         names = [name for text in parsed_args.names for name in hostlist.expand(text)]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from accel_sched.cli.listing import Rows, TextListing
 from accel_sched.errors import BadInput, Error
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 if TYPE_CHECKING:
     from accel_sched.cli.cloud import Cloud

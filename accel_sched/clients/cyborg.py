@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
-from accel_sched.model.bitstreams import Profile
+from accel_sched.request.bitstreams import Profile
 
 # The states of an accelerator request that matter here.
 BIND_STARTED = "BindStarted"

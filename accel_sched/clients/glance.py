@@ -8,8 +8,8 @@ from typing import Any
 
 from accel_sched.clients.rest import Service
 from accel_sched.errors import ServiceError
-from accel_sched.model.bitstreams import Bitstream
-from accel_sched.model.identifiers import Ident, canonical_id, canonical_name, image_id
+from accel_sched.fleet.identifiers import Ident, canonical_id, canonical_name, image_id
+from accel_sched.request.bitstreams import Bitstream
 
 # Glance's own largest page.
 PAGE_SIZE = 1000

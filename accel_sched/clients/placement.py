@@ -9,8 +9,8 @@ from typing import Any
 import os_resource_classes
 
 from accel_sched.clients.rest import Service
-from accel_sched.model.providers import Allocations
-from accel_sched.model.resource_provider import Inventory, Provider
+from accel_sched.fleet.candidates import Allocations
+from accel_sched.fleet.providers import Inventory, Provider
 
 # Nova's scheduler asks for candidates at this one.
 MICROVERSION = "1.36"

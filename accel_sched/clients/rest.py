@@ -12,7 +12,7 @@ from keystoneauth1.identity import generic
 
 from accel_sched.clients import deadlines
 from accel_sched.errors import ServiceError
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 _VERSION_AT_END = re.compile(r"(/v\d+(\.\d+)?)?/*$")
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterable
 
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError
-from accel_sched.model.marks import PREFIX, Mark, parse, replacing
-from accel_sched.model.providers import Allocations, Reply
-from accel_sched.model.query import CandidateQuery
+from accel_sched.fleet.candidates import Allocations, Reply
+from accel_sched.fleet.marks import PREFIX, Mark, parse, replacing
+from accel_sched.request.query import CandidateQuery, Params
 
 # The first microversion with any-of traits. Its candidates are the same as 1.36's.
 _ANY_TRAITS = {"OpenStack-API-Version": "placement 1.39"}
@@ -22,6 +22,12 @@ class SchedulingPlacement(Placement):
         path, params = "/allocation_candidates", list(query.params)
         reply = self._service.request("GET", path, params=params, headers=_ANY_TRAITS)
         return Reply(reply["allocation_requests"], reply["provider_summaries"])
+
+    def providers_matching(self, params: Params) -> set[str]:
+        """Return the uuids of the providers that could each serve one request group alone."""
+        path = "/resource_providers"
+        reply = self._service.request("GET", path, params=list(params), headers=_ANY_TRAITS)
+        return {provider["uuid"] for provider in reply["resource_providers"]}
 
     def reduce_allocations(
         self, consumer: str, reduce: Callable[[Allocations], Allocations]
@@ -60,8 +66,4 @@ class SchedulingPlacement(Placement):
         return list(self._call("GET", "/traits", params={"name": "startswith:CUSTOM_"})["traits"])
 
     def some_provider_has(self, any_of: Iterable[str]) -> bool:
-        params = {"required": f"in:{','.join(any_of)}"}
-        reply = self._service.request(
-            "GET", "/resource_providers", params=params, headers=_ANY_TRAITS
-        )
-        return bool(reply["resource_providers"])
+        return bool(self.providers_matching((("required", f"in:{','.join(any_of)}"),)))

@@ -14,7 +14,7 @@ from typing import Any
 import jsonschema
 
 from accel_sched.errors import BadInput
-from accel_sched.model.text import nearest, printable
+from accel_sched.text import nearest, printable
 
 # A file may be wrong in a million places, and counting them all would take minutes.
 _MAX_COUNTED = 100

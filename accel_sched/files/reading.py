@@ -9,7 +9,7 @@ import yaml
 
 from accel_sched.errors import BadInput
 from accel_sched.files.entry import Entry
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 if TYPE_CHECKING or not yaml.__with_libyaml__:
     from yaml import BaseLoader

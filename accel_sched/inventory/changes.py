@@ -4,12 +4,13 @@ import dataclasses
 import enum
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from accel_sched.fleet import ownership
+from accel_sched.fleet.classes import is_memory
+from accel_sched.fleet.identifiers import overlap
+from accel_sched.fleet.marks import marks_in
+from accel_sched.fleet.providers import Inventory, Provider
+from accel_sched.fleet.vocabulary import PROGRAMMABLE, Vocabulary
 from accel_sched.inventory.hardware import Part
-from accel_sched.model import ownership
-from accel_sched.model.identifiers import overlap
-from accel_sched.model.marks import marks_in
-from accel_sched.model.resource_provider import Inventory, Provider
-from accel_sched.model.vocabulary import PROGRAMMABLE, Vocabulary, is_memory
 
 
 class Action(enum.Enum):

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 
 from accel_sched.clients.placement import Placement
 from accel_sched.errors import BadInput
+from accel_sched.fleet import hostlist, ownership
+from accel_sched.fleet.providers import Inventory, Provider
 from accel_sched.inventory import changes, writes
-from accel_sched.model import hostlist, ownership
-from accel_sched.model.resource_provider import Inventory, Provider
-from accel_sched.model.text import nearest, printable
+from accel_sched.text import nearest, printable
 
 # Cyborg forgets what was reserved when a device's size changes, but leaves this trait alone.
 DRAINED = "CUSTOM_ACCEL_SCHED_DRAINED"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from accel_sched.errors import BadInput
+from accel_sched.fleet.classes import is_memory
 from accel_sched.inventory.hardware import Part
 from accel_sched.inventory.site_providers import Additions
-from accel_sched.model.vocabulary import is_memory
 
 
 def provider_config(host: str, *additions: Additions) -> dict[str, Any]:

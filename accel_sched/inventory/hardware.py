@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 
 from accel_sched import files
 from accel_sched.files import Entry
+from accel_sched.fleet import amounts, hostlist
+from accel_sched.fleet.classes import ACCELERATOR_PREFIX, MEMORY_PREFIX
+from accel_sched.fleet.providers import MAX_AMOUNT
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.inventory import traits
-from accel_sched.model import amounts, hostlist
-from accel_sched.model.resource_provider import MAX_AMOUNT
-from accel_sched.model.vocabulary import ACCELERATOR_PREFIX, MEMORY_PREFIX, Vocabulary
 
 MAX_MEBIBYTES = 8
 # Hostlists multiply, so a small file can ask for any number.
@@ -98,7 +99,7 @@ def _accelerator_class(device: Entry, vocabulary: Vocabulary) -> str:
     for field in _REGION_FIELDS:
         if device[field] and device["regions"]:
             raise device[field].error("this device has regions, so set it on each of them")
-    if name not in vocabulary.fpga_classes:
+    if name not in vocabulary.classes.fpgas:
         for entry in (part[f] for part in (device, *device["regions"]) for f in _FPGA_FIELDS):
             if entry:
                 raise entry.error(

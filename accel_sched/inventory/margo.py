@@ -10,9 +10,9 @@ from typing import Any
 
 from accel_sched import files
 from accel_sched.files import Entry
+from accel_sched.fleet import amounts
 from accel_sched.inventory import hardware, traits
-from accel_sched.model import amounts
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 MAX_MEBIBYTES = 1
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from accel_sched.clients.placement import Placement
 from accel_sched.errors import BadInput
+from accel_sched.fleet import ownership
+from accel_sched.fleet.classes import is_memory
+from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.inventory import changes, writes
 from accel_sched.inventory.changes import Action, Change
 from accel_sched.inventory.hardware import Hosts
-from accel_sched.model import ownership
-from accel_sched.model.resource_provider import Provider
-from accel_sched.model.text import nearest, printable
-from accel_sched.model.vocabulary import Vocabulary, is_memory
+from accel_sched.text import nearest, printable
 
 
 class Reconciler:
@@ -64,7 +65,7 @@ class Reconciler:
         root = self._roots[host]
         node = self._placement.read(root) if self._hosts[host] else None
         for name in node.inventories if node else ():
-            if self._vocabulary.is_accelerator(name) or is_memory(name):
+            if self._vocabulary.classes.is_accelerator(name) or is_memory(name):
                 raise _refusal(
                     host,
                     f"the compute node still has flat inventory of {name}; drain it and take it "

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from accel_sched.files import Entry
-from accel_sched.model.identifiers import HEX, Ident, canonical_id
-from accel_sched.model.vocabulary import LINK_PREFIX, PROGRAMMABLE, Vocabulary
+from accel_sched.fleet.identifiers import HEX, Ident, canonical_id
+from accel_sched.fleet.vocabulary import LINK_PREFIX, PROGRAMMABLE, Vocabulary
 
 
 def word(text: str) -> str:

@@ -8,9 +8,9 @@ from typing import TypeVar
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError
 from accel_sched.errors import ServiceError
+from accel_sched.fleet import ownership
 from accel_sched.inventory.changes import Action, Change
 from accel_sched.inventory.hardware import Part
-from accel_sched.model import ownership
 
 T = TypeVar("T")
 

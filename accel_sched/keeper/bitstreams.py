@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Sequence
 
+from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.fleet.identifiers import overlap
+from accel_sched.fleet.regions import Region
 from accel_sched.keeper.file import KeptFunction
-from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.identifiers import overlap
-from accel_sched.model.regions import Region
-from accel_sched.model.request import FunctionRequest, GroupRequest, Loading
-from accel_sched.model.vocabulary import CYBORG_FPGA
-from accel_sched.policy import fit
+from accel_sched.request import fit
+from accel_sched.request.accelerators import FunctionRequest, GroupRequest, Loading
+from accel_sched.request.bitstreams import Bitstream, Library
 
 
 def fit_of(bitstream: Bitstream, region: Region) -> fit.Fit:

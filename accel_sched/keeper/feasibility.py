@@ -6,10 +6,10 @@ import collections
 from collections.abc import Mapping
 
 from accel_sched.errors import BadInput
+from accel_sched.fleet.regions import Region
 from accel_sched.keeper.bitstreams import Bitstreams, fits
 from accel_sched.keeper.file import KeepFile
-from accel_sched.model.regions import Region
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 
 def check(path: str, keep: KeepFile, bitstreams: Bitstreams, regions: Mapping[str, Region]) -> None:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from accel_sched import files
 from accel_sched.files import Entry
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.identifiers import canonical_name, image_id
-from accel_sched.model.text import nearest
+from accel_sched.fleet.identifiers import canonical_name, image_id
+from accel_sched.request.bitstreams import Library
+from accel_sched.text import nearest
 
 MAX_MEBIBYTES = 1
 SCHEMA = files.load_schema(__package__)

@@ -16,18 +16,19 @@ from accel_sched.clients.cyborg import BIND_FAILED, BOUND, Deployable
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError
 from accel_sched.errors import Error, ServiceError
+from accel_sched.fleet import marks, regions
+from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.fleet.identifiers import canonical_id, overlap
+from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.regions import Region
 from accel_sched.inventory import writes
 from accel_sched.keeper import failures, holds
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.holds import Hold
 from accel_sched.keeper.snapshot import Site, Snapshot, agent_disagrees
-from accel_sched.model import marks, profiles, regions
-from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.identifiers import canonical_id, overlap
-from accel_sched.model.marks import Mark
-from accel_sched.model.regions import Region
-from accel_sched.model.resource_provider import Provider
-from accel_sched.model.vocabulary import CYBORG_FPGA
+from accel_sched.request import profiles
+from accel_sched.request.bitstreams import Bitstream, Library
 
 # Cyborg puts the id into a trait, and fails only after programming if it cannot.
 _PUBLISHABLE = re.compile("[A-Za-z0-9_]+")

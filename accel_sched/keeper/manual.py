@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable, Iterable
 
 from accel_sched.errors import BadInput, Error
+from accel_sched.fleet.identifiers import canonical_name, image_id
+from accel_sched.fleet.regions import Region
 from accel_sched.keeper import snapshot
 from accel_sched.keeper.bitstreams import Bitstreams, fit_of
 from accel_sched.keeper.file import unknown_image, unknown_name
 from accel_sched.keeper.loader import Loader, Outcome, UnfitRegion
 from accel_sched.keeper.snapshot import Site, Snapshot
-from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.identifiers import canonical_name, image_id
-from accel_sched.model.regions import Region
-from accel_sched.model.text import nearest, printable
+from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.text import nearest, printable
 
 # Seconds between looks at a bind.
 POLL_INTERVAL = 1.0

@@ -6,7 +6,7 @@ for as long as no new server came to settle it.
 
 from __future__ import annotations
 
-from accel_sched.model.regions import Region
+from accel_sched.fleet.regions import Region
 
 # Seconds, unless a server uses the region first.
 RESPECTED_FOR = 3600

@@ -7,11 +7,11 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from accel_sched.fleet.regions import Region
 from accel_sched.keeper import worth
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile
-from accel_sched.model.bitstreams import Bitstream
-from accel_sched.model.regions import Region
+from accel_sched.request.bitstreams import Bitstream
 
 # By how much a new copy must be worth more than the one that it replaces. Below this, chance
 # alone would have two functions take a region from each other in turn.

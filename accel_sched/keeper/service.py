@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 
 from accel_sched.errors import Error, ServiceError
+from accel_sched.fleet import regions
+from accel_sched.fleet.marks import Mark
 from accel_sched.inventory import drain
 from accel_sched.keeper import failures, feasibility, file, planner, snapshot
 from accel_sched.keeper.bitstreams import Bitstreams
@@ -19,10 +21,8 @@ from accel_sched.keeper.loader import Loader, Outcome, Overtaken, UnfitImage, Un
 from accel_sched.keeper.others import OthersLoads
 from accel_sched.keeper.planner import Load, RegionState
 from accel_sched.keeper.snapshot import Site, Snapshot
-from accel_sched.model import regions
-from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.marks import Mark
-from accel_sched.model.text import printable
+from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.text import printable
 
 # Seconds between looks while a load is in progress, and between readings of the file and catalog.
 BUSY_INTERVAL = 2.0

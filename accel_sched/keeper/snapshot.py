@@ -12,16 +12,17 @@ import os_traits
 from accel_sched.clients.cyborg import Cyborg, Deployable, Request
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.placement import Placement
+from accel_sched.fleet import ownership
+from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.fleet.identifiers import Ident, overlap
+from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.regions import Region
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.inventory import drain
 from accel_sched.keeper import holds
 from accel_sched.keeper.holds import Hold
-from accel_sched.model import ownership
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.identifiers import Ident, overlap
-from accel_sched.model.providers import Fleet
-from accel_sched.model.regions import Region
-from accel_sched.model.resource_provider import Provider
-from accel_sched.model.vocabulary import CYBORG_FPGA, Vocabulary
+from accel_sched.request.bitstreams import Library
 
 # Seconds. By default Cyborg's agent reads its devices once a minute.
 AGENT_REPORTS_WITHIN = 300
@@ -66,10 +67,11 @@ def take(site: Site, library: Library) -> Snapshot:
     count = site.placement.count_consumers(holds.OWNER)
     requests = site.cyborg.requests() if count else []
     providers = {provider.uuid: provider for provider in site.survey()}
-    fleet = Fleet({uuid: p.summary() for uuid, p in providers.items()}, site.vocabulary)
+    summaries = {uuid: provider.summary() for uuid, provider in providers.items()}
+    fleet = Fleet(summaries, site.vocabulary, library.function_of)
     regions = {
         uuid: region
-        for uuid, region in fleet.read_regions(library.function_of).items()
+        for uuid, region in fleet.regions().items()
         if CYBORG_FPGA in providers[uuid].inventories and ownership.is_cyborgs(providers[uuid])
     }
     busy = (uuid for uuid, region in regions.items() if region.busy)

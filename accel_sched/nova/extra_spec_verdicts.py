@@ -7,8 +7,8 @@ import re
 from nova import exception
 from nova.api.validation.extra_specs import validators
 
-from accel_sched.model.keys import Problem
-from accel_sched.model.text import nearest
+from accel_sched.request.keys import Problem
+from accel_sched.text import nearest
 
 
 def refusal(key: str, value: str) -> Problem | None:

@@ -1,29 +1,20 @@
-"""The optional filter."""
+"""The filter, for a site that wants the refusals and no ranking."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
 from typing import Any
 
 from nova.scheduler import filters
 
-from accel_sched.engine.hosts import Host
-from accel_sched.nova import guard, request
 from accel_sched.nova.extension import Extension
 
 
 class AcceleratorFilter(Extension, filters.BaseHostFilter):
-    """Refuse unsafe candidates, and accelerator requests whose keys are malformed.
+    """Refuse unsafe devices, and accelerator requests whose keys are malformed.
 
-    Without it, unsafe candidates only rank last.
+    Loading any of our classes opens the seam, which refuses those before Nova filters. So this has
+    nothing left to do, and naming it beside the weighers changes nothing.
     """
 
-    accel_sched_role = request.FILTER
+    accel_sched_role = "filter"
 
-    @guard.guarded(lambda self, filter_obj_list, spec_obj: list(filter_obj_list))
-    def filter_all(self, filter_obj_list: Iterable[Host], spec_obj: Any) -> list[Host]:
-        scheduling, hosts = guard.scheduling(), list(filter_obj_list)
-        return scheduling.admit(hosts) if scheduling else hosts
-
-    def host_passes(self, host_state: Host, spec_obj: Any) -> bool:
-        return bool(self.filter_all([host_state], spec_obj))
+    def host_passes(self, host_state: Any, spec_obj: Any) -> bool:
+        return True

@@ -13,40 +13,39 @@ from typing import Any, TypeVar, cast
 
 from oslo_log import log
 
-from accel_sched.engine.scheduling import Scheduling
+from accel_sched.nova.request import ScheduledRequest
 
 LOG = log.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclasses.dataclass
-class Request:
-    # None after a fault.
-    scheduling: Scheduling | None
-    failed: bool = False
+class Running:
+    # After a fault this is None.
+    request: ScheduledRequest | None
 
 
 # Nova passes no one object to the query, the filters, the weighers and the claim. It does run
 # them all in the request's own thread or greenthread.
-current: contextvars.ContextVar[Request | None] = contextvars.ContextVar("request", default=None)
+running: contextvars.ContextVar[Running | None] = contextvars.ContextVar("running", default=None)
 
 
-def scheduling() -> Scheduling | None:
-    request = current.get()
-    return request.scheduling if request else None
+def current_request() -> ScheduledRequest | None:
+    found = running.get()
+    return found.request if found else None
 
 
 def give_up() -> None:
-    """Call it while handling the exception."""
-    request = current.get()
-    if not (request and request.failed):
+    """Call this while handling the exception. A request's first fault is the one to be logged."""
+    found = running.get()
+    if not found or found.request:
         LOG.exception("accel-sched failed, and leaves the rest of this request to Nova.")
-    if request:
-        request.scheduling, request.failed = None, True
+    if found:
+        found.request = None
 
 
 def guarded(fallback: Callable[..., Any]) -> Callable[[F], F]:
-    """For a function that Nova calls. After a fault, ``fallback`` gets the same arguments."""
+    """Guard a function that Nova calls. After a fault, ``fallback`` gets the same arguments."""
 
     def decorate(function: F) -> F:
         @functools.wraps(function)
@@ -70,7 +69,7 @@ class Call:
     ) -> None:
         self.arguments = bound.arguments
         self.repeatable = repeatable
-        # Of the last time that it was made.
+        # These describe the last time that the call was made.
         self.was_made = False
         self.result: Any = None
         self.error: Exception | None = None

@@ -12,9 +12,9 @@ from nova.scheduler.client import report
 from accel_sched.clients.rest import HttpError, Service
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import ServiceError
-from accel_sched.model.marks import Mark
-from accel_sched.model.providers import Reply
-from accel_sched.model.query import CandidateQuery
+from accel_sched.fleet.candidates import Reply
+from accel_sched.fleet.marks import Mark
+from accel_sched.request.query import CandidateQuery
 
 if TYPE_CHECKING:
     from accel_sched.catalog.stored_traits import StoredTraits

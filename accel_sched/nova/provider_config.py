@@ -6,7 +6,7 @@ import jsonschema
 from nova.compute import provider_config
 
 from accel_sched.errors import Error
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 
 def check(document: dict[str, Any]) -> None:

@@ -7,11 +7,11 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from accel_sched.engine.decision import Decision
 from accel_sched.nova import request_spec
 from accel_sched.records import writing
 from accel_sched.records.record import Record, Request
 from accel_sched.records.statsd import Statsd
+from accel_sched.schedule.decision import Decision
 
 
 class Recorder:

@@ -1,121 +1,237 @@
-"""The start and the end of one request: from Nova's objects to the engine, and back to the log."""
+"""One request in the scheduler: from Nova's objects to the engine, and back to Nova and the log."""
 
 from __future__ import annotations
 
+import abc
 import functools
+import itertools
 import time
-from collections.abc import Callable, Collection
+import uuid
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import nova.conf
 from nova.scheduler import utils
 from oslo_log import log
 
-from accel_sched.engine import wording
-from accel_sched.engine.context import Context, Settings
-from accel_sched.engine.decision import Decision
-from accel_sched.engine.hosts import Host
-from accel_sched.engine.ranking import Size
-from accel_sched.engine.scheduling import Scheduling
-from accel_sched.engine.shadow import Shadow
-from accel_sched.engine.steering import Steering
-from accel_sched.model.groups import DEVICE_PROFILE_KEY
-from accel_sched.model.text import printable
+from accel_sched.fleet.candidates import Candidate, Reply
+from accel_sched.fleet.fragmentation import Shape
 from accel_sched.nova import request_spec
+from accel_sched.nova.competition import OtherWeighers
+from accel_sched.nova.hosts import HostState, LoadedHosts, WatchedHosts
 from accel_sched.nova.placement import RequestPlacement
 from accel_sched.nova.runtime import Runtime
-from accel_sched.policy import multipliers
-from accel_sched.policy.multipliers import Multipliers
+from accel_sched.request.groups import DEVICE_PROFILE_KEY
+from accel_sched.request.query import CandidateQuery
+from accel_sched.schedule import choice, multipliers, wording
+from accel_sched.schedule.decision import Decision
+from accel_sched.schedule.multipliers import Multipliers
+from accel_sched.schedule.services import AskNova, Services
+from accel_sched.schedule.shadow import NovasChoice, Shadow
+from accel_sched.schedule.state import HostFacts, RequestState
+from accel_sched.schedule.steering import Steering
+from accel_sched.text import printable
 
-CONF = nova.conf.CONF
 LOG = log.getLogger(__name__)
 
-FILTER = "filter"
+# This is Nova's own _get_sorted_hosts, for the current server.
+SortHosts = Callable[[list[HostState]], list[HostState]]
 
 
 def loaded(manager: Any) -> dict[str, Runtime]:
-    """The role of each of our classes that this scheduler has loaded, with their runtime."""
-    hosts = manager.host_manager
-    ours = (
-        one for one in (*hosts.weighers, *hosts.enabled_filters) if hasattr(one, "accel_sched_role")
-    )
-    return {one.accel_sched_role: one.runtime for one in ours}
+    """Return the role of each of our classes that this scheduler has loaded, with its runtime."""
+    extensions = (*manager.host_manager.weighers, *manager.host_manager.enabled_filters)
+    ours = (extension for extension in extensions if hasattr(extension, "accel_sched_role"))
+    return {extension.accel_sched_role: extension.runtime for extension in ours}
 
 
-class ScheduledRequest:
-    def __init__(self, manager: Any, nova_context: Any, spec: Any, servers: list[str]) -> None:
-        self._roles = roles = loaded(manager)
+def begin(manager: Any, context: Any, spec: Any, servers: Any) -> ScheduledRequest | None:
+    """Return None where Nova will claim nothing: for a rebuild, or if no server is named."""
+    roles = loaded(manager)
+    if not (spec and servers and roles) or utils.request_is_rebuild(spec):
+        return None
+    kind = WatchedRequest if next(iter(roles.values())).options.shadow else SteeredRequest
+    return kind(manager, context, spec, list(servers))
+
+
+class ScheduledRequest(abc.ABC):
+    """Nova calls ``candidates``, then ``sort`` and ``claim`` for each server, then ``finish``."""
+
+    hosts: LoadedHosts
+    _engine: Steering | Shadow
+
+    def __init__(self, manager: Any, context: Any, spec: Any, servers: list[str]) -> None:
+        self._start = time.monotonic()
+        self._context = context
+        self._spec = spec
+        roles = loaded(manager)
         self._runtime = runtime = next(iter(roles.values()))
-        self.only_watches: bool = runtime.options.shadow
-        self._nova_context, self._spec, self._start = nova_context, spec, time.monotonic()
-        self._placement = RequestPlacement(
-            nova_context.global_id, runtime.stored_traits, runtime.sweeps
-        )
+        self._placement = RequestPlacement(context.global_id, runtime.stored_traits, runtime.sweeps)
         specs = request_spec.extra_specs(spec)
-        context = Context(
-            servers=servers,
-            size=Size(spec.memory_mb, spec.vcpus),
+        resolve = functools.partial(runtime.catalog.resolve, specs, request_spec.groups(spec))
+        others, ours = OtherWeighers(manager, spec), _OurMultipliers(runtime, roles)
+        salt = uuid.uuid4().int  # The module "random" is Nova's to draw from.
+        self._state = state = RequestState(
+            resolve(False),
+            runtime.catalog.vocabulary,
+            Shape(spec.memory_mb, spec.vcpus),
+            ours.defaults,
+            servers,
+            others.server_group(),
             is_move=request_spec.is_move(spec),
-            is_free_to_go_anywhere=request_spec.is_free_to_go_anywhere(spec),
-            has_device_profile=bool(specs.get(DEVICE_PROFILE_KEY)),
-            settings=self._settings(),
-            vocabulary=runtime.catalog.vocabulary,
+            reads_marks=runtime.options.mark_regions,
             history=runtime.history,
-            placement=self._placement,
-            traits=runtime.stored_traits,
-            resolve=functools.partial(runtime.catalog.resolve, specs, request_spec.groups(spec)),
-            multipliers=_multipliers(runtime, roles),
-            favoured=functools.partial(request_spec.favoured_hosts, spec),
-            load_hosts=functools.partial(_load_hosts, manager.host_manager, nova_context, spec),
-            warn=runtime.warn,
+            tie_break=lambda name: hash((salt, name)),
         )
-        self.scheduling: Scheduling = (Shadow if self.only_watches else Steering)(context)
+        if state.request.groups:
+            state.competition = others.competition(ours.on, servers)
+        members = request_spec.group_members(spec)
+        facts_of = functools.partial(_facts, ours, others, members)
+        self.hosts = self.hosts_class(manager, context, spec, facts_of)
+        afresh = functools.partial(resolve, True) if specs.get(DEVICE_PROFILE_KEY) else None
+        self._services = Services(
+            self._placement, runtime.stored_traits, self.hosts, afresh, runtime.warn
+        )
 
-    @classmethod
-    def begin(cls, manager: Any, context: Any, spec: Any, servers: Any) -> ScheduledRequest | None:
-        """None where Nova will claim nothing: for a rebuild, or a caller that names no servers."""
-        if not (spec and servers and loaded(manager)) or utils.request_is_rebuild(spec):
-            return None
-        return cls(manager, context, spec, list(servers))
+    hosts_class = LoadedHosts
+
+    @abc.abstractmethod
+    def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply | None: ...
+
+    @abc.abstractmethod
+    def sort(self, hosts: list[HostState], sort_hosts: SortHosts) -> list[HostState]: ...
+
+    @abc.abstractmethod
+    def claim(self, server: str, candidate: Candidate, attempt: Callable[[], object]) -> bool: ...
+
+    @abc.abstractmethod
+    def follow_claim(self, candidate: Candidate, won: bool) -> None: ...
 
     def finish(self, succeeded: bool) -> None:
-        decisions = self.scheduling.finish(succeeded)
+        decisions = self._engine.finish(succeeded)
         for problem in decisions[0].problems:
             LOG.warning("Flavor %r: %s", request_spec.flavor_name(self._spec), printable(problem))
         for made in decisions if succeeded else decisions[:1]:
             _log(made)
         seconds = time.monotonic() - self._start
-        self._runtime.recorder.record(self._nova_context, self._spec, seconds, decisions)
+        self._runtime.recorder.record(self._context, self._spec, seconds, decisions)
         self._placement.sweep_if_due()
 
-    def _settings(self) -> Settings:
-        options = self._runtime.options
-        return Settings(
-            refuses=FILTER in self._roles,
-            mark_regions=options.mark_regions,
-            # With no multiplier above 0, warmth is not wanted.
-            warm_first=options.warm_first and options.function_weight_multiplier > 0,
-            fold_groups=options.fold_groups,
-            hosts_needed=CONF.scheduler.max_attempts,
+
+class SteeredRequest(ScheduledRequest):
+    _engine: Steering
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._engine = Steering(self._state, self._services)
+        # These are the hosts as Nova is trying them for the current server, and its place in them.
+        self._queue: list[HostState] = []
+        self._place = 0
+
+    def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply:
+        """Nova loads the hosts that the summaries name, so it gets only the leading ones."""
+        self._engine.search.ask(query, ask_nova)
+        leading, summaries = self._engine.search.leading_candidates(), self._state.fleet.summaries
+        return Reply(list(map(_Uncopied, leading.values())), {h: summaries[h] for h in leading})
+
+    def sort(self, hosts: list[HostState], sort_hosts: SortHosts) -> list[HostState]:
+        if not self._state.placed:
+            self.hosts.adopt(hosts)
+        self.hosts.sort = sort_hosts
+        self._queue, self._place = self.hosts.with_candidates(self._engine.next_options()), 0
+        return self._queue
+
+    def claim(self, server: str, candidate: Candidate, attempt: Callable[[], object]) -> bool:
+        assert self._queue[self._place].allocation_candidates[0] is candidate
+        self._place += 1
+        return self._engine.claim(server, attempt)
+
+    def follow_claim(self, candidate: Candidate, won: bool) -> None:
+        """Nova iterates over the very list that it was given, and takes the alternates from it."""
+        self.hosts.forget_untried()
+        following = self.hosts.with_candidates(self._engine.follow_claim())
+        self._queue[self._place :] = following
+        if won:  # The hosts that lost a claim are no alternates.
+            del self._queue[: self._place - 1]
+
+
+class WatchedRequest(ScheduledRequest):
+    """Nova's hosts, candidates and claims stay as they would be without us."""
+
+    hosts_class = WatchedHosts
+    hosts: WatchedHosts
+    _engine: Shadow
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._engine = Shadow(self._state, self._services)
+        self._queue: Sequence[HostState] = ()
+        self._weights: dict[str, float] = {}
+
+    def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply | None:
+        reply = ask_nova()
+        self._engine.see_reply(query, reply)
+        return reply
+
+    def sort(self, hosts: list[HostState], sort_hosts: SortHosts) -> list[HostState]:
+        self.hosts.weighed = ()
+        self._queue = passed = sort_hosts(hosts)
+        self._weights = self.hosts.total_weights()
+        self.hosts.forget_untried()
+        self.hosts.watch(hosts, passed)
+        self._engine.decide()
+        return passed
+
+    def claim(self, server: str, candidate: Candidate, attempt: Callable[[], object]) -> bool:
+        return bool(attempt())
+
+    def follow_claim(self, candidate: Candidate, won: bool) -> None:
+        if not won:
+            self._engine.see_lost_claim(candidate)
+            return
+        usable = (host for host in self._queue if host.allocation_candidates)
+        in_line = itertools.dropwhile(lambda h: h.allocation_candidates[0] is not candidate, usable)
+        self._engine.see_claim(
+            [
+                NovasChoice(
+                    host.uuid,
+                    self.hosts.facts_of(host),
+                    host.allocation_candidates[0],
+                    self._weights.get(host.uuid),
+                )
+                for host in itertools.islice(in_line, 1 + choice.RUNNERS_UP)
+            ]
         )
 
 
-def _multipliers(runtime: Runtime, roles: Collection[str]) -> Callable[[Any], Multipliers]:
-    options = [
-        o if role in roles else None for role, o in zip(Multipliers._fields, multipliers.OPTIONS)
-    ]
-    usual = Multipliers(*(runtime.default_multipliers[o] if o else 0.0 for o in options))
+class _Uncopied(Candidate):
+    """Nova deep-copies each host's candidates, though nothing writes inside one."""
 
-    def of_host(host: Any) -> Multipliers:
+    def __deepcopy__(self, memo: object) -> Candidate:
+        return dict(self)
+
+
+class _OurMultipliers:
+    def __init__(self, runtime: Runtime, roles: dict[str, Runtime]) -> None:
+        self._runtime = runtime
+        pairs = zip(Multipliers._fields, multipliers.OPTIONS)
+        # A weigher that is not loaded has no option.
+        self._options = [option if role in roles else None for role, option in pairs]
+        defaults = runtime.default_multipliers
+        self.defaults = Multipliers(*(defaults[o] if o else 0.0 for o in self._options))
+
+    def on(self, host: HostState) -> Multipliers:
         if not host.aggregates:
-            return usual
-        return Multipliers(*(runtime.multiplier(o, host) if o else 0.0 for o in options))
+            return self.defaults
+        return Multipliers(
+            *(self._runtime.multiplier(o, host) if o else 0.0 for o in self._options)
+        )
 
-    return functools.cache(of_host)
 
-
-def _load_hosts(host_manager: Any, context: Any, spec: Any, uuids: Collection[str]) -> list[Host]:
-    return list(host_manager.get_host_states_by_uuids(context.elevated(), list(uuids), spec))
+def _facts(
+    ours: _OurMultipliers, others: OtherWeighers, members: frozenset[str], host: HostState
+) -> HostFacts:
+    on_host = len(members.intersection(host.instances)) if members else 0
+    return HostFacts(host.host, ours.on(host), on_host, others.shuns(host), host.cell_uuid)
 
 
 def _log(made: Decision) -> None:
@@ -123,9 +239,8 @@ def _log(made: Decision) -> None:
         host, reason = printable(made.choice.host), wording.reason(made.choice)
         LOG.info("Server %s goes to %s: %s", made.server, host, reason)
     elif not (made.choice or made.shadow) and made.refusals:
-        LOG.info(
-            "AcceleratorFilter refused devices: %s", "; ".join(map(wording.refusal, made.refusals))
-        )
+        refusals = "; ".join(map(wording.refusal, made.refusals))
+        LOG.info("accel-sched refused devices: %s", refusals)
     if made.would_do_better:
         ours = made.would_choose
         instead = f"chosen {printable(ours.host)}: {wording.reason(ours)}" if ours else "refused it"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from accel_sched.model.groups import Group, flavor_groups
+from accel_sched.request.groups import Group, flavor_groups
 
 
 def extra_specs(spec: Any) -> Mapping[str, str]:
@@ -13,7 +13,7 @@ def extra_specs(spec: Any) -> Mapping[str, str]:
 
 
 def groups(spec: Any) -> list[Group]:
-    """The flavor's, and those of device profiles, ports and PCI aliases."""
+    """Return the flavor's groups, and those of device profiles, ports and PCI aliases."""
     image_properties = _field(_field(spec, "image"), "properties")
     image_traits = _field(image_properties, "traits_required") or ()
     from_image = {f"trait:{trait}": "required" for trait in image_traits}
@@ -37,29 +37,24 @@ def project(spec: Any) -> str | None:
     return project_id
 
 
-def favoured_hosts(spec: Any, hosts: Sequence[Any]) -> list[bool] | None:
-    """For each host, whether no other suits the server group's soft policy better."""
-    group = _field(spec, "instance_group")
-    best_of = {"soft-affinity": max, "soft-anti-affinity": min}.get(_field(group, "policy"))
-    if not (best_of and hosts):
-        return None
-    members = set(group.members)
-    counts = [len(members.intersection(host.instances)) for host in hosts]
-    best = best_of(counts)
-    return [count == best for count in counts]
+def group_policy(spec: Any) -> str | None:
+    policy: str | None = _field(_field(spec, "instance_group"), "policy")
+    return policy
+
+
+def group_members(spec: Any) -> frozenset[str]:
+    return frozenset(_field(_field(spec, "instance_group"), "members") or ())
 
 
 def group_hosts(spec: Any) -> list[str] | None:
-    """A copy of the server group's hosts, to which Nova adds as it places servers."""
+    """Return a copy of the server group's hosts, to which Nova adds as it places servers."""
     hosts = _field(_field(spec, "instance_group"), "hosts")
     return None if hosts is None else list(hosts)
 
 
-def is_free_to_go_anywhere(spec: Any) -> bool:
-    """Neither a move, nor tied to where other servers are."""
-    hints = _field(spec, "scheduler_hints") or {}
-    tied = hints.keys() & {"group", "same_host", "different_host"}
-    return not (tied or _field(spec, "instance_group") is not None or is_move(spec))
+def may_change_cell(spec: Any) -> bool:
+    destination = _field(spec, "requested_destination")
+    return bool(_field(destination, "cell") and destination.allow_cross_cell_move)
 
 
 def is_move(spec: Any) -> bool:

@@ -13,12 +13,12 @@ from accel_sched import conf
 from accel_sched.catalog import cached
 from accel_sched.catalog.stored_traits import StoredTraits
 from accel_sched.clients.scheduling import SchedulingPlacement
-from accel_sched.engine.history import History
-from accel_sched.model.text import printable
 from accel_sched.nova import placement
 from accel_sched.nova.recording import Recorder
 from accel_sched.nova.reminders import Reminders
-from accel_sched.policy import multipliers
+from accel_sched.schedule import multipliers
+from accel_sched.schedule.history import History
+from accel_sched.text import printable
 
 CONF = nova.conf.CONF
 LOG = log.getLogger(__name__)

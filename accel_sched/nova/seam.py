@@ -4,8 +4,9 @@ Nova shows filters and weighers neither placement's reply nor the outcome of a c
 here hands one of those to the engine. A scheduler that has loaded none of our classes passes
 straight through.
 
-We rely on four things that no signature shows. tests/nova/test_seam.py has a test for each.
+We rely on five things that no signature shows. tests/nova/test_seam.py has a test for each.
 
+* Nova loads the hosts that the reply's summaries name, and no others.
 * Nova claims the first of a host's ``allocation_candidates``, and binds the devices that it names.
 * As it claims, Nova iterates over the very list that ``_get_sorted_hosts`` returned.
 * Nova does not clamp the weights of a weigher that has its own ``weigh_objects``.
@@ -18,24 +19,25 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from nova.scheduler import filters, manager, utils
+from nova.scheduler import filters, host_manager, manager, utils
 from nova.scheduler.client import report
 from oslo_messaging import ExpectedException
 
 from accel_sched.clients.placement import MICROVERSION
 from accel_sched.errors import UnsupportedNova
-from accel_sched.model.providers import Reply
-from accel_sched.model.query import CandidateQuery
+from accel_sched.fleet.candidates import Reply
 from accel_sched.nova import guard, request, request_spec
 from accel_sched.nova.guard import Call
-from accel_sched.nova.request import ScheduledRequest
+from accel_sched.nova.hosts import Filtered
+from accel_sched.nova.request import SteeredRequest
+from accel_sched.request.query import CandidateQuery
 
 SUPPORTED_VERSIONS = range(27, 35)
 SUPPORTED_RELEASES = "Nova 27 (2023.1) to 34 (2026.2)"
 
 
 def _pre_start_hook(call: Call) -> Any:
-    """In each worker, after the fork and before its first request."""
+    """Read the catalog in each worker, after the fork and before its first request."""
     for runtime in set(request.loaded(call.arguments["self"]).values()):
         runtime.catalog.warm_up()
     return call.proceed()
@@ -44,24 +46,24 @@ def _pre_start_hook(call: Call) -> Any:
 def _select_destinations(call: Call) -> Any:
     """Begin and end the request."""
     scheduler, context, spec, servers = map(call.arguments.get, _SELECT)
-    ours = ScheduledRequest.begin(scheduler, context, spec, servers)
+    ours = request.begin(scheduler, context, spec, servers)
     if not ours:
         return call.proceed()
     group_hosts = request_spec.group_hosts(spec)
-    state = guard.Request(ours.scheduling)
-    token = guard.current.set(state)
+    running = guard.Running(ours)
+    token = guard.running.set(running)
     try:
         selections = call.proceed()
-    except ExpectedException:  # NoValidHost
-        if not state.failed:
+    except ExpectedException:  # This wraps NoValidHost.
+        if running.request:
             ours.finish(succeeded=False)
-        elif not ours.only_watches and _make_ready_to_start_again(call, group_hosts):
+        elif isinstance(ours, SteeredRequest) and _make_ready_to_start_again(call, group_hosts):
             # Our fault may have left Nova with too few candidates.
             return call.proceed()
         raise
     finally:
-        guard.current.reset(token)
-    if not state.failed:
+        guard.running.reset(token)
+    if running.request:
         ours.finish(succeeded=True)
     return selections
 
@@ -76,9 +78,9 @@ def _make_ready_to_start_again(call: Call, group_hosts: list[str] | None) -> boo
 
 
 def _get_allocation_candidates(call: Call) -> Any:
-    """Read placement's reply, or ask a smaller question first."""
-    scheduling = guard.scheduling()
-    if not scheduling:
+    """Ask placement our own questions, and give Nova the leading hosts."""
+    ours = guard.current_request()
+    if not ours:
         return call.proceed()
     version = MICROVERSION
 
@@ -89,42 +91,46 @@ def _get_allocation_candidates(call: Call) -> Any:
         return None if candidates is None else Reply(candidates, summaries or {})
 
     query = CandidateQuery.parse(call.arguments["resources"].to_querystring())
-    reply = scheduling.candidates(query, ask_nova)
+    reply = ours.candidates(query, ask_nova)
     return (*reply, version) if reply else (None, None, None)
 
 
 def _get_sorted_hosts(call: Call) -> Any:
-    """Put each host's best candidate first, even where Nova skips its filters or weighers."""
-    scheduling = guard.scheduling()
-    if not scheduling:
+    """Give each host its best safe candidate, even where Nova skips its filters or weighers."""
+    ours = guard.current_request()
+    if not ours:
         return call.proceed()
     # Nova passes a generator, which it must be able to read again after a fault.
     hosts = call.arguments["host_states"] = list(call.arguments["host_states"])
-    return scheduling.sort(
-        hosts, call.arguments["index"], lambda some, n: call.proceed(host_states=some, index=n)
-    )
+    return ours.sort(hosts, lambda some: call.proceed(host_states=some))
+
+
+def _get_filtered_hosts(call: Call) -> Any:
+    """Spare the filters the hosts that have just passed them."""
+    hosts = call.arguments["hosts"]
+    return hosts if isinstance(hosts, Filtered) else call.proceed()
 
 
 def _claim_resources(call: Call) -> Any:
-    """Mark the region, and after a failed claim learn why."""
-    scheduling = guard.scheduling()
-    if not scheduling:
+    """Mark the region, and after a failed claim decide again."""
+    ours = guard.current_request()
+    if not ours:
         return call.proceed()
     server, candidate = call.arguments["instance_uuid"], call.arguments["alloc_req"]
-    won = scheduling.claim(server, candidate, call.proceed)
+    won = ours.claim(server, candidate, call.proceed)
     call.settle(won)  # A claim that we gave up as unsafe must not be made again.
-    scheduling.follow_claim(server, candidate, won)
+    ours.follow_claim(candidate, won)
     return won
 
 
 class _Hook(NamedTuple):
     owner: Any
     name: str
-    # Those that the hook reads. Nova may have any others.
+    # The hook reads these parameters. Nova may have any others.
     parameters: tuple[str, ...]
     hook: Callable[[Call], Any]
     repeatable: bool = True
-    # Stands in for a method whose decorator hides its signature.
+    # This stands in for a method whose decorator hides its signature.
     declared: Callable[..., Any] | None = None
 
     def signature(self) -> inspect.Signature | None:
@@ -160,9 +166,8 @@ _HOOKS = (
         ("resources",),
         _get_allocation_candidates,
     ),
-    _Hook(
-        manager.SchedulerManager, "_get_sorted_hosts", ("host_states", "index"), _get_sorted_hosts
-    ),
+    _Hook(manager.SchedulerManager, "_get_sorted_hosts", ("host_states",), _get_sorted_hosts),
+    _Hook(host_manager.HostManager, "get_filtered_hosts", ("hosts",), _get_filtered_hosts),
     _Hook(utils, "claim_resources", ("instance_uuid", "alloc_req"), _claim_resources),
 )
 

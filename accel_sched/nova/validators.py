@@ -9,7 +9,7 @@ from oslo_log import log
 
 from accel_sched import conf
 from accel_sched.errors import BadInput
-from accel_sched.model import extra_specs
+from accel_sched.request import extra_specs
 
 LOG = log.getLogger(__name__)
 

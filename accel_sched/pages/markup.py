@@ -4,7 +4,7 @@ import html
 import importlib.resources
 import string
 
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 
 def page(title: str, body: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_sched.engine.decision import DeviceChoice
+from accel_sched.schedule.decision import DeviceChoice
 
 # Of the regions that were asked for a function, each is one of these three.
 WARM = "warm"

@@ -10,9 +10,9 @@ import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from accel_sched.engine.decision import Choice, Decision, DeviceChoice, Refusal
 from accel_sched.errors import BadInput
 from accel_sched.records.record import Record, Request
+from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusal
 
 T = TypeVar("T")
 
@@ -30,6 +30,7 @@ def encode(record: Record) -> bytes:
     time = record.request.time.isoformat(timespec="milliseconds")
     request = {**vars(record.request), "time": time}
     document = {"version": VERSION, "request": request, **vars(record.decision)}
+    del document["ranking"]
     line = _dump(document)
     for characters, items in _CUTS:
         if len(line) <= MAX_BYTES:

@@ -8,9 +8,9 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
 from accel_sched.records import lines
 from accel_sched.records.record import Record
+from accel_sched.text import printable
 
 # A file that begins with this many lines that are no records is something else.
 _MAX_BAD_START = 100

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import datetime
 
-from accel_sched.engine.decision import Decision
+from accel_sched.schedule.decision import Decision
 
 
 @dataclasses.dataclass(frozen=True)

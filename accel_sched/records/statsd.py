@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from accel_sched.catalog import background
-from accel_sched.engine.decision import Decision
 from accel_sched.records import counts
 from accel_sched.records.record import Request
+from accel_sched.schedule.decision import Decision
 
 # Seconds between two lookups of the host's name, and after one that failed.
 LOOKUP_INTERVAL = 300

@@ -13,8 +13,8 @@ import oslo_messaging
 from nova import config, context, exception, objects, rpc
 from nova.pci import request as pci_request
 
-from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.sandbox.configurations import BASE, FULL, STOCK
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.sandbox.configurations import BASE, STOCK, WEIGHERS
 from accel_sched.sandbox.databases import Databases
 from accel_sched.sandbox.hardware import Provider, function_trait
 from accel_sched.sandbox.placement_process import Placement
@@ -39,7 +39,7 @@ class Server:
 class Sandbox(fixtures.Fixture):
     """Nova's configuration is global, so a process has one sandbox at a time."""
 
-    def __init__(self, nova_conf: str = FULL, placement_conf: str = "") -> None:
+    def __init__(self, nova_conf: str = WEIGHERS, placement_conf: str = "") -> None:
         super().__init__()
         self._first_confs = nova_conf, placement_conf
 

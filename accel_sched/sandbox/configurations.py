@@ -5,12 +5,10 @@ WEIGHERS = """
 [filter_scheduler]
 weight_classes = nova.scheduler.weights.all_weighers,accel_sched.all_weighers
 """
-# The filter is on offer, and not yet enabled.
-PLUGIN = f"""{WEIGHERS}
+# Naming the filter beside the weighers changes nothing.
+FULL = f"""{WEIGHERS}
 available_filters = nova.scheduler.filters.all_filters
 available_filters = accel_sched.all_filters
-"""
-FULL = f"""{PLUGIN}\
 enabled_filters = ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,\
 ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,AcceleratorFilter
 """

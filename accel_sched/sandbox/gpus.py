@@ -6,8 +6,8 @@ import json
 
 import os_traits
 
-from accel_sched.model.vocabulary import LINK_PREFIX
-from accel_sched.sandbox.configurations import PLUGIN
+from accel_sched.fleet.vocabulary import LINK_PREFIX
+from accel_sched.sandbox.configurations import WEIGHERS
 from accel_sched.sandbox.hardware import RAM, VCPUS, PciIdentity, Provider, host
 
 # An NVIDIA A100 with 80 GB.
@@ -28,8 +28,7 @@ enabled_filters = {_FILTERS},PciPassthroughFilter"""
 STOCK = f"{_PCI_IN_PLACEMENT}\n"
 # Nova's own PCI weigher packs, and this much outweighs the weighers that spread.
 TUNED = f"{STOCK}pci_weight_multiplier = 100\n"
-FULL = f"{PLUGIN}{_PCI_IN_PLACEMENT},AcceleratorFilter\n"
-FOLDED = f"[accel_sched]\nfold_groups = true\n{FULL}"
+PLUGIN = f"{WEIGHERS}{STOCK}"
 
 # A placement.conf. As it comes, placement lists every permutation of a host's GPUs.
 TUNED_PLACEMENT = """

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 
 from accel_sched import files
 from accel_sched.errors import BadInput
-from accel_sched.model.identifiers import canonical_name
-from accel_sched.model.text import printable
+from accel_sched.fleet.identifiers import canonical_name
 from accel_sched.simulation.clock import Clock
+from accel_sched.text import printable
 
 MAX_MEBIBYTES = 16
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import os_traits
 
-from accel_sched.model import topology
-from accel_sched.model.devices import HostRoom, Shape
-from accel_sched.model.providers import Fleet, Summaries
-from accel_sched.model.regions import FunctionOfMark, Region
-from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.policy import packing
+from accel_sched.fleet import fragmentation
+from accel_sched.fleet.candidates import Summaries
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.regions import FunctionOfMark, Region
+from accel_sched.fleet.vocabulary import Vocabulary
 
 BLANK, IDLE, BUSY, LOADING, SUSPECT = "blank", "idle", "busy", "loading", "suspect"
 DRAINED, DISABLED = "drained", "disabled"
@@ -53,8 +54,8 @@ class Census:
         self, summaries: Summaries, vocabulary: Vocabulary, function_of: FunctionOfMark | None
     ) -> None:
         """Without ``function_of``, marks are not read."""
-        self.fleet = Fleet(summaries, vocabulary)
-        self.regions = self.fleet.read_regions(function_of)
+        self.fleet = Fleet(summaries, vocabulary, function_of)
+        self.regions = self.fleet.regions()
 
     def is_disabled(self, uuid: str) -> bool:
         host = self.fleet.summaries.get(self.fleet.root(uuid))
@@ -68,7 +69,7 @@ class Census:
 
     def state_of_device(self, uuid: str, resource_class: str) -> str:
         """For an accelerator that is no region."""
-        if not self.fleet.capacity(uuid, resource_class):
+        if not self.fleet.summaries[uuid]["resources"][resource_class]["capacity"]:
             return DRAINED
         if self.is_disabled(uuid):
             return DISABLED
@@ -88,20 +89,19 @@ class Census:
     def devices(self, shapes: Collection[Shape] = ()) -> list[Devices]:
         """``shapes``: what servers may ask for, such as the cloud's flavors."""
         fleet = self.fleet
-        every = [device for devices in fleet.accelerators.values() for device in devices]
-        hosts = [h for h in fleet.accelerators if h in fleet.summaries and not self.is_disabled(h)]
-        rooms = [topology.room_of(fleet, host) for host in hosts]
+        every = list(fleet.accelerators())
+        hosts = [host for host in fleet.hosts.values() if not self.is_disabled(host.uuid)]
         shapes = set(map(self._on_devices, shapes))
         asked = {name for shape in shapes for name, _ in shape.devices}
         return [
             Devices(
                 name,
-                sum(fleet.capacity(*device) for device in every if device[1] == name),
-                sum(fleet.used(*device) for device in every if device[1] == name),
-                sum(sum(_free(room, name)) for room in rooms),
-                sum(_is_whole(room, name) for room in rooms),
-                sum(_whole_link_groups(room, name) for room in rooms),
-                sum(_stranded(room, name, shapes) for room in rooms) if name in asked else None,
+                sum(device.total for device in every if device.resource_class == name),
+                sum(fleet.used(d.provider, name) for d in every if d.resource_class == name),
+                sum(sum(_free(host, name)) for host in hosts),
+                sum(_are_whole(_of_class(host, name)) for host in hosts),
+                sum(_whole_link_groups(host, name) for host in hosts),
+                sum(_stranded(host, name, shapes) for host in hosts) if name in asked else None,
             )
             for name in sorted(fleet.accelerator_classes)
         ]
@@ -109,7 +109,9 @@ class Census:
     def _on_devices(self, shape: Shape) -> Shape:
         """A flavor does not show which of its custom classes are devices, and which licences."""
         classes, vocabulary = self.fleet.accelerator_classes, self.fleet.vocabulary
-        devices = (d for d in shape.devices if d[0] in classes or vocabulary.is_accelerator(d[0]))
+        devices = (
+            d for d in shape.devices if d[0] in classes or vocabulary.classes.is_accelerator(d[0])
+        )
         return shape._replace(devices=tuple(devices))
 
 
@@ -140,23 +142,30 @@ def _copies(function: str, holders: list[tuple[Region, str]]) -> Copies:
     )
 
 
-def _free(room: HostRoom, name: str) -> list[int]:
-    return [one.free for one in room.devices if one.resource_class == name and one.free]
+def _of_class(host: Host, name: str) -> list[Device]:
+    return [device for device in host.accelerators if device.resource_class == name]
 
 
-def _is_whole(room: HostRoom, name: str, link: int | None = None) -> bool:
-    devices = [d for d in room.devices if d.resource_class == name and link in (None, d.link)]
-    return bool(devices) and all(0 < device.free == device.capacity for device in devices)
+def _free(host: Host, name: str) -> list[int]:
+    return [device.free for device in _of_class(host, name) if device.free]
 
 
-def _whole_link_groups(room: HostRoom, name: str) -> int:
-    return sum(_is_whole(room, name, link) for link in {one.link for one in room.devices} - {-1})
+def _are_whole(devices: Collection[Device]) -> bool:
+    return bool(devices) and all(device.is_whole for device in devices)
 
 
-def _stranded(room: HostRoom, name: str, shapes: Collection[Shape]) -> int:
-    if not (free := _free(room, name)):
+def _whole_link_groups(host: Host, name: str) -> int:
+    linked = [device for device in _of_class(host, name) if device.links]
+    groups = {device.link_group for device in linked}
+    return sum(_are_whole([one for one in linked if one.link_group == group]) for group in groups)
+
+
+def _stranded(host: Host, name: str, shapes: Collection[Shape]) -> int:
+    if not (free := _free(host, name)):
         return 0
     # The class's stranded devices are those that the smallest conceivable server would rescue.
     smallest = Shape(0, 0, ((name, 1),))
-    devices = packing.stranded(room, shapes) - packing.stranded(room, [*shapes, smallest])
+    devices = fragmentation.stranded(host, shapes) - fragmentation.stranded(
+        host, [*shapes, smallest]
+    )
     return sum(sorted(free)[:devices])

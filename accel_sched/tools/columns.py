@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 
 def aligned(rows: Iterable[Iterable[object]]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from oslo_log import log
 
 from accel_sched import conf
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 
 _PROJECT, _PROGRAM = "nova", "nova-scheduler"
 

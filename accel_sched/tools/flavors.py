@@ -7,7 +7,7 @@ from typing import Any
 
 from accel_sched.clients.compute import Compute
 from accel_sched.errors import BadInput, ServiceError
-from accel_sched.model.text import nearest
+from accel_sched.text import nearest
 
 
 @dataclasses.dataclass(frozen=True)

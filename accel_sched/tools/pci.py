@@ -12,10 +12,10 @@ import os_resource_classes as orc
 import os_traits
 
 from accel_sched.errors import BadInput
-from accel_sched.model.groups import Group
-from accel_sched.model.keys import Problem
-from accel_sched.model.resolution import MAX_ACCELERATOR_GROUPS
-from accel_sched.model.text import nearest
+from accel_sched.request.groups import Group
+from accel_sched.request.keys import Problem
+from accel_sched.request.resolution import MAX_ACCELERATOR_GROUPS
+from accel_sched.text import nearest
 
 KEY = "pci_passthrough:alias"
 

@@ -10,15 +10,15 @@ import os_resource_classes as orc
 import os_traits
 
 from accel_sched.clients.placement import Placement
-from accel_sched.model.bitstreams import Profile
-from accel_sched.model.groups import (
+from accel_sched.request.bitstreams import Profile
+from accel_sched.request.groups import (
     DEVICE_PROFILE_KEY,
     NOVA_KEY,
     Group,
     flavor_groups,
     profile_group,
 )
-from accel_sched.model.query import CandidateQuery
+from accel_sched.request.query import CandidateQuery
 from accel_sched.tools.flavors import Flavor
 
 GROUP_POLICY = "group_policy"

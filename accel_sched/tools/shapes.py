@@ -8,10 +8,10 @@ from typing import NamedTuple
 import os_resource_classes as orc
 
 from accel_sched.catalog.direct import DirectCatalog
-from accel_sched.model import topology
-from accel_sched.model.devices import Shape
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.sources.placement import CPU_CLASSES
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.tools import query
 from accel_sched.tools.flavors import Flavor
 from accel_sched.tools.pci import Aliases
@@ -47,6 +47,6 @@ def _shape(groups: Sequence[Group], vocabulary: Vocabulary) -> Shape:
     amounts = sorted(item for group in groups for item in group.resources.items())
     return Shape(
         sum(amount for name, amount in amounts if name == orc.MEMORY_MB),
-        sum(amount for name, amount in amounts if name in topology.CPU_CLASSES),
-        tuple(item for item in amounts if vocabulary.is_accelerator(item[0], nested=True)),
+        sum(amount for name, amount in amounts if name in CPU_CLASSES),
+        tuple(item for item in amounts if vocabulary.classes.is_accelerator(item[0], nested=True)),
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from accel_sched.clients.placement import Placement
-from accel_sched.model.resource_provider import Provider
+from accel_sched.fleet.providers import Provider
 
 FanOut = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]
 

@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 from accel_sched.clients.rest import HttpError
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import BadInput, ServiceError
-from accel_sched.model.hostlist import natural_order
-from accel_sched.model.marks import marks_in
-from accel_sched.model.resource_provider import Provider
-from accel_sched.model.text import nearest, printable
+from accel_sched.fleet.hostlist import natural_order
+from accel_sched.fleet.marks import marks_in
+from accel_sched.fleet.providers import Provider
+from accel_sched.text import nearest, printable
 
 # Each boot on a region changes its generation.
 ATTEMPTS = 10

@@ -4,7 +4,7 @@ import pytest
 
 from accel_sched.catalog import cache, cached
 from accel_sched.clients import endpoints
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from tests.catalog.helpers import eventually, nova_conf, soon, warnings
 
 GROUPS = [Group("device_profile_0", {"FPGA": 1})]

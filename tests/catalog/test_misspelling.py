@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from accel_sched.model.text import nearest
+from accel_sched.text import nearest
 
 NUMBERED = [f"function-{number:04}" for number in range(5000)]
 LONG = "".join(random.Random(1).choices("abcdefgh-", k=255))

@@ -6,8 +6,8 @@ import uuid
 import pytest
 
 from accel_sched import sandbox
-from accel_sched.model import hostlist
-from accel_sched.model.marks import Mark
+from accel_sched.fleet import hostlist
+from accel_sched.fleet.marks import Mark
 from accel_sched.sandbox import Provider, gpus
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"
@@ -112,7 +112,7 @@ def test_a_server_holds_the_function_that_is_being_loaded_for_it(cloud, services
 
 
 def test_gpus_from_pci_in_placement(cloud, cli):
-    cloud.restart(gpus.FULL)
+    cloud.restart(gpus.PLUGIN)
     cloud.reset(gpus.gpu_host("a", 2))
     assert [row[2:5] for row in rows(cli, cloud.boot(gpus.flavor(2)).uuid)] == [
         [f"a.gpu{number}", "", f"{gpus.GPU}=1"] for number in (0, 1)

@@ -40,7 +40,7 @@ def image(services):
 def check(cloud, os_cloud, cli, tmp_path):
     """Findings by "level code", with these devices on one host."""
 
-    def run(specs, *devices, nova_conf=gpus.FULL):
+    def run(specs, *devices, nova_conf=gpus.PLUGIN):
         if devices:
             cloud.reset(host("h", *devices))
         (tmp_path / "nova.conf").write_text(nova_conf)
@@ -151,7 +151,7 @@ class TestGpus:
     )
     def test_together_needs_a_part_that_is_large_enough(self, check, cloud, count, unit, fits):
         key = f"others:together:{unit}"
-        cloud.restart(gpus.FULL)
+        cloud.restart(gpus.PLUGIN)
         specs = gpus.flavor(count) | {key: "required"}
         if fits:
             assert (check(specs), len(cloud.boot(specs).devices)) == ({}, count)
@@ -167,14 +167,14 @@ class TestGpus:
     def test_an_alias_that_is_unknown_or_matches_no_device(self, check):
         found = check({"pci_passthrough:alias": "gpus:1"})
         assert "the nearest is gpu" in found["error unknown-alias"]["Fix"]
-        other = gpus.FULL.replace(gpus.PRODUCT, "2330")
+        other = gpus.PLUGIN.replace(gpus.PRODUCT, "2330")
         assert check(gpus.flavor(1), nova_conf=other).keys() == {"error not-in-placement"}
 
     def test_it_says_so_if_it_cannot_read_the_alias_and_blames_no_other_key(self, check):
         specs = gpus.flavor(2) | {"others:together:link": "required"}
         assert check(specs, nova_conf="") == {}
         assert "pci_passthrough:alias was not read" in check.notes
-        off = f"{gpus.FULL}pci_in_placement = false"
+        off = f"{gpus.PLUGIN}pci_in_placement = false"
         assert check(specs, nova_conf=off).keys() == {"error no-group"}
         assert "pci_in_placement is off" in check.notes
 

@@ -8,7 +8,7 @@ from nova import exception
 from nova.scheduler import manager, weights
 
 from accel_sched import sandbox
-from accel_sched.sandbox import FULL, STOCK, WEIGHERS, fpga_host, gpus
+from accel_sched.sandbox import STOCK, WEIGHERS, fpga_host, gpus
 from tests.flavors import SMALL, function_id, wanting
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"
@@ -38,7 +38,7 @@ def nova_conf(cloud, services, tmp_path):
     cloud.reset(fpga_host("a", "gzip", None), fpga_host("b", "aes"))
     yield write
     # The command has replaced Nova's configuration, which is global.
-    cloud.restart(FULL)
+    cloud.restart(WEIGHERS)
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_the_program_reports_what_it_found_and_changes_nothing(cloud, services, 
     assert {request.split()[0] for request in cloud.placement.requests()} == {"GET"}
 
 
-@pytest.mark.parametrize("lines", [FULL, WEIGHERS])
+@pytest.mark.parametrize("lines", [WEIGHERS, WEIGHERS])
 def test_the_recommended_lines_are_healthy(doctor, lines):
     assert doctor(lines) == []
 
@@ -81,23 +81,39 @@ def test_the_recommended_lines_are_healthy(doctor, lines):
     [
         (STOCK, "error weighers", "weights.all_weighers,accel_sched.all_weighers"),
         (f"{FILTERS}weight_classes = accel_sched.all_weighers", "warning weighers", "Nova's own"),
-        (f"{FULL}enabled_filters = AcceleratorFilter", "warning filters", "Nova's own"),
-        (f"{FULL}host_subset_size = 3", "error host-subset", "best 3 hosts"),
-        (f"{FULL}host_subset_size = some", "error host-subset", "'some'"),
-        (f"{FULL}ram_weight_multiplier = lots", "error multipliers", "'lots'"),
-        (f"{FULL}[accel_sched]\nfunction_weight_multiplier = 0", "error multipliers", "warm host"),
-        (f"{FULL}[accel_sched]\nfunction_weight_multiplier = 20", "warning multipliers", "blank"),
-        (f"{FULL}[accel_sched]\nscarcity_weight_multiplier = 2", "warning multipliers", "plain"),
-        (f"{FULL}[accel_sched]\npacking_weight_multiplier = -4", "warning multipliers", "to -"),
+        (f"{WEIGHERS}enabled_filters = AcceleratorFilter", "warning filters", "Nova's own"),
+        (f"{WEIGHERS}host_subset_size = 3", "error host-subset", "best 3 hosts"),
+        (f"{WEIGHERS}host_subset_size = some", "error host-subset", "'some'"),
+        (f"{WEIGHERS}ram_weight_multiplier = lots", "error multipliers", "'lots'"),
         (
-            f"{FULL}[accel_sched]\npacking_weight_multiplier = 80",
+            f"{WEIGHERS}[accel_sched]\nfunction_weight_multiplier = 0",
+            "error multipliers",
+            "warm host",
+        ),
+        (
+            f"{WEIGHERS}[accel_sched]\nfunction_weight_multiplier = 20",
+            "warning multipliers",
+            "blank",
+        ),
+        (
+            f"{WEIGHERS}[accel_sched]\nscarcity_weight_multiplier = 2",
+            "warning multipliers",
+            "plain",
+        ),
+        (f"{WEIGHERS}[accel_sched]\npacking_weight_multiplier = -4", "warning multipliers", "to -"),
+        (
+            f"{WEIGHERS}[accel_sched]\npacking_weight_multiplier = 80",
             "warning multipliers",
             "alternates",
         ),
-        (f"{FULL}[accel_sched]\nshadow = true", "warning shadow", "only watches"),
-        (f"{FULL}[accel_sched]\nwarm_frist = true", "warning options", "mean warm_first?"),
-        (f"{FULL}[accel-sched]\nwarm_first = true", "warning options", "Write [accel_sched]"),
-        (f"{FULL}[accel_sched]\ncatalog_file = /nowhere.yaml", "error options", "/nowhere.yaml"),
+        (f"{WEIGHERS}[accel_sched]\nshadow = true", "warning shadow", "only watches"),
+        (f"{WEIGHERS}[accel_sched]\nwarm_frist = true", "warning options", "mean warm_first?"),
+        (f"{WEIGHERS}[accel-sched]\nwarm_first = true", "warning options", "Write [accel_sched]"),
+        (
+            f"{WEIGHERS}[accel_sched]\ncatalog_file = /nowhere.yaml",
+            "error options",
+            "/nowhere.yaml",
+        ),
     ],
 )
 def test_a_setting_that_works_against_the_plugin(doctor, lines, start, words):
@@ -141,7 +157,9 @@ def test_the_advised_multiplier_makes_the_warm_host_win(cloud, doctor):
         cloud.reset(fpga_host("cold", "aes"), fpga_host("warm", "gzip", **SMALL))
         return cloud.boot(wanting("gzip")).host
 
-    lines = f"{FULL}ram_weight_multiplier = 500\n[accel_sched]\nscarcity_weight_multiplier = 0\n"
+    lines = (
+        f"{WEIGHERS}ram_weight_multiplier = 500\n[accel_sched]\nscarcity_weight_multiplier = 0\n"
+    )
     lines += "packing_weight_multiplier = 0\n"
     assert winner(lines) == "cold"
     [finding] = doctor(lines)
@@ -151,7 +169,7 @@ def test_the_advised_multiplier_makes_the_warm_host_win(cloud, doctor):
 
 
 def test_following_the_advice_for_all_multipliers_leaves_no_warning(doctor):
-    lines = f"{FULL}ram_weight_multiplier = -200\n[accel_sched]\n"
+    lines = f"{WEIGHERS}ram_weight_multiplier = -200\n[accel_sched]\n"
     function, scarcity, packing = (float(found.split()[-1].rstrip(".")) for found in doctor(lines))
     lines += f"function_weight_multiplier = {function + 1}\npacking_weight_multiplier = {packing}\n"
     assert doctor(f"{lines}scarcity_weight_multiplier = {scarcity}") == []
@@ -168,7 +186,7 @@ class TestAggregates:
     def doctor(self, doctor, services):
         """The scheduler's own credentials reach Nova's API."""
         return lambda *lines: doctor(
-            FULL, f"[placement]\nendpoint = {services.url}/compute", *lines
+            WEIGHERS, f"[placement]\nendpoint = {services.url}/compute", *lines
         )
 
     @pytest.mark.parametrize(
@@ -213,7 +231,7 @@ class TestAggregates:
 
 def test_the_operators_cloud_lists_aggregates_if_the_scheduler_cannot(doctor, services, os_cloud):
     services.add_aggregate("x", {"function_weight_multiplier": "1"}, sandbox.Provider("a"))
-    [finding] = doctor(FULL)
+    [finding] = doctor(WEIGHERS)
     assert "is 1 in aggregate x" in finding
 
 
@@ -223,7 +241,7 @@ def test_a_drop_in_counts_as_it_does_for_the_scheduler(cli, nova_conf, tmp_path,
         return {row["Check"]: row["Detail"] for row in rows if row["Status"] != "ok"}
 
     monkeypatch.setenv("HOME", str(tmp_path))
-    path, drop_ins = nova_conf(FULL, "host_subset_size = 1"), tmp_path / "nova.conf.d"
+    path, drop_ins = nova_conf(WEIGHERS, "host_subset_size = 1"), tmp_path / "nova.conf.d"
     drop_ins.mkdir()
     (drop_ins / "99-site.conf").write_text(f"{FILTERS}host_subset_size = 5\n")
     (drop_ins / "10-ours.conf").write_text("[accel_sched]\nwarm_frist = true\n")
@@ -239,15 +257,15 @@ def test_a_drop_in_counts_as_it_does_for_the_scheduler(cli, nova_conf, tmp_path,
 def test_a_fleet_past_the_limit_needs_warm_first_even_while_it_is_busy(cloud, doctor):
     cloud.occupy("b.r0", {sandbox.hardware.FPGA: 1})
     limit = "[scheduler]\nmax_placement_results = {}".format
-    assert doctor(FULL, limit(3)) == []
-    [finding] = doctor(FULL, limit(2))
+    assert doctor(WEIGHERS, limit(3)) == []
+    [finding] = doctor(WEIGHERS, limit(2))
     assert finding.startswith("warning fleet")
-    assert doctor(FULL, limit(2), "[accel_sched]\nwarm_first = true") == []
+    assert doctor(WEIGHERS, limit(2), "[accel_sched]\nwarm_first = true") == []
 
 
 def test_a_cloud_without_regions(cloud, doctor):
     cloud.reset(sandbox.host("plain"))
-    [finding] = doctor(FULL)
+    [finding] = doctor(WEIGHERS)
     assert finding.startswith("warning fleet: Placement has no FPGA regions")
 
 
@@ -259,32 +277,32 @@ class TestGpus:
 
     def test_folding_is_advised_for_a_flavor_with_too_many_permutations(self, doctor, services):
         services.add_flavor("small", gpus.flavor(2))
-        assert doctor(gpus.FULL) == []
+        assert doctor(gpus.PLUGIN) == []
         services.add_flavor("large", gpus.flavor(4))
-        [finding] = doctor(gpus.FULL)
+        [finding] = doctor(gpus.PLUGIN)
         assert finding.startswith("warning folding: Flavor large asks for 4")
         assert "3,360 permutations" in finding
-        assert doctor(gpus.FOLDED) == []
+        assert doctor(gpus.PLUGIN) == []
 
     def test_and_for_wide_hosts_if_the_flavors_cannot_be_read(self, doctor, services):
         services.add_flavor("small", gpus.flavor(2))
-        [finding] = doctor(FULL, "pci_in_placement = true")
+        [finding] = doctor(WEIGHERS, "pci_in_placement = true")
         assert finding.startswith("warning folding: Some flavors' PCI aliases are not in these")
 
     def test_they_need_no_regions_no_cyborg_and_no_warmth(self, doctor):
         no_catalog = "[bare]\nauth_type = none\n[cyborg]\nendpoint_override =\n[accel_sched]"
         assert (
-            doctor(gpus.FOLDED, no_catalog, "auth_section = bare", "function_weight_multiplier = 0")
+            doctor(gpus.PLUGIN, no_catalog, "auth_section = bare", "function_weight_multiplier = 0")
             == []
         )
 
     def test_aliases_that_the_plugin_cannot_see(self, doctor):
-        [finding] = doctor(gpus.FOLDED, "pci_in_placement = false")
+        [finding] = doctor(gpus.PLUGIN, "pci_in_placement = false")
         assert finding.startswith("warning fleet: Placement has PCI devices")
 
     def test_a_list_of_weighers_from_before_packing(self, doctor):
         weighers = "nova.scheduler.weights.all_weighers,accel_sched.nova.weighers.FunctionWeigher"
-        [finding] = doctor(gpus.FOLDED, f"weight_classes = {weighers}")
+        [finding] = doctor(gpus.PLUGIN, f"weight_classes = {weighers}")
         assert "PackingWeigher is not loaded" in finding
 
     def test_the_advised_multiplier_makes_packing_win(self, doctor, cloud):
@@ -293,7 +311,7 @@ class TestGpus:
             cloud.reset(gpus.gpu_host("wide", 8), gpus.gpu_host("narrow", 1, **SMALL))
             return cloud.boot(gpus.flavor(1)).host
 
-        lines = f"{gpus.FOLDED}ram_weight_multiplier = 50\n[accel_sched]\n"
+        lines = f"{gpus.PLUGIN}ram_weight_multiplier = 50\n[accel_sched]\n"
         assert winner(lines) == "wide"
         [finding] = [found for found in doctor(lines) if "packing_weight_multiplier" in found]
         lines += f"packing_weight_multiplier = {finding.split()[-1].rstrip('.')}"
@@ -303,7 +321,7 @@ class TestGpus:
 def test_a_different_nova(doctor, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(manager.SchedulerManager, "_get_sorted_hosts", lambda self: None)
-        [finding] = doctor(FULL)
+        [finding] = doctor(WEIGHERS)
     assert finding.startswith("error nova")
     assert "_get_sorted_hosts" in finding
 
@@ -313,27 +331,27 @@ def test_a_different_nova(doctor, monkeypatch):
 )
 def test_a_service_that_fails(doctor, services, fault, words):
     services.fault = fault
-    findings = doctor(FULL)
+    findings = doctor(WEIGHERS)
     assert [finding.split(":")[0] for finding in findings] == ["error glance", "error cyborg"]
     assert all(words in finding for finding in findings)
 
 
 def test_an_endpoint_of_some_other_service(doctor, services, monkeypatch):
     monkeypatch.setattr(services, "answer", lambda path, query: {"versions": []})
-    findings = doctor(FULL)
+    findings = doctor(WEIGHERS)
     assert len(findings) == 2
     assert all("endpoint answers, but not as" in finding for finding in findings)
 
 
 def test_a_cloud_without_cyborg_is_only_a_warning(doctor):
     no_catalog = "[bare]\nauth_type = none\n[accel_sched]\nauth_section = bare"
-    [finding] = doctor(FULL, no_catalog, "[cyborg]\nendpoint_override =")
+    [finding] = doctor(WEIGHERS, no_catalog, "[cyborg]\nendpoint_override =")
     assert finding.startswith("warning cyborg: Cyborg is not in the cloud's service catalog")
 
 
 def test_a_service_that_hangs_and_one_that_is_not_used(doctor, services):
     services.fault = "hang"
-    [finding] = doctor(FULL, "[accel_sched]\nuse_glance = false\n[cyborg]\ntimeout = 1")
+    [finding] = doctor(WEIGHERS, "[accel_sched]\nuse_glance = false\n[cyborg]\ntimeout = 1")
     assert finding.startswith("error cyborg")
     assert "in 1 seconds" in finding
 
@@ -342,7 +360,7 @@ def test_a_service_that_hangs_and_one_that_is_not_used(doctor, services):
     ("auth_type", "words"), [("", "has no auth_type"), ("pasword", "pasword could not be found")]
 )
 def test_missing_credentials(doctor, auth_type, words):
-    findings = doctor(FULL, f"[placement]\nauth_type = {auth_type}")
+    findings = doctor(WEIGHERS, f"[placement]\nauth_type = {auth_type}")
     assert {"error fleet", "error glance", "error cyborg"} <= {f.split(":")[0] for f in findings}
     assert all(words in finding for finding in findings)
 

@@ -6,7 +6,15 @@ import sys
 import pytest
 from nova import objects
 
-from accel_sched.sandbox import FULL, NoValidHost, Provider, fpga_host, function_trait, host, region
+from accel_sched.sandbox import (
+    WEIGHERS,
+    NoValidHost,
+    Provider,
+    fpga_host,
+    function_trait,
+    host,
+    region,
+)
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import BARE, function_id, gpu_host, region_of, wanting
 
@@ -109,7 +117,7 @@ def test_a_batch_that_does_not_fit(cloud, cli):
 
 
 def test_a_device_profile_adds_its_groups(cloud, explain, cli, services):
-    cloud.restart(FULL + services.nova_conf())
+    cloud.restart(WEIGHERS + services.nova_conf())
     cloud.reset(
         host("a", Provider("a.fpga", {"FPGA": 1, DDR: 16384})),
         host("b", Provider("b.fpga", {"FPGA": 1, DDR: 16384}, [function_trait("gzip")])),

@@ -12,7 +12,7 @@ def explain(cloud, os_cloud, cli, tmp_path):
         cloud.occupy(f"used.gpu{number}", {gpus.GPU: 1})
     cloud.placement.requests()
 
-    def run(specs, *arguments, nova_conf=gpus.FOLDED):
+    def run(specs, *arguments, nova_conf=gpus.PLUGIN):
         (tmp_path / "nova.conf").write_text(nova_conf)
         keys = [f"--property={key}={value}" for key, value in specs.items()]
         result = cli(
@@ -29,13 +29,13 @@ def test_its_first_choice_is_what_the_scheduler_claims(explain, cloud):
     assert first["Reason"] == (
         "used.gpu6, used.gpu7: each a free device; leaves 3 of 8 free; in one link group"
     )
-    cloud.restart(gpus.FOLDED)
+    cloud.restart(gpus.PLUGIN)
     assert sorted(cloud.boot(gpus.flavor(2)).devices) == sorted(first["Devices"].split(", "))
 
 
 @pytest.mark.parametrize(("count", "status"), [(8, 0), (9, 1)])
 def test_placement_is_never_asked_for_permutations(explain, cloud, count, status):
-    result = explain(gpus.flavor(count), nova_conf=gpus.FULL)
+    result = explain(gpus.flavor(count), nova_conf=gpus.PLUGIN)
     assert result.status == status
     assert max(request.count(gpus.GPU) for request in cloud.placement.requests()) == 1
     assert ("Without [accel_sched] fold_groups", f"9 times 1 {gpus.GPU} free")[status] in result.err
@@ -51,8 +51,8 @@ def test_a_batch_takes_every_linked_pair_and_no_more(explain):
     ("nova_conf", "words"),
     [
         ("", "was not read: give the --config-file"),
-        (gpus.FULL.replace('"gpu"', '"a100"'), "[pci] alias has no 'gpu'"),
-        (gpus.FULL.replace('{"', '{"traits": "liquid", "'), "knows no trait 'CUSTOM_LIQUID'"),
+        (gpus.PLUGIN.replace('"gpu"', '"a100"'), "[pci] alias has no 'gpu'"),
+        (gpus.PLUGIN.replace('{"', '{"traits": "liquid", "'), "knows no trait 'CUSTOM_LIQUID'"),
     ],
     ids=["no aliases", "another alias", "a trait"],
 )
@@ -63,6 +63,6 @@ def test_an_alias_that_leads_nowhere_is_not_ranked_as_a_plain_server(explain, no
 
 
 def test_without_pci_in_placement_the_scheduler_does_see_a_plain_server(explain):
-    result = explain(gpus.flavor(1), nova_conf=f"{gpus.FULL}pci_in_placement = false")
+    result = explain(gpus.flavor(1), nova_conf=f"{gpus.PLUGIN}pci_in_placement = false")
     assert result.status == 0
     assert "pci_in_placement is off" in result.err

@@ -7,8 +7,8 @@ import uuid
 import pytest
 from nova import objects
 
-from accel_sched.engine.decision import Choice, Refusal
-from accel_sched.sandbox import FULL, Provider, gpus, host
+from accel_sched.sandbox import WEIGHERS, Provider, gpus, host
+from accel_sched.schedule.decision import Choice, Refusal
 from accel_sched.simulation.gpus import files as gpu_files
 from accel_sched.simulation.regions import trace, workload
 from accel_sched.tools.report import summary, timeline
@@ -101,7 +101,7 @@ def test_programmings_are_counted_as_cyborg_makes_them(
     value = image if key == "bitstream_id" else str(uuid.UUID(gzip))
     services.add_profile("p", {"resources:FPGA": "1", f"accel:{key}": value})
     cloud.reset(host("a", Provider("region", {"FPGA": slots})))
-    cloud.restart(FULL + services.nova_conf() + recording_to(log))
+    cloud.restart(WEIGHERS + services.nova_conf() + recording_to(log))
 
     def boot():
         groups = [objects.RequestGroup(requester_id="device_profile_0", resources={"FPGA": 1})]
@@ -235,7 +235,7 @@ class TestTrace:
         self, cloud, os_cloud, cli, log, services
     ):
         cloud.reset(gpus.gpu_host("a", 4))
-        cloud.restart(gpus.FULL + recording_to(log))
+        cloud.restart(gpus.PLUGIN + recording_to(log))
         for server in cloud.boot(gpus.flavor(2), vcpus=8, ram=4096), cloud.boot({}):
             services.servers.append({"id": server.uuid, "status": "ACTIVE"})
         assert cli("report", log, "--gpu-trace", log.with_suffix(".csv")).status == 0

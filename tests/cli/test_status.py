@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from accel_sched.model.marks import Mark
+from accel_sched.fleet.marks import Mark
 from accel_sched.sandbox import Provider, fpga_host, function_trait, gpus, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import function_id, gpu_host
@@ -130,7 +130,7 @@ class TestGpus:
             cloud.occupy(device, {gpus.GPU: 1})
         cloud.occupy("b", {"MEMORY_MB": 262144})
         services.add_flavor("pair", gpus.flavor(2))
-        (tmp_path / "nova.conf").write_text(gpus.FULL)
+        (tmp_path / "nova.conf").write_text(gpus.PLUGIN)
         return f"--config-file={tmp_path / 'nova.conf'}"
 
     def test_what_no_flavor_can_use_is_stranded(self, nova_conf, cli, services):

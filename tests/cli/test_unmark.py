@@ -5,8 +5,8 @@ import pytest
 
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError, Service
-from accel_sched.model import marks, ownership
-from accel_sched.model.marks import Mark
+from accel_sched.fleet import marks, ownership
+from accel_sched.fleet.marks import Mark
 from accel_sched.sandbox import function_trait, host, region
 
 pytestmark = pytest.mark.usefixtures("os_cloud")

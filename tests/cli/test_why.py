@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from accel_sched.engine.decision import Choice
-from accel_sched.sandbox import FULL, NoValidHost, Provider, fpga_host, host, region
+from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, host, region
+from accel_sched.schedule.decision import Choice
 from tests.decisions import choice, record, recording_to, save
 from tests.flavors import SMALL, function_id, wanting
 
@@ -22,7 +22,7 @@ def log(tmp_path):
 def fleet(cloud, os_cloud, log):
     fixed = host("fixed", region("fixed.r0", "aes", programmable=False), **SMALL)
     cloud.reset(fpga_host("warm", "gzip", **SMALL), fpga_host("blank", None), fixed)
-    cloud.restart(FULL + recording_to(log))
+    cloud.restart(WEIGHERS + recording_to(log))
 
 
 def said(result):
@@ -51,7 +51,7 @@ def test_no_valid_host_has_its_cause(fleet, cloud, cli, log):
 
 
 def test_shadow_mode_shows_both_choices(fleet, cloud, cli, log):
-    cloud.restart(FULL + recording_to(log, "shadow = true"))
+    cloud.restart(WEIGHERS + recording_to(log, "shadow = true"))
     _, novas, ours, *_ = said(cli("why", cloud.boot(wanting("gzip")).uuid, log))
     assert novas.startswith("Nova chose blank (blank): group 1 on blank.r0")
     assert ours.startswith("ours, better warm (warm): group 1 on warm.r0")

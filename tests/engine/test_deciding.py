@@ -2,17 +2,18 @@
 
 import pytest
 
-from accel_sched.engine import claims, decision, folding, preview, wording
-from accel_sched.engine.history import History
+from accel_sched.engine import preview
 from accel_sched.engine.ranking import Ranking, Size
-from accel_sched.model import extra_specs, resolution
-from accel_sched.model.bitstreams import Knowledge
-from accel_sched.model.groups import flavor_groups
-from accel_sched.model.providers import Fleet, Reply
-from accel_sched.model.query import CandidateQuery
-from accel_sched.model.vocabulary import Vocabulary
-from accel_sched.policy.multipliers import Multipliers
+from accel_sched.fleet.candidates import Fleet, Reply
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.policy.plan import Plan
+from accel_sched.request import extra_specs, resolution
+from accel_sched.request.bitstreams import Knowledge
+from accel_sched.request.groups import flavor_groups
+from accel_sched.request.query import CandidateQuery
+from accel_sched.schedule import claims, decision, folding, wording
+from accel_sched.schedule.history import History
+from accel_sched.schedule.multipliers import Multipliers
 
 VOCABULARY = Vocabulary()
 

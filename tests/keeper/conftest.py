@@ -10,10 +10,10 @@ import pytest
 from accel_sched.cli.cloud import Cloud
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service
+from accel_sched.fleet import marks
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.keeper import holds, loader, manual, service, snapshot
-from accel_sched.model import marks
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Library
 from accel_sched.tools.audit import audit
 from tests.keeper.cyborg import Cyborg
 

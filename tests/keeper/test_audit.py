@@ -1,7 +1,7 @@
 import pytest
 
+from accel_sched.fleet.marks import PREFIX, Mark
 from accel_sched.keeper import holds
-from accel_sched.model.marks import PREFIX, Mark
 from tests.keeper.cyborg import FUNCTION_TRAIT
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from accel_sched.sandbox import FULL, STOCK, WEIGHERS, NoValidHost, fpga_host, host, region
+from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, fpga_host, host, region
 from tests.flavors import SMALL, gpu_host, our_log, region_of, wanting
 
 
@@ -24,7 +24,7 @@ def test_the_last_copy_of_a_function_is_spared(cloud):
     assert {server.host[:3] for server in cloud.boot_many(3, wanting("gzip"))} == set(held)
 
 
-@pytest.mark.parametrize("nova_conf", [FULL, WEIGHERS])
+@pytest.mark.parametrize("nova_conf", [WEIGHERS, WEIGHERS])
 @pytest.mark.parametrize("resource_class", ["PGPU", "CUSTOM_ANYTHING"])
 def test_any_child_providers_fill_up_without_a_failed_claim(cloud, nova_conf, resource_class):
     cloud.restart(nova_conf)

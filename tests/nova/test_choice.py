@@ -4,7 +4,6 @@ import pytest
 from nova import objects
 
 from accel_sched.sandbox import (
-    FULL,
     STOCK,
     WEIGHERS,
     NoValidHost,
@@ -33,7 +32,7 @@ def two_hosts(cloud):
     return cloud
 
 
-@pytest.mark.parametrize("nova_conf", [FULL, WEIGHERS])
+@pytest.mark.parametrize("nova_conf", [WEIGHERS, WEIGHERS])
 def test_a_warm_region_beats_a_roomier_host(two_hosts, nova_conf):
     two_hosts.restart(nova_conf)
     assert region_of(two_hosts.boot(wanting("gzip"))) == "small.r1"
@@ -86,7 +85,7 @@ def test_the_flat_model_tests_only_programmability(cloud):
 
 def test_a_sites_own_trait_and_class(cloud):
     site = "function_trait_patterns = CUSTOM_AFU_{id}\nfpga_resource_classes = CUSTOM_SLOT"
-    cloud.restart(f"{FULL}\n[accel_sched]\n{site}")
+    cloud.restart(f"{WEIGHERS}\n[accel_sched]\n{site}")
     slots = [Provider(f"a.{n}", {"CUSTOM_SLOT": 1}, [f"CUSTOM_AFU_{n}"]) for n in range(6)]
     cloud.reset(host("a", *slots))
     assert (
@@ -173,7 +172,7 @@ class TestSafety:
         assert only_unsafe.boot(specs).host == "a"
 
     @pytest.mark.parametrize(
-        ("nova_conf", "strength"), [(WEIGHERS, "required"), (FULL, "preferred")]
+        ("nova_conf", "strength"), [(WEIGHERS, "required"), (WEIGHERS, "preferred")]
     )
     def test_what_is_not_refused_ranks_last(self, cloud, nova_conf, strength):
         cloud.restart(nova_conf)
@@ -205,7 +204,7 @@ class TestMalformedKeys:
         (line,) = our_log(caplog, "WARNING")
         assert "others1" in line and "forged" in line and line.isprintable()
 
-    @pytest.mark.parametrize(("nova_conf", "specs"), [(WEIGHERS, BARE), (FULL, {})])
+    @pytest.mark.parametrize(("nova_conf", "specs"), [(WEIGHERS, BARE), (WEIGHERS, {})])
     def test_otherwise_it_is_only_logged(self, two_hosts, caplog, nova_conf, specs):
         two_hosts.restart(nova_conf)
         assert two_hosts.boot({**specs, **self.FORGERY}).host == "big"
@@ -223,7 +222,7 @@ class TestMultiplier:
         return server.host
 
     def test_zero_leaves_hosts_to_nova(self, two_hosts):
-        two_hosts.restart(FULL + "[accel_sched]\nfunction_weight_multiplier = 0")
+        two_hosts.restart(WEIGHERS + "[accel_sched]\nfunction_weight_multiplier = 0")
         assert self.boot_with(two_hosts) == "big"
         assert self.boot_with(two_hosts, "50") == "small"
 

@@ -8,11 +8,11 @@ import requests
 from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
-from accel_sched.sandbox import FULL, STOCK, NoValidHost, Provider, fpga_host, host, region
+from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider, fpga_host, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import SMALL, fail_builds, gpu_host, held_by, our_log, region_of, wanting
 
-UNPACKED = FULL + "[accel_sched]\npacking_weight_multiplier = 0\n"
+UNPACKED = WEIGHERS + "[accel_sched]\npacking_weight_multiplier = 0\n"
 
 
 @pytest.fixture
@@ -161,7 +161,7 @@ def failure(status, code="placement.undefined_code"):
     return reply
 
 
-@pytest.mark.parametrize("nova_conf", [STOCK, FULL])
+@pytest.mark.parametrize("nova_conf", [STOCK, WEIGHERS])
 @pytest.mark.parametrize("resource_class", ["VGPU", "SRIOV_NET_VF"])
 def test_a_host_whose_memory_went_gets_one_claim(cloud, steal, nova_conf, resource_class):
     cloud.restart(nova_conf)
@@ -172,7 +172,7 @@ def test_a_host_whose_memory_went_gets_one_claim(cloud, steal, nova_conf, resour
     assert len(claims) == 1
 
 
-@pytest.mark.parametrize(("nova_conf", "most"), [(STOCK, 12), (FULL, 12 + 4)])
+@pytest.mark.parametrize(("nova_conf", "most"), [(STOCK, 12), (WEIGHERS, 12 + 4)])
 def test_a_placement_that_refuses_all_gets_few_more_claims(cloud, answer_claims, nova_conf, most):
     cloud.restart(nova_conf)
     cloud.reset(*[fpga_host(f"h{n}", *[None] * 4) for n in range(12)])

@@ -6,7 +6,7 @@ import uuid
 import pytest
 from nova import objects
 
-from accel_sched.sandbox import FULL, WEIGHERS, NoValidHost, Provider, host
+from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, host
 from tests.flavors import SMALL, function_id, our_log, region_of
 
 ONE = {"resources1:FPGA": "1"}
@@ -29,7 +29,7 @@ def named(name, strength="required"):
 
 @pytest.fixture
 def cloud(cloud, services):
-    cloud.restart(FULL + services.nova_conf() + "trusted_image_projects = operators\n")
+    cloud.restart(WEIGHERS + services.nova_conf() + "trusted_image_projects = operators\n")
     small = [device(f, f, "A1") for f in ("aes", "gzip", "md5")]
     cloud.reset(host("big", device("blank", shell="B2")), host("small", *small, **SMALL))
     return cloud
@@ -205,9 +205,9 @@ class TestImages:
         path = tmp_path / "catalog.yaml"
         path.write_text(f"version: 1\nbitstreams: [{{name: sum, function: {function_id('aes')}}}]")
         services.add_image(bitstream("md5", function_name="sum"))
-        cloud.restart(f"{FULL}{services.nova_conf()}catalog_file = {path}")
+        cloud.restart(f"{WEIGHERS}{services.nova_conf()}catalog_file = {path}")
         assert {region_of(server) for server in cloud.boot_many(2, named("sum"))} == {"aes", "md5"}
-        cloud.restart(f"{FULL}[accel_sched]\ncatalog_file = {path}")
+        cloud.restart(f"{WEIGHERS}[accel_sched]\ncatalog_file = {path}")
         with pytest.raises(NoValidHost):
             place(cloud, named("other"))
 
@@ -265,6 +265,6 @@ class TestCalls:
 
     def test_another_section_can_give_the_credentials(self, cloud, services):
         section = f"[reader]\nauth_type = admin_token\ntoken = t\nendpoint = {services.url}/image\n"
-        cloud.restart(f"{FULL}{section}[accel_sched]\nuse_glance = true\nauth_section = reader")
+        cloud.restart(f"{WEIGHERS}{section}[accel_sched]\nuse_glance = true\nauth_section = reader")
         services.add_image(bitstream("md5", function_name="sum"))
         assert place(cloud, named("sum")) == "md5"

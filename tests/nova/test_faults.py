@@ -14,7 +14,7 @@ from nova import objects
 
 import accel_sched
 from accel_sched.nova import guard, runtime
-from accel_sched.sandbox import FULL, STOCK, NoValidHost, fpga_host, gpus, host, region
+from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, fpga_host, gpus, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import held_by, set_aggregate, start_worker, wanting
 from tests.nova import cyborg
@@ -54,7 +54,7 @@ def tracing(on_call):
 def one_server(cloud, services):
     """It is first because it is quick, and most functions are met here."""
     hosts = [fpga_host("a", "aes"), fpga_host("b", "gzip")]
-    return FULL, "", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
+    return WEIGHERS, "", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
 
 
 def warm_batch(cloud, services):
@@ -62,7 +62,7 @@ def warm_batch(cloud, services):
     warm = [fpga_host(f"warm{n}", "gzip") for n in range(2)]
     lines = "warm_first = true\n[scheduler]\nmax_attempts = 1"
     return (
-        FULL,
+        WEIGHERS,
         lines,
         [*warm, fpga_host("cold", "aes")],
         lambda: cloud.request_spec(wanting("gzip")),
@@ -76,20 +76,20 @@ def marked_profile(cloud, services):
     group = objects.InstanceGroup(
         policy="soft-affinity", policies=[], members=[], hosts=[], rules={}
     )
-    return FULL, "", hosts, lambda: cyborg.request_spec(cloud, "gzip", instance_group=group), 1
+    return WEIGHERS, "", hosts, lambda: cyborg.request_spec(cloud, "gzip", instance_group=group), 1
 
 
 def folded_gpus(cloud, services):
     specs = {**gpus.flavor(2), "others:together:link": "required", "device_memory:1GB": "preferred"}
     hosts = [gpus.gpu_host(name, 2, link_size=2) for name in "ab"]
-    return gpus.FULL, "fold_groups = true", hosts, lambda: cloud.request_spec(specs), 1
+    return gpus.PLUGIN, "fold_groups = true", hosts, lambda: cloud.request_spec(specs), 1
 
 
 def past_the_cut(cloud, services):
     fixed = [host(f"h{n}", region(f"r{n}", "aes", programmable=False)) for n in range(2)]
     lines = "[scheduler]\nmax_placement_results = 1"
     return (
-        FULL,
+        WEIGHERS,
         lines,
         [fixed[0], fpga_host("blank", None), fixed[1]],
         lambda: cloud.request_spec(wanting("gzip")),
@@ -99,12 +99,12 @@ def past_the_cut(cloud, services):
 
 def lost_claim(cloud, services):
     hosts = [fpga_host("stolen", "gzip"), fpga_host("b", None)]
-    return FULL, "", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
+    return WEIGHERS, "", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
 
 
 def shadow(cloud, services):
     hosts = [fpga_host("a", "aes"), fpga_host("b", "gzip")]
-    return FULL, "shadow = true", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
+    return WEIGHERS, "shadow = true", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
 
 
 SCENARIOS = [one_server, marked_profile, folded_gpus, shadow, past_the_cut, lost_claim, warm_batch]
@@ -143,7 +143,7 @@ def test_a_fault_anywhere_is_logged_once_and_costs_no_boot(
         for server in servers:
             assert len(held_by(cloud, server.uuid)) == len({server.host, *server.devices})
 
-    cloud.restart(f"{gpus.STOCK if nova_conf is gpus.FULL else STOCK}[accel_sched]\n{options}")
+    cloud.restart(f"{gpus.STOCK if nova_conf is gpus.PLUGIN else STOCK}[accel_sched]\n{options}")
     boot(lambda _: None)
     cloud.restart(f"{nova_conf}{services.nova_conf()}{options}")
     called = {}

@@ -8,12 +8,12 @@ from nova import objects
 from nova.scheduler import filters, utils
 from nova.virt import hardware
 
-from accel_sched.model.resource_provider import Inventory
-from accel_sched.sandbox import FULL, NoValidHost, Provider, fpga_host, gpus, host
+from accel_sched.fleet.providers import Inventory
+from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, gpus, host
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import gpu_host, held_by, wanting
 
-FOLDED = f"{FULL}[accel_sched]\nfold_groups = true\n"
+FOLDED = f"{WEIGHERS}[accel_sched]\nfold_groups = true\n"
 BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
 
 
@@ -123,7 +123,7 @@ def test_folded_places_what_placement_itself_would_list(cloud, monkeypatch, seed
 
 
 def test_eight_gpus_cost_one_question_about_one(cloud):
-    cloud.restart(gpus.FOLDED)
+    cloud.restart(gpus.PLUGIN)
     cloud.reset(*(gpus.gpu_host(name, 8) for name in "abc"))
     server = cloud.boot(gpus.flavor(8))
     (question,) = questions(cloud)
@@ -134,7 +134,7 @@ def test_eight_gpus_cost_one_question_about_one(cloud):
 
 
 def test_a_batch_fills_a_host(cloud):
-    cloud.restart(gpus.FOLDED)
+    cloud.restart(gpus.PLUGIN)
     cloud.reset(gpus.gpu_host("a", 8, link_size=2))
     pairs = sorted(server.devices for server in cloud.boot_many(4, gpus.flavor(2)))
     assert pairs == [[f"a.gpu{n}", f"a.gpu{n + 1}"] for n in (0, 2, 4, 6)]
@@ -156,7 +156,7 @@ def test_hundreds_of_virtual_functions_make_few_candidates(cloud):
 
 def test_the_one_combination_that_the_numa_filter_accepts_is_found(cloud):
     enabled = "PciPassthroughFilter,NUMATopologyFilter"
-    cloud.restart(f"{gpus.FOLDED}enabled_filters = {enabled}")
+    cloud.restart(f"{gpus.PLUGIN}enabled_filters = {enabled}")
     cloud.reset(gpus.gpu_host("a", 8, numa_nodes=2))
     node = objects.ComputeNode.get_by_uuid(cloud.context, Provider("a").uuid)
     cells = [
@@ -194,7 +194,7 @@ def test_so_is_one_among_hundreds(cloud):
 
 
 def test_a_move_and_a_lost_claim_are_folded_too(cloud, monkeypatch):
-    cloud.restart(gpus.FOLDED)
+    cloud.restart(gpus.PLUGIN)
     cloud.reset(gpus.gpu_host("source", 4), gpus.gpu_host("a", 8, link_size=4))
     server = cloud.boot(gpus.flavor(4), force_hosts=["source"])
     client, stolen = type(cloud.scheduler.placement_client), []
@@ -227,6 +227,6 @@ def test_with_warm_first_only_groups_of_one_function_fold(cloud, functions, aske
 
 def test_placements_own_limit_does_not_hide_a_hosts_devices(cloud):
     limited = gpus.TUNED_PLACEMENT.replace("1000", "8")
-    cloud.restart(gpus.FOLDED, limited)
+    cloud.restart(gpus.PLUGIN, limited)
     cloud.reset(*(gpus.gpu_host(name, 4) for name in "abcd"))
     assert len(cloud.boot(gpus.flavor(4)).devices) == 4

@@ -9,7 +9,7 @@ import pytest
 import accel_sched
 from accel_sched import conf
 from accel_sched.errors import BadInput
-from accel_sched.sandbox import FULL, NoValidHost, fpga_host, host, region
+from accel_sched.sandbox import WEIGHERS, NoValidHost, fpga_host, host, region
 from tests.flavors import SMALL, region_of, wanting
 
 ROOT = pathlib.Path(__file__).parents[2]
@@ -73,4 +73,4 @@ def test_every_option_is_described():
 )
 def test_a_broken_option_stops_the_scheduler(cloud, line, message):
     with pytest.raises(BadInput, match=message):
-        cloud.restart(f"{FULL}[accel_sched]\n{line}")
+        cloud.restart(f"{WEIGHERS}[accel_sched]\n{line}")

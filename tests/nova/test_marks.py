@@ -7,8 +7,8 @@ import requests
 from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
-from accel_sched.model.marks import Mark, replacing
-from accel_sched.sandbox import FULL, NoValidHost, Provider, host, region
+from accel_sched.fleet.marks import Mark, replacing
+from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import SMALL, function_id, held_by, our_log, region_of, wanting
 from tests.nova import cyborg
@@ -18,7 +18,7 @@ from tests.nova.cyborg import add_bitstream, device, marks_of, one_each
 @pytest.fixture
 def restart(cloud, services):
     def with_options(lines=""):
-        cloud.restart(f"{FULL}{services.nova_conf()}{lines}")
+        cloud.restart(f"{WEIGHERS}{services.nova_conf()}{lines}")
 
     with_options()
     return with_options

@@ -8,7 +8,7 @@ from tests.flavors import BARE, SMALL, fail_builds, gpu_host, set_aggregate, sof
 LINKED = {"others:together:link": "required"}
 
 
-@pytest.fixture(params=[gpus.FULL, gpus.FOLDED], ids=["unfolded", "folded"])
+@pytest.fixture(params=[gpus.PLUGIN, gpus.PLUGIN], ids=["unfolded", "folded"])
 def pci(cloud, request):
     cloud.restart(request.param)
     return cloud
@@ -22,7 +22,7 @@ def take(cloud, name, *numbers, resource_class=gpus.GPU):
 @pytest.mark.parametrize("kind", ["VGPU", "PGPU", "CUSTOM_NVIDIA_700", "CUSTOM_QAT", "FPGA"])
 @pytest.mark.parametrize(("multiplier", "expected"), [(20, "broken"), (0, "big"), (-20, "whole")])
 def test_one_device_goes_where_a_host_is_broken_already(cloud, kind, multiplier, expected):
-    cloud.restart(f"{gpus.FULL}[accel_sched]\npacking_weight_multiplier = {multiplier}")
+    cloud.restart(f"{gpus.PLUGIN}[accel_sched]\npacking_weight_multiplier = {multiplier}")
     cloud.reset(
         gpu_host("big", 3, kind),
         gpu_host("whole", 4, kind, **SMALL),
@@ -61,7 +61,7 @@ def test_a_plain_server_moves_only_to_keep_from_stranding_gpus(cloud):
 
 
 def test_room_is_kept_for_a_request_that_was_refused(cloud):
-    cloud.restart(gpus.FULL)
+    cloud.restart(gpus.PLUGIN)
     cloud.reset(host("plain"))
     for _ in range(4):
         with pytest.raises(NoValidHost):
@@ -72,7 +72,7 @@ def test_room_is_kept_for_a_request_that_was_refused(cloud):
 
 @pytest.mark.parametrize(("ignored", "expected"), [("", "plain"), (gpus.GPU, "a100")])
 def test_a_pci_class_is_scarce_unless_ignored(cloud, ignored, expected):
-    cloud.restart(f"{gpus.FULL}[accel_sched]\nignored_resource_classes = {ignored}")
+    cloud.restart(f"{gpus.PLUGIN}[accel_sched]\nignored_resource_classes = {ignored}")
     vgpus = [gpu_host(f"vgpu{n}", 1, "VGPU", **SMALL) for n in range(2)]
     cloud.reset(gpus.gpu_host("a100", 4), *vgpus, host("plain", **SMALL))
     assert cloud.boot({}).host == expected
@@ -116,7 +116,7 @@ def test_a_required_link_is_never_split(pci):
 
 
 def test_a_sites_link_trait_on_a_card_counts_for_its_devices(cloud):
-    cloud.restart(f"{gpus.FOLDED}[accel_sched]\nlink_trait_patterns = CUSTOM_XGMI_{{id}}")
+    cloud.restart(f"{gpus.PLUGIN}[accel_sched]\nlink_trait_patterns = CUSTOM_XGMI_{{id}}")
     links = {"c0": "A", "c1": "B", "c2": "A"}
     cloud.reset(
         host(

@@ -1,7 +1,7 @@
 import pytest
 from nova import objects
 
-from accel_sched.sandbox import FULL, Provider, fpga_host, host, region
+from accel_sched.sandbox import WEIGHERS, Provider, fpga_host, host, region
 from tests.flavors import SMALL, gpu_host, set_aggregate, wanting
 
 PLAIN = [host(f"plain{n}", **SMALL) for n in range(4)]
@@ -9,7 +9,7 @@ PLAIN = [host(f"plain{n}", **SMALL) for n in range(4)]
 
 @pytest.mark.parametrize("kind", ["FPGA", "PGPU", "VGPU", "CUSTOM_ACCELERATOR_HPTS", "CUSTOM_TPU"])
 def test_plain_servers_keep_off_a_rare_device(cloud, kind):
-    cloud.restart(FULL + "[accel_sched]\naccelerator_resource_classes = CUSTOM_TPU")
+    cloud.restart(WEIGHERS + "[accel_sched]\naccelerator_resource_classes = CUSTOM_TPU")
     cloud.reset(gpu_host("rare", 1, kind), *PLAIN)
     assert "rare" not in {server.host for server in cloud.boot_many(8, {})}
 

@@ -7,7 +7,7 @@ from nova.scheduler import filters, manager, utils, weights
 
 from accel_sched.errors import UnsupportedNova
 from accel_sched.nova import runtime
-from accel_sched.sandbox import FULL, STOCK, Provider, fpga_host
+from accel_sched.sandbox import STOCK, WEIGHERS, Provider, fpga_host
 from tests.flavors import BARE, held_by, region_of, start_worker, wanting
 from tests.nova import cyborg
 
@@ -69,7 +69,7 @@ def test_claiming_a_candidate_twice_gives_no_more(stock, monkeypatch):
 
 def test_loading_twice_wraps_once_and_the_classes_share_one_runtime(cloud):
     wrapped = manager.SchedulerManager._get_sorted_hosts
-    cloud.restart(FULL)
+    cloud.restart(WEIGHERS)
     assert manager.SchedulerManager._get_sorted_hosts is wrapped
     hosts = cloud.scheduler.host_manager
     ours = [one for one in (*hosts.weighers, *hosts.enabled_filters) if hasattr(one, "runtime")]
@@ -83,13 +83,13 @@ def test_loading_twice_wraps_once_and_the_classes_share_one_runtime(cloud):
 def test_a_different_nova_is_refused(cloud, monkeypatch, owner, name, replacement):
     monkeypatch.setattr(owner, name, replacement)
     with pytest.raises(UnsupportedNova, match=f"{name}.*Nova 27"):
-        cloud.restart(FULL)
+        cloud.restart(WEIGHERS)
 
 
 def test_a_nova_whose_hosts_have_no_candidates_is_refused(cloud, monkeypatch):
     monkeypatch.delattr(filters, "CandidateFilterMixin")
     with pytest.raises(UnsupportedNova, match=r"allocation candidates.*Nova 27"):
-        cloud.restart(FULL)
+        cloud.restart(WEIGHERS)
 
 
 def test_a_new_optional_argument_passes_through(cloud, monkeypatch):
@@ -100,7 +100,7 @@ def test_a_new_optional_argument_passes_through(cloud, monkeypatch):
         return original(self, spec_obj, host_states, index)
 
     monkeypatch.setattr(manager.SchedulerManager, "_get_sorted_hosts", newer)
-    cloud.restart(FULL)
+    cloud.restart(WEIGHERS)
     sort = cloud.scheduler._get_sorted_hosts
     monkeypatch.setattr(cloud.scheduler, "_get_sorted_hosts", lambda *a: sort(*a, thoroughly=True))
     cloud.reset(fpga_host("a", *"uvwxyz"))
@@ -109,7 +109,7 @@ def test_a_new_optional_argument_passes_through(cloud, monkeypatch):
 
 def test_a_worker_reads_the_catalog_before_its_first_request(cloud, services):
     image = cyborg.add_bitstream(services, "gzip")
-    cloud.restart(f"{FULL}{services.nova_conf()}catalog_wait = 0")
+    cloud.restart(f"{WEIGHERS}{services.nova_conf()}catalog_wait = 0")
     start_worker(cloud)
     services.fault = "hang"
     cloud.reset(*cyborg.one_each(cyborg.device("blank"), cyborg.device("warm", "gzip", image)))

@@ -63,12 +63,12 @@ def test_hosts_devices_and_placement_calls_are_those_of_stock_nova(cloud, servic
     for profile in ("gzip", "aes"):
         cyborg.add_bitstream(services, profile)
     stock = replay(cloud, gpus.STOCK + CHANCY, seed)
-    assert replay(cloud, f"{gpus.FULL}{CHANCY}{services.nova_conf()}{EVERYTHING}", seed) == stock
+    assert replay(cloud, f"{gpus.PLUGIN}{CHANCY}{services.nova_conf()}{EVERYTHING}", seed) == stock
     assert [] in stock[0] and any(len(servers) == 2 for servers in stock[0])
 
 
 def test_the_log_says_where_we_would_have_done_better(cloud, caplog):
-    cloud.restart(f"{gpus.FULL}[accel_sched]\nshadow = true")
+    cloud.restart(f"{gpus.PLUGIN}[accel_sched]\nshadow = true")
     cloud.reset(fpga_host("big", "aes"), fpga_host("small", "gzip", **SMALL))
     assert [cloud.boot(wanting("gzip")).host for _ in "12"] == ["big", "small"]
     (line,) = (line for line in our_log(caplog, "INFO") if line.startswith("Shadow"))
@@ -76,7 +76,7 @@ def test_the_log_says_where_we_would_have_done_better(cloud, caplog):
 
 
 def test_and_where_we_would_have_refused(cloud, caplog):
-    cloud.restart(f"{gpus.FULL}[accel_sched]\nshadow = true")
+    cloud.restart(f"{gpus.PLUGIN}[accel_sched]\nshadow = true")
     cloud.reset(host("a", region("a.r0", "aes", slots=2)))
     cloud.occupy("a.r0", {FPGA: 1})
     cloud.boot(wanting("gzip"))
@@ -85,7 +85,7 @@ def test_and_where_we_would_have_refused(cloud, caplog):
 
 def test_but_not_where_only_a_mark_could_have_told(cloud, services, caplog):
     cyborg.add_bitstream(services, "gzip")
-    cloud.restart(f"{gpus.FULL}{services.nova_conf()}shadow = true")
+    cloud.restart(f"{gpus.PLUGIN}{services.nova_conf()}shadow = true")
     cloud.reset(host("a", cyborg.device("shared")))
     assert [cyborg.boot(cloud, "gzip").host for _ in "12"] == ["a", "a"]
     assert not [line for line in our_log(caplog, "INFO") if line.startswith("Shadow")]

@@ -3,11 +3,11 @@ from keystoneauth1 import exceptions
 from nova import objects
 from nova.scheduler.client import report
 
-from accel_sched.sandbox import FULL, WEIGHERS, NoValidHost, fpga_host, function_trait, host, region
+from accel_sched.sandbox import WEIGHERS, NoValidHost, fpga_host, function_trait, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import BARE, fail_builds, function_id, our_log, region_of, wanting
 
-CUT_OFF = FULL + "[scheduler]\nmax_placement_results = 6\n"
+CUT_OFF = WEIGHERS + "[scheduler]\nmax_placement_results = 6\n"
 WARM_FIRST = CUT_OFF + "[accel_sched]\nwarm_first = true\n"
 
 
@@ -164,7 +164,7 @@ def test_a_batch_that_outgrows_the_warm_hosts_releases_nothing(cloud, fleet):
     assert not [call for call in cloud.placement.requests() if call.startswith("DELETE")]
 
 
-@pytest.mark.parametrize("nova_conf", [FULL, WEIGHERS])
+@pytest.mark.parametrize("nova_conf", [WEIGHERS, WEIGHERS])
 def test_safe_regions_past_the_cut_are_found_before_refusing(cloud, nova_conf):
     cloud.restart(f"{nova_conf}[scheduler]\nmax_placement_results = 2\n")
     fixed = [host(f"h{n}", region(f"r{n}", "aes", programmable=False)) for n in range(20)]

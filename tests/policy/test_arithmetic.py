@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accel_sched.model.identifiers import Ident
-from accel_sched.model.providers import Fleet
-from accel_sched.model.regions import Region
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.regions import Region
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.policy import demand, scarcity
 from accel_sched.policy.loss import IdleCopies, loss
 from accel_sched.policy.verdict import Rank

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from accel_sched.engine.decision import Choice, Decision, DeviceChoice, Refusal
 from accel_sched.errors import BadInput
 from accel_sched.records import lines
+from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusal
 from tests.decisions import choice, record
 
 

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from accel_sched.sandbox import FULL, NoValidHost, Provider, fpga_host
+from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host
 from tests.decisions import load, recording_to
 from tests.flavors import our_log, region_of, wanting
 
@@ -17,7 +17,7 @@ GZIP = wanting("gzip")
 @pytest.fixture
 def log(cloud, tmp_path):
     cloud.reset(fpga_host("a", "gzip", "aes", None))
-    cloud.restart(FULL + recording_to(tmp_path / "log"))
+    cloud.restart(WEIGHERS + recording_to(tmp_path / "log"))
     return tmp_path / "log"
 
 
@@ -31,7 +31,7 @@ def listener(cloud, log):
 
 def send_to(cloud, listener, *more):
     lines = ["statsd_host = localhost", f"statsd_port = {listener.getsockname()[1]}", *more]
-    cloud.restart(FULL + "\n".join(["[accel_sched]", *lines]))
+    cloud.restart(WEIGHERS + "\n".join(["[accel_sched]", *lines]))
 
 
 def counters(listener):

@@ -5,9 +5,9 @@ import pathlib
 
 from accel_sched import sandbox
 from accel_sched.catalog import file
-from accel_sched.model.bitstreams import Bitstream
-from accel_sched.model.identifiers import Ident
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Bitstream
 
 HERE = pathlib.Path(__file__).parent
 

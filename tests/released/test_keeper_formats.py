@@ -2,11 +2,11 @@
 
 import pathlib
 
+from accel_sched.fleet.identifiers import Ident
 from accel_sched.inventory import drain
 from accel_sched.keeper import failures, file, holds
 from accel_sched.keeper.file import KeepFile, KeptFunction
-from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.identifiers import Ident
+from accel_sched.request.bitstreams import Bitstream, Library
 
 
 def test_a_version_1_keep_file_opens_whole():

@@ -40,7 +40,7 @@ def test_the_pools_follow_the_servers_as_they_come_and_go(cloud):
 
 @pytest.mark.parametrize(
     ("nova_conf", "hosts_used"),
-    [(gpus.STOCK, 2), (gpus.TUNED, 1), (gpus.FULL, 1), (gpus.FOLDED, 1)],
+    [(gpus.STOCK, 2), (gpus.TUNED, 1), (gpus.PLUGIN, 1), (gpus.PLUGIN, 1)],
     ids=["stock", "tuned", "full", "folded"],
 )
 def test_nova_spreads_until_it_is_tuned_or_has_the_plugin(cloud, nova_conf, hosts_used):

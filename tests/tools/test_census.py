@@ -1,10 +1,10 @@
 import pytest
 
-from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.devices import Shape
-from accel_sched.model.identifiers import Ident
-from accel_sched.model.marks import Mark
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.tools.census import Census, Copies, Devices
 
 GPU = "CUSTOM_PCI_10DE_2330"

@@ -5,13 +5,13 @@ import functools
 import re
 
 from accel_sched.errors import BadInput
-from accel_sched.model import amounts
-from accel_sched.model.text import printable
+from accel_sched.fleet import amounts
 from accel_sched.simulation.clock import Clock
 from accel_sched.simulation.gpus import workload
 from accel_sched.simulation.gpus.workload import Host, Server
 from accel_sched.simulation.regions.workload import MAX_SERVERS
 from accel_sched.simulation.table import Form, Table
+from accel_sched.text import printable
 
 _SIZES = ("vcpus", "ram", "gpus")
 _FLEET = Form(_SIZES, "hosts", workload.MAX_HOSTS)

@@ -15,7 +15,7 @@ from accel_sched.simulation.local_cloud import Scheduler
 # With placement as it comes, one request for eight GPUs would take minutes.
 STOCK = Scheduler("Stock Nova", gpus.STOCK, gpus.TUNED_PLACEMENT)
 TUNED = Scheduler("Tuned Nova", gpus.TUNED, gpus.TUNED_PLACEMENT)
-PLUGIN = Scheduler("accel-sched", gpus.FOLDED)
+PLUGIN = Scheduler("accel-sched", gpus.PLUGIN)
 
 # GiB; so much that the disk decides nothing but ties.
 _DISK = 10**9

@@ -7,8 +7,8 @@ import uuid
 from collections.abc import Iterable
 
 from accel_sched import sandbox
-from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Bitstream, Library
 
 
 def image_of(function: str) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from accel_sched import files
 from accel_sched.errors import BadInput
+from accel_sched.fleet.identifiers import Ident, canonical_name, image_id
 from accel_sched.keeper import file
 from accel_sched.keeper.file import KeepFile, KeptFunction
-from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.identifiers import Ident, canonical_name, image_id
-from accel_sched.model.text import printable
+from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.simulation.regions.workload import Server
+from accel_sched.text import printable
 
 
 def read(path: str, servers: Sequence[Server], regions: int) -> KeepFile:

@@ -6,14 +6,15 @@ import functools
 import uuid
 
 from accel_sched.clients.scheduling import SchedulingPlacement
+from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.keeper import planner
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.demand import ObservedDemand
 from accel_sched.keeper.file import KeepFile
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.marks import Mark
-from accel_sched.model.providers import Fleet
-from accel_sched.model.vocabulary import CYBORG_FPGA, Vocabulary
+from accel_sched.request.bitstreams import Library
 from accel_sched.simulation.regions.computes import Computes
 from accel_sched.simulation.regions.run import BackgroundLoad
 
@@ -31,8 +32,9 @@ class Keeper:
         self._held: set[str] = set()
 
     def look(self) -> None:
-        fleet = Fleet(self._placement.host_summaries(), self._vocabulary)
-        regions = fleet.read_regions(self._bitstreams.library.function_of)
+        function_of = self._bitstreams.library.function_of
+        fleet = Fleet(self._placement.host_summaries(), self._vocabulary, function_of)
+        regions = fleet.regions()
         states = [
             planner.RegionState(provider, fleet.root(provider), region, provider in self._held)
             for provider, region in regions.items()

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import fixtures
 
 from accel_sched import sandbox
+from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.keeper.file import KeepFile
-from accel_sched.model.vocabulary import CYBORG_FPGA
 from accel_sched.sandbox import cyborg, hardware
 from accel_sched.simulation import local_cloud
 from accel_sched.simulation.local_cloud import Scheduler
@@ -21,8 +21,8 @@ from accel_sched.simulation.regions.timeline import Timeline
 from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, Regions, Server
 
 STOCK = Scheduler("Stock Nova", sandbox.STOCK)
-PLUGIN = Scheduler("accel-sched", sandbox.FULL)
-KEPT = Scheduler("With keeper", sandbox.FULL)
+PLUGIN = Scheduler("accel-sched", sandbox.WEIGHERS)
+KEPT = Scheduler("With keeper", sandbox.WEIGHERS)
 
 
 def compare(

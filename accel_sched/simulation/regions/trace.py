@@ -3,8 +3,8 @@
 import functools
 
 from accel_sched.errors import BadInput
-from accel_sched.model.identifiers import canonical_name
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.identifiers import canonical_name
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.simulation.clock import Clock
 from accel_sched.simulation.regions.workload import MAX_SERVERS, Server
 from accel_sched.simulation.table import Form, Table

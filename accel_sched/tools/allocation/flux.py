@@ -8,8 +8,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from accel_sched.model import hostlist
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet import hostlist
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.tools.allocation.flux_graph import Graph, type_and_unit
 from accel_sched.tools.allocation.holdings import Holding
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import os_resource_classes as orc
 
-from accel_sched.model.vocabulary import ACCELERATOR_PREFIX, Vocabulary, is_memory
+from accel_sched.fleet.classes import ACCELERATOR_PREFIX, is_memory
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.tools.allocation.holdings import Holding
 
 # Flux's type and unit for a resource class. Nova's MB and GB are powers of two.
@@ -33,7 +34,7 @@ _Vertex = dict[str, Any]
 
 
 def type_and_unit(resource_class: str, vocabulary: Vocabulary) -> tuple[str, str]:
-    if resource_class in vocabulary.fpga_classes:
+    if resource_class in vocabulary.classes.fpgas:
         return "fpga", ""
     if is_memory(resource_class):
         return "device_memory", "MiB"

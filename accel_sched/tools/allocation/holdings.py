@@ -10,12 +10,13 @@ import os_traits
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.placement import Placement
 from accel_sched.errors import BadInput, ServiceError
-from accel_sched.model import hostlist, ownership, regions
-from accel_sched.model.identifiers import image_id
-from accel_sched.model.regions import FunctionOfMark, Region
-from accel_sched.model.resource_provider import Provider
-from accel_sched.model.text import printable
-from accel_sched.model.vocabulary import Vocabulary, is_memory
+from accel_sched.fleet import hostlist, ownership, regions
+from accel_sched.fleet.classes import is_memory
+from accel_sched.fleet.identifiers import image_id
+from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.regions import FunctionOfMark, Region
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.text import printable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Holding:
         }
 
     def is_accelerator(self, resource_class: str, vocabulary: Vocabulary) -> bool:
-        return vocabulary.is_accelerator(resource_class, nested=self.provider.parent is not None)
+        return vocabulary.classes.is_accelerator(
+            resource_class, self.provider.parent is not None, self.provider.traits
+        )
 
     def card_and_region(self, vocabulary: Vocabulary) -> tuple[Provider | None, Provider | None]:
         """The flat model has neither: its compute node stands for both."""
@@ -52,7 +55,7 @@ class Holding:
         if not above or not self.hardware(vocabulary):
             return None, None
         card = above[-1] if above[1:] else None
-        is_fpga = not vocabulary.fpga_classes.isdisjoint(self.amounts)
+        is_fpga = not vocabulary.classes.fpgas.isdisjoint(self.amounts)
         # Other people's trees may have a GPU under something else, such as a NUMA node.
         if is_fpga or (card and ownership.is_our_provider(own)):
             return card, own
@@ -60,13 +63,13 @@ class Holding:
 
     def function_traits(self, vocabulary: Vocabulary) -> list[str]:
         """A flat host's traits say nothing about a server that has none of its accelerators."""
-        if not any(map(vocabulary.is_accelerator, self.amounts)):
+        if not any(map(vocabulary.classes.is_accelerator, self.amounts)):
             return []
         return sorted(t for t in self.provider.traits if vocabulary.meaning(t).function)
 
     def region(self, vocabulary: Vocabulary, function_of: FunctionOfMark | None) -> Region | None:
         """None for any other kind of provider. Without ``function_of``, marks are not read."""
-        if vocabulary.fpga_classes.isdisjoint(self.amounts):
+        if vocabulary.classes.fpgas.isdisjoint(self.amounts):
             return None
         flat = self.provider.parent is None
         idle = regions.from_traits(self.provider.traits, vocabulary, flat, function_of)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.text import printable
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Library
+from accel_sched.text import printable
 from accel_sched.tools import census
 from accel_sched.tools.allocation.holdings import Holding
 

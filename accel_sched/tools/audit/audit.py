@@ -8,11 +8,11 @@ from accel_sched.clients.cyborg import Cyborg
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import Service
+from accel_sched.fleet.hostlist import natural_order
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.keeper import snapshot
 from accel_sched.keeper.snapshot import Site
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.hostlist import natural_order
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Library
 from accel_sched.tools import survey
 from accel_sched.tools.audit import checks
 from accel_sched.tools.audit.checks import Evidence

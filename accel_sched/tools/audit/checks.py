@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.clients.cyborg import BIND_STARTED, BOUND, Deployable, Request
+from accel_sched.fleet.identifiers import overlap
+from accel_sched.fleet.regions import Region
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.inventory import drain
 from accel_sched.keeper import failures
 from accel_sched.keeper.snapshot import Snapshot, agent_disagrees
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.identifiers import overlap
-from accel_sched.model.regions import Region
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Library
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 
 # Each code with its level.

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.cyborg import BOUND, Deployable
+from accel_sched.fleet import marks
+from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.providers import Provider
 from accel_sched.inventory import drain, writes
 from accel_sched.keeper import failures, holds, snapshot
 from accel_sched.keeper.loader import Loader, set_traits
 from accel_sched.keeper.snapshot import Site
-from accel_sched.model import marks
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.marks import Mark
-from accel_sched.model.resource_provider import Provider
+from accel_sched.request.bitstreams import Library
 from accel_sched.tools.findings import Finding
 
 

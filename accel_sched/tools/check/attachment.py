@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from accel_sched.model import ownership
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.model.resource_provider import Provider
+from accel_sched.fleet import ownership
+from accel_sched.fleet.providers import Provider
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.tools import pci
 from accel_sched.tools.check import functions, missing_profile
 from accel_sched.tools.check.hardware import Hardware, is_novas_pci, may_be_cyborgs

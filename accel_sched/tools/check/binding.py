@@ -7,10 +7,10 @@ from typing import Any
 
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service
-from accel_sched.model.bitstreams import Bitstream, Library
-from accel_sched.model.identifiers import Ident, canonical_id, overlap
-from accel_sched.model.keys import Keyword, RequestedKey
-from accel_sched.model.profiles import BITSTREAM_ID, FUNCTION_ID
+from accel_sched.fleet.identifiers import Ident, canonical_id, overlap
+from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.request.keys import Keyword, RequestedKey
+from accel_sched.request.profiles import BITSTREAM_ID, FUNCTION_ID
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 
 _AFTER_PROGRAMMING = "Cyborg's bind fails after it has programmed the device"

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from accel_sched.model import profiles
-from accel_sched.model.groups import Group
-from accel_sched.model.regions import Region
-from accel_sched.model.request import GroupRequest
-from accel_sched.model.vocabulary import CYBORG_FPGA, PROGRAMMABLE
-from accel_sched.policy import fit
-from accel_sched.policy.fit import Fit
+from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.fleet.regions import Region
+from accel_sched.fleet.vocabulary import PROGRAMMABLE
+from accel_sched.request import fit, profiles
+from accel_sched.request.accelerators import GroupRequest
+from accel_sched.request.fit import Fit
+from accel_sched.request.groups import Group
 from accel_sched.tools.check import missing_profile
 from accel_sched.tools.check.hardware import Hardware, may_be_cyborgs
 from accel_sched.tools.check.missing_profile import ReadFlavor, is_cyborgs_vendor, is_unloaded
@@ -90,7 +90,7 @@ def _unmet(flavor: ReadFlavor, asked: GroupRequest, fits: list[Fit]) -> Finding:
 
 def _is_provided_for(flavor: ReadFlavor, group: Group, fits: list[Fit]) -> bool:
     """The site loads the regions, or a generic profile takes those that were loaded beforehand."""
-    if any(one.region and one.region.programmable for one in fits):
+    if any(one.region.programmable for one in fits):
         return True
     # A function's name in a profile looks as if it loaded something, and Cyborg ignores it.
     is_generic = not flavor.function_keys(group.suffix)[0].from_profile

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 
 import os_traits
 
-from accel_sched.model import ownership
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.groups import Group
-from accel_sched.model.providers import Fleet
-from accel_sched.model.regions import Region
-from accel_sched.model.request import GroupRequest
-from accel_sched.model.resource_provider import Provider
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet import ownership
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.regions import Region
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.accelerators import GroupRequest
+from accel_sched.request.bitstreams import Library
+from accel_sched.request.groups import Group
 
 
 class Hardware:
@@ -22,9 +22,10 @@ class Hardware:
         self, providers: Sequence[Provider], vocabulary: Vocabulary, library: Library | None
     ) -> None:
         """Without ``library``, marks are not read."""
-        self.fleet = Fleet({one.uuid: one.summary() for one in providers}, vocabulary)
+        summaries = {provider.uuid: provider.summary() for provider in providers}
+        self.fleet = Fleet(summaries, vocabulary, library.function_of if library else None)
         self._providers = {provider.uuid: provider for provider in providers}
-        self._regions = self.fleet.read_regions(library.function_of if library else None)
+        self._regions = self.fleet.regions()
         self._with_class = functools.cache(self._find_with_class)
 
     def serving(self, group: Group, asked: GroupRequest) -> list[Provider]:
@@ -46,8 +47,8 @@ class Hardware:
         }
 
     def _find_with_class(self, name: str) -> list[Provider]:
-        devices = (device for some in self.fleet.accelerators.values() for device in some)
-        return [self._providers[uuid] for uuid, found in devices if found == name]
+        devices = self.fleet.accelerators()
+        return [self._providers[one.provider] for one in devices if one.resource_class == name]
 
     def _has_traits(self, provider: Provider, group: Group) -> bool:
         traits = provider.traits

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from accel_sched.model import extra_specs
-from accel_sched.model.groups import NOVA_KEY, flavor_groups
-from accel_sched.model.keys import Problem
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request import extra_specs
+from accel_sched.request.groups import NOVA_KEY, flavor_groups
+from accel_sched.request.keys import Problem
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 from accel_sched.tools.query import GROUP_POLICIES, GROUP_POLICY, needs_group_policy
 

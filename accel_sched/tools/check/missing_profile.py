@@ -8,12 +8,13 @@ import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
-from accel_sched.model import vendors
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.model.keys import Keyword, RequestedKey
-from accel_sched.model.profiles import BITSTREAM_ID, VIDEO_RAM
-from accel_sched.model.request import AcceleratorRequest, GroupRequest, Loading
-from accel_sched.model.vocabulary import CYBORG_FPGA, PROGRAMMABLE
+from accel_sched.fleet import vendors
+from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.fleet.vocabulary import PROGRAMMABLE
+from accel_sched.request.accelerators import AcceleratorRequest, GroupRequest, Loading
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.request.keys import Keyword, RequestedKey
+from accel_sched.request.profiles import BITSTREAM_ID, VIDEO_RAM
 from accel_sched.tools.check.binding import images_of
 from accel_sched.tools.findings import WARNING, Finding
 

@@ -10,10 +10,10 @@ from collections.abc import Collection
 import os_resource_classes
 import os_traits
 
-from accel_sched.model import extra_specs
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY
-from accel_sched.model.keys import Problem
-from accel_sched.model.text import nearest
+from accel_sched.request import extra_specs
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, NOVA_KEY
+from accel_sched.request.keys import Problem
+from accel_sched.text import nearest
 from accel_sched.tools.query import GROUP_POLICY
 
 _CUSTOM = re.compile("CUSTOM_[A-Z0-9_]+")

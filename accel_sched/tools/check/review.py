@@ -9,14 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import Service
-from accel_sched.model import extra_specs, profiles, resolution
-from accel_sched.model.bitstreams import Profile
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.model.identifiers import Ident
-from accel_sched.model.keys import Keyword, Problem, RequestedKey
-from accel_sched.model.providers import Fleet
-from accel_sched.model.vocabulary import CYBORG_FPGA
-from accel_sched.policy.plan import Plan
+from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.fleet.identifiers import Ident
+from accel_sched.request import extra_specs, profiles, resolution
+from accel_sched.request.bitstreams import Profile
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.request.keys import Keyword, Problem, RequestedKey
 from accel_sched.tools import query, survey
 from accel_sched.tools.check import (
     attachment,
@@ -70,7 +68,7 @@ class Reviewer:
         requested_keys += profiles.parse(profile or (), accelerators).requested_keys
 
         request = self._catalog.resolve(specs, groups)
-        problems = Plan(request, Fleet({}, self._vocabulary), lambda _: 0.0).problems()
+        problems = request.all_problems()
         problems += filter(None, [pci.problem])
         found = [Finding.of(ERROR, problem) for problem in problems]
         found += [Finding.of(WARNING, problem) for problem in request.overruled]

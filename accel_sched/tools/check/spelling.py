@@ -6,10 +6,10 @@ import difflib
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from accel_sched.model import extra_specs, profiles
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
-from accel_sched.model.keys import CARD, LINK, Keyword, Problem
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request import extra_specs, profiles
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
+from accel_sched.request.keys import CARD, LINK, Keyword, Problem
 from accel_sched.tools import pci
 from accel_sched.tools.check import keys
 from accel_sched.tools.findings import Finding

@@ -6,12 +6,12 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 
 from accel_sched.clients.placement import Placement
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.groups import NOVA_KEY
-from accel_sched.model.identifiers import Ident, overlap
-from accel_sched.model.keys import Problem, RequestedKey
-from accel_sched.model.text import nearest
-from accel_sched.model.vocabulary import Vocabulary
+from accel_sched.fleet.identifiers import Ident, overlap
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Library
+from accel_sched.request.groups import NOVA_KEY
+from accel_sched.request.keys import Problem, RequestedKey
+from accel_sched.text import nearest
 from accel_sched.tools.check.hardware import Hardware
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 
@@ -77,8 +77,8 @@ class Supply:
 
     def _is_accelerator(self, name: str) -> bool:
         """Only the fleet shows whether a custom class is a device, or a licence or bare metal."""
-        return self._vocabulary.is_accelerator(name) or (
-            self._vocabulary.is_accelerator(name, nested=True)
+        return self._vocabulary.classes.is_accelerator(name) or (
+            self._vocabulary.classes.is_accelerator(name, nested=True)
             and name in self._hardware().fleet.accelerator_classes
         )
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator
 
-from accel_sched.model import topology
-from accel_sched.model.keys import LINK, Problem
-from accel_sched.model.providers import Fleet
-from accel_sched.model.vocabulary import LINK_PREFIX
+from accel_sched.fleet.hosts import Device
+from accel_sched.fleet.vocabulary import LINK_PREFIX
+from accel_sched.request.keys import LINK, Problem
 from accel_sched.tools.check.hardware import Hardware
 from accel_sched.tools.check.missing_profile import ReadFlavor
 from accel_sched.tools.findings import ERROR, WARNING, Finding
@@ -18,18 +17,19 @@ def findings(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding]:
     """It counts each class as a whole, so it may miss a misfit, but reports no false one."""
     fleet = hardware.fleet
     needed: collections.Counter[str] = collections.Counter()
-    serving: set[tuple[str, str]] = set()
+    serving: set[Device] = set()
     for group, asked in flavor.accelerators():
         for name, amount in asked.amounts:
             if name in fleet.accelerator_classes:
                 needed[name] += amount
-                serving.update((one.uuid, name) for one in hardware.serving(group, asked))
+                devices = (fleet.device(one.uuid, name) for one in hardware.serving(group, asked))
+                serving.update(filter(None, devices))
     units = sum(needed.values())
     for asked_for in flavor.request.together if serving and units > 1 else ():
         parts: dict[object, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-        for uuid, name in serving:
-            for part in _parts_of(fleet, uuid, asked_for.unit):
-                parts[fleet.root(uuid), part][name] += fleet.capacity(uuid, name)
+        for device in serving:
+            for part in _parts_of(device, asked_for.unit):
+                parts[fleet.root(device.provider), part][device.resource_class] += device.total
         most = max((sum((part & needed).values()) for part in parts.values()), default=0)
         if most < units:
             unit = "link group" if asked_for.unit == LINK else "card"
@@ -41,9 +41,7 @@ def findings(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding]:
             yield Finding.of(ERROR if asked_for.required else WARNING, problem)
 
 
-def _parts_of(fleet: Fleet, uuid: str, unit: str) -> frozenset[str]:
-    if fleet.root(uuid) == uuid:  # The flat model does not show where a host's devices are.
-        return frozenset()
-    if unit == LINK:
-        return topology.links_of(fleet, uuid) | {uuid}
-    return frozenset({topology.card_of(fleet, uuid)})
+def _parts_of(device: Device, unit: str) -> list[int | str]:
+    if device.flat:  # The flat model does not show where a host's devices are.
+        return []
+    return [*device.links, device.provider] if unit == LINK else [device.card_id]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.clients.compute import Aggregate
-from accel_sched.model.providers import Fleet
-from accel_sched.policy.multipliers import is_finite_number
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.schedule.multipliers import is_finite_number
 from accel_sched.tools.findings import OK, WARNING, Finding
 
 
@@ -20,11 +20,11 @@ class Hosts(NamedTuple):
 
 def group_hosts(by_node: Mapping[str, Sequence[Aggregate]], fleet: Fleet) -> list[Hosts]:
     groups = {}
-    for host, devices in fleet.accelerators.items():
-        aggregates = by_node.get(host, ())
+    for host in fleet.hosts.values():
+        aggregates = by_node.get(host.uuid, ())
         names = tuple(aggregate.name for aggregate in aggregates)
-        for _, resource_class in devices:
-            is_region = resource_class in fleet.vocabulary.fpga_classes
+        for device in host.accelerators:
+            is_region = device.region is not None
             groups[names, is_region] = Hosts(aggregates, is_region)
     return [groups[key] for key in sorted(groups)]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import nova.conf
@@ -12,8 +11,8 @@ from accel_sched import conf
 from accel_sched.clients.compute import Aggregate, Compute
 from accel_sched.clients.rest import NoSuchService
 from accel_sched.errors import Error
-from accel_sched.model.providers import Fleet
-from accel_sched.tools import configuration, flavors
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.tools import configuration
 from accel_sched.tools.aggregates import with_multipliers
 from accel_sched.tools.doctor import aggregates, devices, loading, ranking, reading_order, services
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
@@ -33,7 +32,6 @@ def diagnose(files: Sequence[str], operators_nova: Callable[[], Compute] | None)
     hosts = aggregates.group_hosts(by_node, fleet)
     # Of a fleet that shows no accelerators, assume the more demanding kind.
     has_regions = not hosts or any(some.have_regions for some in hosts)
-    list_flavors = functools.partial(services.from_nova, flavors.list_all, operators_nova)
     checks: dict[str, Callable[[], Iterable[Finding]]] = {
         "files": lambda: reading_order.findings(files),
         "nova": loading.nova_release,
@@ -45,9 +43,7 @@ def diagnose(files: Sequence[str], operators_nova: Callable[[], Compute] | None)
         "multipliers": lambda: ranking.multipliers(hosts or [aggregates.Hosts()]),
         "host-subset": ranking.host_subset,
         "fleet": lambda: unread or devices.size(fleet),
-        "folding": lambda: (
-            [] if unread else devices.fold_groups(fleet, list_flavors, services.profiles)
-        ),
+        "folding": loading.retired_options,
         "glance": lambda: services.glance(has_regions),
         "cyborg": lambda: services.cyborg(has_regions),
     }

@@ -11,12 +11,12 @@ from nova.scheduler import weights as nova_weights
 from accel_sched import conf
 from accel_sched.catalog import file
 from accel_sched.errors import BadInput
-from accel_sched.model.text import nearest
 from accel_sched.nova import seam
 from accel_sched.nova.extension import Extension
 from accel_sched.nova.filters import AcceleratorFilter
 from accel_sched.nova.runtime import Runtime
 from accel_sched.nova.weighers import FunctionWeigher
+from accel_sched.text import nearest
 from accel_sched.tools import configuration
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
@@ -24,6 +24,10 @@ CONF = nova.conf.CONF
 
 _NOVA_WEIGHERS, _OUR_WEIGHERS = "nova.scheduler.weights.all_weighers", "accel_sched.all_weighers"
 _NOVA_FILTERS, _OUR_FILTERS = "nova.scheduler.filters.all_filters", "accel_sched.all_filters"
+_RETIRED_OPTIONS = {
+    "fold_groups": "identical groups are always folded",
+    "warm_first": "warm regions are always found past placement's limit",
+}
 
 
 def nova_release() -> Iterator[Finding]:
@@ -90,10 +94,7 @@ def filters() -> Iterator[Finding]:
             WARNING, "enabled_filters drops all of Nova's own filters.", f"List them before {ours}."
         )
     elif not missing:
-        state = "enabled, so it refuses unsafe regions"
-        if ours not in enabled:
-            state = "not enabled, so unsafe regions only rank last"
-        yield Finding(OK, f"{ours} is {state}.")
+        yield Finding(OK, "Every filter in enabled_filters loads.")
 
 
 def shadow() -> Iterator[Finding]:
@@ -102,6 +103,16 @@ def shadow() -> Iterator[Finding]:
         yield Finding(WARNING, cause, "To let it steer, set [accel_sched] shadow = false")
     else:
         yield Finding(OK, "shadow is off, so the plugin steers.")
+
+
+def retired_options() -> Iterator[Finding]:
+    found = [
+        Finding(WARNING, f"{path}: {name} does nothing, because {why}.", "Remove it.")
+        for path in CONF.config_file
+        for section, name in sorted({setting[:2] for setting in configuration.settings_in(path)})
+        if section.lower() == conf.GROUP and (why := _RETIRED_OPTIONS.get(name))
+    ]
+    yield from found or [Finding(OK, "Identical groups are folded, and the whole fleet is seen.")]
 
 
 def weigher_classes() -> list[type]:
@@ -114,7 +125,7 @@ def _misspellings() -> Iterator[Finding]:
     for path in CONF.config_file:
         settings = sorted({setting[:2] for setting in configuration.settings_in(path)})
         for section, name in settings:
-            if section.lower() == conf.GROUP and name not in known:
+            if section.lower() == conf.GROUP and name not in known | _RETIRED_OPTIONS.keys():
                 guess = "".join(f"Did you mean {close}?" for close in nearest(name, known, 1))
                 yield Finding(WARNING, f"{path}: [{section}] has no option {name}.", guess)
         for section in sorted({section for section, _ in settings}):

@@ -13,8 +13,10 @@ from accel_sched.clients.compute import Aggregate
 from accel_sched.errors import BadInput
 from accel_sched.nova.extension import Extension
 from accel_sched.nova.weighers import FunctionWeigher, PackingWeigher, ScarcityWeigher
-from accel_sched.policy.multipliers import OPTIONS, for_host
-from accel_sched.policy.weights import CLEAR_STEP, PACKING_STEP, WARM_STEP
+from accel_sched.rules.loss import BLANK_LEAD
+from accel_sched.rules.packing import Packing
+from accel_sched.rules.warmth import Warmth
+from accel_sched.schedule.multipliers import OPTIONS, for_host
 from accel_sched.tools.doctor import loading
 from accel_sched.tools.doctor.aggregates import Hosts
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
@@ -53,9 +55,9 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
         return
     everywhere = [_multipliers(hosts, classes) for hosts in fleet]
     weak_scarcity = _worst(found for found in everywhere if 0 < found.scarcity <= found.worth)
-    weak_packing = _worst(f for f in everywhere if 0 < abs(f.packing) * PACKING_STEP <= f.worth)
+    weak_packing = _worst(f for f in everywhere if 0 < abs(f.packing) * Packing.lead <= f.worth)
     scarcity = 2 * weak_scarcity.worth if weak_scarcity else 0
-    packing = 2 * weak_packing.worth / PACKING_STEP if weak_packing else 0
+    packing = 2 * weak_packing.worth / Packing.lead if weak_packing else 0
     # Only hosts with regions compete for a server that asks for a function.
     competing = [found for found in everywhere if found.hosts.have_regions]
     if competing and FunctionWeigher in classes:
@@ -72,7 +74,7 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
         yield Finding(
             WARNING,
             f"{_both(_PACKING, weak_packing.packing, weak_packing)}. The best host leads by only "
-            f"{abs(weak_packing.packing) * PACKING_STEP:g}, so they may overrule it.",
+            f"{abs(weak_packing.packing) * Packing.lead:g}, so they may overrule it.",
             f"Set it to {math.copysign(packing, weak_packing.packing):g}.",
         )
     elif PackingWeigher in classes:
@@ -107,14 +109,14 @@ def _function_multiplier(competing: Sequence[_Multipliers], room: float) -> Find
     ours, theirs = weakest.function, strongest.worth
     both = f"{_ours(_FUNCTION, ours, weakest.hosts)} and {_theirs(strongest)}"
     packing = max(abs(found.packing) for found in competing)
-    fix = f"Set it above {(theirs + packing + room) / CLEAR_STEP:g}."
-    if ours * CLEAR_STEP > theirs + packing:
+    fix = f"Set it above {(theirs + packing + room) / BLANK_LEAD:g}."
+    if ours * BLANK_LEAD > theirs + packing:
         return Finding(OK, f"{both}.")
     # Packing takes nothing from the best of the warm hosts, but up to all of it from the others.
-    if ours * CLEAR_STEP > theirs:
+    if ours * BLANK_LEAD > theirs:
         cause = f"{both}. With packing's {packing:g}, a colder host can come before a warmer "
         return Finding(WARNING, f"{cause}one among a server's alternates.", fix)
-    if ours * WARM_STEP > theirs:
+    if ours * Warmth.lead > theirs:
         cause = f"{both}, so a blank region can lose to one that holds a function."
         return Finding(WARNING, cause, fix)
     return Finding(ERROR, f"{both}, so a warm host can lose to a cold one.", fix)

@@ -18,7 +18,7 @@ from accel_sched.clients.glance import Glance
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.errors import BadInput, Error, ServiceError
-from accel_sched.model.providers import Fleet
+from accel_sched.fleet.fleet import Fleet
 from accel_sched.tools.findings import OK, WARNING, Finding
 
 CONF = nova.conf.CONF

@@ -1,67 +1,54 @@
-"""Placement's candidates for a query, found as the scheduler finds them with ``fold_groups``."""
+"""Placement's candidates for a query, found as the scheduler finds them."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
 
 from accel_sched.clients.scheduling import SchedulingPlacement
-from accel_sched.engine import folding, preview
-from accel_sched.engine.decision import Decision
-from accel_sched.engine.ranking import Ranking
-from accel_sched.engine.search import Search
-from accel_sched.model.providers import Candidate, Reply
-from accel_sched.policy.plan import Plan
+from accel_sched.fleet.candidates import Reply
+from accel_sched.schedule import inquiry
+from accel_sched.schedule.inquiry import Inquiry
+from accel_sched.schedule.state import RequestState
 from accel_sched.tools.explain import no_match
 from accel_sched.tools.query import Query
 
 
 class Candidates:
-    """It always folds: placement would take minutes over the permutations of 8 GPUs."""
-
-    def __init__(self, placement: SchedulingPlacement, plan: Plan, asked: Query, limit: int):
+    def __init__(
+        self, placement: SchedulingPlacement, state: RequestState, asked: Query, limit: int
+    ) -> None:
         self._placement = placement
-        self._plan = plan
+        self._state = state
         self._asked = asked
         self._query = asked.candidate_query().setting("limit", limit)
-        self._fold = folding.find(self._query, plan.request.groups)
-        self.search = Search(placement, plan)
-        self._firsts = Reply([], {})
+        self._inquiry = Inquiry(state, placement, self._query, self._ask_as_nova_would)
 
     def find(self) -> bool:
-        """Whether there are any. Raises HttpError if placement refuses the query."""
+        """Return whether there are any. Raise HttpError if placement refuses the query."""
+        self._inquiry.begin()
+        while not self.check() and self._inquiry.try_harder():
+            pass
+        return self.check()
 
-        def ask_unfolded() -> Reply:
-            reply = self._placement.candidates(dict(self._query.params), self._query.limit)
-            return Reply(reply["allocation_requests"], reply["provider_summaries"])
-
-        self._firsts = self.search.ask(self._query, ask_unfolded, True, {}, False)
-        return bool(self._firsts.candidates)
-
-    def decide(
-        self, ranking: Ranking, servers: int, name_of: Callable[[str], str]
-    ) -> Iterator[Decision]:
-        fleet, search = self._plan.fleet, self.search
-        preview.offer(ranking, Reply(self._firsts.candidates, fleet.summaries), name_of)
-        for _ in range(servers):
-            # A folded host has only a few combinations, which one server may spend.
-            for host in ranking.hosts.values():
-                unspent = filter(fleet.has_room_for, search.candidates_of(host.uuid))
-                ranking.offer(host, sorted(unspent, key=lambda one: _names(one, name_of)))
-            (made,) = preview.decide(ranking, 1)
-            yield made
-            if not made.choice:
-                return
+    def check(self) -> bool:
+        """Drop the options that placement's max_unit forbids. Return whether any is left."""
+        state = self._state
+        while True:
+            candidates = [j.option.candidate for host in state.offers for j in state.options(host)]
+            if not inquiry.check_stacking(state, self._placement, candidates):
+                return bool(candidates)
 
     def why_none(self) -> list[str]:
-        sets = self._fold.sets if self._fold else ()
-        if self.search.hosts():
-            counts = (f"{len(one.suffixes)} times {no_match.amounts(one.amounts)}" for one in sets)
+        pools = self._inquiry.fold.pools
+        if self._state.offers:
+            counts = (
+                f"{len(pool.suffixes)} times {no_match.amounts(pool.amounts)}" for pool in pools
+            )
             return [f"no host with room for the server has {' and '.join(counts)} free"]
-        repeats = {suffix for one in sets for suffix in one.suffixes[1:]}
+        repeats = {suffix for pool in pools for suffix in pool.suffixes[1:]}
         groups = [group for group in self._asked.groups if group.suffix not in repeats]
         return no_match.causes(self._placement, dataclasses.replace(self._asked, groups=groups))
 
-
-def _names(candidate: Candidate, name_of: Callable[[str], str]) -> list[str]:
-    return [name_of(uuid) for _, uuids in sorted(candidate["mappings"].items()) for uuid in uuids]
+    def _ask_as_nova_would(self) -> Reply:
+        reply = self._placement.candidates(dict(self._query.params), self._query.limit)
+        return Reply(reply["allocation_requests"], reply["provider_summaries"])

@@ -10,18 +10,18 @@ from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError
 from accel_sched.clients.scheduling import SchedulingPlacement
-from accel_sched.engine import preview
-from accel_sched.engine.decision import Decision
-from accel_sched.engine.history import History
-from accel_sched.engine.hosts import Host
-from accel_sched.engine.ranking import Ranking, Size
 from accel_sched.errors import BadInput
-from accel_sched.model.bitstreams import Profile
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.model.keys import Problem
-from accel_sched.model.providers import Fleet, Reply, Summaries
-from accel_sched.policy.multipliers import Multipliers
-from accel_sched.policy.plan import Plan
+from accel_sched.fleet.candidates import Reply, by_host
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.request.bitstreams import Profile
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.request.keys import Problem
+from accel_sched.request.query import CandidateQuery
+from accel_sched.schedule import choice
+from accel_sched.schedule.decision import Decision
+from accel_sched.schedule.folding import Fold, Offer
+from accel_sched.schedule.multipliers import Multipliers
+from accel_sched.schedule.state import HostFacts, RequestState
 from accel_sched.tools import query
 from accel_sched.tools.check import keys
 from accel_sched.tools.check.spelling import Proofread, profile_slips
@@ -33,13 +33,15 @@ from accel_sched.tools.pci import Aliases
 
 LEFT_OUT = [
     "This leaves out Nova's other filters and weighers, and the workers' demand history.",
-    "It assumes AcceleratorFilter; without that, what is refused ranks last. Ties go by chance.",
+    "In the scheduler, ties go by chance.",
 ]
 IN_SHADOW = "[accel_sched] shadow is on, so Nova places servers without regard to any of this."
 
 # What the text shows of a large fleet. Every other format has all the rows.
 _MAX_HOSTS = 10
 _MAX_CANDIDATES = 8
+# A flavor of one device lists this many more of a host's devices, however alike they are.
+_MAX_SINGLE_DEVICES = 1000
 
 
 @dataclasses.dataclass
@@ -55,21 +57,20 @@ class Explainer:
     flavor: Flavor
     servers: int
     catalog: DirectCatalog
-    multipliers: Callable[[Host], Multipliers]
+    multipliers: Callable[[str], Multipliers]
     reads_marks: bool
     aliases: Aliases
-    folds: bool
 
     def live(self, placement: SchedulingPlacement, limit: int) -> Explanation:
         profile, pci = self._profile(), self.aliases.read(self.flavor.specs)
         if pci.problem:
             return Explanation([], self._errors([pci.problem]))
         asked = query.of_flavor(self.flavor, profile, pci.groups)
-        ranking = self._ranking(asked.groups, {})
-        if pci.is_unknown and not ranking.plan.request.groups:
+        state = self._state(asked.groups)
+        if pci.is_unknown and not state.request.groups:
             # To rank it as a plain server would lead away from the very hosts that it needs.
             return Explanation([], [pci.note])
-        candidates = Candidates(placement, ranking.plan, asked, limit)
+        candidates = Candidates(placement, state, asked, limit)
         try:
             if not candidates.find():
                 return self._nothing(candidates.why_none())
@@ -77,25 +78,15 @@ class Explainer:
             if error.status != 400:
                 raise
             return self._nothing(candidates.why_none() or [str(error)])
-        name_of = _namer(placement)
-        decisions = candidates.decide(ranking, self.servers, name_of)
-        explanation = self._explain(ranking.plan, decisions, name_of)
+        explanation = self._explain(state, _namer(placement), candidates.check)
         named = _classes(query.request_groups(self.flavor.specs, profile))
         explanation.notes += [
             f"Nova ignores {name}, which is neither a standard class nor a CUSTOM_ one."
             for name in sorted(named - _classes(asked.groups))
         ]
         explanation.notes += [pci.note] if pci.note else []
-        if candidates.search.folded and not self.folds:
-            explanation.notes.append(
-                "These are a few of each host's best combinations. Without [accel_sched] "
-                f"fold_groups, the scheduler sees placement's first {limit} permutations instead."
-            )
-        if candidates.search.cut_off:
-            explanation.notes.append(
-                f"Placement's reply stopped at [scheduler] max_placement_results ({limit}). The "
-                "scheduler sees warm regions past it only with [accel_sched] warm_first."
-            )
+        if len(state.groups) > 1:
+            explanation.notes.append("These are a few of each host's best combinations.")
         return explanation
 
     def saved(self, path: str, placement: Placement | None) -> Explanation:
@@ -106,11 +97,11 @@ class Explainer:
         specs = self.flavor.specs
         asked = query.request_groups(specs, self._profile() if placement else ())
         groups = saved_reply.groups(reply, asked)
-        ranking = self._ranking(groups, reply["provider_summaries"])
-        name_of = _namer(placement) if placement else str
-        summaries = ranking.plan.fleet.summaries
-        preview.offer(ranking, Reply(reply["allocation_requests"], summaries), name_of)
-        explanation = self._explain(ranking.plan, preview.decide(ranking, self.servers), name_of)
+        state, fold = self._state(groups), Fold(CandidateQuery(()))
+        state.fleet.update(reply["provider_summaries"])
+        hosts = by_host(Reply(reply["allocation_requests"], reply["provider_summaries"]))
+        state.learn(fold, {host: Offer(fold, found) for host, found in hosts.items()})
+        explanation = self._explain(state, _namer(placement) if placement else str)
         if not placement and any(group.profile_index is not None for group in groups):
             explanation.notes.append("Without a cloud, the device profile's own keys are unknown.")
         return explanation
@@ -122,19 +113,39 @@ class Explainer:
             raise BadInput(f"Cyborg has no device profile named {name!r}")
         return profile
 
-    def _ranking(self, groups: Sequence[Group], summaries: Summaries) -> Ranking:
-        request = self.catalog.resolve(self.flavor.specs, groups)
-        fleet = Fleet(summaries, self.catalog.vocabulary)
-        plan = Plan(request, fleet, reads_marks=self.reads_marks)
-        size = Size(self.flavor.ram_mebibytes, self.flavor.vcpus)
-        return Ranking(plan, size, History(), self.multipliers)
+    def _state(self, groups: Sequence[Group]) -> RequestState:
+        return RequestState(
+            self.catalog.resolve(self.flavor.specs, groups),
+            self.catalog.vocabulary,
+            Shape(self.flavor.ram_mebibytes, self.flavor.vcpus),
+            self.multipliers(""),
+            [str(number) for number in range(1, self.servers + 1)],
+            reads_marks=self.reads_marks,
+        )
 
     def _explain(
-        self, plan: Plan, deciding: Iterator[Decision], name_of: Callable[[str], str]
+        self,
+        state: RequestState,
+        name_of: Callable[[str], str],
+        check_options: Callable[[], object] = lambda: None,
     ) -> Explanation:
-        notes = self._errors(plan.problems())
-        notes += [f"Ignored: {problem}" for problem in plan.request.overruled]
-        decisions = list(deciding)
+        state.tie_break = name_of
+        state.problems = state.request.all_problems(state.fleet.regions().values())
+        state.history.shapes.record(state.shape)
+        state.forget(state.offers)
+        for host in state.offers:
+            state.note_facts(host, HostFacts(name_of(host), self.multipliers(host)))
+            if len(state.groups) == 1:
+                state.add_options(host, _MAX_SINGLE_DEVICES)
+        notes = self._errors(state.problems)
+        notes += [f"Ignored: {problem}" for problem in state.request.overruled]
+        decisions: list[Decision] = []
+        for _ in state.servers:
+            check_options()
+            decisions.append(choice.choose(state, list_every_option=True))
+            if not decisions[-1].ranking:
+                break
+            state.take(decisions[-1].ranking[0])
         placed = sum(made.choice is not None for made in decisions)
         if not placed:
             notes.append("No valid host: every candidate is refused.")

@@ -5,9 +5,8 @@ from __future__ import annotations
 from oslo_config import cfg
 
 from accel_sched.clients.compute import Aggregate, Compute
-from accel_sched.engine.hosts import Host
 from accel_sched.errors import ServiceError
-from accel_sched.policy.multipliers import OPTIONS, Multipliers, for_host
+from accel_sched.schedule.multipliers import OPTIONS, Multipliers, for_host
 from accel_sched.tools import aggregates
 
 
@@ -26,8 +25,8 @@ class HostMultipliers:
         except ServiceError as error:
             self.notes[f"Multipliers in aggregates are left out: {error}"] = None
 
-    def __call__(self, host: Host) -> Multipliers:
-        own = self._by_node.get(host.uuid, [])
+    def __call__(self, host: str) -> Multipliers:
+        own = self._by_node.get(host, [])
         return Multipliers(*(self._multiplier(option, own) for option in OPTIONS))
 
     def _multiplier(self, option: str, own: list[Aggregate]) -> float:

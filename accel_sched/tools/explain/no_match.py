@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from accel_sched.clients.placement import Placement
 from accel_sched.clients.rest import HttpError
-from accel_sched.model.groups import Group, describe_group
+from accel_sched.request.groups import Group, describe_group
 from accel_sched.tools.query import Query, traits_of
 
 

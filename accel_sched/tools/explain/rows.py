@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from accel_sched.engine import wording
-from accel_sched.engine.decision import MALFORMED, Choice, Decision
+from accel_sched.schedule import wording
+from accel_sched.schedule.decision import MALFORMED, Choice, Decision
 
 COLUMNS = ("Server", "Rank", "Host", "Weight", "Devices", "Verdict", "Reason")
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from prometheus_client.core import Metric
 
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.devices import Shape
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.request.bitstreams import Library
 from accel_sched.tools.census import Census
 from accel_sched.tools.exporter import gauges
 from accel_sched.tools.exporter.sources import Source

@@ -8,9 +8,9 @@ from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
-from accel_sched.model.bitstreams import Library
-from accel_sched.model.devices import Shape
-from accel_sched.model.text import printable
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.request.bitstreams import Library
+from accel_sched.text import printable
 from accel_sched.tools.audit.checks import CODES
 from accel_sched.tools.census import Census, Copies
 from accel_sched.tools.exporter.sources import Source

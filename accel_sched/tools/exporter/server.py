@@ -11,7 +11,7 @@ import prometheus_client
 
 from accel_sched.catalog import background
 from accel_sched.errors import BadInput
-from accel_sched.model.text import printable
+from accel_sched.text import printable
 from accel_sched.tools.exporter.collector import Collector
 
 # Seconds that a client may stay silent.

@@ -7,9 +7,9 @@ import datetime
 from collections.abc import Iterator
 from typing import Any
 
-from accel_sched.engine.decision import Choice, Decision
 from accel_sched.records import counts
 from accel_sched.records.record import Record
+from accel_sched.schedule.decision import Choice, Decision
 from accel_sched.tools.report.timeline import Timeline
 
 # Whose choice: the plugin's, or in shadow mode Nova's and the one that the plugin would have made.

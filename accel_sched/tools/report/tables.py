@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from accel_sched.engine.decision import CAUSES
+from accel_sched.schedule.decision import CAUSES
 from accel_sched.tools.columns import aligned
 from accel_sched.tools.report.summary import NOVA, STEERED, WOULD
 

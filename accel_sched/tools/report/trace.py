@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from accel_sched.clients.compute import Compute
-from accel_sched.engine.decision import DeviceChoice
-from accel_sched.model.text import printable
 from accel_sched.records.record import Record, Request
+from accel_sched.schedule.decision import DeviceChoice
+from accel_sched.text import printable
 
 # Nova is asked for the servers that changed since this long before the first record.
 _CLOCK_SKEW = datetime.timedelta(hours=1)

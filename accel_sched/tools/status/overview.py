@@ -5,11 +5,11 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 
-from accel_sched.model import topology
-from accel_sched.model.amounts import format_mebibytes
-from accel_sched.model.hostlist import natural_order
-from accel_sched.model.resource_provider import Provider
-from accel_sched.model.vocabulary import LINK_PREFIX, MEMORY_PREFIX, is_memory
+from accel_sched.fleet.amounts import format_mebibytes
+from accel_sched.fleet.classes import MEMORY_PREFIX, is_memory
+from accel_sched.fleet.hostlist import natural_order
+from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.vocabulary import LINK_PREFIX
 from accel_sched.tools.census import DISABLED, DRAINED, LOADING, SUSPECT, Census, function_ids
 
 COLUMNS = (
@@ -53,7 +53,7 @@ class Overview:
             uuid, parent = provider.uuid, self._providers.get(provider.parent or "")
             where = self._providers[provider.root].name, parent.name if parent else ""
             for name, (used, capacity) in self._hardware(uuid).items():
-                if name in self._vocabulary.fpga_classes:
+                if name in self._vocabulary.classes.fpgas:
                     region = self._census.regions[uuid]
                     ids = function_ids(region)
                     names = ", ".join(self._names[one] for one in ids if one in self._names)
@@ -94,7 +94,7 @@ class Overview:
 
     def _usage(self, uuid: str) -> Iterator[str]:
         hardware = self._hardware(uuid)
-        fpga_classes = self._vocabulary.fpga_classes.intersection(hardware)
+        fpga_classes = self._vocabulary.classes.fpgas.intersection(hardware)
         for name, (used, capacity) in hardware.items():
             kind = "" if fpga_classes == {name} else f" {name}"
             if not capacity:
@@ -111,10 +111,14 @@ class Overview:
         return {
             name: (provider.used.get(name, 0), inventory.capacity)
             for name, inventory in sorted(provider.inventories.items())
-            if self._vocabulary.is_accelerator(name, nested=bool(provider.parent))
+            if self._vocabulary.classes.is_accelerator(name, bool(provider.parent), provider.traits)
             or is_memory(name)
         }
 
     def _links(self, uuid: str) -> str:
-        links = topology.links_of(self._census.fleet, uuid)
+        provider = self._providers[uuid]
+        devices = (self._census.fleet.device(uuid, name) for name in provider.inventories)
+        # A card that has only memory is no device, and shows its own traits.
+        own = self._vocabulary.links_in(*provider.traits)
+        links = own.union(*(device.links for device in devices if device))
         return " and ".join(sorted(link.removeprefix(LINK_PREFIX) for link in links))

@@ -6,9 +6,9 @@ import datetime
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from accel_sched.engine import decision, wording
-from accel_sched.engine.decision import Choice
 from accel_sched.records.record import Record
+from accel_sched.schedule import decision, wording
+from accel_sched.schedule.decision import Choice
 
 COLUMNS = ("Time", "Request", "Server", "Role", "Host", "Verdict", "Weight", "Reason")
 

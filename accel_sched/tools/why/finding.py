@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from accel_sched.model.identifiers import image_id
+from accel_sched.fleet.identifiers import image_id
 from accel_sched.records import reading
 from accel_sched.records.record import Record
 

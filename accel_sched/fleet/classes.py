@@ -1,0 +1,115 @@
+"""Which resource classes are accelerators, which are their companions, and which are neither."""
+
+from __future__ import annotations
+
+import enum
+import fnmatch
+import re
+from collections.abc import Collection, Iterable
+
+import os_resource_classes as orc
+
+CYBORG_FPGA: str = orc.FPGA
+ACCELERATOR_PREFIX = "CUSTOM_ACCELERATOR_"
+MEMORY_PREFIX = "CUSTOM_ACCELERATOR_MEMORY_"
+# These belong to the host itself or to its shared storage, wherever placement has them.
+HOST_CLASSES = frozenset(
+    {orc.VCPU, orc.PCPU, orc.MEMORY_MB, orc.DISK_GB, orc.MEM_ENCRYPTION_CONTEXT, orc.IPV4_ADDRESS}
+)
+
+_BLAZAR_LEASE_PREFIX = "CUSTOM_RESERVATION_"
+_PCI_CLASS = re.compile("CUSTOM_PCI_([0-9A-F]{4}_[0-9A-F]{4})")
+# These match VENDOR_PRODUCT. Intel and Huawei also make NICs, so their accelerators are listed.
+_PCI_ACCELERATORS = re.compile(
+    """
+      (10DE|1002|1ED5)_....                   # GPUs of NVIDIA, AMD and Moore Threads
+    | (10EE|1172)_....                        # FPGAs of Xilinx and Altera
+    | (1DA3|1D95|1DE0|1E36|1E52|CABC)_....    # Habana, Graphcore, Groq and the like
+    | 8086_(0BD.|56[9ABC].)                   # Intel's Max, Arc and Flex GPUs
+    | 8086_(09C[45]|0B2[BC]|0B3[01]|BCC[EF])  # Intel's FPGA cards
+    | 19E5_D[158]0.                           # Huawei's Ascend
+    """,
+    re.VERBOSE,
+)
+_PCI_BESIDE_GPUS = re.compile(
+    """
+      10DE_(1AC2|1AF1|22A3)                          # NVSwitches
+    | 10DE_(0FB[089ABC]|10EF|10F[0-27-9A]|1AE[BF])   # A card's audio function
+    | 10DE_(228[BE]|2291|22B[A-E]) | 1002_A[AB]..
+    | 10DE_(1AD[6-9AB]|1AE[CD])                      # A card's USB functions
+    """,
+    re.VERBOSE,
+)
+# Cyborg has CUSTOM_NIC, CUSTOM_SSD and CUSTOM_PCI, and sites use such words in their own classes.
+_COMPANION_CLASS = re.compile("CUSTOM_PCI|CUSTOM(_.*)?_(NIC|SSD|NVME)(_.*)?")
+# A provider with a physical_network has the first of these.
+_COMPANION_TRAITS = ("CUSTOM_PHYSNET_", "CUSTOM_VNIC_TYPE_", "HW_NIC_", "STORAGE_DISK_")
+
+
+class Role(enum.Enum):
+    # An FPGA, a GPU, a slice of one or the like. It is packed, and it is scarce.
+    ACCELERATOR = enum.auto()
+    # Any other device, such as a NIC or a disk. It is spread, and it is never scarce.
+    COMPANION = enum.auto()
+
+
+class ResourceClasses:
+    def __init__(
+        self,
+        fpgas: Collection[str] = (),
+        accelerators: Iterable[str] = (),
+        ignored: Iterable[str] = (),
+    ) -> None:
+        """The site's own lists. The last two may have patterns, such as CUSTOM_PCI_8086_*."""
+        self._accelerators = list(accelerators)
+        self._ignored = list(ignored)
+        self.fpgas = frozenset(
+            name
+            for name in (CYBORG_FPGA, "CUSTOM_ACCELERATOR_FPGA", *fpgas)
+            if not (name in self._ignored or (name not in fpgas and self._is_ignored(name)))
+        )
+
+    def role(self, name: str, nested: bool = False, traits: Iterable[str] = ()) -> Role | None:
+        """Return None for a class that is no device.
+
+        ``nested`` says that its provider is, or may turn out to be, below the compute node. On the
+        node itself a custom class may be a licence or bare metal. ``traits`` are the provider's.
+        """
+        if name in self.fpgas:
+            return Role.ACCELERATOR
+        if self._is_ignored(name):
+            return Role.COMPANION if nested else None
+        if name in (orc.PGPU, orc.VGPU) or _matches(name, self._accelerators):
+            return Role.ACCELERATOR
+        if name in HOST_CLASSES or name.startswith((MEMORY_PREFIX, _BLAZAR_LEASE_PREFIX)):
+            return None
+        if name.startswith(ACCELERATOR_PREFIX):
+            return Role.ACCELERATOR
+        if not nested:
+            return None
+        return Role.ACCELERATOR if _seems_accelerator(name, traits) else Role.COMPANION
+
+    def is_accelerator(self, name: str, nested: bool = False, traits: Iterable[str] = ()) -> bool:
+        return self.role(name, nested, traits) is Role.ACCELERATOR
+
+    def _is_ignored(self, name: str) -> bool:
+        """A class that is listed by its full name as an accelerator escapes a pattern."""
+        if name in self._ignored:
+            return True
+        return name not in self._accelerators and _matches(name, self._ignored)
+
+
+def is_memory(resource_class: str) -> bool:
+    return resource_class.startswith(MEMORY_PREFIX)
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _seems_accelerator(name: str, traits: Iterable[str]) -> bool:
+    if not orc.is_custom(name) or any(trait.startswith(_COMPANION_TRAITS) for trait in traits):
+        return False
+    if pci := _PCI_CLASS.fullmatch(name):
+        return bool(_PCI_ACCELERATORS.fullmatch(pci[1])) and not _PCI_BESIDE_GPUS.fullmatch(pci[1])
+    return not _COMPANION_CLASS.fullmatch(name)

@@ -1,0 +1,65 @@
+"""A compute host and its devices."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from accel_sched.fleet.regions import Region
+
+
+class Device(NamedTuple):
+    """One provider's inventory of one class. A whole GPU is one unit, and so is a slice."""
+
+    provider: str
+    resource_class: str
+    free: int = 1
+    total: int = 1
+    # The host's cards that carry several providers are numbered. Any other device is its own card.
+    card: int | None = None
+    # The traits of the link groups that the device or its card is in.
+    links: frozenset[str] = frozenset()
+    # The MiB of the device and of the cards above it, where they report any.
+    memory: tuple[int, ...] = ()
+    # A flat device is the compute node's own inventory, which stands for all of the real ones.
+    flat: bool = False
+    region: Region | None = None
+
+    @property
+    def likeness(self) -> Hashable:
+        """Equal for devices that differ only in which provider they are."""
+        return self[1:]
+
+    @property
+    def is_whole(self) -> bool:
+        return 0 < self.free == self.total
+
+    @property
+    def card_id(self) -> int | str:
+        return self.provider if self.card is None else self.card
+
+    @property
+    def link_group(self) -> str:
+        """A device outside every link group is a group by itself."""
+        return min(self.links, default=self.provider)
+
+
+class Host(NamedTuple):
+    uuid: str
+    # RAM is in MiB. Shared and dedicated CPUs are counted together.
+    free_ram: int
+    free_cpus: int
+    # These include the devices that are full.
+    accelerators: tuple[Device, ...] = ()
+    companions: tuple[Device, ...] = ()
+
+    @property
+    def likeness(self) -> Hashable:
+        """Equal for hosts that no rule can tell apart."""
+        accelerators = tuple([device[1:] for device in self.accelerators])
+        companions = tuple([device[1:] for device in self.companions])
+        return self.free_ram, self.free_cpus, accelerators, companions
+
+    @property
+    def is_whole(self) -> bool:
+        return all(device.is_whole for device in self.accelerators)

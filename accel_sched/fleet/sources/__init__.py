@@ -1,0 +1,1 @@
+"""Where hosts and devices are read from."""

@@ -1,1 +1,0 @@
-"""Plain typed values, and the parsers that make them."""

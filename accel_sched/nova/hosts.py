@@ -1,0 +1,121 @@
+"""Nova's host states for one request: loading, filtering and weighing the ones that we ask for."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import nova.conf
+
+from accel_sched.fleet.candidates import Candidate
+from accel_sched.rules.base import Option
+from accel_sched.schedule.services import Weights
+from accel_sched.schedule.state import HostFacts
+
+CONF = nova.conf.CONF
+
+# This is Nova's HostState.
+HostState = Any
+
+
+class Filtered(list[HostState]):
+    """The seam lets these hosts past Nova's filters, because they have just been through them."""
+
+
+class LoadedHosts:
+    def __init__(
+        self, manager: Any, context: Any, spec: Any, facts_of: Callable[[HostState], HostFacts]
+    ) -> None:
+        self.subset_size: int = CONF.filter_scheduler.host_subset_size
+        self.max_attempts: int = CONF.scheduler.max_attempts
+        self.facts_of = facts_of
+        # Our weighers hand these weights to Nova, and leave its WeighedHosts here.
+        self.weights: Weights = {}
+        self.weighed: Sequence[Any] = ()
+        # This is Nova's own sort, which has its random picks. The seam sets it.
+        self.sort: Callable[[list[HostState]], list[HostState]] = list
+        self._host_manager = manager.host_manager
+        self._context = context
+        self._spec = spec
+        # They keep the order in which Nova loaded them, since that settles its ties.
+        self._states: dict[str, HostState] = {}
+        self._have_passed: set[str] = set()
+
+    def adopt(self, states: Iterable[HostState]) -> None:
+        self._states.update({state.uuid: state for state in states})
+
+    def load(self, hosts: Collection[str]) -> dict[str, HostFacts]:
+        if missing := [host for host in hosts if host not in self._states]:
+            context = self._context.elevated()
+            self.adopt(self._host_manager.get_host_states_by_uuids(context, missing, self._spec))
+        return {host: self.facts_of(self._states[host]) for host in hosts if host in self._states}
+
+    def filter(self, candidates: Mapping[str, list[Candidate]]) -> dict[str, Sequence[Candidate]]:
+        """Some filters run only once for a host, and Nova knows that by an index of 0.
+
+        ComputeFilter is one. Run again later, it would take the loaded heartbeat for a dead host's.
+        """
+        states = self._in_order(candidates)
+        for state in states:
+            state.allocation_candidates = list(candidates[state.uuid])
+        new = [state for state in states if state.uuid not in self._have_passed]
+        known = [state for state in states if state.uuid in self._have_passed]
+        left: dict[str, Sequence[Candidate]] = {}
+        for index, some in enumerate((new, known)):
+            passed = self._host_manager.get_filtered_hosts(some, self._spec, index) if some else ()
+            left.update({state.uuid: state.allocation_candidates for state in passed or ()})
+        self._have_passed.update(left)
+        for state in states:
+            if not state.allocation_candidates:
+                left[state.uuid] = ()
+            elif state.uuid not in left:
+                del self._states[state.uuid]
+        return left
+
+    def weigh(self, hosts: Collection[str], ours: Weights) -> dict[str, float | None]:
+        self.weights, self.weighed = ours, ()
+        in_order = self.sort(Filtered(self._in_order(hosts)))
+        self.weights = {}
+        totals = self.total_weights()
+        return {state.uuid: totals.get(state.uuid) for state in in_order}
+
+    def total_weights(self) -> dict[str, float]:
+        return {one.obj.uuid: one.weight for one in self.weighed}
+
+    def with_candidates(self, options: Iterable[Option]) -> list[HostState]:
+        """Return the options' hosts as Nova needs them. It claims a host's first candidate."""
+        states = []
+        for option in options:
+            state = self._states[option.host.uuid]
+            state.allocation_candidates = [option.candidate]
+            states.append(state)
+        return states
+
+    def forget_untried(self) -> None:
+        """A host that has not passed yet is loaded afresh, as its heartbeat may be old by then."""
+        if len(self._states) > len(self._have_passed):
+            self._states = {u: s for u, s in self._states.items() if u in self._have_passed}
+
+    def _in_order(self, hosts: Collection[str]) -> list[HostState]:
+        return [state for uuid, state in self._states.items() if uuid in hosts]
+
+
+class WatchedHosts(LoadedHosts):
+    """In shadow mode we work on copies, and draw none of Nova's random numbers."""
+
+    def watch(self, loaded: Sequence[HostState], passed: Sequence[HostState]) -> None:
+        """Take up the hosts as they are after Nova's own sort for a server."""
+        self.sort = self._sort_by_weight
+        self.adopt(map(_copied, loaded))
+        self._have_passed.update(state.uuid for state in passed)
+
+    def _sort_by_weight(self, states: list[HostState]) -> list[HostState]:
+        return [one.obj for one in self._host_manager.get_weighed_hosts(states, self._spec)]
+
+
+def _copied(state: HostState) -> HostState:
+    """Filters replace a host's candidates, and write into its limits."""
+    clone = copy.copy(state)
+    clone.limits = dict(state.limits)
+    return clone

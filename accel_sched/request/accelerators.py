@@ -1,0 +1,112 @@
+"""What a server asks of each of its accelerators, with every name and image resolved."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Callable, Iterable
+
+from accel_sched.fleet.identifiers import Ident, overlap
+from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.regions import Region
+from accel_sched.request.bitstreams import Library
+from accel_sched.request.keys import Problem, Together
+
+
+class Loading(enum.Enum):
+    """What will put the function into the region."""
+
+    # The site's own tools if the region is CUSTOM_PROGRAMMABLE, and otherwise nothing.
+    BY_SITE = enum.auto()
+    # Nothing has to: placement was told to require the function's trait.
+    PREPROGRAMMED = enum.auto()
+    # Cyborg, unless the region has this image.
+    BY_IMAGE = enum.auto()
+    # Cyborg, every time.
+    BY_FUNCTION_ID = enum.auto()
+
+
+BY_CYBORG = (Loading.BY_IMAGE, Loading.BY_FUNCTION_ID)
+
+
+@dataclasses.dataclass(frozen=True)
+class FunctionRequest:
+    label: str
+    # Any one of them is warm. Empty when the catalog cannot say.
+    functions: frozenset[Ident]
+    required: bool
+    # Each is empty when any may fit.
+    region_types: frozenset[Ident] = frozenset()
+    vendors: frozenset[str] = frozenset()
+    loading: Loading = Loading.BY_SITE
+    # The one that Cyborg will load.
+    image: str | None = None
+    # For a name that the catalog has lost: it lasts while some region holds its function.
+    unless_held: Problem | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class MemoryRequest:
+    mebibytes: int
+    required: bool
+    # Cyborg's drivers report no memory, and their profiles must keep working.
+    unreported_passes: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupRequest:
+    """One request group that asks for an accelerator."""
+
+    suffix: str
+    # Each accelerator class with its amount, sorted.
+    amounts: tuple[tuple[str, int], ...]
+    function: FunctionRequest | None = None
+    memory: tuple[MemoryRequest, ...] = ()
+    # Its device profile loads bitstreams, or could not be read and so may.
+    cyborg_programs: bool = False
+
+    @property
+    def may_load_any_image(self) -> bool:
+        """Its device profile could not be read."""
+        by_cyborg = self.function is not None and self.function.loading in BY_CYBORG
+        return self.cyborg_programs and not by_cyborg
+
+    @property
+    def classes(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self.amounts)
+
+
+@dataclasses.dataclass
+class AcceleratorRequest:
+    groups: list[GroupRequest] = dataclasses.field(default_factory=list)
+    # Every resource class of every group.
+    classes: frozenset[str] = frozenset()
+    problems: list[Problem] = dataclasses.field(default_factory=list)
+    # Flavor keys that gave way to the device profile.
+    overruled: list[Problem] = dataclasses.field(default_factory=list)
+    library: Library = dataclasses.field(default_factory=Library)
+    together: tuple[Together, ...] = ()
+
+    def all_problems(
+        self,
+        regions: Iterable[Region] = (),
+        is_held_elsewhere: Callable[[frozenset[Ident]], bool] = lambda _: False,
+    ) -> list[Problem]:
+        """Return its own problems, and the names that neither the catalog nor a region knows."""
+        lost = [g.function for g in self.groups if g.function and g.function.unless_held]
+        held = {function for region in (regions if lost else ()) for function in region.functions}
+        unknown = [
+            function.unless_held
+            for function in lost
+            if function.unless_held and not overlap(function.functions, held)
+            if not (function.functions and is_held_elsewhere(function.functions))
+        ]
+        return list(dict.fromkeys(self.problems + unknown))
+
+    def function_of(self, mark: Mark) -> Ident | None:
+        """A profile's own image may be a private one, which the library lacks."""
+        for group in self.groups:
+            asked = group.function
+            if asked and asked.image and asked.image == mark.image and len(asked.functions) == 1:
+                return next(iter(asked.functions))
+        return self.library.function_of(mark)

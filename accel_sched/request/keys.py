@@ -1,0 +1,58 @@
+"""The keys of a flavor or a device profile that are ours, and what can be wrong with them."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+
+from accel_sched.fleet.identifiers import Ident
+
+LINK, CARD = "link", "card"
+
+
+class Keyword(str, enum.Enum):
+    # Longest first where one begins another: the key parser tries them in order.
+    FUNCTION_NAME = "function_name"
+    FUNCTION = "function"
+    BITSTREAM = "bitstream"
+    DEVICE_MEMORY = "device_memory"
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """A mistake in one key. ``code`` is stable, for scripts."""
+
+    code: str
+    key: str
+    value: str
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.key!r}={self.value!r}: {self.cause}; {self.fix}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Together:
+    """All of a server's accelerators are to share one ``unit``: a link group or a card."""
+
+    unit: str
+    required: bool
+    key: str
+    value: str
+
+
+@dataclasses.dataclass(frozen=True)
+class RequestedKey:
+    """``subject`` is a function, a canonical name, an image id or MiB, as the keyword says."""
+
+    keyword: Keyword
+    subject: Ident | str | int
+    required: bool
+    suffix: str
+    key: str
+    value: str
+    from_profile: bool = False
+
+    def problem(self, code: str, cause: str, fix: str) -> Problem:
+        return Problem(code, self.key, self.value, cause, fix)

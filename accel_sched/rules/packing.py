@@ -1,0 +1,40 @@
+"""Leave the most accelerators usable by later servers. A negative multiplier spreads instead."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
+
+if TYPE_CHECKING:
+    from accel_sched.schedule.state import RequestState
+
+
+class Packing(Rule):
+    weigher = PACKING
+    # This is the cost of two more free GPUs on the host, and less than that of starting on a card.
+    slack = 0.12
+
+    def applies(self, state: RequestState) -> bool:
+        return bool(state.fleet.accelerator_classes)
+
+    def score(self, state: RequestState, option: Option) -> Score:
+        host = option.host
+        if not host.accelerators:
+            return NO_COST
+        direction = state.facts(host.uuid).multipliers.packing_direction
+        taken = [(share.device, share.amount) for share in option.shares]
+        cost = direction and direction * state.packer.cost(host, state.shape, taken)
+        if not option.shares:
+            return Score(cost, "it would strand accelerators there" if cost > 0 else "")
+        # For a region, its state is the reason that matters.
+        return Score(cost, "" if option.fits else _what_is_left(option))
+
+
+def _what_is_left(option: Option) -> str:
+    classes = {share.device.resource_class for share in option.shares}
+    devices = [one for one in option.host.accelerators if one.resource_class in classes]
+    if not devices:  # Another tree shares them with this host.
+        return ""
+    left = sum(device.free for device in devices) - sum(share.amount for share in option.shares)
+    return f"leaves {left} of {sum(device.total for device in devices)} free"

@@ -1,0 +1,1 @@
+"""One scheduling request, from its query to its claims. Nothing here imports Nova."""

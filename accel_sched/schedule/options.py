@@ -1,0 +1,155 @@
+"""From a host's offers to its options, and what the rules make of each."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import os_resource_classes as orc
+
+from accel_sched.fleet.candidates import Candidate, amounts_in
+from accel_sched.fleet.hosts import Device
+from accel_sched.request.accelerators import GroupRequest, Loading
+from accel_sched.request.fit import Obstacle
+from accel_sched.rules.base import FUNCTION, Option, Share
+from accel_sched.schedule.combinations import Combiner, Taken
+from accel_sched.schedule.folding import Offer
+
+if TYPE_CHECKING:
+    from accel_sched.schedule.state import RequestState
+
+# A host's likely options are shared out among the bases of its offer, at least one for each.
+MAX_LIKELY = 64
+
+
+class Judged(NamedTuple):
+    option: Option
+    # There is one cost for each of the request's rules, in their order.
+    costs: tuple[float, ...]
+    refusal: Obstacle | None
+
+
+def judge(state: RequestState, option: Option) -> Judged:
+    costs = tuple([rule.score(state, option).cost for rule in state.rules])
+    return Judged(option, costs, _refusal(state, option))
+
+
+def judge_device(
+    state: RequestState, host: str, group: GroupRequest, device: Device
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Judge one device by itself. Return how it suits the group, a refusal first, and the rest."""
+    share = _share(state, group, device, dict(group.amounts).get(device.resource_class, 1))
+    option = Option(state.fleet.hosts[host], (share,), (), {"allocations": {}, "mappings": {}})
+    suitability: list[float] = [_refusal(state, option) is not None]
+    other_costs: list[float] = []
+    for rule in state.rules:
+        if not rule.judges_host:
+            costs = suitability if rule.weigher == FUNCTION else other_costs
+            costs.append(rule.score(state, option).cost)
+    return tuple(suitability), tuple(other_costs)
+
+
+def option_of(state: RequestState, host: str, candidate: Candidate) -> Option:
+    fleet = state.fleet
+    shares = [
+        _share(state, group, device, amount)
+        for group in state.groups
+        for provider in candidate["mappings"].get(group.suffix, ())
+        for name, amount in group.amounts
+        if _takes(candidate, provider, name) and (device := fleet.device(provider, name))
+    ]
+    companions = []
+    if state.asks_for_companions:
+        companions = [
+            device
+            for providers in candidate["mappings"].values()
+            for device in fleet.hosts[host].companions
+            if device.provider in providers and _takes(candidate, *device[:2])
+        ]
+    return Option(fleet.hosts[host], tuple(shares), tuple(companions), candidate)
+
+
+def likely_candidates(state: RequestState, host: str) -> Iterator[Candidate]:
+    for offer, bases in _with_room(state, host):
+        if not offer.providers:
+            yield from bases
+            continue
+        combiner, most = Combiner(state, host, offer), max(MAX_LIKELY // len(bases), 1)
+        for base in bases:
+            yield from itertools.islice(combiner.likely(base, Taken()), most)
+
+
+def other_candidates(state: RequestState, host: str) -> Iterator[Candidate]:
+    """Yield every folded candidate, taking the bases in turn."""
+    each_base = [
+        Combiner(state, host, offer).every(base)
+        for offer, bases in _with_room(state, host)
+        if offer.providers
+        for base in bases
+    ]
+    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*each_base)))
+
+
+def count_room(state: RequestState, host: str, most: int) -> int:
+    """Count how many of the request's servers the host could take safely, up to ``most``."""
+    taken: Taken = collections.Counter()
+    offers = [
+        (Combiner(state, host, offer) if offer.providers else None, bases)
+        for offer, bases in _with_room(state, host)
+    ]
+    for count in range(most):
+        options = (option_of(state, host, one) for one in _still_free(state, offers, taken))
+        option = next((one for one in options if not _refusal(state, one)), None)
+        if not option:
+            return count
+        taken.update({(uuid, name): n for uuid, name, n in amounts_in(option.candidate)})
+        for group, device, _, _ in option.shares:
+            if group.function and group.function.loading is Loading.BY_FUNCTION_ID:
+                # Cyborg would program the region again, so no other server can join this one.
+                taken[device[:2]] += 0 if device.flat else device.free
+    return most
+
+
+def _still_free(
+    state: RequestState, offers: Iterable[tuple[Combiner | None, list[Candidate]]], taken: Taken
+) -> Iterator[Candidate]:
+    free = state.fleet.free
+    for combiner, bases in offers:
+        for base in bases:
+            if all(n <= free(uuid, name) - taken[uuid, name] for uuid, name, n in amounts_in(base)):
+                yield from combiner.likely(base, taken) if combiner else [base]
+
+
+def _with_room(state: RequestState, host: str) -> list[tuple[Offer, list[Candidate]]]:
+    """Leave out the bases that earlier servers have spent, which cures Nova bug 1874664."""
+    found = []
+    for offer in state.offers.get(host, ()):
+        is_fresh = not state.has_changed
+        if (
+            bases := offer.bases
+            if is_fresh
+            else list(filter(state.fleet.has_room_for, offer.bases))
+        ):
+            found.append((offer, bases))
+    if len(found) > 1:
+        # For a pinned server Nova also asks for shared CPUs, but only as a fallback.
+        found = [one for one in found if orc.PCPU in one[0].fold.query.amounts("")] or found
+    return found
+
+
+def _share(state: RequestState, group: GroupRequest, device: Device, amount: int) -> Share:
+    return Share(group, device, amount, device.region and state.fit(group, device.region))
+
+
+def _takes(candidate: Candidate, provider: str, resource_class: str) -> bool:
+    allocation = candidate["allocations"].get(provider)
+    return allocation is not None and resource_class in allocation["resources"]
+
+
+def _refusal(state: RequestState, option: Option) -> Obstacle | None:
+    for rule in state.rules:
+        if refusal := rule.refuses(state, option):
+            return refusal
+    return None

@@ -1,0 +1,79 @@
+"""What the engine asks of placement and of Nova. It imports neither."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple, Optional, Protocol
+
+from accel_sched.fleet.candidates import Allocations, Candidate, Reply
+from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.marks import Mark
+from accel_sched.request.accelerators import AcceleratorRequest, FunctionRequest
+from accel_sched.request.query import CandidateQuery, Params
+from accel_sched.schedule.state import HostFacts
+
+# This is Nova's own query. It gives None where placement did not answer, and has logged why.
+AskNova = Callable[[], Optional[Reply]]
+# These are the weights of hosts by uuid, for each of our weighers.
+Weights = Mapping[str, Mapping[str, float]]
+
+
+class PlacementCalls(Protocol):
+    """Each call raises ServiceError if it gets no usable answer."""
+
+    def find(self, query: CandidateQuery) -> Reply: ...
+
+    def providers_matching(self, params: Params) -> set[str]: ...
+
+    def allocations(self, consumer: str) -> Allocations: ...
+
+    def reduce_allocations(
+        self, consumer: str, reduce: Callable[[Allocations], Allocations]
+    ) -> None:
+        """Leave the consumer with what ``reduce`` makes of all that it holds."""
+
+    def usages(self, uuid: str) -> Mapping[str, int]: ...
+
+    def traits_of(self, uuid: str) -> tuple[int, frozenset[str]]:
+        """Return the provider's generation and its traits."""
+
+    def set_marks(
+        self, uuid: str, generation: int, traits: Collection[str], marks: Collection[Mark]
+    ) -> bool:
+        """Replace the marks among these traits. Return False if the generation is out of date."""
+
+
+class TraitIndex(Protocol):
+    def of_warm_regions(self, function: FunctionRequest) -> list[str]:
+        """Return the stored traits of which a warm region has at least one."""
+
+    def some_region_holds(self, functions: frozenset[Ident]) -> bool: ...
+
+
+class NovaHosts(Protocol):
+    """Nova's host states, with its filters and weighers. Hosts go by their uuids."""
+
+    # This is the least number of hosts that Nova picks among, and the most that it tries.
+    subset_size: int
+    max_attempts: int
+
+    def load(self, hosts: Collection[str]) -> Mapping[str, HostFacts]:
+        """Leave out a host that Nova does not know, or that is in a cell that it may not use."""
+
+    def filter(
+        self, candidates: Mapping[str, list[Candidate]]
+    ) -> Mapping[str, Sequence[Candidate]]:
+        """Return what the filters leave. Leave out a host that fails whatever its candidates."""
+
+    def weigh(self, hosts: Collection[str], ours: Weights) -> dict[str, float | None]:
+        """Return the hosts in Nova's order, with their whole weights if any weigher ran."""
+
+
+class Services(NamedTuple):
+    placement: PlacementCalls
+    traits: TraitIndex
+    nova: NovaHosts
+    # This resolves the request with its device profile read afresh. It is None if there is none.
+    resolve_afresh: Callable[[], AcceleratorRequest] | None
+    # This logs a message, unless that was done lately for the same condition.
+    warn: Callable[[Hashable, str], None]

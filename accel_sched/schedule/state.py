@@ -1,0 +1,330 @@
+"""All that is known about one request.
+
+It changes when placement or Nova says more, and when a server is placed. What the rules make of it
+is worked out on demand, and kept until the next change.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from accel_sched import rules
+from accel_sched.fleet import regions
+from accel_sched.fleet.candidates import Candidate, amounts_in, identity
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.fleet.fragmentation import Packer, Shape
+from accel_sched.fleet.hosts import Device
+from accel_sched.fleet.regions import FunctionOfMark, Region
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request import fit
+from accel_sched.request.accelerators import AcceleratorRequest, GroupRequest
+from accel_sched.request.fit import Fit, Obstacle
+from accel_sched.request.resolution import UNKNOWN_NAME
+from accel_sched.rules.base import Option, Rule
+from accel_sched.schedule import options
+from accel_sched.schedule.folding import Fold, Offer
+from accel_sched.schedule.history import History
+from accel_sched.schedule.multipliers import Competition, Multipliers
+from accel_sched.schedule.options import Judged
+
+T = TypeVar("T")
+
+# When all of a host's likely options are refused, this many others are judged too.
+SECOND_CHANCES = 16
+
+
+class ServerGroup(NamedTuple):
+    policy: str | None = None
+    has_hosts: bool = False
+    # This is the quota on its members.
+    max_members: int = 10
+
+
+class HostFacts(NamedTuple):
+    """What only Nova knows about a host. Until it is loaded, a host has the defaults."""
+
+    name: str
+    multipliers: Multipliers
+    group_members: int = 0
+    # Nova's own weighers put such a host behind every other.
+    fails_builds: bool = False
+    cell: str | None = None
+
+
+class Standing(NamedTuple):
+    """How a host ranks. Hosts that are alike share one."""
+
+    # These are the costs of its best option that no rule refuses, if it has one.
+    costs: tuple[float, ...] | None
+    refusals: frozenset[Obstacle]
+
+
+@dataclasses.dataclass(eq=False)
+class RequestState:
+    request: AcceleratorRequest
+    vocabulary: Vocabulary
+    # These are each server's RAM and CPUs.
+    size: Shape
+    multipliers: Multipliers
+    servers: Sequence[str] = ("1",)
+    server_group: ServerGroup = dataclasses.field(default_factory=ServerGroup)
+    competition: Competition = dataclasses.field(default_factory=Competition)
+    is_move: bool = False
+    reads_marks: bool = True
+    history: History = dataclasses.field(default_factory=History)
+    # This orders hosts and devices that tie. The scheduler's differs for each request.
+    tie_break: Callable[[str], Any] = str
+
+    def __post_init__(self) -> None:
+        self.fleet = Fleet({}, self.vocabulary, self.function_of)
+        self.demand = functools.cache(self.history.demand.share)
+        self.problems = list(self.request.problems)
+        self.placement_answered = False
+        self.offers: dict[str, list[Offer]] = {}
+        self.folded_classes: set[str] = set()
+        # Whether usage has changed since the offers were made.
+        self.has_changed = False
+        # These hosts' offers must be renewed before they are used.
+        self.outdated: set[str] = set()
+        # For a class and an amount, these are the providers whose max_unit allows it.
+        self.can_take: dict[tuple[str, int], set[str] | None] = {}
+        self.placed: list[str] = []
+
+        self.loaded: dict[str, HostFacts] = {}
+        # Nova's filters have removed these hosts, and these candidates of other hosts.
+        self.rejected_hosts: set[str] = set()
+        self.rejected_candidates: dict[str, set[Hashable]] = collections.defaultdict(set)
+        # The rest is about the current server. It has each host's best option that passed Nova's
+        # filters, and those hosts in Nova's order with their weights. Without Nova that is None.
+        self.passed: dict[str, Judged] = {}
+        self.nova_order: dict[str, float | None] | None = None
+        self.lost_claims = 0
+        self._read_request()
+
+    @property
+    def function_of(self) -> FunctionOfMark | None:
+        return self.request.function_of if self.reads_marks else None
+
+    @property
+    def server(self) -> str:
+        return self.servers[min(len(self.placed), len(self.servers) - 1)]
+
+    @property
+    def refuses_flavor(self) -> bool:
+        """A running server's flavor cannot be edited, so a plain server is never refused.
+
+        Nor is a move refused for a name, which a worker may never have known if its image is gone.
+        """
+        fatal = (one for one in self.problems if one.code != UNKNOWN_NAME or not self.is_move)
+        return bool(self.groups) and any(fatal)
+
+    @functools.cached_property
+    def packer(self) -> Packer:
+        return self.history.shapes.packer()
+
+    def group(self, suffix: str) -> GroupRequest | None:
+        return next((group for group in self.groups if group.suffix == suffix), None)
+
+    def facts(self, host: str) -> HostFacts:
+        return self.loaded.get(host) or HostFacts(host, self.multipliers)
+
+    def fit(self, group: GroupRequest, region: Region) -> Fit:
+        key = group.suffix, region
+        if key not in self._fits:
+            self._fits[key] = fit.of_region(group, region)
+        return self._fits[key]
+
+    def derived(self, compute: Callable[[RequestState], T]) -> T:
+        """Return a rule's own summary of the fleet, which is computed once until that changes."""
+        if compute not in self._derived:
+            self._derived[compute] = compute(self)
+        result: T = self._derived[compute]
+        return result
+
+    def may_stack(self, provider: str, amounts: Mapping[str, int]) -> bool:
+        """No summary shows max_unit, so an amount is allowed until placement says otherwise."""
+        known = (self.can_take.get(item) for item in amounts.items())
+        return all(providers is None or provider in providers for providers in known)
+
+    def judge_device(
+        self, host: str, group: GroupRequest, device: Device
+    ) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return options.judge_device(self, host, group, device)
+
+    def room(self, host: str, most: int) -> int:
+        if host not in self._rooms:
+            self._rooms[host] = options.count_room(self, host, most)
+        return self._rooms[host]
+
+    def options(self, host: str) -> list[Judged]:
+        """Return the host's options so far, the best first and the refused ones last."""
+        if host not in self._options:
+            self._options[host] = []
+            self._add(host, options.likely_candidates(self, host))
+            if all(one.refusal for one in self._options[host]):
+                self.add_options(host, SECOND_CHANCES)
+        return self._options[host]
+
+    def add_options(self, host: str, count: int) -> None:
+        known = {identity(one.option.candidate) for one in self.options(host)}
+        known |= self.rejected_candidates.get(host, set())
+        others = (one for one in options.other_candidates(self, host) if identity(one) not in known)
+        self._add(host, itertools.islice(others, count))
+
+    def standing(self, host: str) -> Standing:
+        if host not in self._standings:
+            is_ordinary = bool(self.groups) and host not in self.loaded
+            key = self._likeness(host) if is_ordinary else None
+            if not (standing := self._by_likeness.get(key)):
+                judged = self.options(host)
+                costs = judged[0].costs if judged and not judged[0].refusal else None
+                standing = Standing(costs, frozenset([j.refusal for j in judged if j.refusal]))
+                if is_ordinary:
+                    self._by_likeness[key] = standing
+            self._standings[host] = standing
+        return self._standings[host]
+
+    def learn(self, fold: Fold, offers: Mapping[str, Offer]) -> None:
+        """Replace the offers for one query. The fleet must already have their summaries."""
+        self.placement_answered = True
+        self.folded_classes.update(name for pool in fold.pools for name in pool.amounts)
+        self.has_changed |= bool(self.offers)
+        kept = {
+            host: others
+            for host, earlier in self.offers.items()
+            if (others := [offer for offer in earlier if offer.fold is not fold])
+        }
+        self.offers = {host: [*kept.pop(host, ()), offer] for host, offer in offers.items()} | kept
+        self.outdated = {
+            host for host, some in self.offers.items() if not all(o.is_complete for o in some)
+        }
+        self._read_request()
+
+    def renew(self, host: str, offers: list[Offer]) -> None:
+        self.offers[host] = offers
+        self.has_changed = True
+        self.outdated.discard(host)
+        self.forget([host])
+
+    def change_request(self, request: AcceleratorRequest) -> None:
+        self.request = request
+        self.fleet.read_marks_by(self.function_of)
+        self._read_request()
+
+    def note_facts(self, host: str, facts: HostFacts) -> None:
+        if facts[1:3] != self.facts(host)[1:3]:  # The rules may read these.
+            self.forget([host])
+        self.loaded[host] = facts
+
+    def reject_options(self, host: str, rejected: Sequence[Judged]) -> None:
+        self.rejected_candidates[host].update(identity(one.option.candidate) for one in rejected)
+        gone = set(map(id, rejected))
+        self._options[host] = [one for one in self.options(host) if id(one) not in gone]
+        self._standings.pop(host, None)
+
+    def take(self, option: Option) -> None:
+        """Place the current server. Later ones see what it took and what it will load."""
+        host = option.host.uuid
+        loading = {
+            share.device.provider: self._once_loaded(share.fit)
+            for share in option.shares
+            if share.fit
+        }
+        touched = self.fleet.take(option.candidate, loading)
+        facts = self.facts(host)
+        self.loaded[host] = facts._replace(group_members=facts.group_members + 1)
+        self.placed.append(host)
+        self.has_changed, self.lost_claims = True, 0
+        self.passed = {}
+        self.nova_order = None if self.nova_order is None else {}
+        affects_others = any(rule.looks_at_other_hosts for rule in self.rules)
+        # Shared storage is in a tree of its own, and serves other hosts too.
+        if affects_others or touched != {host} or self.rules != self._rules_that_apply():
+            self._read_request()
+        else:
+            self.forget([host])
+
+    def count_demand(self) -> None:
+        """Count the servers that were placed as demand for their functions."""
+        asked = [group.function.functions for group in self.groups if group.function]
+        ids = sorted({function.id for functions in asked for function in functions})
+        for function_id in ids * len(self.placed):
+            self.history.demand.record(function_id)
+
+    def forget(self, hosts: Iterable[str]) -> None:
+        """These hosts have changed, so they must be judged and filtered again."""
+        self._by_likeness.clear()
+        for host in hosts:
+            for known in (self._options, self._standings, self._rooms, self.passed):
+                known.pop(host, None)
+
+    def _read_request(self) -> None:
+        fleet, classes = self.fleet, self.vocabulary.classes
+        self.groups = [
+            group for asked in self.request.groups if (group := _on_devices(asked, fleet))
+        ]
+        devices = sorted(amount for group in self.groups for amount in group.amounts)
+        self.shape = self.size._replace(devices=tuple(devices))
+        self.asks_for_regions = any(name in classes.fpgas for name, _ in devices)
+        self.asks_for_companions = not self.request.classes.isdisjoint(fleet.companion_classes)
+        self.rules = self._rules_that_apply()
+        self.passed = {}
+        self._fits: dict[tuple[str, Region], Fit] = {}
+        self._derived: dict[Callable[[RequestState], Any], Any] = {}
+        self._options: dict[str, list[Judged]] = {}
+        self._standings: dict[str, Standing] = {}
+        self._by_likeness: dict[Hashable, Standing] = {}
+        self._rooms: dict[str, int] = {}
+
+    def _rules_that_apply(self) -> tuple[Rule, ...]:
+        return tuple(rule for rule in rules.ORDER if rule.applies(self))
+
+    def _add(self, host: str, candidates: Iterable[Candidate]) -> None:
+        if rejected := self.rejected_candidates.get(host):
+            candidates = (one for one in candidates if identity(one) not in rejected)
+        judged = self._options[host]
+        judged += [options.judge(self, options.option_of(self, host, one)) for one in candidates]
+        judged.sort(key=lambda one: (one.refusal is not None, one.costs))
+        self._standings.pop(host, None)
+
+    def _likeness(self, uuid: str) -> Hashable:
+        """Return a value that is equal for hosts that are alike and have offers that are alike."""
+        fleet, offers = self.fleet, self.offers[uuid]
+        if not all(offer.providers and not offer.fold.unfolded for offer in offers):
+            return uuid
+        # A provider of another tree keeps its uuid.
+        positions = {provider: index for index, provider in enumerate(fleet.tree(uuid))}
+        offered = [
+            frozenset([positions.get(provider, provider) for provider in providers])
+            for offer in offers
+            for providers in offer.providers
+        ]
+        host = fleet.hosts[uuid]
+        layout = [positions[device.provider] for device in (*host.accelerators, *host.companions)]
+        if self.has_changed or self.server_group.policy:  # The room on its disk may matter.
+            bases = (base for offer in offers for base in offer.bases)
+            layout += [fleet.free(*amount[:2]) for base in bases for amount in amounts_in(base)]
+        return host.likeness, *offered, *layout
+
+    def _once_loaded(self, taken: Fit) -> Region:
+        region, function = taken.region, taken.group.function
+        if region.flat and taken.loads and function:
+            return region._replace(published=region.published | function.functions)
+        if taken.changes_marks:
+            return regions.with_marks(region, taken.marks, self.request.function_of)
+        return region
+
+
+def _on_devices(group: GroupRequest, fleet: Fleet) -> GroupRequest | None:
+    """Return the group without the custom classes that the reply shows to be no accelerators."""
+    amounts = tuple(
+        (name, amount)
+        for name, amount in group.amounts
+        if name in fleet.accelerator_classes or fleet.vocabulary.classes.is_accelerator(name)
+    )
+    return dataclasses.replace(group, amounts=amounts) if amounts else None

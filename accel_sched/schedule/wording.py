@@ -1,0 +1,27 @@
+"""A Decision in words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from accel_sched.fleet.hostlist import natural_order
+from accel_sched.request.groups import describe_group
+from accel_sched.schedule.decision import Choice, Refusal
+from accel_sched.text import printable
+
+
+def reason(choice: Choice, name_of: Callable[[str], str] = str) -> str:
+    """``name_of`` names a provider, as placement's reply has only uuids."""
+    devices = [
+        f"{describe_group(device.group)} on {name_of(device.provider)}: {device.description}"
+        for device in choice.devices
+    ]
+    are_plain = all(device.state == "free" and not device.function for device in choice.devices)
+    if devices[1:] and are_plain and len({device.description for device in choice.devices}) == 1:
+        names = sorted((name_of(device.provider) for device in choice.devices), key=natural_order)
+        devices = [f"{', '.join(names)}: each {choice.devices[0].description}"]
+    return printable("; ".join([*devices, *choice.remarks])) or "the server asks for no accelerator"
+
+
+def refusal(refused: Refusal) -> str:
+    return printable(f"{refused.reason} (hosts: {refused.hosts})")
