@@ -67,6 +67,7 @@ def follow(fix, services):
         (ONE | BY_NAME, card(*INTEL), True),
         (ONE | BY_NAME, card(*XILINX, f"CUSTOM_FPGA_FUNCTION_{GZIP}"), False),
         ({"resources:PGPU": "1"}, card("OWNER_CYBORG", resource_class="PGPU"), False),
+        ({"resources:CUSTOM_NIC": "1"}, card(resource_class="CUSTOM_NIC"), False),
     ],
 )
 def test_cyborgs_devices_need_a_profile_and_the_proposed_one_passes(
@@ -169,6 +170,10 @@ class TestGpus:
         assert "the nearest is gpu" in found["error unknown-alias"]["Fix"]
         other = gpus.PLUGIN.replace(gpus.PRODUCT, "2330")
         assert check(gpus.flavor(1), nova_conf=other).keys() == {"error not-in-placement"}
+
+    def test_an_alias_of_a_nic_that_placement_lacks(self, check):
+        nic = gpus.PLUGIN.replace(gpus.VENDOR, "15b3")
+        assert check(gpus.flavor(1), nova_conf=nic).keys() == {"error not-in-placement"}
 
     def test_it_says_so_if_it_cannot_read_the_alias_and_blames_no_other_key(self, check):
         specs = gpus.flavor(2) | {"others:together:link": "required"}

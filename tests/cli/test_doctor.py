@@ -1,5 +1,6 @@
 import json
 import pathlib
+import re
 import subprocess
 import sys
 
@@ -9,10 +10,13 @@ from nova.scheduler import manager, weights
 
 from accel_sched import sandbox
 from accel_sched.sandbox import STOCK, WEIGHERS, fpga_host, gpus
+from accel_sched.sandbox.configurations import FULL
+from tests.cli.companions import companions
 from tests.flavors import SMALL, function_id, wanting
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"
 FILTERS = "[filter_scheduler]\n"
+FILTER_ALONE = FULL.replace(WEIGHERS, FILTERS)
 
 
 class HeavyWeigher(weights.BaseHostWeigher):
@@ -65,13 +69,13 @@ def test_the_program_reports_what_it_found_and_changes_nothing(cloud, services, 
         command += ["--config-file", path]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stderr) == (0, "")
-    for fact in "FunctionWeigher", "placement: 3;", "bitstreams: 1.", "profiles: 2.":
+    for fact in "FunctionWeigher", "placement: 3.", "bitstreams: 1.", "profiles: 2.":
         assert fact in result.stdout
     assert {line[:9].strip() for line in result.stdout.splitlines()} <= {"ok", ""}
     assert {request.split()[0] for request in cloud.placement.requests()} == {"GET"}
 
 
-@pytest.mark.parametrize("lines", [WEIGHERS, WEIGHERS])
+@pytest.mark.parametrize("lines", [WEIGHERS, FULL])
 def test_the_recommended_lines_are_healthy(doctor, lines):
     assert doctor(lines) == []
 
@@ -80,8 +84,11 @@ def test_the_recommended_lines_are_healthy(doctor, lines):
     ("lines", "start", "words"),
     [
         (STOCK, "error weighers", "weights.all_weighers,accel_sched.all_weighers"),
+        (STOCK, "error weighers", "unsafe devices are not refused"),
+        (FILTER_ALONE, "warning weighers", "refuses unsafe devices and ranks no hosts"),
+        (f"{FILTER_ALONE}host_subset_size = 3", "warning weighers", "ranks no hosts"),
         (f"{FILTERS}weight_classes = accel_sched.all_weighers", "warning weighers", "Nova's own"),
-        (f"{WEIGHERS}enabled_filters = AcceleratorFilter", "warning filters", "Nova's own"),
+        (f"{FULL}enabled_filters = AcceleratorFilter", "warning filters", "Nova's own"),
         (f"{WEIGHERS}host_subset_size = 3", "error host-subset", "best 3 hosts"),
         (f"{WEIGHERS}host_subset_size = some", "error host-subset", "'some'"),
         (f"{WEIGHERS}ram_weight_multiplier = lots", "error multipliers", "'lots'"),
@@ -91,9 +98,19 @@ def test_the_recommended_lines_are_healthy(doctor, lines):
             "warm host",
         ),
         (
-            f"{WEIGHERS}[accel_sched]\nfunction_weight_multiplier = 20",
+            f"{WEIGHERS}[accel_sched]\nfunction_weight_multiplier = 10",
             "warning multipliers",
             "blank",
+        ),
+        (
+            f"{WEIGHERS}[accel_sched]\nfunction_weight_multiplier = 20",
+            "warning multipliers",
+            "a function in demand",
+        ),
+        (
+            f"{WEIGHERS}[accel_sched]\nscarcity_weight_multiplier = 7",
+            "warning multipliers",
+            "leads by only 4.9",
         ),
         (
             f"{WEIGHERS}[accel_sched]\nscarcity_weight_multiplier = 2",
@@ -107,8 +124,8 @@ def test_the_recommended_lines_are_healthy(doctor, lines):
             "alternates",
         ),
         (f"{WEIGHERS}[accel_sched]\nshadow = true", "warning shadow", "only watches"),
-        (f"{WEIGHERS}[accel_sched]\nwarm_frist = true", "warning options", "mean warm_first?"),
-        (f"{WEIGHERS}[accel-sched]\nwarm_first = true", "warning options", "Write [accel_sched]"),
+        (f"{WEIGHERS}[accel_sched]\nshadwo = true", "warning options", "mean shadow?"),
+        (f"{WEIGHERS}[accel-sched]\nshadow = true", "warning options", "Write [accel_sched]"),
         (
             f"{WEIGHERS}[accel_sched]\ncatalog_file = /nowhere.yaml",
             "error options",
@@ -244,7 +261,7 @@ def test_a_drop_in_counts_as_it_does_for_the_scheduler(cli, nova_conf, tmp_path,
     path, drop_ins = nova_conf(WEIGHERS, "host_subset_size = 1"), tmp_path / "nova.conf.d"
     drop_ins.mkdir()
     (drop_ins / "99-site.conf").write_text(f"{FILTERS}host_subset_size = 5\n")
-    (drop_ins / "10-ours.conf").write_text("[accel_sched]\nwarm_frist = true\n")
+    (drop_ins / "10-ours.conf").write_text("[accel_sched]\nshadwo = true\n")
     for arguments in ["--default-config"], ["--config-file", path, "--config-dir", drop_ins]:
         found = complaints(*arguments)
         assert found.keys() == {"host-subset", "options"}
@@ -254,13 +271,31 @@ def test_a_drop_in_counts_as_it_does_for_the_scheduler(cli, nova_conf, tmp_path,
     assert "host_subset_size = 5, which has no effect" in found["files"]
 
 
-def test_a_fleet_past_the_limit_needs_warm_first_even_while_it_is_busy(cloud, doctor):
-    cloud.occupy("b.r0", {sandbox.hardware.FPGA: 1})
-    limit = "[scheduler]\nmax_placement_results = {}".format
-    assert doctor(WEIGHERS, limit(3)) == []
-    [finding] = doctor(WEIGHERS, limit(2))
-    assert finding.startswith("warning fleet")
-    assert doctor(WEIGHERS, limit(2), "[accel_sched]\nwarm_first = true") == []
+def test_a_fleet_past_the_limit_needs_nothing_more(doctor):
+    assert doctor(WEIGHERS, "[scheduler]\nmax_placement_results = 2") == []
+
+
+@pytest.mark.parametrize("value", ["true", "false", "perhaps"])
+@pytest.mark.parametrize("option", ["fold_groups", "warm_first"])
+def test_a_retired_option_loads_and_is_said_to_do_nothing(cloud, doctor, option, value):
+    lines = f"{WEIGHERS}[accel_sched]\n{option} = {value}\n"
+    cloud.restart(lines)
+    assert cloud.boot(wanting("aes")).host == "b"
+    [finding] = doctor(lines)
+    assert finding.startswith("warning folding")
+    assert f"nova.conf: {option} does nothing" in finding
+
+
+def test_it_advises_neither_the_filter_nor_a_retired_option(cli, nova_conf):
+    for lines in STOCK, WEIGHERS:
+        out = cli("doctor", "--config-file", nova_conf(lines)).out
+        assert not {"AcceleratorFilter", "fold_groups", "warm_first"} & set(re.findall(r"\w+", out))
+
+
+def test_nics_and_leases_are_no_accelerators(cloud, doctor):
+    cloud.reset(sandbox.host("a", *companions("a")))
+    [finding] = doctor(WEIGHERS)
+    assert finding.startswith("warning fleet: Placement has no FPGA regions, and no other")
 
 
 def test_a_cloud_without_regions(cloud, doctor):
@@ -275,19 +310,9 @@ class TestGpus:
         cloud.reset(gpus.gpu_host("a", 8), gpus.gpu_host("b", 8))
         return doctor
 
-    def test_folding_is_advised_for_a_flavor_with_too_many_permutations(self, doctor, services):
-        services.add_flavor("small", gpus.flavor(2))
+    def test_a_flavor_with_many_permutations_needs_nothing_more(self, doctor, services):
+        services.add_flavor("large", gpus.flavor(8))
         assert doctor(gpus.PLUGIN) == []
-        services.add_flavor("large", gpus.flavor(4))
-        [finding] = doctor(gpus.PLUGIN)
-        assert finding.startswith("warning folding: Flavor large asks for 4")
-        assert "3,360 permutations" in finding
-        assert doctor(gpus.PLUGIN) == []
-
-    def test_and_for_wide_hosts_if_the_flavors_cannot_be_read(self, doctor, services):
-        services.add_flavor("small", gpus.flavor(2))
-        [finding] = doctor(WEIGHERS, "pci_in_placement = true")
-        assert finding.startswith("warning folding: Some flavors' PCI aliases are not in these")
 
     def test_they_need_no_regions_no_cyborg_and_no_warmth(self, doctor):
         no_catalog = "[bare]\nauth_type = none\n[cyborg]\nendpoint_override =\n[accel_sched]"
@@ -371,7 +396,7 @@ def test_missing_credentials(doctor, auth_type, words):
         (None, "Failed to find"),
         (b"weight_classes\n", "Failed to parse"),
         (b"[DEFAULT]\nhost = \xff\n", "decode"),
-        (b"[accel_sched]\nwarm_first = perhaps\n", "perhaps"),
+        (b"[accel_sched]\nshadow = perhaps\n", "perhaps"),
     ],
 )
 def test_a_broken_file_gives_one_line(cli, nova_conf, tmp_path, content, words):

@@ -191,7 +191,7 @@ def test_a_key_that_nova_ignores_is_ignored_and_named(cloud, cli):
         ({**BARE, "traits1:CUSTOM_A": "required"}, "group s1: it has traits, but asks for no"),
         ({**BARE, f"resources2:{FPGA}": "1"}, "group_policy"),
         ({**wanting("a", "b"), "group_policy": "isolate"}, "no host has a separate provider"),
-        (wanting("a", "b", "c"), "no one host has room for them all"),
+        (wanting("a", "b", "c"), f"no host with room for the server has 3 times 1 {FPGA} free"),
         ({"resources1:VGPU": "1"}, "has the trait COMPUTE_STATUS_DISABLED"),
     ],
 )
@@ -217,9 +217,44 @@ def test_it_reads_the_sites_limit_and_multipliers(cloud, cli, tmp_path):
     )
     out = cli(*arguments).out
     assert "1. a (weight 7)" in out
-    assert "stopped at [scheduler] max_placement_results (2)" in out
+    assert "max_placement_results" not in out
+    plain = cli("explain", "--config-file", conf, "--property=resources:VCPU=1").out
+    assert "stopped at [scheduler] max_placement_results (2)" in plain
     conf.write_text("[scheduler]\nmax_placement_results = many")
     assert "max_placement_results" in cli(*arguments).err
+
+
+@pytest.mark.parametrize(
+    ("nova_conf", "placement_conf"),
+    [
+        ("[scheduler]\nmax_placement_results = 2\n", ""),
+        ("", "[placement]\nmax_allocation_candidates = 15\n"),
+    ],
+    ids=["Nova's limit", "placement's cap"],
+)
+@pytest.mark.parametrize("functions", [["gzip"], ["gzip", "sha"]], ids=" and ".join)
+def test_it_sees_past_a_cut_reply(cloud, explain, tmp_path, nova_conf, placement_conf, functions):
+    cold = [fpga_host(f"h{i}", "aes", "md5") for i in range(12)]
+    cloud.restart(WEIGHERS + nova_conf, placement_conf)
+    cloud.reset(*cold[:6], fpga_host("warm", "sha", "gzip"), *cold[6:])
+    (tmp_path / "nova.conf").write_text(nova_conf)
+    specs = wanting(*functions)
+    rows = explain(specs, "--config-file", tmp_path / "nova.conf")
+    assert len({row["Host"] for row in rows}) == 13
+    server = cloud.boot(specs)
+    claimed = ", ".join(region_of(server, suffix) for suffix in sorted(server.groups) if suffix)
+    assert (rows[0]["Host"], rows[0]["Verdict"], rows[0]["Devices"]) == ("warm", "warm", claimed)
+
+
+def test_a_host_that_the_limit_cut_off_is_asked_about_the_other_groups(cloud, explain, tmp_path):
+    limit = "[scheduler]\nmax_placement_results = 1\n"
+    cloud.restart(WEIGHERS + limit)
+    cloud.reset(*[fpga_host(f"h{i}", "aes") for i in range(5)], fpga_host("warm", "gzip"))
+    (tmp_path / "nova.conf").write_text(limit)
+    specs = {**wanting("gzip"), "resources2:VCPU": "1", "group_policy": "none"}
+    rows = explain(specs, "--config-file", tmp_path / "nova.conf")
+    assert [row["Rank"] for row in rows] == [1, 2, 2, 2, 2, 2]
+    assert rows[0]["Host"] == cloud.boot(specs).host == "warm"
 
 
 def test_text_is_short_on_a_large_fleet(cloud, cli, explain):

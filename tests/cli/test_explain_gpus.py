@@ -27,7 +27,7 @@ def explain(cloud, os_cloud, cli, tmp_path):
 def test_its_first_choice_is_what_the_scheduler_claims(explain, cloud):
     first = explain(gpus.flavor(2)).rows[0]
     assert first["Reason"] == (
-        "used.gpu6, used.gpu7: each a free device; leaves 3 of 8 free; in one link group"
+        "used.gpu6, used.gpu7: each a free device; in one link group; leaves 3 of 8 free"
     )
     cloud.restart(gpus.PLUGIN)
     assert sorted(cloud.boot(gpus.flavor(2)).devices) == sorted(first["Devices"].split(", "))
@@ -38,7 +38,21 @@ def test_placement_is_never_asked_for_permutations(explain, cloud, count, status
     result = explain(gpus.flavor(count), nova_conf=gpus.PLUGIN)
     assert result.status == status
     assert max(request.count(gpus.GPU) for request in cloud.placement.requests()) == 1
-    assert ("Without [accel_sched] fold_groups", f"9 times 1 {gpus.GPU} free")[status] in result.err
+    assert ("best combinations", f"9 times 1 {gpus.GPU} free")[status] in result.err
+
+
+@pytest.mark.parametrize("placement_conf", ["", "[placement]\nmax_allocation_candidates = 4\n"])
+def test_eight_gpus_go_where_the_scheduler_sends_them(explain, cloud, placement_conf):
+    cloud.restart(gpus.PLUGIN, placement_conf)
+    [row] = explain(gpus.flavor(8)).rows
+    server = cloud.boot(gpus.flavor(8))
+    assert (row["Host"], sorted(row["Devices"].split(", "))) == ("empty", sorted(server.devices))
+
+
+def test_a_batch_is_not_cut_short_by_placements_cap(explain, cloud):
+    cloud.restart(gpus.PLUGIN, "[placement]\nmax_allocation_candidates = 8\n")
+    assert explain(gpus.flavor(1), "--count", 13).status == 0
+    assert "only 13 of 14 servers fit" in explain(gpus.flavor(1), "--count", 14).err
 
 
 def test_a_batch_takes_every_linked_pair_and_no_more(explain):

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from accel_sched.sandbox import Provider, fpga_host, host
 from accel_sched.sandbox.hardware import FPGA
+from tests.cli.companions import companions
 from tests.flavors import function_id
 
 _MAIN = "import sys; from accel_sched.cli.main import main; sys.exit(main())"
@@ -63,7 +64,9 @@ def start_exporter(os_cloud):
 def fleet(cloud, services, monkeypatch):
     """Regions that are not Cyborg's, and two GPUs with too little RAM beside them."""
     gpus = [Provider(f"gpu{n}", {"PGPU": 1}, ["CUSTOM_LINK_GROUP_0"]) for n in range(2)]
-    cloud.reset(fpga_host("a", "gzip", "gzip", None), host("gpus", *gpus, ram=4096))
+    cloud.reset(
+        fpga_host("a", "gzip", "gzip", None), host("gpus", *gpus, *companions("gpus"), ram=4096)
+    )
     cloud.occupy("a.r0", {FPGA: 1})
     for name in ("gzip", "aes"):
         services.add_image({"accel:function_id": function_id(name), "accel:function_name": name})

@@ -40,6 +40,8 @@ def test_the_gauges_are_served_on_loopback_and_names_stay_text(fleet, services, 
     found = exporter.scrape_until(ALL_UP)
     assert {key: found.get(key) for key in expected} == expected
     assert ("devices_stranded", FPGA) not in found
+    # The fleet's NICs, disk and lease are no accelerators.
+    assert {key[1] for key in found if key[0] == "devices_capacity"} == {FPGA, "PGPU"}
 
 
 def test_an_outage_stops_neither_scrapes_nor_the_other_gauges(

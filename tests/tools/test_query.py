@@ -6,7 +6,7 @@ import pytest
 from nova import objects
 
 from accel_sched.cli.cloud import Cloud
-from accel_sched.sandbox import NoValidHost
+from accel_sched.sandbox import STOCK, NoValidHost
 from accel_sched.tools import flavors, query
 from tests.flavors import BARE, wanting
 
@@ -29,6 +29,7 @@ PROFILE = {"accel:device_profile": "p"}
     ],
 )
 def test_it_is_novas(cloud, os_cloud, services, specs):
+    cloud.restart(STOCK)
     spec = cloud.request_spec(specs)
     spec.flavor.swap, spec.flavor.ephemeral_gb = 1500, 4
     services.add_flavor("f", specs, swap=1500, **{"OS-FLV-EXT-DATA:ephemeral": 4})

@@ -16,7 +16,7 @@ from accel_sched.tools.findings import ERROR, WARNING, Finding
 
 def findings(flavor: ReadFlavor, specs: Mapping[str, str], hardware: Hardware) -> Iterator[Finding]:
     """Each kind of device is attached only if the flavor asks for it in its owner's way."""
-    for group, asked in flavor.accelerators():
+    for group, asked in flavor.devices():
         serving = hardware.serving(group, asked)
         if group.suffix in flavor.pci_suffixes:
             if not any(map(is_novas_pci, serving)):
@@ -41,7 +41,7 @@ def _without_profile(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding
     """One for the flavor, since it has one profile."""
     lacking = [
         (group, asked, found)
-        for group, asked in flavor.accelerators()
+        for group, asked in flavor.devices()
         if group.profile_index is None and group.suffix not in flavor.pci_suffixes
         if (found := list(filter(ownership.is_cyborgs, hardware.serving(group, asked))))
     ]

@@ -1,8 +1,8 @@
-"""The cloud's accelerators as they would be with no server on them, and whose they are."""
+"""The cloud's devices as they would be with no server on them, and whose they are."""
 
 from __future__ import annotations
 
-import functools
+import collections
 from collections.abc import Iterable, Sequence
 
 import os_traits
@@ -26,15 +26,19 @@ class Hardware:
         self.fleet = Fleet(summaries, vocabulary, library.function_of if library else None)
         self._providers = {provider.uuid: provider for provider in providers}
         self._regions = self.fleet.regions()
-        self._with_class = functools.cache(self._find_with_class)
+        # The providers of each class of device, whether it is an accelerator or a companion.
+        self.by_class: dict[str, list[Provider]] = collections.defaultdict(list)
+        for host in self.fleet.hosts.values():
+            for device in (*host.accelerators, *host.companions):
+                self.by_class[device.resource_class].append(self._providers[device.provider])
 
     def serving(self, group: Group, asked: GroupRequest) -> list[Provider]:
-        """The providers that have the group's accelerators and traits."""
+        """The providers that have the group's devices and traits."""
         # A custom class of the compute node itself, such as a licence, is no device.
-        classes = asked.classes & self.fleet.accelerator_classes
+        classes = {name for name in asked.classes if name in self.by_class}
         return [
             provider
-            for provider in self._with_class(min(classes, default=""))
+            for provider in self.by_class.get(min(classes, default=""), ())
             if classes.issubset(provider.inventories) and self._has_traits(provider, group)
         ]
 
@@ -45,10 +49,6 @@ class Hardware:
             one._replace(published=one.functions, used=0, marks=frozenset(), marked=frozenset())
             for one in kinds
         }
-
-    def _find_with_class(self, name: str) -> list[Provider]:
-        devices = self.fleet.accelerators()
-        return [self._providers[one.provider] for one in devices if one.resource_class == name]
 
     def _has_traits(self, provider: Provider, group: Group) -> bool:
         traits = provider.traits

@@ -8,8 +8,10 @@ import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
+import os_resource_classes as orc
+
 from accel_sched.fleet import vendors
-from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.fleet.classes import CYBORG_FPGA, ResourceClasses
 from accel_sched.fleet.vocabulary import PROGRAMMABLE
 from accel_sched.request.accelerators import AcceleratorRequest, GroupRequest, Loading
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
@@ -30,10 +32,26 @@ class ReadFlavor:
     requested_keys: Sequence[RequestedKey]
     request: AcceleratorRequest
     pci_suffixes: Collection[str]
+    classes: ResourceClasses
 
     def accelerators(self) -> list[tuple[Group, GroupRequest]]:
         by_suffix = {group.suffix: group for group in self.groups}
         return [(by_suffix[asked.suffix], asked) for asked in self.request.groups]
+
+    def devices(self) -> list[tuple[Group, GroupRequest]]:
+        """Also return the groups that may ask for a NIC or a disk, which must be attached too."""
+        by_suffix = {asked.suffix: asked for asked in self.request.groups}
+        found = []
+        for group in self.groups:
+            companions = tuple(
+                (name, amount)
+                for name, amount in sorted(group.resources.items())
+                if orc.is_custom(name) and self.classes.role(name, nested=True)
+            )
+            asked = by_suffix.get(group.suffix) or GroupRequest(group.suffix, companions)
+            if asked.amounts:
+                found.append((group, asked))
+        return found
 
     def function_keys(self, suffix: str) -> list[RequestedKey]:
         """Those that apply to a group, the profile's first."""
@@ -87,7 +105,7 @@ def proposal(flavor: ReadFlavor, moved: Collection[str], loadable: Collection[st
     """A profile with the present one's groups and the ``moved`` ones, by suffix."""
     profile: list[dict[str, str]] = []
     staying = []
-    for group, asked in flavor.accelerators():
+    for group, asked in flavor.devices():
         if group.suffix in moved or group.profile_index is not None:
             loads = asked.cyborg_programs or group.suffix in loadable
             if is_unloaded(asked) and not loads:

@@ -86,9 +86,9 @@ class Reviewer:
             self._look_up(sound, profile, [k for k in requested_keys if k.key not in wrong])
         )
         yield from looked_up
-        if request.groups and not (problems or slips or profile is None or pci.is_unknown):
-            pci_suffixes = {group.suffix for group in pci.groups}
-            flavor = ReadFlavor(flavor_name, groups, requested_keys, request, pci_suffixes)
+        pci_suffixes, classes = {group.suffix for group in pci.groups}, self._vocabulary.classes
+        flavor = ReadFlavor(flavor_name, groups, requested_keys, request, pci_suffixes, classes)
+        if flavor.devices() and not (problems or slips or profile is None or pci.is_unknown):
             said = {(one.subject, one.code) for one in looked_up}
             outcome = self._outcome(flavor, specs)
             yield from (one for one in outcome if (one.subject, one.code) not in said)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Mapping
 
+import os_resource_classes as orc
+
 from accel_sched.clients.placement import Placement
 from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -69,18 +71,18 @@ class Supply:
         )
 
     def _has_free(self, resource_class: str) -> bool:
-        if not self._is_accelerator(resource_class):
+        if not self._is_device(resource_class):
             return True
         if resource_class not in self._free:
             self._free[resource_class] = bool(self._placement.providers_with_free(resource_class))
         return self._free[resource_class]
 
-    def _is_accelerator(self, name: str) -> bool:
+    def _is_device(self, name: str) -> bool:
         """Only the fleet shows whether a custom class is a device, or a licence or bare metal."""
-        return self._vocabulary.classes.is_accelerator(name) or (
-            self._vocabulary.classes.is_accelerator(name, nested=True)
-            and name in self._hardware().fleet.accelerator_classes
-        )
+        classes = self._vocabulary.classes
+        if orc.is_custom(name) and not classes.is_accelerator(name):
+            return bool(classes.role(name, nested=True)) and name in self._hardware().by_class
+        return classes.is_accelerator(name)
 
     def _respelled(self, name: str, known: frozenset[str]) -> str | None:
         """Another spelling of the same thing. A name that is merely like it is other hardware."""

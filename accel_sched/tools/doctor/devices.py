@@ -16,7 +16,8 @@ CONF = nova.conf.CONF
 def size(fleet: Fleet) -> Iterator[Finding]:
     # The summaries cover each host's whole tree, so they count the busy ones too.
     regions = len(fleet.regions())
-    others = len({device.provider for device in fleet.accelerators()}) - regions
+    providers = {device.provider for device in fleet.accelerators()}
+    others = len(providers) - regions
     if others:
         yield Finding(OK, f"Accelerators in placement that are no FPGA regions: {others}.")
     elif not regions:
@@ -24,7 +25,7 @@ def size(fleet: Fleet) -> Iterator[Finding]:
         yield Finding(WARNING, "Placement has no FPGA regions, and no other accelerators.", fix)
     if regions:
         yield Finding(OK, f"FPGA regions in placement: {regions}.")
-    traits = (trait for summary in fleet.summaries.values() for trait in summary["traits"])
+    traits = (trait for uuid in providers for trait in fleet.summaries[uuid]["traits"])
     in_placement = CONF.filter_scheduler.pci_in_placement
     if os_traits.COMPUTE_MANAGED_PCI_DEVICE in traits and not in_placement:
         yield Finding(

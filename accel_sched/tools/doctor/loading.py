@@ -26,7 +26,7 @@ _NOVA_WEIGHERS, _OUR_WEIGHERS = "nova.scheduler.weights.all_weighers", "accel_sc
 _NOVA_FILTERS, _OUR_FILTERS = "nova.scheduler.filters.all_filters", "accel_sched.all_filters"
 _RETIRED_OPTIONS = {
     "fold_groups": "identical groups are always folded",
-    "warm_first": "warm regions are always found past placement's limit",
+    "warm_first": "the choice is always made from the whole fleet",
 }
 
 
@@ -54,15 +54,18 @@ def options() -> Iterator[Finding]:
 def weighers() -> Iterator[Finding]:
     classes = weigher_classes()
     ours = [one.__name__ for one in classes if issubclass(one, Extension)]
+    names = ",".join([*CONF.filter_scheduler.weight_classes, _OUR_WEIGHERS])
+    fix = f"Set [filter_scheduler] weight_classes = {names}"
     if FunctionWeigher in classes:
         yield Finding(OK, f"The scheduler loads {', '.join(ours)}.")
+    elif ours:
+        yield Finding(ERROR, "FunctionWeigher is not loaded, so a warm host has no advantage.", fix)
+    elif only_refuses():
+        cause = "Only AcceleratorFilter is loaded, so the plugin refuses unsafe devices"
+        yield Finding(WARNING, f"{cause} and ranks no hosts.", fix)
     else:
-        names = ",".join([*CONF.filter_scheduler.weight_classes, _OUR_WEIGHERS])
-        yield Finding(
-            ERROR,
-            "FunctionWeigher is not loaded, so a warm host has no advantage.",
-            f"Set [filter_scheduler] weight_classes = {names}",
-        )
+        cause = "The plugin is not loaded, so unsafe devices are not refused"
+        yield Finding(ERROR, f"{cause} and a warm host has no advantage.", fix)
     if ours and len(ours) == len(classes):
         yield Finding(
             WARNING, "weight_classes drops all of Nova's own weighers.", f"Add {_NOVA_WEIGHERS}."
@@ -113,6 +116,12 @@ def retired_options() -> Iterator[Finding]:
         if section.lower() == conf.GROUP and (why := _RETIRED_OPTIONS.get(name))
     ]
     yield from found or [Finding(OK, "Identical groups are folded, and the whole fleet is seen.")]
+
+
+def only_refuses() -> bool:
+    """Say whether the site has enabled the filter and none of our weighers."""
+    is_enabled = AcceleratorFilter.__name__ in CONF.filter_scheduler.enabled_filters
+    return is_enabled and not any(issubclass(weigher, Extension) for weigher in weigher_classes())
 
 
 def weigher_classes() -> list[type]:

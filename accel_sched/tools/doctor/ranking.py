@@ -13,8 +13,9 @@ from accel_sched.clients.compute import Aggregate
 from accel_sched.errors import BadInput
 from accel_sched.nova.extension import Extension
 from accel_sched.nova.weighers import FunctionWeigher, PackingWeigher, ScarcityWeigher
-from accel_sched.rules.loss import BLANK_LEAD
+from accel_sched.rules.loss import BLANK_LEAD, Loss
 from accel_sched.rules.packing import Packing
+from accel_sched.rules.scarcity import Scarcity
 from accel_sched.rules.warmth import Warmth
 from accel_sched.schedule.multipliers import OPTIONS, for_host
 from accel_sched.tools.doctor import loading
@@ -54,9 +55,9 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
     except BadInput:  # The weighers check has said why.
         return
     everywhere = [_multipliers(hosts, classes) for hosts in fleet]
-    weak_scarcity = _worst(found for found in everywhere if 0 < found.scarcity <= found.worth)
+    weak_scarcity = _worst(f for f in everywhere if 0 < f.scarcity * Scarcity.lead <= f.worth)
     weak_packing = _worst(f for f in everywhere if 0 < abs(f.packing) * Packing.lead <= f.worth)
-    scarcity = 2 * weak_scarcity.worth if weak_scarcity else 0
+    scarcity = math.ceil(2 * weak_scarcity.worth / Scarcity.lead) if weak_scarcity else 0
     packing = 2 * weak_packing.worth / Packing.lead if weak_packing else 0
     # Only hosts with regions compete for a server that asks for a function.
     competing = [found for found in everywhere if found.hosts.have_regions]
@@ -66,8 +67,9 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
     if weak_scarcity:
         yield Finding(
             WARNING,
-            f"{_both(_SCARCITY, weak_scarcity.scarcity, weak_scarcity)}, so plain servers may "
-            "fill accelerator hosts.",
+            f"{_both(_SCARCITY, weak_scarcity.scarcity, weak_scarcity)}. The best host leads by "
+            f"only {weak_scarcity.scarcity * Scarcity.lead:g}, so plain servers may fill "
+            "accelerator hosts.",
             f"Set it to {scarcity:g}.",
         )
     if weak_packing:
@@ -87,7 +89,9 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
 
 def host_subset() -> Iterator[Finding]:
     size = CONF.filter_scheduler.host_subset_size
-    if size > 1:
+    if size > 1 and loading.only_refuses():
+        yield Finding(OK, f"host_subset_size is {size}, and the plugin has no ranking to spoil.")
+    elif size > 1:
         yield Finding(
             ERROR,
             f"host_subset_size is {size}, so Nova picks at random among the best {size} hosts, "
@@ -101,25 +105,31 @@ def host_subset() -> Iterator[Finding]:
 def _function_multiplier(competing: Sequence[_Multipliers], room: float) -> Finding:
     """The warm host may be where ours is least, and the cold one where the others are most."""
     weakest = min(competing, key=lambda found: found.function)
+    # A negative scarcity multiplier works against the rules before it.
     with_scarcity = (
-        found._replace(rivals={**found.rivals, ScarcityWeigher.__name__: abs(found.scarcity)})
+        found._replace(rivals={**found.rivals, ScarcityWeigher.__name__: max(-found.scarcity, 0)})
         for found in competing
     )
     strongest = max(with_scarcity, key=lambda found: found.worth)
     ours, theirs = weakest.function, strongest.worth
     both = f"{_ours(_FUNCTION, ours, weakest.hosts)} and {_theirs(strongest)}"
-    packing = max(abs(found.packing) for found in competing)
-    fix = f"Set it above {(theirs + packing + room) / BLANK_LEAD:g}."
-    if ours * BLANK_LEAD > theirs + packing:
-        return Finding(OK, f"{both}.")
-    # Packing takes nothing from the best of the warm hosts, but up to all of it from the others.
-    if ours * BLANK_LEAD > theirs:
-        cause = f"{both}. With packing's {packing:g}, a colder host can come before a warmer "
-        return Finding(WARNING, f"{cause}one among a server's alternates.", fix)
-    if ours * Warmth.lead > theirs:
+    # Packing and scarcity take nothing from the best host, but up to all of it from the others.
+    later = max(abs(found.packing) + max(found.scarcity, 0) for found in competing)
+    fix = f"Set it above {max(theirs / Loss.lead, (theirs + later + room) / BLANK_LEAD):g}."
+    if ours * Warmth.lead <= theirs:
+        return Finding(ERROR, f"{both}, so a warm host can lose to a cold one.", fix)
+    if ours * BLANK_LEAD <= theirs:
         cause = f"{both}, so a blank region can lose to one that holds a function."
-        return Finding(WARNING, cause, fix)
-    return Finding(ERROR, f"{both}, so a warm host can lose to a cold one.", fix)
+    elif ours * Loss.lead <= theirs:
+        cause = f"{both}, so a function in demand can be overwritten before one that is not."
+    elif ours * BLANK_LEAD <= theirs + later:
+        cause = (
+            f"{both}. With {later:g} for packing and scarcity, a colder host can come before a "
+            "warmer one among a server's alternates."
+        )
+    else:
+        return Finding(OK, f"{both}.")
+    return Finding(WARNING, cause, fix)
 
 
 def _multipliers(hosts: Hosts, classes: Sequence[type]) -> _Multipliers:
@@ -130,6 +140,8 @@ def _multipliers(hosts: Hosts, classes: Sequence[type]) -> _Multipliers:
         for one in classes
         if not issubclass(one, Extension) and one.__name__ not in _MEANT_TO_WIN
     }
+    if not CONF.metrics.weight_setting:  # It then gives every host the same weight.
+        rivals.pop("MetricsWeigher", None)
     scarcity = _own_multiplier(_SCARCITY, hosts.aggregates) if ScarcityWeigher in classes else 0
     packing = _own_multiplier(_PACKING, hosts.aggregates) if PackingWeigher in classes else 0
     function = _own_multiplier(_FUNCTION, hosts.aggregates)

@@ -78,14 +78,15 @@ class Explainer:
             if error.status != 400:
                 raise
             return self._nothing(candidates.why_none() or [str(error)])
-        explanation = self._explain(state, _namer(placement), candidates.check)
+        explanation = self._explain(state, _namer(placement), candidates.check_stacking)
         named = _classes(query.request_groups(self.flavor.specs, profile))
         explanation.notes += [
             f"Nova ignores {name}, which is neither a standard class nor a CUSTOM_ one."
             for name in sorted(named - _classes(asked.groups))
         ]
         explanation.notes += [pci.note] if pci.note else []
-        if len(state.groups) > 1:
+        explanation.notes += candidates.notes()
+        if state.groups and state.folded_classes and not _takes_one_device(state):
             explanation.notes.append("These are a few of each host's best combinations.")
         return explanation
 
@@ -101,6 +102,7 @@ class Explainer:
         state.fleet.update(reply["provider_summaries"])
         hosts = by_host(Reply(reply["allocation_requests"], reply["provider_summaries"]))
         state.learn(fold, {host: Offer(fold, found) for host, found in hosts.items()})
+        state.history.shapes.record(state.shape)
         explanation = self._explain(state, _namer(placement) if placement else str)
         if not placement and any(group.profile_index is not None for group in groups):
             explanation.notes.append("Without a cloud, the device profile's own keys are unknown.")
@@ -127,15 +129,14 @@ class Explainer:
         self,
         state: RequestState,
         name_of: Callable[[str], str],
-        check_options: Callable[[], object] = lambda: None,
+        check_options: Callable[[], None] = lambda: None,
     ) -> Explanation:
         state.tie_break = name_of
         state.problems = state.request.all_problems(state.fleet.regions().values())
-        state.history.shapes.record(state.shape)
         state.forget(state.offers)
         for host in state.offers:
             state.note_facts(host, HostFacts(name_of(host), self.multipliers(host)))
-            if len(state.groups) == 1:
+            if _takes_one_device(state):
                 state.add_options(host, _MAX_SINGLE_DEVICES)
         notes = self._errors(state.problems)
         notes += [f"Ignored: {problem}" for problem in state.request.overruled]
@@ -191,6 +192,10 @@ def _host_lines(of_host: Sequence[Row]) -> Iterator[str]:
 
 def _more(count: int, kind: str, indent: str) -> list[str]:
     return [f"{indent}... more {kind}: {count}; -f table shows all"] if count > 0 else []
+
+
+def _takes_one_device(state: RequestState) -> bool:
+    return len(state.groups) == 1 and not state.asks_for_companions
 
 
 def _classes(groups: Iterable[Group]) -> set[str]:

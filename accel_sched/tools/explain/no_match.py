@@ -9,6 +9,8 @@ from accel_sched.clients.rest import HttpError
 from accel_sched.request.groups import Group, describe_group
 from accel_sched.tools.query import Query, traits_of
 
+NOT_ISOLATED = "no host has a separate provider for each group, as group_policy=isolate asks"
+
 
 def causes(placement: Placement, query: Query) -> list[str]:
     """Empty if placement refuses the query for a reason that is no single group's."""
@@ -26,7 +28,7 @@ def causes(placement: Placement, query: Query) -> list[str]:
             if not _matches(placement, Query(query.groups, query.group_policy, [trait]))
         ] or ["every host that fits is disabled or lacks COMPUTE_ACCELERATORS"]
     if query.group_policy == "isolate" and _matches(placement, Query(query.groups, "none")):
-        return ["no host has a separate provider for each group, as group_policy=isolate asks"]
+        return [NOT_ISOLATED]
     return ["each group has a match by itself, but no one host has room for them all"]
 
 
