@@ -1,12 +1,12 @@
-"""The time of a request for several GPUs on 100 hosts of eight, as a ratio to each peer's."""
+"""The time of a request for several GPUs on 250 hosts of eight, as a ratio to each peer's."""
 
 from accel_sched import sandbox
 from accel_sched.sandbox import gpus
 from benchmarks.latency import summary, time_request
 
-HOSTS = 100
+HOSTS = 250
 COUNTS = (1, 2, 4, 8)
-ROUNDS = 4
+ROUNDS = 6
 
 # An untuned placement takes minutes for eight GPUs, so both peers have a tuned one.
 SCHEDULERS = {
@@ -24,7 +24,7 @@ def main() -> None:
         for _ in range(ROUNDS):
             for name in turns:
                 cloud.restart(*SCHEDULERS[name])
-                cloud.delete(cloud.boot({}))
+                cloud.delete(cloud.boot(gpus.flavor(1)))
                 for count in COUNTS:
                     seconds[name, count].append(time_request(cloud, gpus.flavor(count), 1).wall)
             turns.reverse()

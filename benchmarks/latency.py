@@ -12,8 +12,6 @@ from accel_sched.sandbox import gpus
 from accel_sched.sandbox.hardware import RAM
 from benchmarks.fleets import WANTED, flavor, mixed_fleet, reply_limit
 
-WARM_FIRST = sandbox.WEIGHERS + "[accel_sched]\nwarm_first = true\n"
-
 
 class Timing(NamedTuple):
     wall: float
@@ -42,7 +40,7 @@ def compare(
     both: str = "",
     first: Sequence[dict[str, str]] = (flavor(WANTED),),
     count: int = 1,
-    rounds: int = 20,
+    rounds: int = 12,
 ) -> None:
     """Time the two in pairs: a shared machine changes speed, but less so within a pair."""
     stock: list[Timing] = []
@@ -87,19 +85,42 @@ def plain(cloud: sandbox.Sandbox) -> None:
         peer=gpus.STOCK,
         plugin=gpus.PLUGIN,
         first=shapes,
-        rounds=12,
+        rounds=20,
     )
 
 
-def warm_first(cloud: sandbox.Sandbox) -> None:
-    cloud.reset(*mixed_fleet(1000))
-    compare(cloud, "warm_first, 80 warm hosts", flavor(WANTED), plugin=WARM_FIRST, rounds=12)
-    # One host too few for the alternates, so both questions are asked.
+def few_warm(cloud: sandbox.Sandbox) -> None:
+    """There is one warm host too few for the alternates, so a second question is asked."""
     for attempts in 3, 10:
         cloud.reset(*mixed_fleet(1000, warm=attempts - 1))
-        title = f"warm_first, {attempts - 1} warm hosts, max_attempts = {attempts}"
-        both = f"[scheduler]\nmax_attempts = {attempts}\n"
-        compare(cloud, title, flavor(WANTED), plugin=WARM_FIRST, both=both, rounds=12)
+        title = f"{attempts - 1} warm hosts, max_attempts = {attempts}"
+        compare(cloud, title, flavor(WANTED), both=f"[scheduler]\nmax_attempts = {attempts}\n")
+
+
+def cold(cloud: sandbox.Sandbox) -> None:
+    """No region is warm, so the whole fleet's reply is needed."""
+    cloud.reset(*mixed_fleet(1000, warm=0))
+    compare(cloud, "No warm host", flavor(WANTED))
+
+
+def varied(cloud: sandbox.Sandbox) -> None:
+    """No two hosts are alike, so each one is judged."""
+    cloud.reset(*(gpus.gpu_host(f"h{n}", 8, link_size=4, ram=RAM + n) for n in range(250)))
+    title, specs = "One GPU, 250 hosts that all differ", gpus.flavor(1)
+    compare(cloud, title, specs, peer=gpus.STOCK, plugin=gpus.PLUGIN, first=[specs])
+
+
+def outweighed(cloud: sandbox.Sandbox) -> None:
+    """The site's own weigher beats every rule, so every host is loaded."""
+    cloud.reset(*mixed_fleet(1000))
+    both = "[filter_scheduler]\nram_weight_multiplier = 1000\n"
+    compare(cloud, "ram_weight_multiplier = 1000", flavor(WANTED), both=both, rounds=8)
+
+
+def shadow(cloud: sandbox.Sandbox) -> None:
+    cloud.reset(*mixed_fleet(1000))
+    watching = f"{sandbox.WEIGHERS}[accel_sched]\nshadow = true\n"
+    compare(cloud, "Shadow mode", flavor(WANTED), plugin=watching, rounds=8)
 
 
 def batch(cloud: sandbox.Sandbox) -> None:
@@ -115,7 +136,10 @@ def groups(cloud: sandbox.Sandbox) -> None:
     compare(cloud, "4 functions on 8 regions", flavor(*"abcd"), both=reply_limit(1680), rounds=8)
 
 
-CASES = {case.__name__: case for case in (control, one, plain, warm_first, batch, groups)}
+CASES = {
+    case.__name__: case
+    for case in (control, one, plain, few_warm, cold, varied, outweighed, shadow, batch, groups)
+}
 
 
 def main() -> None:

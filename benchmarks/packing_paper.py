@@ -23,20 +23,19 @@ from collections.abc import Iterator, Sequence
 from os_resource_classes import MEMORY_MB, VCPU, VGPU
 
 from accel_sched import conf
-from accel_sched.engine import preview
-from accel_sched.engine.hosts import PlainHost
-from accel_sched.engine.ranking import Ranking, Size
-from accel_sched.fleet.candidates import Candidate, Fleet, Summaries
-from accel_sched.fleet.fragmentation import Packer
+from accel_sched.fleet.candidates import Candidate, Summaries
+from accel_sched.fleet.fragmentation import Packer, Shape
+from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.model import topology
-from accel_sched.model.devices import Device, HostRoom, Shape
-from accel_sched.policy.plan import Plan
 from accel_sched.request import extra_specs, resolution
 from accel_sched.request.bitstreams import Knowledge
 from accel_sched.request.groups import Group
+from accel_sched.request.query import CandidateQuery
 from accel_sched.schedule import multipliers
+from accel_sched.schedule.choice import choose
+from accel_sched.schedule.folding import Fold, Offer
 from accel_sched.schedule.history import History
+from accel_sched.schedule.state import RequestState
 
 LISTS = ("default", "multigpu50", "cpu250", "gpushare100")
 CARD = 1000
@@ -52,18 +51,18 @@ class State:
     """Hosts with the same room. Their cards are sorted, the emptiest last."""
 
     number: int
-    room: HostRoom
+    room: Host
     hosts: int = 0
 
 
 class Cluster:
-    def __init__(self, rooms: Sequence[HostRoom]) -> None:
+    def __init__(self, rooms: Sequence[Host]) -> None:
         self._history = History()
-        self._most_ram = max(room.ram for room in rooms)
-        self._most_cpus = max(room.cpus for room in rooms)
+        self._most_ram = max(room.free_ram for room in rooms)
+        self._most_cpus = max(room.free_cpus for room in rooms)
         # In the order of their numbers, with those that no host is in any more.
         self._states: list[State] = []
-        self._current: dict[HostRoom, State] = {}
+        self._current: dict[Host, State] = {}
         # For each shape, a heap of the states that the packer has judged, and how far it has got.
         self._packer = Packer({})
         self._judged: dict[Shape, tuple[list[tuple[float, bool, float, int]], int]] = {}
@@ -79,10 +78,11 @@ class Cluster:
         state.hosts -= 1
         if not state.hosts:
             del self._current[state.room]
-        self._add_host(after._replace(devices=tuple(sorted(after.devices))))
+        cards = sorted(card.free for card in after.accelerators)
+        self._add_host(host_with(after.free_ram, after.free_cpus, cards))
         return True
 
-    def _add_host(self, room: HostRoom) -> None:
+    def _add_host(self, room: Host) -> None:
         if room not in self._current:
             self._current[room] = State(len(self._states), room)
             self._states.append(self._current[room])
@@ -95,10 +95,10 @@ class Cluster:
         for state in self._states[seen:] if seen else self._current.values():
             room = state.room
             if state.hosts and has_room(room, pod):
-                afters = (room_after(room, pod, cards) for cards in choices(room, pod))
-                cost = min(self._packer.cost(room, after, pod) for after in afters)
-                has_spares = not pod.devices and room.devices[-1].free > 0
-                roominess = room.ram / self._most_ram + room.cpus / self._most_cpus
+                ways = (taking(room, pod, cards) for cards in choices(room, pod))
+                cost = min(self._packer.cost(room, pod, taken) for taken in ways)
+                has_spares = not pod.devices and room.accelerators[-1].free > 0
+                roominess = room.free_ram / self._most_ram + room.free_cpus / self._most_cpus
                 heapq.heappush(heap, (cost, has_spares, -roominess, state.number))
         leaders: list[tuple[float, bool, float, int]] = []
         while heap and len(leaders) < most:
@@ -111,46 +111,53 @@ class Cluster:
         return [self._states[entry[-1]] for entry in leaders]
 
 
-def has_room(room: HostRoom, pod: Shape) -> bool:
+def has_room(room: Host, pod: Shape) -> bool:
     count = len(pod.devices)
-    if room.cpus < pod.cpus or room.ram < pod.ram or len(room.devices) < count:
+    if room.free_cpus < pod.cpus or room.free_ram < pod.ram or len(room.accelerators) < count:
         return False
-    return not count or room.devices[-count].free >= pod.devices[0][1]
+    return not count or room.accelerators[-count].free >= pod.devices[0][1]
 
 
-def choices(room: HostRoom, pod: Shape) -> Iterator[Sequence[int]]:
+def choices(room: Host, pod: Shape) -> Iterator[Sequence[int]]:
     """The different sets of cards that a pod could get. Several cards are always whole ones."""
     if len(pod.devices) == 1:
-        cards = {card.free: index for index, card in enumerate(room.devices)}
+        cards = {card.free: index for index, card in enumerate(room.accelerators)}
         yield from ([index] for free, index in cards.items() if free >= pod.devices[0][1])
     else:
-        yield range(len(room.devices) - len(pod.devices), len(room.devices))
+        yield range(len(room.accelerators) - len(pod.devices), len(room.accelerators))
 
 
-def room_after(room: HostRoom, pod: Shape, cards: Sequence[int]) -> HostRoom:
-    devices = list(room.devices)
-    for index, (_, amount) in zip(cards, pod.devices):
-        devices[index] = Device(VGPU, devices[index].free - amount, CARD, -1, -1)
-    return HostRoom(room.ram - pod.ram, room.cpus - pod.cpus, tuple(devices))
+def host_with(ram: int, cpus: int, free: Sequence[int]) -> Host:
+    cards = (Device(str(number), VGPU, units, CARD) for number, units in enumerate(free))
+    return Host("", ram, cpus, tuple(cards))
 
 
-def ask_engine(history: History, pod: Shape, rooms: dict[str, HostRoom]) -> tuple[str, HostRoom]:
+def taking(room: Host, pod: Shape, cards: Sequence[int]) -> list[tuple[Device, int]]:
+    return [(room.accelerators[index], amount) for index, (_, amount) in zip(cards, pod.devices)]
+
+
+def ask_engine(history: History, pod: Shape, rooms: dict[str, Host]) -> tuple[str, Host]:
     """The host that wins, and its room afterwards. Ties go to the first."""
     groups = [Group(str(n), {name: amount}) for n, (name, amount) in enumerate(pod.devices, 1)]
     parsed = extra_specs.parse({}, (), VOCABULARY)
     request = resolution.resolve(groups, parsed, Knowledge(), VOCABULARY)
-    fleet = Fleet(summaries(rooms), VOCABULARY)
-    ranking = Ranking(Plan(request, fleet), Size(pod.ram, pod.cpus), history, lambda _: MULTIPLIERS)
-    for name, room in rooms.items():
-        candidates = [candidate(name, pod, cards) for cards in choices(room, pod)]
-        ranking.offer(PlainHost(name, name, []), candidates)
-    winner, _ = preview.best_first(ranking, list(ranking.hosts.values()))[0]
-    ranking.put_best_first([winner])
-    chosen = winner.allocation_candidates[0]
-    return winner.uuid, topology.room_after(fleet, winner.uuid, rooms[winner.uuid], chosen)
+    state = RequestState(
+        request, VOCABULARY, pod, MULTIPLIERS, history=history, tie_break=list(rooms).index
+    )
+    history.shapes.record(pod)
+    fold = Fold(CandidateQuery(()))
+    offers = {
+        name: Offer(fold, [candidate(name, pod, cards) for cards in choices(room, pod)])
+        for name, room in rooms.items()
+    }
+    state.fleet.update(summaries(rooms))
+    state.learn(fold, offers)
+    best = choose(state).ranking[0]
+    state.take(best)
+    return best.host.uuid, state.fleet.hosts[best.host.uuid]
 
 
-def summaries(rooms: dict[str, HostRoom]) -> Summaries:
+def summaries(rooms: dict[str, Host]) -> Summaries:
     """As placement would report these hosts."""
 
     def summary(root: str, parent: str | None, **resources: tuple[int, int]) -> dict[str, object]:
@@ -165,7 +172,7 @@ def summaries(rooms: dict[str, HostRoom]) -> Summaries:
         }
 
     found = {}
-    for name, (ram, cpus, cards) in rooms.items():
+    for name, (_, ram, cpus, cards, _) in rooms.items():
         found[name] = summary(name, None, MEMORY_MB=(ram, ram), VCPU=(cpus, cpus))
         for index, card in enumerate(cards):
             found[f"{name}.{index}"] = summary(name, name, VGPU=(card.free, CARD))
@@ -194,9 +201,9 @@ def arrivals(pods: Sequence[Shape], capacity: int, seed: int) -> Iterator[Shape]
         yield pod
 
 
-def allocated(rooms: Sequence[HostRoom], pods: Sequence[Shape], seed: int, offer: int) -> float:
+def allocated(rooms: Sequence[Host], pods: Sequence[Shape], seed: int, offer: int) -> float:
     """The percentage of all GPU units."""
-    capacity = CARD * sum(len(room.devices) for room in rooms)
+    capacity = CARD * sum(len(room.accelerators) for room in rooms)
     cluster = Cluster(rooms)
     placed = (pod for pod in arrivals(pods, capacity, seed) if cluster.place(pod, offer))
     return 100 * sum(map(units, placed)) / capacity
@@ -216,8 +223,7 @@ def main() -> None:
     args = parser.parse_args()
 
     nodes = read(args.folder / "openb_node_list_gpu_node.csv", "memory_mib", "cpu_milli", "gpu")
-    whole = Device(VGPU, CARD, CARD, -1, -1)
-    rooms = [HostRoom(ram, cpus, (whole,) * cards) for ram, cpus, cards in nodes]
+    rooms = [host_with(ram, cpus, [CARD] * cards) for ram, cpus, cards in nodes]
     for name in args.lists:
         path = args.folder / f"openb_pod_list_{name}.csv"
         rows = read(path, "memory_mib", "cpu_milli", "num_gpu", "gpu_milli")

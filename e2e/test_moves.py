@@ -6,9 +6,9 @@ from controlplane.cards import SHARED, SINGLE
 from controlplane.devices import BLANK, mark_of
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["plain", "warm_first"], autouse=True)
-def scheduler_log(control_plane, request):
-    with control_plane.scheduler(f"moves-{request.param}", warm_first=request.param) as log:
+@pytest.fixture(scope="module", autouse=True)
+def scheduler_log(control_plane):
+    with control_plane.scheduler("moves") as log:
         yield log
     assert {record.level for record in logs.of_plugin(log)} == {"INFO"}
 

@@ -1,4 +1,4 @@
-"""Run Nova's tests with the plugin on, and then those with several request groups folded."""
+"""Run Nova's tests with the plugin on, by its one line of configuration."""
 
 from __future__ import annotations
 
@@ -34,10 +34,6 @@ def main() -> int:
     harness, problems = _run(arguments.tests or TESTS, options)
     if not arguments.tests:
         problems += [f"Nova never called {cls}" for cls, by in harness.callers.items() if not by]
-    if "fold_groups" not in options and harness.tests_with_several_groups:
-        folded = {**options, "fold_groups": "true"}
-        _, more = _run(sorted(harness.tests_with_several_groups), folded)
-        problems += [f"With fold_groups, {problem}" for problem in more]
 
     print(f"\n{len(problems)} problems", *problems, sep="\n")
     return 1 if problems else 0

@@ -7,13 +7,12 @@ import functools
 import logging
 import os
 import sys
-import urllib.parse
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import fixtures
 from nova.conf import CONF
-from nova.scheduler import host_manager, utils
+from nova.scheduler import host_manager
 from nova.tests.fixtures import conf as conf_fixtures
 
 import accel_sched
@@ -26,18 +25,16 @@ class Harness(fixtures.Fixture):
         super().__init__()
         self._options = options
         self.running_test = ""
-        # For each of our weighers and filters, the tests in which Nova called it.
+        # Each of our weighers has the tests in which Nova called it.
         self.callers: dict[str, set[str]] = {
-            cls.__name__: set() for cls in accel_sched.all_weighers() + accel_sched.all_filters()
+            cls.__name__: set() for cls in accel_sched.all_weighers()
         }
         # The plugin hides its faults from Nova, so a test can pass in spite of one.
         self.tracebacks: dict[str, list[str]] = collections.defaultdict(list)
-        self.tests_with_several_groups: set[str] = set()
 
     def _setUp(self) -> None:
         self._wrap(conf_fixtures.ConfFixture, "setUp", self._configure)
         self._wrap(host_manager.HostManager, "__init__", self._load_plugin)
-        self._wrap(utils.ResourceRequest, "to_querystring", self._count_groups)
         logger, handler = logging.getLogger("accel_sched"), _TracebackHandler(self)
         logger.addHandler(handler)
         self.addCleanup(logger.removeHandler, handler)
@@ -60,36 +57,24 @@ class Harness(fixtures.Fixture):
             CONF.set_override(name, value, conf.GROUP)
 
     def _load_plugin(self, initialize: Callable[[Any], None], manager: Any) -> None:
+        """Many tests list their own weighers, so add ours at the last moment."""
         runtime.shared.cache_clear()  # Each test has a cloud and a configuration of its own.
-        """Many tests list their own filters or weighers, so add ours at the last moment."""
-        _append("weight_classes", "accel_sched.all_weighers")
-        _append("available_filters", "accel_sched.all_filters")
-        _append("enabled_filters", *(cls.__name__ for cls in accel_sched.all_filters()))
+        listed = dict.fromkeys([*CONF.filter_scheduler.weight_classes, "accel_sched.all_weighers"])
+        CONF.set_override("weight_classes", list(listed), "filter_scheduler")
         initialize(manager)
         for weigher in manager.weighers:
-            self._note_calls(weigher, "weigh_objects")
-        for host_filter in manager.enabled_filters:
-            self._note_calls(host_filter, "filter_all")
+            if type(weigher).__name__ in self.callers:
+                self._note_calls(weigher)
 
-    def _note_calls(self, extension: Any, method_name: str) -> None:
-        callers = self.callers.get(type(extension).__name__)
-        if callers is None:
-            return
-        method = getattr(extension, method_name)
+    def _note_calls(self, weigher: Any) -> None:
+        weigh = weigher.weigh_objects
 
-        @functools.wraps(method)
+        @functools.wraps(weigh)
         def noted(*args: Any) -> Any:
-            callers.add(self.running_test)
-            return method(*args)
+            self.callers[type(weigher).__name__].add(self.running_test)
+            return weigh(*args)
 
-        setattr(extension, method_name, noted)
-
-    def _count_groups(self, to_querystring: Callable[[Any], str], request: Any) -> str:
-        query = to_querystring(request)
-        keys = urllib.parse.parse_qs(query).keys() - {"resources"}
-        if sum(key.startswith("resources") for key in keys) > 1:
-            self.tests_with_several_groups.add(self.running_test)
-        return query
+        weigher.weigh_objects = noted
 
 
 class _TracebackHandler(logging.Handler):
@@ -100,9 +85,3 @@ class _TracebackHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info:
             self._harness.tracebacks[self._harness.running_test].append(self.format(record))
-
-
-def _append(option: str, *names: str) -> None:
-    listed = CONF.filter_scheduler[option]
-    missing = [name for name in names if name not in listed]
-    CONF.set_override(option, [*listed, *missing], "filter_scheduler")

@@ -94,8 +94,7 @@ class LoadedHosts:
 
     def forget_untried(self) -> None:
         """A host that has not passed yet is loaded afresh, as its heartbeat may be old by then."""
-        if len(self._states) > len(self._have_passed):
-            self._states = {u: s for u, s in self._states.items() if u in self._have_passed}
+        self._states = {u: state for u, state in self._states.items() if u in self._have_passed}
 
     def _in_order(self, hosts: Collection[str]) -> list[HostState]:
         return [state for uuid, state in self._states.items() if uuid in hosts]
@@ -104,11 +103,28 @@ class LoadedHosts:
 class WatchedHosts(LoadedHosts):
     """In shadow mode we work on copies, and draw none of Nova's random numbers."""
 
-    def watch(self, loaded: Sequence[HostState], passed: Sequence[HostState]) -> None:
+    # This has what Nova's own filtering left, if Nova was asked the same question as we.
+    _verdicts: dict[str, list[Candidate]] | None = None
+
+    def watch(
+        self, loaded: Sequence[HostState], passed: Sequence[HostState], is_same_question: bool
+    ) -> None:
         """Take up the hosts as they are after Nova's own sort for a server."""
+        self.forget_untried()
+        if is_same_question:
+            self._verdicts = {state.uuid: state.allocation_candidates for state in passed}
         self.sort = self._sort_by_weight
         self.adopt(map(_copied, loaded))
         self._have_passed.update(state.uuid for state in passed)
+
+    def filter(self, candidates: Mapping[str, list[Candidate]]) -> dict[str, Sequence[Candidate]]:
+        if self._verdicts is None:
+            return super().filter(candidates)
+        return {
+            host: [candidate for candidate in ours if candidate in self._verdicts[host]]
+            for host, ours in candidates.items()
+            if host in self._verdicts
+        }
 
     def _sort_by_weight(self, states: list[HostState]) -> list[HostState]:
         return [one.obj for one in self._host_manager.get_weighed_hosts(states, self._spec)]

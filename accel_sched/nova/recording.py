@@ -9,7 +9,7 @@ from typing import Any
 
 from accel_sched.nova import request_spec
 from accel_sched.records import writing
-from accel_sched.records.record import Record, Request
+from accel_sched.records.record import Record, RecordedRequest
 from accel_sched.records.statsd import Statsd
 from accel_sched.schedule.decision import Decision
 
@@ -28,7 +28,7 @@ class Recorder:
     ) -> None:
         if not (self._path or self._statsd):
             return
-        request = Request(
+        request = RecordedRequest(
             time=datetime.datetime.now(datetime.timezone.utc),
             seconds=round(seconds, 4),
             id=context.request_id,

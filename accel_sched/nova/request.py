@@ -56,6 +56,7 @@ def begin(manager: Any, context: Any, spec: Any, servers: Any) -> ScheduledReque
 class ScheduledRequest(abc.ABC):
     """Nova calls ``candidates``, then ``sort`` and ``claim`` for each server, then ``finish``."""
 
+    hosts_class = LoadedHosts
     hosts: LoadedHosts
     _engine: Steering | Shadow
 
@@ -91,8 +92,6 @@ class ScheduledRequest(abc.ABC):
         self._services = Services(
             self._placement, runtime.stored_traits, self.hosts, afresh, runtime.warn
         )
-
-    hosts_class = LoadedHosts
 
     @abc.abstractmethod
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply | None: ...
@@ -176,8 +175,7 @@ class WatchedRequest(ScheduledRequest):
         self.hosts.weighed = ()
         self._queue = passed = sort_hosts(hosts)
         self._weights = self.hosts.total_weights()
-        self.hosts.forget_untried()
-        self.hosts.watch(hosts, passed)
+        self.hosts.watch(hosts, passed, is_same_question=self._state.is_plain)
         self._engine.decide()
         return passed
 

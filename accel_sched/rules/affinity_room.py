@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from accel_sched.schedule.state import RequestState
 
 AFFINITY = "affinity"
+# Room for accelerator servers is counted this far, since a project may have a quota of its own.
+# For plain servers the usual quota is enough, or their groups would take the large GPU hosts.
+LARGEST_GROUP = 64
 
 
 class AffinityRoom(Rule):
@@ -25,8 +28,8 @@ class AffinityRoom(Rule):
         return is_first and bool(state.fleet.accelerator_classes)
 
     def score(self, state: RequestState, option: Option) -> Score:
-        # Room beyond the largest group that the quota allows is worth nothing.
         most = max(state.server_group.max_members, len(state.servers))
+        most = max(most, LARGEST_GROUP) if state.groups else most
         room = state.room(option.host.uuid, most)
         amount = f"{room} or more" if room == most else room
         return Score(-room, f"the host has room for {amount} of the server's group")

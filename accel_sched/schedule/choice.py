@@ -46,8 +46,8 @@ def choose(state: RequestState, list_every_option: bool = False) -> Decision:
 
 def is_nearly_as_good(state: RequestState, host: str, best_host: str) -> bool:
     """After a lost race, say whether a server may as well take this host as the best one."""
-    if weights.count_decisive_rules(state) < weights.count_host_rules(state):
-        return False  # The site's own weighers are to decide.
+    if not weights.rules_decide(state):
+        return False
     costs, best_costs = _costs(state, host), _costs(state, best_host)
     breaks_a_host = state.fleet.hosts[host].is_whole and not state.fleet.hosts[best_host].is_whole
     is_near = all(

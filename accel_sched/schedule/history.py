@@ -104,11 +104,15 @@ class ReplySizes:
         with self._lock:
             self._whole[length] = True
 
-    def may_be_capped(self, length: int) -> bool:
+    def was_whole(self, length: int) -> bool:
+        with self._lock:
+            return length in self._whole
+
+    def is_longest(self, length: int) -> bool:
         """Placement's own cap is one number, so a reply shorter than another has not met it."""
         with self._lock:
             self._longest = max(self._longest, length)
-            return 0 < length == self._longest and length not in self._whole
+            return 0 < length == self._longest
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,11 +6,10 @@ import contextlib
 import enum
 from collections.abc import Iterable, Sequence
 
-import os_resource_classes as orc
-
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Candidate, Reply, amounts_in, by_host
 from accel_sched.request.query import CandidateQuery
+from accel_sched.schedule.cap import CapCheck
 from accel_sched.schedule.folding import Fold, Offer
 from accel_sched.schedule.services import AskNova, PlacementCalls
 from accel_sched.schedule.state import RequestState
@@ -28,7 +27,7 @@ class Reach(enum.IntEnum):
     """How much of the fleet the offers cover."""
 
     WARM = enum.auto()
-    # The warm regions, and as many others as Nova's limit allows.
+    # This is the warm regions, and as many others as Nova's limit allows.
     SAMPLE = enum.auto()
     WHOLE = enum.auto()
 
@@ -52,6 +51,7 @@ class Inquiry:
         self._unfolded_was_cut = False
         self._longest_reply = 0
         self._is_capped = False
+        self._has_checked_hosts = False
         self._has_tried_unfolded = False
 
     def begin(self, warm_traits: Sequence[str] = ()) -> None:
@@ -61,7 +61,9 @@ class Inquiry:
             any_of = f"required{pool.suffixes[0]}", f"in:{','.join(warm_traits)}"
             with contextlib.suppress(ServiceError):
                 offers: dict[str, Offer] = {}
-                query = self.fold.pool_query(pool).adding(*any_of).setting("limit", MAX_CANDIDATES)
+                # Placement takes the groups in this order, and stops at once if nothing is warm.
+                query = CandidateQuery((any_of, *self.fold.pool_query(pool).params))
+                query = query.setting("limit", MAX_CANDIDATES)
                 self.fold.add_pool(offers, 0, self._find(query))
                 self._learn(offers, Reach.WARM)
                 return
@@ -89,28 +91,22 @@ class Inquiry:
 
     def try_harder(self) -> bool:
         """Take the next step that is worth its cost only before a refusal. Return False if none."""
-        state, fold = self._state, self.fold
-        if self._unfolded_was_cut and state.groups and self._lift_unfolded_limit():
+        state, fold, length = self._state, self.fold, self._longest_reply
+        if self._unfolded_was_cut and not state.is_plain and self._lift_unfolded_limit():
             self.ask_again()
-        elif fold.pools and not self._is_capped and self._may_be_capped(least=1):
+        elif state.history.replies.is_longest(length) and not self._has_checked_hosts:
+            self._has_checked_hosts = True
             with contextlib.suppress(ServiceError):
                 offers = self._offers()
-                self._look_past_cap(offers, least=1)
+                self._look_past_cap(offers, is_suspect=True)
                 self._learn(offers, self.reach)
-            self._longest_reply = 0
-        elif fold.pools and self._is_capped and not self._has_tried_unfolded:
+        elif self._is_capped and length < MAX_CANDIDATES and not self._has_tried_unfolded:
             # The cap keeps Nova's own query cheap, and placement spends it on hosts that fit.
             self._has_tried_unfolded = True
             self._read_unfolded(Fold(fold.query), self._ask_nova())
         else:
             return False
         return True
-
-    def complete(self, offer: Offer, host: str) -> Offer | None:
-        """Ask one host for the groups that could not be folded, where the limit cut it off."""
-        query = self.fold.unfolded_query().setting(f"in_tree{max(self.fold.unfolded)}", host)
-        bases = by_host(self._placement.find(query)).get(host)
-        return Offer(self.fold, bases, offer.providers) if bases else None
 
     def _ask_whole_or_leave_to_nova(self) -> None:
         self.reach = Reach.WHOLE
@@ -136,10 +132,12 @@ class Inquiry:
                 reply = self._find(fold.pool_query(pool).setting("limit", MAX_CANDIDATES))
                 self._longest_reply = max(self._longest_reply, len(reply.candidates))
                 fold.add_pool(offers, index, reply)
-        if self._longest_reply >= LARGE_REPLY:
-            state.history.replies.note_large(state.request.classes)
+        replies, length = state.history.replies, self._longest_reply
+        if length >= LARGE_REPLY:
+            replies.note_large(state.request.classes)
         with contextlib.suppress(ServiceError):
-            self._look_past_cap(offers, LEAST_LIKELY_CAP)
+            is_new = replies.is_longest(length) and not replies.was_whole(length)
+            self._look_past_cap(offers, is_suspect=is_new and length >= LEAST_LIKELY_CAP)
         if offers and fold.unfolded:
             self._add_unfolded(offers)
         self._learn(offers, Reach.WHOLE)
@@ -170,48 +168,16 @@ class Inquiry:
             self._unfolded_limit = MAX_CANDIDATES
         return is_low
 
-    def _look_past_cap(self, offers: dict[str, Offer], least: int) -> None:
-        """Placement's max_allocation_candidates cuts a reply without saying so.
-
-        Its summaries still show whole trees, its lists of providers have no cap, and a query for
-        hosts alone has only one candidate for each. Those three make up for what was cut.
-        """
-        may_be_capped = self._may_be_capped(least)
-        listed: dict[int, set[str]] = {}
-        self._is_capped = self._add_unlisted(offers, listed)
-        if self._is_capped or may_be_capped:
-            hosts = by_host(self._find(self.fold.host_query().setting("limit", MAX_CANDIDATES)))
-            unseen = {
-                h: self.fold.bare_offer(bases) for h, bases in hosts.items() if h not in offers
-            }
-            self._is_capped |= self._add_unlisted(unseen, listed)
-            offers.update(unseen)
+    def _look_past_cap(self, offers: dict[str, Offer], is_suspect: bool) -> None:
+        check = CapCheck(self.fold, self._state.fleet, self._placement)
+        self._is_capped = check.add_devices(offers)
+        if self._is_capped or is_suspect:
+            self._has_checked_hosts = True
+            self._is_capped |= check.add_hosts(offers, MAX_CANDIDATES)
             if not self._is_capped:
                 self._state.history.replies.note_whole(self._longest_reply)
-
-    def _may_be_capped(self, least: int) -> bool:
-        length = self._longest_reply
-        return self._state.history.replies.may_be_capped(length) and length >= least
-
-    def _add_unlisted(self, offers: dict[str, Offer], listed: dict[int, set[str]]) -> bool:
-        """Add the providers that placement should have offered. Return whether there were any."""
-        fold, fleet, found_any = self.fold, self._state.fleet, False
-        for index, pool in enumerate(fold.pools):
-            name, amount = min(pool.amounts.items())
-            for host, offer in offers.items():
-                unlisted = {
-                    provider
-                    for provider in fleet.tree(host)
-                    if provider not in offer.providers[index]
-                    if fleet.free(provider, name) >= amount
-                    and fold.has_traits(pool, provider, fleet)
-                }
-                if unlisted and index not in listed:
-                    listed[index] = self._placement.providers_matching(fold.provider_params(pool))
-                if unlisted := unlisted and unlisted & listed[index]:
-                    offer.providers[index].update(unlisted)
-                    found_any = True
-        return found_any
+            # Two different questions with replies of one length have probably both met the cap.
+            self._is_capped |= check.hosts_listed == self._longest_reply
 
     def _find(self, query: CandidateQuery) -> Reply:
         reply = self._placement.find(query)
@@ -225,33 +191,6 @@ class Inquiry:
     def _learn(self, offers: dict[str, Offer], reach: Reach) -> None:
         self.reach = reach
         self._state.learn(self.fold, {h: o for h, o in offers.items() if o.serves_every_pool})
-
-
-def renew_offers(
-    state: RequestState, placement: PlacementCalls, inquiries: Sequence[Inquiry], host: str
-) -> None:
-    """Read one host's tree again, and complete its offers where the limit cut them short."""
-    # The whole query would find nothing here for a host whose disk is shared, as in_tree leaves
-    # out sharing providers. Any one class of the host's own brings the summaries of its tree.
-    own = state.offers[host][0].bases[0]["allocations"][host]["resources"]
-    name = orc.MEMORY_MB if orc.MEMORY_MB in own else min(own)
-    query = CandidateQuery((("resources", f"{name}:{own[name]}"), ("in_tree", host)))
-    summaries = placement.find(query).summaries
-    state.fleet.update(summaries)
-    offers = []
-    for offer in state.offers[host] if summaries else ():
-        for pool, providers in zip(offer.fold.pools, offer.providers):
-            providers -= {
-                uuid
-                for uuid in providers
-                if state.fleet.root(uuid) == host
-                if uuid not in summaries or not offer.fold.has_traits(pool, uuid, state.fleet)
-            }
-        if offer.is_complete:
-            offers.append(offer)
-        elif whole := next(i for i in inquiries if i.fold is offer.fold).complete(offer, host):
-            offers.append(whole)
-    state.renew(host, offers)
 
 
 def check_stacking(

@@ -41,7 +41,7 @@ class Shadow:
             self._search.ask(query, lambda: reply)
 
     def decide(self) -> None:
-        if len(self._placed) < len(self._state.servers):
+        if not self._state.all_placed:
             self._ours = self._search.decide(wants_alternates=False)
 
     def see_lost_claim(self, candidate: Candidate) -> None:
@@ -83,15 +83,13 @@ class Shadow:
                 ranking=(),
             )
         )
-        state.take(chosen)
-        self._search.begin_server()
+        self._search.take(chosen)
         self._ours, self._lost_ours, self._lost_claims = None, False, 0
 
     def finish(self, succeeded: bool) -> list[Decision]:
         state = self._state
-        self._search.count_shape()
+        self._search.remember(succeeded)
         if succeeded:
-            state.count_demand()
             return self._placed
         ours = self._ours or choice.choose(state)
         would_choose = None if self._lost_ours else ours.choice

@@ -95,6 +95,8 @@ class RequestState:
         self.can_take: dict[tuple[str, int], set[str] | None] = {}
         self.placed: list[str] = []
 
+        # While some host passes Nova's filters, no more hosts than this are tried.
+        self.most_hosts = 0
         self.loaded: dict[str, HostFacts] = {}
         # Nova's filters have removed these hosts, and these candidates of other hosts.
         self.rejected_hosts: set[str] = set()
@@ -113,6 +115,15 @@ class RequestState:
     @property
     def server(self) -> str:
         return self.servers[min(len(self.placed), len(self.servers) - 1)]
+
+    @property
+    def is_plain(self) -> bool:
+        """Such a request goes through Nova's filters with just the candidates of Nova's query."""
+        return not (self.groups or self.folded_classes)
+
+    @property
+    def all_placed(self) -> bool:
+        return len(self.placed) == len(self.servers)
 
     @property
     def refuses_flavor(self) -> bool:
@@ -248,13 +259,6 @@ class RequestState:
             self._read_request()
         else:
             self.forget([host])
-
-    def count_demand(self) -> None:
-        """Count the servers that were placed as demand for their functions."""
-        asked = [group.function.functions for group in self.groups if group.function]
-        ids = sorted({function.id for functions in asked for function in functions})
-        for function_id in ids * len(self.placed):
-            self.history.demand.record(function_id)
 
     def forget(self, hosts: Iterable[str]) -> None:
         """These hosts have changed, so they must be judged and filtered again."""

@@ -38,10 +38,12 @@ class Steering:
     def next_options(self) -> list[Option]:
         """Return one option for each host, in the order in which Nova is to try them."""
         state = self._state
-        all_placed = len(state.placed) == len(state.servers)
         # Nova sorts once more for a batch's alternates, and takes a lone server's from this list.
-        self._made = self.search.decide(wants_alternates=all_placed or len(state.servers) == 1)
-        return _without_misleading(self._made.ranking) if all_placed else list(self._made.ranking)
+        self._made = self.search.decide(
+            wants_alternates=state.all_placed or len(state.servers) == 1
+        )
+        ranking = self._made.ranking
+        return _without_misleading(ranking) if state.all_placed else list(ranking)
 
     def claim(self, server: str, attempt: Callable[[], object]) -> bool:
         """Claim the first of the options. ``attempt`` is Nova's own claim of it."""
@@ -57,15 +59,13 @@ class Steering:
             self.search.note_lost_claim(claimed, may_retry=self._result is not Result.UNKNOWN)
             return self.next_options()
         self._placed.append(dataclasses.replace(self._made, ranking=()))
-        self._state.take(claimed)
-        self.search.begin_server()
+        self.search.take(claimed)
         return _without_misleading(others)
 
     def finish(self, succeeded: bool) -> list[Decision]:
         """Return a decision for each server. Nova places all of them or none."""
-        self.search.count_shape()
+        self.search.remember(succeeded)
         if succeeded:
-            self._state.count_demand()
             return self._placed
         self._claims.abandon()
         refused = self._made if self._made and not self._made.choice else choice.choose(self._state)

@@ -70,18 +70,20 @@ def count_decisive_rules(state: RequestState) -> int:
     if not state.groups:  # A plain server gets every host that Nova would have seen.
         return 0
     others, least, function_varies = state.competition
-    preferences = [rule for rule in state.rules if not rule.absolute]
-    # Where aggregates scale the function weigher, only a warm host's lead over 0 is certain.
-    is_one_warm_group = isinstance(preferences[0], Warmth) and len(state.groups) == 1
-    for index, rule in enumerate(state.rules):
-        if rule.absolute:
-            continue
+    absolute = sum(rule.absolute for rule in state.rules)
+    for index, rule in enumerate(state.rules[absolute:], absolute):
         if rule.weigher is None or rule.lead * getattr(least, rule.weigher) <= others:
             return index
-        is_certain = is_one_warm_group and rule is preferences[0]
+        # Where aggregates scale the function weigher, only a warm host's lead over 0 is certain.
+        is_certain = index == absolute and isinstance(rule, Warmth) and len(state.groups) == 1
         if rule.weigher == FUNCTION and function_varies and not is_certain:
             return index
     return len(state.rules)
+
+
+def rules_decide(state: RequestState) -> bool:
+    """Say whether the rules pick the host, so that Nova's weighers only settle their ties."""
+    return bool(state.groups) and count_decisive_rules(state) >= count_host_rules(state)
 
 
 def _span(state: RequestState, weigher: str) -> slice:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, fpga_host, host, region
+from accel_sched.sandbox import STOCK, NoValidHost, fpga_host, host, region
 from tests.flavors import SMALL, gpu_host, our_log, region_of, wanting
 
 
@@ -24,10 +24,8 @@ def test_the_last_copy_of_a_function_is_spared(cloud):
     assert {server.host[:3] for server in cloud.boot_many(3, wanting("gzip"))} == set(held)
 
 
-@pytest.mark.parametrize("nova_conf", [WEIGHERS, WEIGHERS])
 @pytest.mark.parametrize("resource_class", ["PGPU", "CUSTOM_ANYTHING"])
-def test_any_child_providers_fill_up_without_a_failed_claim(cloud, nova_conf, resource_class):
-    cloud.restart(nova_conf)
+def test_any_child_providers_fill_up_without_a_failed_claim(cloud, resource_class):
     cloud.reset(gpu_host("a", 4, resource_class))
     servers = cloud.boot_many(4, {f"resources1:{resource_class}": "1"})
     assert len({region_of(server) for server in servers}) == 4
@@ -40,6 +38,12 @@ def test_stock_nova_cannot_do_that(cloud):
     cloud.reset(gpu_host("a", 2))
     with pytest.raises(NoValidHost):
         cloud.boot_many(2, {"resources1:PGPU": "1"})
+
+
+@pytest.mark.parametrize("specs", [{}, {"resources1:PGPU": "1"}, wanting("gzip")])
+def test_an_empty_cloud_has_no_host(cloud, specs):
+    with pytest.raises(NoValidHost):
+        cloud.boot_many(2, specs)
 
 
 def test_a_batch_that_does_not_fit_leaves_nothing_behind(cloud, caplog):

@@ -4,6 +4,7 @@ import pytest
 from nova import objects
 
 from accel_sched.sandbox import (
+    FULL,
     STOCK,
     WEIGHERS,
     NoValidHost,
@@ -22,8 +23,12 @@ from tests.flavors import (
     our_log,
     region_of,
     set_aggregate,
+    soft_group,
     wanting,
 )
+from tests.nova import cyborg
+
+FILTER_ALONE = FULL.replace(",accel_sched.all_weighers", "")
 
 
 @pytest.fixture
@@ -32,7 +37,7 @@ def two_hosts(cloud):
     return cloud
 
 
-@pytest.mark.parametrize("nova_conf", [WEIGHERS, WEIGHERS])
+@pytest.mark.parametrize("nova_conf", [WEIGHERS, FULL])
 def test_a_warm_region_beats_a_roomier_host(two_hosts, nova_conf):
     two_hosts.restart(nova_conf)
     assert region_of(two_hosts.boot(wanting("gzip"))) == "small.r1"
@@ -161,7 +166,9 @@ class TestSafety:
         return cloud
 
     @pytest.mark.parametrize("fields", [{}, {"force_hosts": ["a"]}])
-    def test_the_filter_refuses_and_says_why(self, only_unsafe, caplog, fields):
+    @pytest.mark.parametrize("nova_conf", [WEIGHERS, FULL, FILTER_ALONE])
+    def test_it_is_refused_and_the_log_says_why(self, only_unsafe, caplog, nova_conf, fields):
+        only_unsafe.restart(nova_conf)
         with pytest.raises(NoValidHost):
             only_unsafe.boot(wanting("gzip"), **fields)
         (line,) = our_log(caplog, "INFO")
@@ -171,18 +178,30 @@ class TestSafety:
     def test_warm_preferred_and_bare_are_never_refused(self, only_unsafe, specs):
         assert only_unsafe.boot(specs).host == "a"
 
-    @pytest.mark.parametrize(
-        ("nova_conf", "strength"), [(WEIGHERS, "required"), (WEIGHERS, "preferred")]
-    )
-    def test_what_is_not_refused_ranks_last(self, cloud, nova_conf, strength):
-        cloud.restart(nova_conf)
-        cloud.reset(
-            host("big", region("big.r0", programmable=False)), fpga_host("small", "aes", **SMALL)
-        )
-        assert [cloud.boot(wanting("gzip", strength=strength)).host for _ in "12"] == [
-            "small",
-            "big",
-        ]
+    def test_a_preference_that_cannot_be_met_ranks_last(self, cloud):
+        fixed = host("big", region("big.r0", programmable=False))
+        cloud.reset(fixed, fpga_host("small", "aes", **SMALL))
+        specs = wanting("gzip", strength="preferred")
+        assert [cloud.boot(specs).host for _ in "12"] == ["small", "big"]
+
+    def test_the_filter_alone_leaves_the_order_of_hosts_to_nova(self, two_hosts):
+        two_hosts.restart(FILTER_ALONE)
+        assert region_of(two_hosts.boot(wanting("gzip"))) == "big.r0"
+
+    @pytest.mark.parametrize("held", ["unsafe", "risky"])
+    @pytest.mark.parametrize("pull", ["soft group", "failed build", "multiplier", "subset"])
+    def test_nothing_outweighs_it(self, cloud, services, held, pull):
+        lines = {"multiplier": "ram_weight_multiplier = 1e9", "subset": "host_subset_size = 2"}
+        cloud.restart(f"{WEIGHERS}{lines.get(pull, '')}\n{services.nova_conf()}")
+        cyborg.add_bitstream(services, "gzip")
+        busy = cyborg.device("busy.r0", {"unsafe": "aes", "risky": "gzip"}[held])
+        for _ in range(4 if pull == "subset" else 1):
+            cloud.reset(host("busy", busy), host("safe", cyborg.device("safe.r0"), **SMALL))
+            cloud.occupy("busy.r0", {"FPGA": 1})
+            if pull == "failed build":
+                fail_builds(cloud, "safe")
+            group = soft_group(cloud, "soft-affinity", "busy") if pull == "soft group" else None
+            assert cyborg.boot(cloud, "gzip", instance_group=group).host == "safe"
 
     def test_only_one_function_goes_on_a_region(self, cloud):
         cloud.reset(host("a", region("a.r0", slots=2)))
@@ -198,16 +217,14 @@ class TestSafety:
 class TestMalformedKeys:
     FORGERY = {"others1": "function:3afb=required\nERROR nova \x1b[31m forged"}  # noqa: RUF012
 
-    def test_the_filter_refuses_in_one_line(self, two_hosts, caplog):
+    def test_they_are_refused_in_one_line(self, two_hosts, caplog):
         with pytest.raises(NoValidHost):
             two_hosts.boot({**BARE, **self.FORGERY})
         (line,) = our_log(caplog, "WARNING")
         assert "others1" in line and "forged" in line and line.isprintable()
 
-    @pytest.mark.parametrize(("nova_conf", "specs"), [(WEIGHERS, BARE), (WEIGHERS, {})])
-    def test_otherwise_it_is_only_logged(self, two_hosts, caplog, nova_conf, specs):
-        two_hosts.restart(nova_conf)
-        assert two_hosts.boot({**specs, **self.FORGERY}).host == "big"
+    def test_for_a_plain_server_they_are_only_logged(self, two_hosts, caplog):
+        assert two_hosts.boot(self.FORGERY).host == "big"
         assert len(our_log(caplog, "WARNING")) == 1
 
 

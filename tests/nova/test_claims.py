@@ -1,16 +1,31 @@
 """Claims that fail: few further tries, the right one, and never two devices for one server."""
 
 import concurrent.futures
+import datetime
 import json
 
 import pytest
 import requests
 from keystoneauth1 import exceptions
+from nova import objects
+from nova.scheduler import filters
 from nova.scheduler.client import report
+from oslo_utils import timeutils
 
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider, fpga_host, host, region
 from accel_sched.sandbox.hardware import FPGA
-from tests.flavors import SMALL, fail_builds, gpu_host, held_by, our_log, region_of, wanting
+from tests.flavors import (
+    SMALL,
+    fail_builds,
+    function_id,
+    gpu_host,
+    held_by,
+    our_log,
+    questions,
+    region_of,
+    share_storage,
+    wanting,
+)
 
 UNPACKED = WEIGHERS + "[accel_sched]\npacking_weight_multiplier = 0\n"
 
@@ -236,3 +251,81 @@ def test_a_claim_that_cannot_be_released_is_logged(cloud, answer_claims, monkeyp
         cloud.schedule(spec)
     (line,) = our_log(caplog, "WARNING")
     assert spec.instance_uuid in line and held_by(cloud, spec.instance_uuid)
+
+
+@pytest.fixture
+def lose(cloud, monkeypatch):
+    """A rival takes the device of each of our first few claims, just before we do."""
+
+    def arrange(count, resource_class, then=lambda: None):
+        claim, lost = report.SchedulerReportClient.claim_resources, []
+
+        def claim_too_late(self, context, server, candidate, *args, **kwargs):
+            if len(lost) < count:
+                [uuid] = (
+                    u
+                    for u, a in candidate["allocations"].items()
+                    if resource_class in a["resources"]
+                )
+                lost.append(cloud.name_of(uuid))
+                cloud.occupy(lost[-1], {resource_class: 1})
+                then()
+            return claim(self, context, server, candidate, *args, **kwargs)
+
+        monkeypatch.setattr(report.SchedulerReportClient, "claim_resources", claim_too_late)
+
+    return arrange
+
+
+@pytest.mark.parametrize("first_hosts", [1, 32])
+def test_a_claim_lost_late_does_not_make_hosts_look_dead(
+    cloud, lose, monkeypatch, request, first_hosts
+):
+    def a_minute_passes():
+        timeutils.set_time_override(timeutils.utcnow() + datetime.timedelta(seconds=61))
+        for service in objects.ServiceList.get_all(cloud.context):
+            service.last_seen_up = timeutils.utcnow()
+            service.save()
+
+    request.addfinalizer(timeutils.clear_time_override)
+    monkeypatch.setattr("accel_sched.schedule.screening.FIRST_HOSTS", first_hosts)
+    cloud.restart(f"{WEIGHERS}[DEFAULT]\nservice_down_time = 60")
+    cloud.reset(*(fpga_host(name, "gzip", "gzip") for name in "abc"))
+    lose(2, FPGA, a_minute_passes)
+    assert len(cloud.boot_many(4, wanting("gzip"))) == 4
+
+
+@pytest.mark.parametrize("suffix", ["1", ""])
+def test_a_lost_claim_keeps_a_host_whose_disk_is_shared(cloud, lose, suffix):
+    cloud.reset(fpga_host("warm", "gzip", "gzip"), fpga_host("cold", "aes", "aes"))
+    share_storage(cloud, ["warm", "cold"])
+    lose(1, FPGA)
+    specs = {f"resources{suffix}:{FPGA}": "1", f"function:{function_id('gzip')}": "required"}
+    assert cloud.boot(specs).host == "warm"
+
+
+def test_a_lost_claim_filters_only_its_own_host_again(cloud, lose):
+    seen = []
+
+    class Counting(filters.BaseHostFilter):
+        def host_passes(self, host_state, spec):
+            return not seen.append(host_state.host)
+
+    cloud.scheduler.host_manager.enabled_filters.append(Counting())
+    cloud.reset(*(gpu_host(f"h{n}", 4) for n in range(12)), gpu_host("tight", 4))
+    cloud.occupy("tight.gpu0", {"PGPU": 1})
+    lose(2, "PGPU")
+    assert cloud.boot({"resources1:PGPU": "1"}).host == "tight"
+    assert (len(seen), seen[13:]) == (15, ["tight", "tight"])
+
+
+def test_after_a_lost_race_servers_spread_over_hosts_that_are_about_as_good(cloud, lose):
+    landed = set()
+    for _ in range(16):
+        cloud.reset(*(gpu_host(f"h{n}", 4, ram=100_000 + n) for n in range(6)))
+        for name in ("h0.gpu0", "h0.gpu1", "h0.gpu2", "h1.gpu0", "h1.gpu1", "h2.gpu0", "h3.gpu0"):
+            cloud.occupy(name, {"PGPU": 1})
+        lose(1, "PGPU")
+        landed.add(cloud.boot({"resources1:PGPU": "1"}).host)
+        assert len(questions(cloud)) == 1
+    assert len(landed) > 1 and landed <= {"h1", "h2", "h3"}

@@ -114,8 +114,7 @@ class TestProfiles:
         services.add_profile("p", {key: str(uuid.uuid4())})
         assert boot_profile(cloud, "p", {f"function:{function_id('aes')}": "required"}) == "aes"
 
-    def test_warm_first_counts_a_region_once_for_a_function_id(self, cloud, services):
-        cloud.restart(f"{WEIGHERS}{services.nova_conf()}warm_first = true")
+    def test_a_warm_region_serves_one_server_of_a_function_id(self, cloud, services):
         services.add_profile("p", {"accel:function_id": function_id("gzip")})
         warm = [host(f"h{n}", device(f"warm{n}", "gzip", slots=4)) for n in range(3)]
         cloud.reset(*warm, host("other", device("blank")))

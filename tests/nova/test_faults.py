@@ -5,6 +5,7 @@ trace function that raises as that function is entered.
 """
 
 import contextlib
+import copy
 import pathlib
 import sys
 import threading
@@ -14,9 +15,20 @@ from nova import objects
 
 import accel_sched
 from accel_sched.nova import guard, runtime
-from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, fpga_host, gpus, host, region
+from accel_sched.nova.reminders import Reminders
+from accel_sched.sandbox import (
+    STOCK,
+    WEIGHERS,
+    NoValidHost,
+    Provider,
+    fpga_host,
+    gpus,
+    host,
+    region,
+)
 from accel_sched.sandbox.hardware import FPGA
-from tests.flavors import held_by, set_aggregate, start_worker, wanting
+from accel_sched.schedule.history import History
+from tests.flavors import hard_group, held_by, set_aggregate, start_worker, wanting
 from tests.nova import cyborg
 
 PACKAGE = pathlib.Path(accel_sched.__file__).parent
@@ -60,7 +72,7 @@ def one_server(cloud, services):
 def warm_batch(cloud, services):
     """More servers than warm hosts, so the reply must be widened midway."""
     warm = [fpga_host(f"warm{n}", "gzip") for n in range(2)]
-    lines = "warm_first = true\n[scheduler]\nmax_attempts = 1"
+    lines = "[scheduler]\nmax_attempts = 1"
     return (
         WEIGHERS,
         lines,
@@ -82,7 +94,7 @@ def marked_profile(cloud, services):
 def folded_gpus(cloud, services):
     specs = {**gpus.flavor(2), "others:together:link": "required", "device_memory:1GB": "preferred"}
     hosts = [gpus.gpu_host(name, 2, link_size=2) for name in "ab"]
-    return gpus.PLUGIN, "fold_groups = true", hosts, lambda: cloud.request_spec(specs), 1
+    return gpus.PLUGIN, "", hosts, lambda: cloud.request_spec(specs), 1
 
 
 def past_the_cut(cloud, services):
@@ -102,12 +114,29 @@ def lost_claim(cloud, services):
     return WEIGHERS, "", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
 
 
+def affinity_group(cloud, services):
+    """The slices must share a card, so placement is asked about max_unit."""
+    specs = {"resources1:VGPU": "1", "resources2:VGPU": "1", "group_policy": "none"}
+    hosts = [host(name, Provider(f"{name}.gpu", {"VGPU": 4})) for name in "ab"]
+    fields = {"instance_group": hard_group("affinity")}
+    return WEIGHERS, "", hosts, lambda: cloud.request_spec(specs, **copy.deepcopy(fields)), 1
+
+
 def shadow(cloud, services):
     hosts = [fpga_host("a", "aes"), fpga_host("b", "gzip")]
     return WEIGHERS, "shadow = true", hosts, lambda: cloud.request_spec(wanting("gzip")), 1
 
 
-SCENARIOS = [one_server, marked_profile, folded_gpus, shadow, past_the_cut, lost_claim, warm_batch]
+SCENARIOS = [
+    one_server,
+    marked_profile,
+    folded_gpus,
+    shadow,
+    past_the_cut,
+    lost_claim,
+    warm_batch,
+    affinity_group,
+]
 # A function that an earlier scenario of this process has tried is not tried again.
 tried = set()
 
@@ -129,6 +158,11 @@ def test_a_fault_anywhere_is_logged_once_and_costs_no_boot(
         monkeypatch.setattr(client, "claim_resources", steal_first)
 
     def boot(on_call):
+        # What a worker remembers, and what it does only now and then, must be the same each time.
+        shared = runtime.shared()
+        shared.history, shared.sweeps = History(), Reminders(1)
+        if scenario is warm_batch:
+            shared.history.replies.note_large(frozenset({FPGA}))
         cloud.reset(*hosts)
         set_aggregate(cloud, [hosts[0].name], function_weight_multiplier="200")
         spec, select = make_spec(), cloud.scheduler.select_destinations
@@ -165,9 +199,9 @@ def test_a_fault_anywhere_is_logged_once_and_costs_no_boot(
             boot(fail)
         except (Injected, NoValidHost):
             pytest.fail(f"a fault in {target} lost the boot")
-        assert [r.exc_info[0] for r in caplog.records if r.exc_info] == [Injected] * len(fired), (
-            target
-        )
+        assert fired, f"{target} was not called again, so its fault was never tried"
+        logged = [record.exc_info[0] for record in caplog.records if record.exc_info]
+        assert logged == [Injected] * len(fired), target
     caplog.clear()
 
 
@@ -183,7 +217,7 @@ def tracing_paused():
 
 def test_a_refusal_stays_a_refusal_after_a_fault(cloud, monkeypatch, caplog):
     cloud.reset(fpga_host("a", None))
-    monkeypatch.setattr("accel_sched.policy.plan.Plan.take", lambda *_: 1 / 0)
+    monkeypatch.setattr("accel_sched.schedule.state.RequestState.take", lambda *_: 1 / 0)
     spec = cloud.request_spec(wanting("gzip"))
     first = spec.instance_uuid
     with pytest.raises(NoValidHost):
@@ -195,7 +229,7 @@ def test_a_refusal_stays_a_refusal_after_a_fault(cloud, monkeypatch, caplog):
 def test_a_batch_is_not_started_again_while_it_may_hold_claims(cloud, monkeypatch, caplog):
     cloud.reset(fpga_host("a", None, None))
     client = type(cloud.scheduler.placement_client)
-    monkeypatch.setattr("accel_sched.policy.plan.Plan.take", lambda *_: 1 / 0)
+    monkeypatch.setattr("accel_sched.schedule.state.RequestState.take", lambda *_: 1 / 0)
     monkeypatch.setattr(client, "delete_allocation_for_instance", lambda *_, **__: None)
     spec = cloud.request_spec(wanting("gzip"))
     first = spec.instance_uuid

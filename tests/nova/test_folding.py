@@ -1,4 +1,4 @@
-"""With fold_groups, a request is placed exactly when it would be unfolded and unlimited."""
+"""A request is placed exactly when placement itself would list a candidate for it."""
 
 import random
 import uuid
@@ -6,15 +6,22 @@ import uuid
 import pytest
 from nova import objects
 from nova.scheduler import filters, utils
+from nova.scheduler.client import report
 from nova.virt import hardware
 
 from accel_sched.fleet.providers import Inventory
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, gpus, host
 from accel_sched.sandbox.hardware import FPGA
-from tests.flavors import gpu_host, held_by, wanting
-
-FOLDED = f"{WEIGHERS}[accel_sched]\nfold_groups = true\n"
-BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
+from tests.flavors import (
+    BANDWIDTH,
+    gpu_host,
+    held_by,
+    network_agent,
+    port,
+    questions,
+    wanting,
+    with_ports,
+)
 
 
 def groups(count, resource_class="VGPU", policy="none"):
@@ -22,10 +29,6 @@ def groups(count, resource_class="VGPU", policy="none"):
         "group_policy": policy,
         **{f"resources{n}:{resource_class}": "1" for n in range(1, count + 1)},
     }
-
-
-def questions(cloud):
-    return [call for call in cloud.placement.requests() if "allocation_candidates" in call]
 
 
 def random_host(chance, name):
@@ -53,7 +56,12 @@ def random_request(chance, cloud):
         specs[f"trait{n}:CUSTOM_FAST"] = "required"
     for n in range(chance.choice([0, 0, 0, 1, 2])):
         specs[f"resources_p{n}:PGPU"] = "1"
-    if chance.random() < 0.25:
+    # With isolate, placement itself lists wrong amounts for a class that the unsuffixed group has.
+    if chance.random() < 0.35 and specs["group_policy"] == "none":
+        specs[f"resources:{chance.choice(['VGPU', 'PGPU'])}"] = "1"
+    if chance.random() < 0.2:
+        specs["resources2:VGPU"] = "2"
+    if chance.random() < 0.25 and not any(key.startswith("resources:") for key in specs):
         specs[f"others:together:{chance.choice(['link', 'card'])}"] = "required"
     others, subtree = [], []
     if chance.random() < 0.3:
@@ -79,10 +87,10 @@ def essence(candidate):
     return candidate["allocations"], {s: sorted(u) for s, u in candidate["mappings"].items()}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 def test_folded_places_what_placement_itself_would_list(cloud, monkeypatch, seed):
     chance = random.Random(seed)
-    cloud.restart(f"{FOLDED}[scheduler]\nmax_placement_results = 1000000")
+    cloud.restart(f"{WEIGHERS}[scheduler]\nmax_placement_results = 1000000")
     client = cloud.placement.client
     client.create_trait("CUSTOM_FAST")
     hosts = [random_host(chance, name) for name in "ab"]
@@ -117,7 +125,11 @@ def test_folded_places_what_placement_itself_would_list(cloud, monkeypatch, seed
         except NoValidHost:
             assert not valid
         else:
-            assert [essence(candidate) in valid for candidate in claimed] == [True]
+            assert [essence(candidate) in valid for candidate in claimed] == [True], (
+                claimed,
+                valid,
+                spec.flavor.extra_specs,
+            )
             if chance.random() < 0.6:
                 cloud.delete(server)
 
@@ -147,11 +159,10 @@ def test_hundreds_of_virtual_functions_make_few_candidates(cloud):
         def host_passes(self, host_state, spec):
             return not seen.append(len(host_state.allocation_candidates))
 
-    cloud.restart(FOLDED)
     cloud.scheduler.host_manager.enabled_filters.append(Counting())
     cloud.reset(host("a", *(Provider(f"a.vf{n}", {"VGPU": 1}) for n in range(300))))
     assert len(set(cloud.boot(groups(8)).devices)) == 8
-    assert seen == [4]
+    assert seen == [1]
 
 
 def test_the_one_combination_that_the_numa_filter_accepts_is_found(cloud):
@@ -184,7 +195,6 @@ def test_so_is_one_among_hundreds(cloud):
             host_state.allocation_candidates = kept
             return bool(kept)
 
-    cloud.restart(FOLDED)
     cloud.scheduler.host_manager.enabled_filters.append(Choosy())
     cloud.reset(gpu_host("a", 12))
     for _ in range(3):
@@ -212,21 +222,54 @@ def test_a_move_and_a_lost_claim_are_folded_too(cloud, monkeypatch):
     cloud.placement.requests()
     moved = cloud.boot(gpus.flavor(4), instance_uuid=server.uuid, ignore_hosts=["source"])
     assert moved.devices == [f"a.gpu{n}" for n in range(8) if n // 4 != stolen[0] // 4]
-    assert [question.count(gpus.GPU) for question in questions(cloud)] == [1, 1]
+    assert [question.count(gpus.GPU) for question in questions(cloud)] == [1, 0]
     assert len(held_by(cloud, server.uuid)) == 10
 
 
-@pytest.mark.parametrize(("functions", "asked"), [(("gzip", "gzip"), 1), (("gzip", "aes"), 2)])
-def test_with_warm_first_only_groups_of_one_function_fold(cloud, functions, asked):
-    cloud.restart(f"{FOLDED}warm_first = true")
+@pytest.mark.parametrize("functions", [("gzip", "gzip"), ("gzip", "aes"), tuple("uvwxyz")])
+def test_groups_that_differ_only_in_their_functions_cost_one_question(cloud, functions):
     cloud.reset(*(fpga_host(name, "md5", *functions, None) for name in "abc"))
     server = cloud.boot(wanting(*functions))
-    assert server.devices == [f"{server.host}.r1", f"{server.host}.r2"]
-    assert [question.count(FPGA) for question in questions(cloud)] == [asked]
+    assert server.devices == [f"{server.host}.r{n + 1}" for n in range(len(functions))]
+    assert [question.count(FPGA) for question in questions(cloud)] == [1]
 
 
-def test_placements_own_limit_does_not_hide_a_hosts_devices(cloud):
-    limited = gpus.TUNED_PLACEMENT.replace("1000", "8")
-    cloud.restart(gpus.PLUGIN, limited)
-    cloud.reset(*(gpus.gpu_host(name, 4) for name in "abcd"))
-    assert len(cloud.boot(gpus.flavor(4)).devices) == 4
+@pytest.fixture
+def reply_sizes(monkeypatch):
+    get, sizes = report.SchedulerReportClient.get, []
+
+    def counting(self, url, **kwargs):
+        reply = get(self, url, **kwargs)
+        if url.startswith("/allocation_candidates"):
+            sizes.append(len(reply.json()["allocation_requests"]))
+        return reply
+
+    monkeypatch.setattr(report.SchedulerReportClient, "get", counting)
+    return sizes
+
+
+@pytest.mark.parametrize(
+    ("amounts", "tied", "sizes"),
+    [([10] * 4, False, [12] * 2), ([10, 20, 30, 40], False, [12] * 5), ([10] * 4, True, [12, 100])],
+)
+def test_ports_beside_gpus_do_not_permute_without_a_limit(cloud, reply_sizes, amounts, tied, sizes):
+    cloud.restart(f"{WEIGHERS}[scheduler]\nmax_placement_results = 100")
+    hosts = [gpu_host(name, 4) for name in "abc"]
+    for root in hosts:
+        root.children.append(network_agent(root.name, nics=4))
+    cloud.reset(*hosts)
+    server = cloud.boot(groups(2, "PGPU"), **with_ports(*(port(n, tied) for n in amounts)))
+    assert tied or len({name for name in server.devices if "nic" in name}) == 4
+    assert reply_sizes == sizes
+
+
+@pytest.mark.parametrize("nic", ["CUSTOM_PCI_15B3_1021", "CUSTOM_IGNORED"])
+@pytest.mark.parametrize(("gpu_count", "expected"), [(0, [8]), (4, [8, 8])])
+def test_nics_are_folded_too(cloud, reply_sizes, nic, gpu_count, expected):
+    cloud.restart(f"{WEIGHERS}[accel_sched]\nignored_resource_classes = CUSTOM_IGNORED")
+    root = gpu_host("a", 8)
+    root.children += [Provider(f"a.nic{n}", {nic: 1}) for n in range(8)]
+    cloud.reset(root)
+    specs = {**groups(gpu_count, "PGPU"), **{f"resources_nic{n}:{nic}": "1" for n in range(4)}}
+    assert len(set(cloud.boot(specs).devices)) == gpu_count + 4
+    assert reply_sizes == expected

@@ -325,8 +325,9 @@ def test_marks_that_no_provider_has_are_deleted(cloud, images):
     assert "CUSTOM_ACCEL_SCHED_MANAGED" in stored
 
 
-def test_warm_first_finds_a_loading_region_past_the_limit(cloud, images, restart):
-    lines = "warm_first = true\n[scheduler]\nmax_placement_results = 2"
+def test_a_loading_region_is_found_past_the_limit(cloud, images, restart, monkeypatch):
+    monkeypatch.setattr("accel_sched.schedule.inquiry.LARGE_REPLY", 1)
+    lines = "[scheduler]\nmax_placement_results = 2"
     restart(lines)
     cloud.reset(*one_each(*(device(f"r{n}") for n in range(12))))
     last = ["r11-host"]

@@ -8,9 +8,9 @@ from tests.flavors import BARE, SMALL, fail_builds, gpu_host, set_aggregate, sof
 LINKED = {"others:together:link": "required"}
 
 
-@pytest.fixture(params=[gpus.PLUGIN, gpus.PLUGIN], ids=["unfolded", "folded"])
-def pci(cloud, request):
-    cloud.restart(request.param)
+@pytest.fixture
+def pci(cloud):
+    cloud.restart(gpus.PLUGIN)
     return cloud
 
 
@@ -146,3 +146,25 @@ def test_two_regions_come_from_one_card(pci):
     assert pci.boot(specs).devices == ["c1.r0", "c1.r1"]
     with pytest.raises(NoValidHost):
         pci.boot(specs)
+
+
+@pytest.mark.parametrize("kind", ["VGPU", "CUSTOM_NVIDIA_700"])
+def test_two_slices_of_one_server_come_from_two_cards_where_any_host_has_two(cloud, kind):
+    def cards(name, *sizes):
+        return host(name, *(Provider(f"{name}.gpu{n}", {kind: s}) for n, s in enumerate(sizes)))
+
+    two = {f"resources1:{kind}": "1", f"resources2:{kind}": "1", "group_policy": "none"}
+    cloud.reset(cards("tight", 2), cards("a", 1, 4))
+    assert [cloud.boot(two).devices for _ in "12"] == [["a.gpu0", "a.gpu1"], ["tight.gpu0"] * 2]
+
+
+def test_companions_are_spread_and_stay_on_the_link_of_the_servers_gpu(cloud):
+    nic = "CUSTOM_PCI_15B3_101C"
+    links = [f"CUSTOM_LINK_GROUP_{n}" for n in range(2)]
+    devices = [Provider(f"gpu{n}", {"PGPU": 1}, [links[n // 2]]) for n in range(4)]
+    devices += [Provider(f"nic{n}", {nic: 8}, [links[n // 2]]) for n in range(4)]
+    cloud.reset(host("a", *devices))
+    specs = {"resources1:PGPU": "1", f"resources2:{nic}": "1", "group_policy": "none"}
+    landed = [cloud.boot(specs).devices for _ in range(4)]
+    assert all(int(gpu[-1]) // 2 == int(nic[-1]) // 2 for gpu, nic in landed)
+    assert len({nic for _, nic in landed}) == 4

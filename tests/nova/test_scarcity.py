@@ -57,3 +57,42 @@ def test_an_aggregate_sets_what_its_own_hosts_lose(cloud, multiplier, expected):
     cloud.reset(fpga_host("rarest", None), gpu_host("gpu0"), gpu_host("gpu1"), *PLAIN)
     set_aggregate(cloud, ["gpu0", "gpu1"], scarcity_weight_multiplier=multiplier)
     assert cloud.boot({}).host.startswith(expected)
+
+
+def test_the_one_plain_host_is_taken_though_nearly_all_have_gpus(cloud):
+    cloud.reset(*[gpu_host(f"gpu{n}") for n in range(39)], PLAIN[0])
+    assert cloud.boot({}).host == "plain0"
+
+
+def test_the_rarer_of_two_common_kinds_is_spared(cloud):
+    rarer = [gpu_host(f"rarer{n}", 1, "VGPU") for n in range(5)]
+    cloud.reset(*rarer, *[gpu_host(f"commoner{n}", 1, **SMALL) for n in range(6)])
+    assert cloud.boot({}).host.startswith("commoner")
+
+
+@pytest.mark.parametrize(
+    ("kind", "traits"),
+    [
+        ("CUSTOM_PCI_8086_154C", []),
+        ("CUSTOM_PCI_144D_A80A", []),
+        ("CUSTOM_NIC", []),
+        ("CUSTOM_FAST_PORT", ["CUSTOM_PHYSNET_PUBLIC"]),
+        ("CUSTOM_RESERVATION_0F6C2F3A_56C1_4E0B_9E33_0C5D2B7A9F10", []),
+    ],
+)
+def test_nics_disks_and_leases_are_not_scarce(cloud, kind, traits):
+    cloud.reset(host("big", Provider("big.device", {kind: 4}, traits)), *PLAIN)
+    assert cloud.boot({}).host == "big"
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "expected"),
+    [
+        ("accelerator_resource_classes = CUSTOM_PCI_1ED2_*", "CUSTOM_PCI_1ED2_0000", "plain"),
+        ("ignored_resource_classes = CUSTOM_PCI_10DE_*", "CUSTOM_PCI_10DE_2330", "big"),
+    ],
+)
+def test_a_sites_pattern_overrides_that(cloud, line, kind, expected):
+    cloud.restart(f"{WEIGHERS}[accel_sched]\n{line}")
+    cloud.reset(gpu_host("big", 1, kind), *PLAIN)
+    assert cloud.boot({}).host.startswith(expected)

@@ -7,8 +7,8 @@ from nova.scheduler import filters, manager, utils, weights
 
 from accel_sched.errors import UnsupportedNova
 from accel_sched.nova import runtime
-from accel_sched.sandbox import STOCK, WEIGHERS, Provider, fpga_host
-from tests.flavors import BARE, held_by, region_of, start_worker, wanting
+from accel_sched.sandbox import FULL, STOCK, WEIGHERS, Provider, fpga_host
+from tests.flavors import BARE, held_by, region_of, spy_on_loads, start_worker, wanting
 from tests.nova import cyborg
 
 
@@ -51,6 +51,19 @@ def test_nova_iterates_over_the_very_list_of_sorted_hosts(stock, monkeypatch):
     assert stock.boot(BARE).host == seen["second"].host
 
 
+def test_nova_loads_only_the_hosts_that_the_summaries_name(stock, monkeypatch):
+    client = type(stock.scheduler.placement_client)
+    ask, only = client.get_allocation_candidates, Provider("b").uuid
+
+    def trimmed(*args):
+        candidates, summaries, version = ask(*args)
+        return candidates, {only: summaries[only]}, version
+
+    monkeypatch.setattr(client, "get_allocation_candidates", trimmed)
+    loads = spy_on_loads(stock, monkeypatch)
+    assert (stock.boot(BARE).host, loads) == ("b", [["b"]])
+
+
 def test_nova_does_not_clamp_weights():
     weigher = types.SimpleNamespace(
         minval=0, maxval=1, weigh_objects=lambda *_: [3, -2], weight_multiplier=lambda _: 1
@@ -69,7 +82,7 @@ def test_claiming_a_candidate_twice_gives_no_more(stock, monkeypatch):
 
 def test_loading_twice_wraps_once_and_the_classes_share_one_runtime(cloud):
     wrapped = manager.SchedulerManager._get_sorted_hosts
-    cloud.restart(WEIGHERS)
+    cloud.restart(FULL)
     assert manager.SchedulerManager._get_sorted_hosts is wrapped
     hosts = cloud.scheduler.host_manager
     ours = [one for one in (*hosts.weighers, *hosts.enabled_filters) if hasattr(one, "runtime")]

@@ -4,12 +4,14 @@ import gc
 import random
 import re
 
-from accel_sched.sandbox import NoValidHost, Provider, fpga_host, gpus, host, region
+import pytest
+from nova.scheduler.filters.compute_filter import ComputeFilter
+
+from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, gpus, host, region
 from accel_sched.sandbox.hardware import FPGA
-from tests.flavors import SMALL, our_log, wanting
+from tests.flavors import SMALL, gpu_host, hard_group, our_log, questions, wanting
 from tests.nova import cyborg
 
-EVERYTHING = "shadow = true\nwarm_first = true\nfold_groups = true\n"
 # Nova then draws random numbers, which we must not disturb.
 CHANCY = "host_subset_size = 2\nshuffle_best_same_weighed_hosts = true\n"
 
@@ -46,7 +48,11 @@ def replay(cloud, nova_conf, seed):
     return landed, [sorted(re.split("[?&]", call)) for call in calls], random.random()
 
 
-def test_hosts_devices_and_placement_calls_are_those_of_stock_nova(cloud, services, monkeypatch):
+def writes(calls):
+    return [call for call in calls if not any(part.startswith("GET") for part in call)]
+
+
+def test_hosts_devices_and_writes_are_those_of_stock_nova(cloud, services, monkeypatch):
     client = type(cloud.scheduler.placement_client)
     get, seed = client.get, 0
 
@@ -63,7 +69,14 @@ def test_hosts_devices_and_placement_calls_are_those_of_stock_nova(cloud, servic
     for profile in ("gzip", "aes"):
         cyborg.add_bitstream(services, profile)
     stock = replay(cloud, gpus.STOCK + CHANCY, seed)
-    assert replay(cloud, f"{gpus.PLUGIN}{CHANCY}{services.nova_conf()}{EVERYTHING}", seed) == stock
+    landed, calls, chance = replay(
+        cloud, f"{gpus.PLUGIN}{CHANCY}{services.nova_conf()}shadow = true", seed
+    )
+    assert (landed, chance) == (stock[0], stock[2])
+    # Nova's calls are all there in their order, and ours only read.
+    novas = iter(calls)
+    assert all(call in novas for call in stock[1])
+    assert writes(calls) == writes(stock[1])
     assert [] in stock[0] and any(len(servers) == 2 for servers in stock[0])
 
 
@@ -89,3 +102,30 @@ def test_but_not_where_only_a_mark_could_have_told(cloud, services, caplog):
     cloud.reset(host("a", cyborg.device("shared")))
     assert [cyborg.boot(cloud, "gzip").host for _ in "12"] == ["a", "a"]
     assert not [line for line in our_log(caplog, "INFO") if line.startswith("Shadow")]
+
+
+@pytest.mark.parametrize("best", [0, 9, 19])
+def test_it_reports_the_gain_past_novas_limit(cloud, caplog, best):
+    cloud.restart(f"{WEIGHERS}[scheduler]\nmax_placement_results = 2\n[accel_sched]\nshadow = true")
+    cloud.reset(*(gpu_host(f"h{n}", 4, **(SMALL if n == best else {})) for n in range(20)))
+    cloud.occupy(f"h{best}.gpu0", {"PGPU": 1})
+    server = cloud.boot({"resources1:PGPU": "1"})
+    said = [line for line in our_log(caplog, "INFO") if f"we would have chosen h{best}:" in line]
+    assert len(said) == (server.host != f"h{best}")
+
+
+def test_it_does_not_report_a_host_that_novas_filters_would_refuse(cloud, caplog):
+    cloud.restart(f"{WEIGHERS}[accel_sched]\nshadow = true")
+    cloud.reset(fpga_host("cold", "aes"), fpga_host("warm", "gzip"))
+    cloud.boot(wanting("gzip"), instance_group=hard_group("anti-affinity", "warm"))
+    assert not [line for line in our_log(caplog, "INFO") if line.startswith("Shadow")]
+
+
+def test_a_plain_server_costs_no_further_question_or_filtering(cloud, caplog, monkeypatch):
+    cloud.restart(f"{WEIGHERS}[accel_sched]\nshadow = true")
+    cloud.reset(gpu_host("gpu"), host("plain", **SMALL))
+    seen = []
+    monkeypatch.setattr(ComputeFilter, "host_passes", lambda _, h, __: not seen.append(h.host))
+    assert cloud.boot({}).host == "gpu"
+    assert (len(questions(cloud)), sorted(seen)) == (1, ["gpu", "plain"])
+    assert "we would have chosen plain" in our_log(caplog, "INFO")[-1]
