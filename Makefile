@@ -2,10 +2,20 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: test lint docs demo e2e monitoring tox nova-tests benchmarks sample
+.PHONY: quick test lint docs demo e2e monitoring tox nova-tests benchmarks sample
 
 test: lint docs
 	$(BIN)/pytest --numprocesses 2
+
+# These tests need no Nova, and cannot import it here even if it is installed.
+QUICK = tests/fleet tests/request tests/rules tests/schedule tests/files tests/inventory
+
+quick: .venv/quick.stamp
+	TEST_WITHOUT_NOVA=1 $(BIN)/pytest --quiet $(QUICK)
+
+.venv/quick.stamp: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[test]'
+	touch $@
 
 lint: .venv/test.stamp
 	$(BIN)/ruff check .
@@ -45,7 +55,7 @@ nova-tests: .venv/test.stamp
 # Stock Nova breaks ties between hosts by the order of a set.
 benchmarks: export PYTHONHASHSEED = 0
 benchmarks: .venv/test.stamp
-	for name in reprogramming latency gpu_latency racing recording misspelling scarcity; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in reprogramming latency gpu_latency racing recording misspelling scarcity memory; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 sample: .venv/demo.stamp
 	$(BIN)/oslo-config-generator --namespace accel_sched --output-file etc/accel_sched.conf.sample

@@ -2,13 +2,18 @@ import importlib.util
 import io
 import json
 import logging
+import os
+import sys
 import types
 
 import hypothesis
 import pytest
 
-# First, as an older Nova patches sockets and threads for eventlet. The tests of model/, policy/
-# and engine/ also run with no Nova.
+# "make quick" sets this. Importing Nova then fails, as if it were not installed.
+if os.environ.get("TEST_WITHOUT_NOVA"):
+    sys.modules["nova"] = None
+
+# The sandbox comes first, because an older Nova patches sockets and threads for eventlet.
 if importlib.util.find_spec("nova"):
     from accel_sched import sandbox
 

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from accel_sched.fleet.fragmentation import Packer, stranded
-from accel_sched.model.devices import Device, HostRoom, Shape
+from accel_sched.fleet.fragmentation import Packer, Shape, stranded
+from accel_sched.fleet.hosts import Device, Host
 
 GIB = 1024
 COLD = Packer({})
@@ -13,15 +13,16 @@ COLD = Packer({})
 def host(*free, capacity=1, link_size=0, card_size=0, ram=256, cpus=64, name="GPU"):
     devices = [
         Device(
+            f"{name}{i}",
             name,
             left,
             capacity,
-            i // link_size if link_size else -1,
-            i // card_size if card_size else -1,
+            card=i // card_size if card_size else None,
+            links=frozenset([f"LINK_{i // link_size}"] if link_size else ()),
         )
         for i, left in enumerate(free)
     ]
-    return HostRoom(ram * GIB, cpus, tuple(devices))
+    return Host("host", ram * GIB, cpus, tuple(devices))
 
 
 def gpus(free, total=8, **fields):
@@ -33,12 +34,8 @@ def server(*amounts, ram=2, cpus=1, name="GPU"):
 
 
 def cost(packer, room, shape, indexes=()):
-    devices = list(room.devices)
-    for i, (_, amount) in zip(indexes, shape.devices):
-        devices[i] = devices[i]._replace(free=devices[i].free - amount)
-    return packer.cost(
-        room, HostRoom(room.ram - shape.ram, room.cpus - shape.cpus, tuple(devices)), shape
-    )
+    taken = [(room.accelerators[i], amount) for i, (_, amount) in zip(indexes, shape.devices)]
+    return packer.cost(room, shape, taken)
 
 
 def best(packer, shape, **rooms):
@@ -46,8 +43,8 @@ def best(packer, shape, **rooms):
     costs = {
         (name, *indexes): cost(packer, room, shape, indexes)
         for name, room in rooms.items()
-        for indexes in itertools.combinations(range(len(room.devices)), len(shape.devices))
-        if all(room.devices[i].free >= amount for i, (_, amount) in zip(indexes, shape.devices))
+        for indexes in itertools.combinations(range(len(room.accelerators)), len(shape.devices))
+        if all(room.accelerators[i].free >= n for i, (_, n) in zip(indexes, shape.devices))
     }
     return {placement for placement, value in costs.items() if value == min(costs.values())}
 
@@ -152,12 +149,13 @@ def test_the_order_of_devices_does_not_matter():
     for _ in range(100):
         room = host(4, *rng.choices(range(5), k=7), capacity=4, link_size=4, card_size=2)
         order = rng.sample(range(8), 8)
-        shuffled = room._replace(devices=tuple(room.devices[i] for i in order))
+        shuffled = room._replace(accelerators=tuple(room.accelerators[i] for i in order))
         expected = cost(Packer(counts), room, server(2), [0])
         assert cost(Packer(counts), shuffled, server(2), [order.index(0)]) == expected
 
 
 GPU_AND_NIC = Shape(GIB, 1, (("GPU", 1), ("NIC", 1)))
+THREE_GPUS_AND_A_NIC = gpus(3).accelerators + host(1, name="NIC").accelerators
 
 
 @pytest.mark.parametrize(
@@ -170,7 +168,7 @@ GPU_AND_NIC = Shape(GIB, 1, (("GPU", 1), ("NIC", 1)))
         (gpus(3, cpus=0), [server(1)], 3),
         (gpus(3), [server(), server(1, name="FPGA")], 3),
         (gpus(3), [GPU_AND_NIC], 3),
-        (HostRoom(GIB, 1, gpus(3).devices + host(1, name="NIC").devices), [GPU_AND_NIC], 0),
+        (Host("host", GIB, 1, THREE_GPUS_AND_A_NIC), [GPU_AND_NIC], 0),
         (host(1, 2, 0, 4, capacity=4), [server(2)], 1),
         (host(4, capacity=4), [server(2, 2)], 0),
         (host(1, 3, capacity=4), [server(1, 3)], 0),

@@ -5,6 +5,7 @@ import pytest
 from accel_sched.fleet import regions
 from accel_sched.fleet.identifiers import Ident
 from accel_sched.fleet.marks import Mark, parse
+from accel_sched.fleet.regions import Region
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request import fit
 from accel_sched.request.accelerators import FunctionRequest, GroupRequest, Loading
@@ -50,10 +51,42 @@ def word(found):
         (False, None, "E", "cold", True, "unsafe"),
     ],
 )
-def test_the_table(busy, mark, trait, by_image, programs, by_key):
+def test_use_mark_and_trait_decide_how_a_region_suits_an_image_and_a_key(
+    busy, mark, trait, by_image, programs, by_key
+):
     found = judge(BY_IMAGE, busy, mark, trait)
     assert (word(found), found.cyborg_programs, found.marks) == (by_image, programs, {Mark(OURS)})
     assert word(judge(BY_KEY, busy, mark, trait)) == by_key
+
+
+@pytest.mark.parametrize(
+    ("function", "region", "marks"),
+    [
+        (BY_KEY, Region(programmable=True, slots=2), {Mark(function="F")}),
+        (BY_KEY, Region(programmable=True, marks=frozenset({Mark(OTHER)})), set()),
+        (BY_KEY, Region(WANTED, marks=frozenset({Mark(TWIN)}), marked=WANTED), {Mark(TWIN)}),
+        (BY_IMAGE, Region(flat=True), set()),
+    ],
+)
+def test_a_load_leaves_a_mark_where_another_server_could_join(function, region, marks):
+    assert fit.of_region(GroupRequest("1", (("FPGA", 1),), function), region).marks == marks
+
+
+@pytest.mark.parametrize(("used", "expected"), [(0, "cold"), (1, "risky")])
+def test_a_profile_that_could_not_be_read_may_load_any_image(used, expected):
+    group = GroupRequest("1", (("FPGA", 1),), cyborg_programs=True)
+    found = fit.of_region(group, Region(slots=2, used=used, marks=frozenset({Mark(OURS)})))
+    assert (word(found), found.marks) == (expected, set())
+
+
+@pytest.mark.parametrize(
+    ("of_region", "codes"), [({"INTEL"}, []), (set(), []), ({"XILINX"}, ["wrong-vendor"])]
+)
+def test_a_bitstream_does_not_fit_another_vendors_card(of_region, codes):
+    function = FunctionRequest("f", WANTED, True, vendors=frozenset({"INTEL"}))
+    region = Region(programmable=True, vendors=frozenset(of_region))
+    found = fit.of_region(GroupRequest("1", (("FPGA", 1),), function), region)
+    assert [obstacle.code for obstacle in found.obstacles] == codes
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from accel_sched.model.devices import Device, HostRoom, Shape
-from accel_sched.policy.shapes import HALF_LIFE, RecentShapes
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.hosts import Device, Host
+from accel_sched.schedule import history
+from accel_sched.schedule.history import SHAPES_HALF_LIFE, Demand, RecentShapes
 
 SMALL = Shape(1024, 1, (("GPU", 1),))
 LARGE = Shape(65536, 1, (("GPU", 1),))
@@ -20,8 +22,7 @@ def recorded(shapes):
 
 def share_of_large(packer):
     """The plain server strands this host's GPU for LARGE, and not for SMALL."""
-    before = HostRoom(81920, 8, (Device("GPU", 1, 1, -1, -1),))
-    return packer.cost(before, before._replace(ram=16384, cpus=7), PLAIN)
+    return packer.cost(Host("a", 81920, 8, (Device("a.0", "GPU"),)), PLAIN)
 
 
 def test_shapes_count_as_often_as_they_came():
@@ -29,7 +30,7 @@ def test_shapes_count_as_often_as_they_came():
 
 
 def test_old_requests_fade():
-    recent = recorded([LARGE] * 3 * HALF_LIFE + [SMALL] * 3 * HALF_LIFE)
+    recent = recorded([LARGE] * 3 * SHAPES_HALF_LIFE + [SMALL] * 3 * SHAPES_HALF_LIFE)
     assert share_of_large(recent.packer()) == pytest.approx(0.11, abs=0.02)
 
 
@@ -66,3 +67,17 @@ def test_threads_lose_no_request():
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(recent.record, [SMALL, LARGE] * 400))
     assert recent.packer().requests("GPU") == 800
+
+
+def test_demand_halves_in_a_half_life():
+    recent = Demand()
+    for function in "A" * history.DEMAND_HALF_LIFE + "B" * history.DEMAND_HALF_LIFE:
+        recent.record(function)
+    assert [recent.share(f) for f in "ABC"] == pytest.approx([0.25, 0.5, 0])
+
+
+def test_demand_forgets_the_oldest_function_when_full():
+    recent = Demand()
+    for number in range(history.MAX_FUNCTIONS + 1):
+        recent.record(str(number))
+    assert recent.share("0") == 0 < recent.share("1")

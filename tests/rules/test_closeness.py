@@ -1,0 +1,54 @@
+import pytest
+
+from accel_sched.rules.closeness import Closeness
+from tests.rules.judging import applies, ranks, says
+from tests.schedule.builder import GPU, NIC, VGPU, card, gpu, gpus, host, nic, vgpus
+
+
+def linked(*links):
+    return host(*(gpu(link=link) for link in links))
+
+
+@pytest.mark.parametrize(
+    ("wants", "on", "expected"),
+    [
+        ([GPU] * 2, linked("A", "A"), "in one link group"),
+        ([GPU] * 2, linked("AC", "BC"), "in one link group"),
+        ([GPU] * 3, linked("A", "A", "B"), "across 2 link groups"),
+        ([GPU] * 2, linked("A", "B"), ""),
+        ([GPU] * 2, linked("", ""), ""),
+        ([GPU] * 2, host(card(gpu(), gpu(), link="A")), "in one link group"),
+        ([VGPU] * 2, host(vgpus(link="A")), ""),
+    ],
+)
+def test_it_names_the_link_groups_only_where_a_link_joins_some_devices(wants, on, expected):
+    assert says(Closeness(), wants, on) == expected
+
+
+@pytest.mark.parametrize(
+    ("wants", "hosts", "expected"),
+    [
+        ([GPU] * 3, [linked(*"AAA"), linked(*"AAB"), linked(*"ABC")], [1, 2, 3]),
+        ([GPU] * 2, [linked("A", "A"), linked("A", ""), linked("", "")], [1, 2, 2]),
+    ],
+)
+def test_fewer_link_groups_are_better(wants, hosts, expected):
+    assert ranks(Closeness(), wants, hosts) == expected
+
+
+@pytest.mark.parametrize(
+    ("wants", "on", "expected"),
+    [
+        ([GPU, GPU], gpus(2), True),
+        ([GPU], gpus(2), False),
+        ([GPU, NIC], host(gpu(), nic()), False),
+    ],
+)
+def test_it_applies_to_several_accelerators(wants, on, expected):
+    assert applies(Closeness(), wants, on) is expected
+
+
+@pytest.mark.xfail(strict=True, reason="Link groups do not nest: any common one counts the same.")
+def test_a_narrow_link_group_beats_a_wide_one_that_contains_it():
+    in_a_pair, across_pairs = linked("AC", "AC", "BC", "BC"), linked("AC", "BC", "AC", "BC")
+    assert ranks(Closeness(), [GPU] * 2, [in_a_pair, across_pairs]) == [1, 2]

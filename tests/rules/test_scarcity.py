@@ -1,0 +1,65 @@
+import pytest
+
+from accel_sched.rules.scarcity import Scarcity
+from tests.rules.judging import applies, ranks
+from tests.schedule.builder import (
+    GPU,
+    MEMORY,
+    VF,
+    device,
+    every_option,
+    gpu,
+    gpus,
+    host,
+    nic,
+    region,
+    request,
+    vgpus,
+)
+
+
+@pytest.mark.parametrize(
+    ("wants", "hosts", "expected"),
+    [
+        ([], [host(), gpus(1)], [1, 2]),
+        ([], [host(), *[gpus(8)] * 9], [1, *[2] * 9]),
+        ([], [host(), gpus(0), gpus(1)], [1, 1, 2]),
+        ([], [gpus(1), gpus(1), host(region())], [1, 1, 2]),
+        ([], [host(), host(gpu()), host(region()), host(gpu(), region())], [1, 2, 2, 3]),
+        ([GPU], [gpus(1), gpus(8), host(gpu(), region())], [1, 1, 2]),
+        ([], [host(), host(nic()), host(device("CUSTOM_PCI_15B3_101E"))], [1, 1, 1]),
+        ([], [host(), host(device("CUSTOM_RESERVATION_4D17D41A"))], [1, 1]),
+    ],
+)
+def test_a_server_keeps_off_free_accelerators_and_spares_the_rarest(wants, hosts, expected):
+    assert ranks(Scarcity(), wants, hosts) == expected
+
+
+@pytest.mark.parametrize(
+    ("wants", "on", "expected"),
+    [
+        ([], gpus(1), True),
+        ([GPU], host(gpu(), region()), True),
+        ([GPU], gpus(1), False),
+        ([], host(nic()), False),
+    ],
+)
+def test_it_applies_when_some_accelerator_is_not_asked_for(wants, on, expected):
+    assert applies(Scarcity(), wants, on) is expected
+
+
+@pytest.mark.parametrize(
+    ("wants", "hosts", "expected"),
+    [
+        ([], [gpus(1), gpus(0), host(vgpus(used=4)), host()], [0.75, 0, 0, 0]),
+        ([GPU], [gpus(1), gpus(2)], [0, 0]),
+        ([], [gpus(1), gpus(1)], [0, 0]),
+        ([], [host(gpu(), region()), gpus(1), host(), host()], [0.875, 0.5, 0, 0]),
+        ([], [host(own={MEMORY: 1}), host(own={VF: 1})], [0, 0]),
+    ],
+)
+def test_the_cost_is_the_share_of_hosts_without_them_and_has_a_reason(wants, hosts, expected):
+    state = request(wants, dict(zip("abcd", hosts)))
+    scores = [Scarcity().score(state, every_option(state, name)[0]) for name in state.offers]
+    reason = "the host has scarce accelerators that the server would not use"
+    assert [score[:2] for score in scores] == [(cost, reason if cost else "") for cost in expected]

@@ -1,0 +1,240 @@
+"""Fleets and requests without Nova, for the tables of every folder that needs none.
+
+    state = request([fpga("gzip")], {"a": host(region("gzip"), region()), "b": host(gpu())})
+
+A provider's uuid says where it is: "a" is a host, "a.0" is its first device or card, and "a.0.1" is
+the second device on that card. Request groups are numbered from 1.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from typing import NamedTuple
+
+from accel_sched.fleet.candidates import Reply, by_host, candidate_of
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request import extra_specs, profiles, resolution
+from accel_sched.request.bitstreams import Bitstream, Knowledge, Library
+from accel_sched.request.groups import flavor_groups, profile_group
+from accel_sched.request.query import CandidateQuery, format_amounts
+from accel_sched.schedule import options
+from accel_sched.schedule.folding import Fold, Offer
+from accel_sched.schedule.multipliers import Multipliers
+from accel_sched.schedule.state import HostFacts, RequestState, ServerGroup
+
+GIB = 1024
+DEFAULTS = Multipliers(function=100, scarcity=10, packing=20)
+MEMORY, VF, SHARING = "CUSTOM_ACCELERATOR_MEMORY_HBM", "SRIOV_NET_VF", "MISC_SHARES_VIA_AGGREGATE"
+
+# The catalog has these functions, with one image each. Only fft says which region type it fits.
+FUNCTIONS = {"gzip": "AA", "aes": "BB", "fft": "CC"}
+IMAGES = {name: f"{id_.lower() * 4}-0000-0000-0000-000000000000" for name, id_ in FUNCTIONS.items()}
+FFT_SHELL, OTHER_SHELL = "01", "02"
+LIBRARY = Library(
+    Bitstream(Ident(id_), IMAGES[name], name, frozenset([Ident(FFT_SHELL)] * (name == "fft")))
+    for name, id_ in FUNCTIONS.items()
+)
+
+
+class Provider(NamedTuple):
+    # Each class has its capacity and its use.
+    resources: dict[str, tuple[int, int]]
+    traits: tuple[str, ...] = ()
+    children: tuple[Provider, ...] = ()
+
+
+def host(*devices, ram=256, cpus=64, disk=1000, own=(), traits=()):
+    """RAM is in GiB. ``own`` has the compute node's further classes, as in the flat model."""
+    totals = {"MEMORY_MB": ram * GIB, "VCPU": cpus, "DISK_GB": disk, **dict(own)}
+    resources = {name: (total, 0) for name, total in totals.items() if total}
+    return Provider(resources, ("COMPUTE_NODE", *traits), devices)
+
+
+def shared_storage(disk=1000):
+    """It serves every host of the fleet."""
+    return Provider({"DISK_GB": (disk, 0)}, (SHARING,))
+
+
+def card(*devices, link="", memory=0):
+    """Each letter of ``link`` is a link group, and ``memory`` is in GiB."""
+    links = tuple(f"CUSTOM_LINK_GROUP_{letter}" for letter in link)
+    return Provider({MEMORY: (memory * GIB, 0)} if memory else {}, links, devices)
+
+
+def device(resource_class, total=1, used=0, traits=(), **of_card):
+    resources, links, _ = card(**of_card)
+    return Provider({resource_class: (total, used), **resources}, (*traits, *links))
+
+
+def gpu(**fields):
+    return device("PGPU", **fields)
+
+
+def gpus(free, of=8, **fields):
+    return host(*(gpu(used=int(number >= free)) for number in range(of)), **fields)
+
+
+def vgpus(total=4, **fields):
+    return device("VGPU", total, **fields)
+
+
+def nic(total=8, **fields):
+    return device(VF, total, **fields)
+
+
+def region(holds=None, slots=1, mark=None, shell=None, programmable=True, **fields):
+    """``holds`` names the function of its trait, and ``mark`` the one whose image is marked."""
+    traits = [
+        holds and f"CUSTOM_FPGA_FUNCTION_{FUNCTIONS[holds]}",
+        mark and Mark(image=IMAGES[mark]).trait,
+        shell and f"CUSTOM_FPGA_REGION_{shell}",
+        programmable and "CUSTOM_PROGRAMMABLE",
+    ]
+    return device("FPGA", slots, traits=filter(None, traits), **fields)
+
+
+def group(resource_class, amount=1):
+    """A request group is its flavor keys, with # in place of its suffix."""
+    return {f"resources#:{resource_class}": str(amount)}
+
+
+GPU, VGPU, FPGA, NIC = map(group, ("PGPU", "VGPU", "FPGA", VF))
+ISOLATE = {"group_policy": "isolate"}
+
+
+def fpga(function, strength="required"):
+    return {**FPGA, f"function_name#:{function}": strength}
+
+
+def with_memory(asked, gibibytes, strength="required"):
+    return {**asked, f"device_memory#:{gibibytes}GB": strength}
+
+
+def together(unit, strength="required"):
+    return {f"others:together:{unit}": strength}
+
+
+def image(function):
+    """A group of the device profile, whose image Cyborg loads."""
+    return {"resources:FPGA": "1", "accel:bitstream_id": IMAGES[function]}
+
+
+def function_id(function):
+    """A group of the device profile, for which Cyborg programs the region every time."""
+    return {"resources:FPGA": "1", "accel:function_id": FUNCTIONS[function]}
+
+
+def summaries_of(fleet):
+    """Return placement's provider summaries."""
+    summaries = {}
+
+    def add(uuid, provider, parent):
+        resources = provider.resources.items()
+        summaries[uuid] = {
+            "resources": {name: {"capacity": n, "used": used} for name, (n, used) in resources},
+            "traits": list(provider.traits),
+            "parent_provider_uuid": parent,
+            "root_provider_uuid": uuid.split(".")[0],
+        }
+        for number, child in enumerate(provider.children):
+            add(f"{uuid}.{number}", child, uuid)
+
+    for name, provider in fleet.items():
+        add(name, provider, None)
+    return summaries
+
+
+def placement(query, summaries, max_units=()):
+    """Return placement's whole reply, found by brute force. ``max_units`` is by provider."""
+    # A suffixed group has one provider, but each class of the unsuffixed group has its own.
+    parts = [("", {name: amount}) for name, amount in query.amounts("").items()]
+    parts += [(suffix, query.amounts(suffix)) for suffix in sorted(query.groups()) if suffix]
+    isolates = query.values("group_policy") == ["isolate"]
+
+    def has_room(uuid, amounts):
+        own, most = summaries[uuid]["resources"], dict(max_units).get(uuid, 2**31)
+        return all(
+            name in own and amount <= min(own[name]["capacity"] - own[name]["used"], most)
+            for name, amount in amounts.items()
+        )
+
+    sharing = [uuid for uuid, one in summaries.items() if SHARING in one["traits"]]
+    trees = collections.defaultdict(list)
+    for uuid, summary in summaries.items():
+        trees[summary["root_provider_uuid"]].append(uuid)
+    candidates = []
+    for tree in trees.values():
+        within_reach = dict.fromkeys([*tree, *sharing])
+        choices = [[uuid for uuid in within_reach if has_room(uuid, some)] for _, some in parts]
+        for providers in itertools.product(*choices):
+            amounts, mappings = [], {}
+            for (suffix, some), uuid in zip(parts, providers):
+                amounts += [(uuid, name, amount) for name, amount in some.items()]
+                mappings[suffix] = list(dict.fromkeys([*mappings.get(suffix, ()), uuid]))
+            suffixed = [uuids[0] for suffix, uuids in mappings.items() if suffix]
+            candidate = candidate_of(amounts, mappings)
+            fits = all(has_room(u, a["resources"]) for u, a in candidate["allocations"].items())
+            if fits and not (isolates and len(set(suffixed)) < len(suffixed)):
+                candidates.append(candidate)
+    offered = {summaries[u]["root_provider_uuid"] for c in candidates for u in c["allocations"]}
+    return Reply(candidates, {u: summaries[u] for root in sorted(offered) for u in trees[root]})
+
+
+def request(wants, fleet, servers=1, ram=2, policy=None, members=(), demand=(), **fields):
+    """Return the state once placement has answered. ``wants`` lists groups and further keys.
+
+    ``policy`` is the server group's, and ``members`` counts its servers by host. ``demand`` lists
+    the functions that were asked for lately. ``fields`` go to the RequestState.
+    """
+    specs = {
+        "resources:VCPU": "1",
+        "resources:MEMORY_MB": str(ram * GIB),
+        "resources:DISK_GB": "10",
+    }
+    profile = tuple(keys for keys in wants if any(key.startswith("accel:") for key in keys))
+    for number, keys in enumerate((keys for keys in wants if keys not in profile), 1):
+        specs.update({key.replace("#", str(number)): value for key, value in keys.items()})
+    groups = [*flavor_groups(specs), *itertools.starmap(profile_group, enumerate(profile))]
+    vocabulary = Vocabulary()
+    parsed = extra_specs.parse(specs, {one.suffix for one in groups}, vocabulary)
+    parsed.requested_keys.extend(profiles.parse(profile, groups).requested_keys)
+    state = RequestState(
+        resolution.resolve(groups, parsed, Knowledge(LIBRARY), vocabulary),
+        vocabulary,
+        Shape(ram * GIB, 1),
+        servers=[str(number + 1) for number in range(servers)],
+        server_group=ServerGroup(policy, has_hosts=bool(members)),
+        **{"multipliers": DEFAULTS, **fields},
+    )
+    for function in demand:
+        state.history.demand.record(FUNCTIONS[function])
+    params = [(f"resources{one.suffix}", format_amounts(one.resources)) for one in groups]
+    query = CandidateQuery((*params, ("group_policy", specs.get("group_policy", "none"))))
+    _ask(state, query, summaries_of(fleet))
+    for name, count in dict(members).items():
+        state.note_facts(name, HostFacts(name, state.multipliers, group_members=count))
+    return state
+
+
+def every_option(state, name, max_units=()):
+    """Return a host's options as placement would list them, with no folding."""
+    [offer] = state.offers[name]
+    reply = placement(offer.fold.query, state.fleet.summaries, max_units)
+    return [options.option_of(state, name, one) for one in by_host(reply).get(name, ())]
+
+
+def _ask(state, query, summaries):
+    fold, offers = Fold.of(query), {}
+    if fold.unfolded or not fold.pools:
+        fold, reply = Fold(query), placement(query, summaries)
+        state.fleet.update(reply.summaries)
+        offers = {name: Offer(fold, found) for name, found in by_host(reply).items()}
+    for index, pool in enumerate(fold.pools):
+        reply = placement(fold.pool_query(pool), summaries)
+        state.fleet.update(reply.summaries)
+        fold.add_pool(offers, index, reply)
+    state.learn(fold, {name: offer for name, offer in offers.items() if offer.serves_every_pool})

@@ -1,0 +1,160 @@
+"""The candidates that are made from a folded offer, against placement's own by brute force."""
+
+import random
+
+import pytest
+
+from accel_sched.fleet.candidates import amounts_in
+from accel_sched.schedule import options
+from tests.schedule.builder import (
+    FPGA,
+    GPU,
+    ISOLATE,
+    NIC,
+    VF,
+    VGPU,
+    Provider,
+    every_option,
+    fpga,
+    gpu,
+    group,
+    host,
+    nic,
+    region,
+    request,
+    shared_storage,
+    together,
+    vgpus,
+    with_memory,
+)
+from tests.schedule.chance import random_fpga_host, random_functions, random_gpu_host, random_gpus
+
+SEEDS = range(60)
+
+
+def on_one_host(seed, make_wants, make_host):
+    """Return a state in which placement itself would have some candidate."""
+    rng = random.Random(seed)
+    while True:
+        state = request(make_wants(rng), {"a": make_host(rng)})
+        if state.offers and every_option(state, "a"):
+            return state
+
+
+def up_to_swaps(state, candidate):
+    """Candidates are the same to a server if they only swap the providers of identical groups."""
+    query = state.offers["a"][0].fold.query
+    served = [
+        (bool(suffix), query.groups()[suffix], uuid)
+        for suffix, uuids in candidate["mappings"].items()
+        for uuid in uuids
+    ]
+    return tuple(sorted(amounts_in(candidate))), tuple(sorted(served))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_combinations_are_exactly_the_valid_candidates(seed):
+    rng, state = random.Random(seed), None
+    while not (state and state.offers):
+        devices = [rng.choice([vgpus, vgpus, nic])(4, used=rng.randint(0, 3)) for _ in range(4)]
+        devices += [Provider({"VGPU": (2, 0), VF: (2, 0)})] * rng.randint(0, 1)
+        kinds = [VGPU, VGPU, group("VGPU", 2), NIC, {**VGPU, **NIC}]
+        wants = rng.choices(kinds, k=rng.randint(1, 4))
+        wants += rng.sample([ISOLATE, {"resources:VGPU": "1"}], rng.randint(0, 2))
+        fleet = {"a": host(*devices), **rng.choice([{}, {"nfs": shared_storage()}])}
+        state = request(wants, fleet)
+    [offer] = state.offers["a"]
+    # Placement has offered each provider for one group, so max_unit allows that much.
+    least = max(amount for pool in offer.fold.pools for amount in pool.amounts.values())
+    max_units = {uuid: rng.randint(least, 4) for uuid in state.fleet.tree("a")[1:]}
+    for amount in range(2, 10):
+        allowed = {uuid for uuid, most in max_units.items() if amount <= most}
+        state.can_take.update({(name, amount): allowed for name in ("VGPU", VF)})
+    valid = [up_to_swaps(state, one.candidate) for one in every_option(state, "a", max_units)]
+    every = [up_to_swaps(state, one) for one in options.other_candidates(state, "a")]
+    likely = {up_to_swaps(state, one) for one in options.likely_candidates(state, "a")}
+    assert sorted(every) == sorted(set(valid))
+    assert likely <= set(valid) and bool(likely) == bool(valid)
+
+
+def safe(state, some):
+    return [judged for one in some if not (judged := options.judge(state, one)).refusal]
+
+
+def few(state):
+    return [one.option for one in state.options("a")]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "kind",
+    [(random_functions, random_fpga_host), (random_gpus, random_gpu_host)],
+    ids=["fpga", "gpu"],
+)
+def test_the_likely_few_include_a_safe_option_whenever_one_exists(kind, seed):
+    state = on_one_host(seed, *kind)
+    assert bool(safe(state, few(state))) == bool(safe(state, every_option(state, "a")))
+
+
+def least_doubt_and_cold(state, some):
+    """Return the best costs, by the rules up to Warmth."""
+    count = [type(rule).__name__ for rule in state.rules].index("Warmth") + 1
+    return min((one.costs[:count] for one in safe(state, some)), default=None)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_likely_few_include_the_warmest_option_for_identical_groups(seed):
+    def identical(rng):
+        return random_functions(rng)[:1] * rng.randint(1, 3) + rng.choice([[], [ISOLATE]])
+
+    state = on_one_host(seed, identical, random_fpga_host)
+    best = least_doubt_and_cold(state, every_option(state, "a"))
+    assert least_doubt_and_cold(state, few(state)) == best
+
+
+def missed(reason, *row):
+    return pytest.param(*row, marks=pytest.mark.xfail(strict=True, reason=reason))
+
+
+GZIP, AES, LIKES_GZIP = fpga("gzip"), fpga("aes"), fpga("gzip", "preferred")
+GREEDY = "The group that chooses first takes the device that a later group needs more."
+
+
+@pytest.mark.parametrize(
+    ("wants", "on"),
+    [
+        ([GZIP, AES], host(region("aes"), region(), region("gzip"))),
+        ([GZIP, AES], host(region(slots=2), region("gzip", 2))),
+        ([FPGA, GZIP], host(region("gzip"), region("aes"))),
+        ([GPU, with_memory(GPU, 16)], host(gpu(memory=16), gpu(memory=8))),
+        missed(
+            "Groups that differ avoid each other's region, even if it is warm for both.",
+            [GZIP, LIKES_GZIP],
+            host(region("gzip", 2), region()),
+        ),
+        missed(
+            GREEDY, [GPU, with_memory(GPU, 16, "preferred")], host(gpu(memory=16), gpu(memory=8))
+        ),
+        missed(GREEDY, [AES, GZIP], host(region(), region("gzip", mark="fft"))),
+        missed(
+            "An option that is only risky gets no second chances.",
+            [LIKES_GZIP, AES],
+            host(region("gzip", 2), region(programmable=False)),
+        ),
+        missed(
+            "Only four link groups are tried, whether or not they have a free companion.",
+            [GPU, GPU, NIC, together("link")],
+            host(*(gpu(link=link) for link in "AABBCCDDEEFFGGHH"), nic(link="B")),
+        ),
+    ],
+)
+def test_the_likely_few_include_the_best_option_for_groups_that_differ(wants, on):
+    state = request(wants, {"a": on})
+    best = min(one.costs for one in safe(state, every_option(state, "a")))
+    assert min((one.costs for one in safe(state, few(state))), default=None) == best
+
+
+def test_eight_groups_on_sixteen_gpus_give_a_few_options_and_one_stays_in_a_link_group():
+    state = request([GPU] * 8, {"a": host(*(gpu(link="AB"[n % 2]) for n in range(16)))})
+    assert len(few(state)) < 10
+    assert len({share.device.links for share in few(state)[0].shares}) == 1
