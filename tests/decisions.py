@@ -5,7 +5,7 @@ import datetime
 import uuid
 
 from accel_sched.records import lines, reading
-from accel_sched.records.record import Record, Request
+from accel_sched.records.record import Record, RecordedRequest
 from accel_sched.schedule.decision import Choice, Decision, DeviceChoice
 
 START = datetime.datetime(2026, 3, 2, 8, tzinfo=datetime.timezone.utc)
@@ -19,7 +19,9 @@ def choice(state="warm", function="gzip", overwrites=None, programs=False, host=
 def record(chosen=None, at=0, server=None, request=(), **fields):
     """``at`` is in seconds from START, and ``request`` replaces fields of the request."""
     time = START + datetime.timedelta(seconds=at)
-    usual = Request(time, 0.05, f"req-{uuid.uuid4()}", None, "project", "f", 1, 2048, False, 1)
+    usual = RecordedRequest(
+        time, 0.05, f"req-{uuid.uuid4()}", None, "project", "f", 1, 2048, False, 1
+    )
     made = Decision(server or str(uuid.uuid4()), chosen, **fields)
     return Record(dataclasses.replace(usual, **dict(request)), made)
 

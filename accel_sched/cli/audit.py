@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.cli.base import Rows, TextListing
 from accel_sched.errors import ServiceError
 from accel_sched.tools.findings import ERROR
 
@@ -25,21 +25,14 @@ class Audit(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.cli import site
-        from accel_sched.cli.cloud import Cloud, fan_out
-        from accel_sched.tools.audit import audit
-        from accel_sched.tools.audit.repairs import Repairs
+        from accel_sched.tools import audit
 
-        options = site.options(self.app.options)
-        cloud = Cloud(self.app.options.os_cloud)
-        catalog = site.catalog(options, cloud)
-        clients = audit.site_of(
-            cloud.placement, cloud.cyborg, cloud.glance, catalog.vocabulary, fan_out
-        )
-        findings = audit.audit(clients, catalog.library, fan_out, options.mark_regions)
+        site, library = self.deployment.site(), self.deployment.catalog().library
+        marks = self.deployment.options.mark_regions
+        findings = audit.audit(site, library, marks)
         fixed = []
         if parsed_args.fix and findings:
-            repairs = Repairs(clients, catalog.library, cloud.nova)
+            repairs = audit.Repairs(site, library, self.deployment.cloud.nova)
             for finding in findings:
                 try:
                     if repairs.repair(finding):
@@ -47,7 +40,7 @@ class Audit(TextListing):
                 except ServiceError as error:
                     LOG.error("%s: %s", finding.subject, error)
         if fixed:  # A repair can bring another fault to light, such as the failure of a load.
-            findings = audit.audit(clients, catalog.library, fan_out, options.mark_regions)
+            findings = audit.audit(site, library, marks)
         if not findings:
             self.notes.append("Placement and Cyborg agree.")
         self.failed = any(finding.level == ERROR for finding in findings)

@@ -5,11 +5,10 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.cli.base import Rows, TextListing
 from accel_sched.errors import BadInput, Error
 
 if TYPE_CHECKING:
-    from accel_sched.cli.cloud import Cloud
     from accel_sched.tools.check.review import Reviewer
     from accel_sched.tools.findings import Finding
     from accel_sched.tools.flavors import Flavor
@@ -44,9 +43,11 @@ class Check(TextListing):
         if parsed_args.all == bool(names or specs):
             raise BadInput("give either --all, or flavors and --property KEY=VALUE arguments")
         if names or parsed_args.all:
-            reviews = self._review_flavors(names, specs)
+            reviewer, listed = self._cloud_reviewer(), flavors.list_all(self.deployment.cloud.nova)
+            chosen = [flavors.find(listed, name) for name in dict.fromkeys(names)] or listed
+            reviews = [(f.name, self._review(reviewer, f.with_specs(specs))) for f in chosen]
         else:
-            reviews = [("", self._review_keys(specs))]
+            reviews = [("", self._review_keys(flavors.Flavor(specs=specs)))]
         rows = [
             (name, found.level, found.code, found.subject, found.value, found.cause, found.fix)
             for name, findings in reviews
@@ -66,49 +67,28 @@ class Check(TextListing):
             yield f"  cause: {cause}"
             yield f"  fix:   {fix}"
 
-    def _review_flavors(
-        self, names: list[str], specs: dict[str, str]
-    ) -> list[tuple[str, list["Finding"]]]:
-        from accel_sched.cli.cloud import Cloud
-        from accel_sched.tools import flavors
-
-        cloud = Cloud(self.app.options.os_cloud)
-        reviewer = self._cloud_reviewer(cloud)
-        listed = flavors.list_all(cloud.nova)
-        chosen = [flavors.find(listed, name) for name in dict.fromkeys(names)] or listed
-        return [
-            (flavor.name, self._review(reviewer, flavor.with_specs(specs))) for flavor in chosen
-        ]
-
-    def _review_keys(self, specs: dict[str, str]) -> list["Finding"]:
+    def _review_keys(self, flavor: "Flavor") -> list["Finding"]:
         """A cloud that only the environment names is used if it can be."""
-        from accel_sched.cli import site
-        from accel_sched.cli.cloud import Cloud
-        from accel_sched.tools import flavors
-        from accel_sched.tools.check import review
+        from accel_sched.tools.check.review import Reviewer
 
-        options, name = site.options(self.app.options), self.app.options.os_cloud
-        flavor, why_offline = flavors.Flavor().with_specs(specs), "No cloud is named"
-        if name or os.environ.get("OS_AUTH_URL"):
+        deployment, why_offline = self.deployment, "No cloud is named"
+        if deployment.names_a_cloud:
             try:
-                return self._review(self._cloud_reviewer(Cloud(name)), flavor)
+                return self._review(self._cloud_reviewer(), flavor)
             except Error as error:
-                if name != os.environ.get("OS_CLOUD"):
+                if self.app.options.os_cloud != os.environ.get("OS_CLOUD"):
                     raise
                 why_offline = f"The cloud cannot be used ({error})"
         self.notes.append(f"{why_offline}: regions, images and profiles were not checked.")
-        reviewer = review.Reviewer(site.catalog(options, None), site.aliases(self.app.options))
-        return self._review(reviewer, flavor)
+        return self._review(Reviewer(deployment.catalog(offline=True), deployment.aliases), flavor)
 
-    def _cloud_reviewer(self, cloud: "Cloud") -> "Reviewer":
-        from accel_sched.cli import site
-        from accel_sched.cli.cloud import fan_out
+    def _cloud_reviewer(self) -> "Reviewer":
         from accel_sched.tools.check.review import CloudReviewer
 
-        options = site.options(self.app.options)
-        catalog, aliases = site.catalog(options, cloud), site.aliases(self.app.options)
+        deployment = self.deployment
+        cloud, marks = deployment.cloud, deployment.options.mark_regions
         return CloudReviewer(
-            catalog, aliases, cloud.placement, cloud.glance, fan_out, options.mark_regions
+            deployment.catalog(), deployment.aliases, cloud.placement, cloud.glance, marks
         )
 
     def _review(self, reviewer: "Reviewer", flavor: "Flavor") -> list["Finding"]:

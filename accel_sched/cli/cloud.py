@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
-from collections.abc import Callable, Sequence
-from typing import TypeVar
-
 from keystoneauth1 import adapter, exceptions
 
 from accel_sched.cli import extras
@@ -16,11 +12,6 @@ from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import BadInput
 from accel_sched.text import printable
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-# Below the ten connections that the HTTP library pools for each host.
-CONCURRENT_REQUESTS = 8
 # Seconds, unless clouds.yaml sets api_timeout.
 TIMEOUT = 60
 
@@ -63,15 +54,3 @@ class Cloud:
             endpoint_override=self._region.get_endpoint(service_type),
         )
         return Service(name, client, version_path)
-
-
-def fan_out(call: Callable[[T], R], items: Sequence[T], unit: str) -> list[R]:
-    """Call for each item concurrently, with a progress bar if standard error is a terminal."""
-    import tqdm
-
-    pool = concurrent.futures.ThreadPoolExecutor(CONCURRENT_REQUESTS)
-    try:
-        results = pool.map(call, items)
-        return list(tqdm.tqdm(results, total=len(items), unit=unit, disable=None, leave=False))
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -7,7 +7,7 @@ import string
 from collections.abc import Iterator
 
 from accel_sched.cli import extras
-from accel_sched.cli.listing import Listing, Rows
+from accel_sched.cli.base import Listing, Rows
 from accel_sched.simulation.gpus import run as gpu_run
 from accel_sched.simulation.gpus import workload as gpu_workload
 from accel_sched.simulation.regions.run import Landing

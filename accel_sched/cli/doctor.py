@@ -2,13 +2,12 @@
 
 import argparse
 import importlib.util
-import os
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.cli.base import Rows, TextListing
 from accel_sched.errors import BadInput, Error, UnsupportedNova
 from accel_sched.tools.findings import ERROR
 
@@ -32,7 +31,7 @@ class Doctor(TextListing):
             )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Nova's libraries give many as they load.
-            rows = _diagnose(options)
+            rows = self._diagnose()
         self.failed = any(status == ERROR for _, status, _ in rows)
         return ("Check", "Status", "Detail"), rows
 
@@ -48,16 +47,11 @@ class Doctor(TextListing):
                 break_on_hyphens=False,
             )
 
-
-def _diagnose(options: argparse.Namespace) -> list[tuple[str, str, str]]:
-    from accel_sched.cli import site
-    from accel_sched.cli.cloud import Cloud
-
-    try:
-        from accel_sched.tools.doctor import diagnosis
-    except ImportError as error:
-        raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
-    is_named = options.os_cloud or os.environ.get("OS_AUTH_URL")
-    nova = (lambda: Cloud(options.os_cloud).nova) if is_named else None
-    findings = diagnosis.diagnose(site.config_files(options), nova)
-    return [(found.code, found.level, f"{found.cause} {found.fix}".rstrip()) for found in findings]
+    def _diagnose(self) -> list[tuple[str, str, str]]:
+        try:
+            from accel_sched.tools.doctor import diagnosis
+        except ImportError as error:
+            raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
+        nova = (lambda: self.deployment.cloud.nova) if self.deployment.names_a_cloud else None
+        findings = diagnosis.diagnose(self.deployment.config_files, nova)
+        return [(f.code, f.level, f"{f.cause} {f.fix}".rstrip()) for f in findings]

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
-from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.cli.base import Rows, TextListing
 from accel_sched.errors import BadInput
 
 
@@ -33,8 +33,6 @@ class Explain(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.cli import site
-        from accel_sched.cli.cloud import Cloud
         from accel_sched.tools import flavors
         from accel_sched.tools.explain import explanation, rows
         from accel_sched.tools.explain.multipliers import HostMultipliers
@@ -45,8 +43,8 @@ class Explain(TextListing):
             raise BadInput("give a flavor, --property KEY=VALUE or --candidates FILE")
         if parsed_args.count < 1:
             raise BadInput(f"--count {parsed_args.count}: a request has at least one server")
-        options = site.options(self.app.options)
-        cloud = Cloud(self.app.options.os_cloud) if name or not saved else None
+        options = self.deployment.options
+        cloud = self.deployment.cloud if name or not saved else None
         flavor = flavors.Flavor()
         if cloud and name:
             flavor = flavors.find(flavors.list_all(cloud.nova), name)
@@ -54,13 +52,14 @@ class Explain(TextListing):
         explainer = explanation.Explainer(
             flavor.with_specs(specs),
             parsed_args.count,
-            site.catalog(options, cloud),
+            self.deployment.catalog(offline=not cloud),
             multipliers,
             options.mark_regions,
-            site.aliases(self.app.options),
+            self.deployment.aliases,
         )
         if cloud and not saved:
-            found = explainer.live(cloud.placement, site.max_placement_results(self.app.options))
+            limit = self.deployment.nova_option("scheduler", "max_placement_results")
+            found = explainer.live(cloud.placement, limit)
         else:
             found = explainer.saved(saved, cloud.placement if cloud else None)
         self.notes += found.notes
@@ -72,6 +71,6 @@ class Explain(TextListing):
         return rows.COLUMNS, found.choices
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
-        from accel_sched.tools.explain import explanation
+        from accel_sched.tools.explain.rows import as_text
 
-        return explanation.as_text(list(rows))
+        return as_text(list(rows))

@@ -3,14 +3,13 @@
 import argparse
 import logging
 
-from cliff import command
-
+from accel_sched.cli.base import Command
 from accel_sched.errors import BadInput, Error
 
 LOG = logging.getLogger(__name__)
 
 
-class Apply(command.Command):
+class Apply(Command):
     """Make placement match a file of hosts, devices and regions.
 
     This describes hardware to the scheduler. It does not attach it to servers.
@@ -31,16 +30,14 @@ class Apply(command.Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from accel_sched import conf
-        from accel_sched.cli import site
-        from accel_sched.cli.cloud import Cloud, fan_out
-        from accel_sched.inventory import diff, hardware, writes
+        from accel_sched.clients.rest import fan_out
+        from accel_sched.inventory import diff, hardware
         from accel_sched.inventory.changes import Action
-        from accel_sched.inventory.reconciler import Reconciler
+        from accel_sched.inventory.reconciler import Reconciler, register_names
 
-        vocabulary = conf.vocabulary(site.options(self.app.options))
+        vocabulary = self.deployment.vocabulary
         hosts = hardware.load(parsed_args.file, vocabulary)
-        placement = Cloud(self.app.options.os_cloud).placement
+        placement = self.deployment.cloud.placement
         reconciler = Reconciler(placement, hosts, vocabulary, parsed_args.prune)
         try:
             reconciler.check_names()
@@ -55,7 +52,7 @@ class Apply(command.Command):
             LOG.warning("%s", diff.unlisted(unlisted))
         if not parsed_args.dry_run:
             pending = [host for host in hosts if plans[host]]
-            writes.register_names(placement, (p for host in pending for p in hosts[host]))
+            register_names(placement, (p for host in pending for p in hosts[host]))
             outcomes = fan_out(lambda host: reconciler.apply(host, plans[host]), pending, "host")
             changes = [change for outcome in outcomes for change in outcome]
         print(diff.summary(changes, parsed_args.dry_run), file=self.app.stdout)

@@ -1,16 +1,12 @@
 """accel-sched inventory drain, and undrain"""
 
 import argparse
-from collections.abc import Sequence
-from typing import Any
 
-from cliff import lister
-
+from accel_sched.cli.base import Listing, Rows
 from accel_sched.errors import BadInput
-from accel_sched.text import printable
 
 
-class _SetDrained(lister.Lister):
+class _SetDrained(Listing):
     drained: bool
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
@@ -24,19 +20,19 @@ class _SetDrained(lister.Lister):
         )
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        from accel_sched.cli.cloud import Cloud, fan_out
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        from accel_sched.clients.rest import fan_out
         from accel_sched.fleet import hostlist
         from accel_sched.inventory import drain
 
         names = [name for text in parsed_args.names for name in hostlist.expand(text)]
         if not names:
             raise BadInput("NAME is empty; name a host, a device or a region")
-        placement = Cloud(self.app.options.os_cloud).placement
+        placement = self.deployment.cloud.placement
         chosen = drain.select(placement, names, self.drained)
         found = fan_out(lambda p: drain.set_drained(placement, p, self.drained), chosen, "provider")
         return ("Provider", "Resource Class", "Total", "Reserved", "Used"), [
-            (printable(p.name), name, inventory.total, inventory.reserved, p.used.get(name, 0))
+            (p.name, name, inventory.total, inventory.reserved, p.used.get(name, 0))
             for p in filter(None, found)
             for name, inventory in sorted(drain.inventories_of(p).items())
         ]

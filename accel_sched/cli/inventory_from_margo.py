@@ -3,12 +3,12 @@
 import argparse
 import logging
 
-from cliff import command
+from accel_sched.cli.base import Command
 
 LOG = logging.getLogger(__name__)
 
 
-class FromMargo(command.Command):
+class FromMargo(Command):
     """Print an inventory file from a Margo device-capability document."""
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
@@ -26,12 +26,10 @@ class FromMargo(command.Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from accel_sched import conf
-        from accel_sched.cli import site
         from accel_sched.files import Entry
         from accel_sched.inventory import hardware, margo, output
 
-        vocabulary = conf.vocabulary(site.options(self.app.options))
+        vocabulary = self.deployment.vocabulary
         devices, notes = margo.load_devices(parsed_args.file, margo.load_words(parsed_args.words))
         document = {"version": 1, "hosts": [{"name": parsed_args.host, "devices": devices}]}
         # Print nothing that apply would refuse.

@@ -4,8 +4,7 @@ import argparse
 import importlib.util
 import logging
 
-from cliff import command
-
+from accel_sched.cli.base import Command
 from accel_sched.errors import BadInput
 from accel_sched.text import nearest, printable
 
@@ -15,7 +14,7 @@ _NOT_MERGED = "With this, Nova skips any $COMPUTE_NODE entry on the host. --merg
 _MERGED = "This includes a copy of the $COMPUTE_NODE entry. Make it again when that changes."
 
 
-class ProviderYaml(command.Command):
+class ProviderYaml(Command):
     """Print Nova's provider.yaml for one host of an inventory file, in the flat model."""
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
@@ -34,11 +33,9 @@ class ProviderYaml(command.Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from accel_sched import conf
-        from accel_sched.cli import site
-        from accel_sched.inventory import flat, hardware, output, site_providers
+        from accel_sched.inventory import flat, hardware, output
 
-        vocabulary = conf.vocabulary(site.options(self.app.options))
+        vocabulary = self.deployment.vocabulary
         hosts, host = hardware.load(parsed_args.file, vocabulary), parsed_args.host
         try:
             if host not in hosts:
@@ -47,9 +44,9 @@ class ProviderYaml(command.Command):
             ours = flat.sum_up(host, hosts[host], parsed_args.drained)
         except BadInput as error:
             raise BadInput(printable(f"{parsed_args.file}: host {host}: {error}")) from None
-        theirs = site_providers.Additions({}, frozenset())
+        theirs = flat.Additions({}, frozenset())
         if parsed_args.merge:
-            theirs = site_providers.for_every_host(parsed_args.merge, host)
+            theirs = flat.for_every_host(parsed_args.merge, host)
         for name in sorted(theirs.inventories.keys() & ours.inventories.keys()):
             LOG.warning("%s has %s too; the inventory file's stands", parsed_args.merge, name)
         document = flat.provider_config(host, theirs, ours)

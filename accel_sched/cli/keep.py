@@ -4,8 +4,7 @@ import argparse
 import logging
 import signal
 
-from cliff import command
-
+from accel_sched.cli.base import Command
 from accel_sched.errors import BadInput
 from accel_sched.text import printable
 
@@ -16,7 +15,7 @@ DEFAULT_INTERVAL = 10
 MAX_INTERVAL = 3600
 
 
-class Keep(command.Command):
+class Keep(Command):
     """Keep functions loaded on idle regions, as a file says."""
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
@@ -38,21 +37,12 @@ class Keep(command.Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
-        from accel_sched import conf
-        from accel_sched.cli import site
-        from accel_sched.cli.cloud import Cloud, fan_out
         from accel_sched.keeper.service import Keeper, describe
-        from accel_sched.tools.audit.audit import site_of
 
         if not 0 < parsed_args.interval <= MAX_INTERVAL:
             raise BadInput(f"--interval must be above 0, and at most {MAX_INTERVAL}")
-        options = site.options(self.app.options)
-        cloud = Cloud(self.app.options.os_cloud)
-        vocabulary = conf.vocabulary(options)
-        clients = site_of(cloud.placement, cloud.cyborg, cloud.glance, vocabulary, fan_out)
-        keeper = Keeper(
-            clients, parsed_args.file, lambda: site.catalog(options, cloud).library, LOG
-        )
+        site, catalog = self.deployment.site(), self.deployment.catalog
+        keeper = Keeper(site, parsed_args.file, lambda: catalog().library, LOG)
         if parsed_args.dry_run:
             lines = [f"{name}: would load {describe(load)}" for name, load in keeper.preview()]
             self.app.stdout.writelines(f"{printable(n)}\n" for n in lines or ["Nothing to load."])

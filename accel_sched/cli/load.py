@@ -6,7 +6,7 @@ import argparse
 import logging
 from typing import TYPE_CHECKING
 
-from accel_sched.cli.listing import Listing, Rows
+from accel_sched.cli.base import Listing, Rows
 from accel_sched.errors import BadInput, Error
 from accel_sched.text import printable
 
@@ -39,21 +39,16 @@ class Load(Listing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.cli import site
-        from accel_sched.cli.cloud import Cloud, fan_out
         from accel_sched.fleet import hostlist
         from accel_sched.keeper import manual, snapshot
-        from accel_sched.tools.audit.audit import site_of
 
         names = [name for text in parsed_args.regions for name in hostlist.expand(text)]
         if not names:
             raise BadInput("REGION is empty; name a region, as accel-sched status shows it")
-        cloud = Cloud(self.app.options.os_cloud)
-        catalog = site.catalog(site.options(self.app.options), cloud)
-        clients = site_of(cloud.placement, cloud.cyborg, cloud.glance, catalog.vocabulary, fan_out)
-        job = manual.ManualLoad(clients, catalog.library, parsed_args.function, parsed_args.image)
+        site, library = self.deployment.site(), self.deployment.catalog().library
+        job = manual.ManualLoad(site, library, parsed_args.function, parsed_args.image)
         rows = []
-        seen = snapshot.take(clients, catalog.library)
+        seen = snapshot.take(site, library)
         for uuid in manual.select(seen, names):
             name, result = seen.name(uuid), "refused"
             bitstream, detail = None, ""

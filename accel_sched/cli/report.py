@@ -9,9 +9,8 @@ import logging
 import pathlib
 from typing import TYPE_CHECKING
 
-from cliff import command
-
 from accel_sched.cli import extras, outputs
+from accel_sched.cli.base import Command
 from accel_sched.errors import BadInput
 from accel_sched.text import printable
 
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 LOG = logging.getLogger(__name__)
 
 
-class Report(command.Command):
+class Report(Command):
     """Add up decision logs: warm share, programmings, refusals, and what shadow mode found."""
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
@@ -47,14 +46,13 @@ class Report(command.Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from accel_sched.cli.cloud import Cloud
         from accel_sched.records import reading
         from accel_sched.tools.report import tables
         from accel_sched.tools.report.summary import Summary
 
         _check(parsed_args)
         summary, trace = Summary(), _trace(parsed_args)
-        cloud = Cloud(self.app.options.os_cloud) if trace else None
+        cloud = self.deployment.cloud if trace else None
         for record in reading.read(parsed_args.files, functools.partial(LOG.warning, "%s")):
             summary.add(record)
             if trace:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from accel_sched.cli import extras, outputs
-from accel_sched.cli.listing import Listing, Rows
+from accel_sched.cli.base import Listing, Rows
 from accel_sched.errors import BadInput
 from accel_sched.simulation.regions.workload import MAX_REGIONS, MAX_SLOTS
 from accel_sched.text import printable
@@ -72,7 +72,7 @@ class Simulate(Listing):
         return self._regions(parsed_args) if parsed_args.fleet is None else self._gpus(parsed_args)
 
     def _regions(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.simulation.regions import keep_file, summary, trace, workload
+        from accel_sched.simulation.regions import keep_file, run, trace, workload
 
         count, slots = parsed_args.regions or DEFAULT_REGIONS, parsed_args.slots or 1
         path, seconds = parsed_args.trace, parsed_args.seconds_per_reprogram
@@ -93,15 +93,15 @@ class Simulate(Listing):
         regions = workload.Regions([None] * count, slots, seconds or 0.0)
         with local_cloud.start() as cloud:
             runs = replay.compare(cloud, regions, servers, keep)
-        self.notes += summary.notes(runs, slots, seconds)
+        self.notes += run.notes(runs, slots, seconds)
         if parsed_args.report is not None:
             from accel_sched.simulation.regions import report
 
             self._write(parsed_args.report, report.page(runs, _source(path), slots, seconds))
-        return _rows(summary.columns(runs, slots, seconds), runs.runs)
+        return _rows(run.columns(runs, slots, seconds), runs.runs)
 
     def _gpus(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.simulation.gpus import files, summary, workload
+        from accel_sched.simulation.gpus import files, run, workload
 
         hosts, path = files.read_fleet(parsed_args.fleet), parsed_args.trace
         servers = workload.generate(hosts) if path is None else files.read_trace(path)
@@ -115,12 +115,12 @@ class Simulate(Listing):
 
         with local_cloud.start() as cloud:
             runs = replay.compare(cloud, hosts, servers)
-        self.notes += summary.notes(runs)
+        self.notes += run.notes(runs)
         if parsed_args.report is not None:
             from accel_sched.simulation.gpus import report
 
             self._write(parsed_args.report, report.page(runs, _source(path)))
-        return _rows(summary.COLUMNS, runs)
+        return _rows(run.COLUMNS, runs)
 
     def _write(self, path: str, page: str) -> None:
         try:

@@ -5,12 +5,11 @@ import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.cli.base import Rows, TextListing
 from accel_sched.errors import ServiceError
 
 if TYPE_CHECKING:
     from accel_sched.catalog.direct import DirectCatalog
-    from accel_sched.cli.cloud import Cloud
     from accel_sched.fleet.fragmentation import Shape
 
 LOG = logging.getLogger(__name__)
@@ -33,52 +32,41 @@ class Status(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.cli import site
-        from accel_sched.cli.cloud import Cloud, fan_out
-        from accel_sched.tools import survey
-        from accel_sched.tools.census import Census
-        from accel_sched.tools.status import overview, totals
+        from accel_sched.tools import status
 
-        options = site.options(self.app.options)
-        cloud = Cloud(self.app.options.os_cloud)
-        catalog = site.catalog(options, cloud)
-        surveyed = survey.take(cloud.placement, fan_out)
-        library = site.library(options, catalog)
-        census = Census(
-            {provider.uuid: provider.summary() for provider in surveyed},
-            catalog.vocabulary,
-            library.function_of if options.mark_regions else None,
-        )
-        tree = overview.Overview(surveyed, census, library.names)
-        functions = totals.function_rows(census, library.names)
+        catalog = self.deployment.catalog()
+        surveyed = self.deployment.cloud.placement.survey()
+        library = self.deployment.library_or_file(catalog)
+        census = self.deployment.census(surveyed, library)
+        tree = status.Overview(surveyed, census, library.names)
+        functions = status.function_rows(census, library.names)
         self._lines = list(tree.lines())
         if not self._lines:
             self.notes.append("Placement has no accelerators.")
         if parsed_args.functions:
-            self._lines = list(totals.function_lines(functions))
-            return totals.FUNCTION_COLUMNS, functions
+            self._lines = list(status.function_lines(functions))
+            return status.FUNCTION_COLUMNS, functions
         if parsed_args.devices:
-            devices = census.devices(self._shapes(cloud, catalog))
-            self._lines = list(totals.device_lines(devices))
-            return totals.DEVICE_COLUMNS, devices
+            devices = census.devices(self._shapes(catalog))
+            self._lines = list(status.device_lines(devices))
+            return status.DEVICE_COLUMNS, devices
         if functions:
-            self._lines += ["", *totals.function_lines(functions)]
-        # Of regions alone, the copies have said what is free.
+            self._lines += ["", *status.function_lines(functions)]
+        # Where there are only regions, the table of copies already says what is free.
         has_others = census.fleet.accelerator_classes - catalog.vocabulary.classes.fpgas
         if has_others and parsed_args.formatter == "text":
-            self._lines += ["", *totals.device_lines(census.devices(self._shapes(cloud, catalog)))]
-        return overview.COLUMNS, tree.rows()
+            self._lines += ["", *status.device_lines(census.devices(self._shapes(catalog)))]
+        return status.COLUMNS, tree.rows()
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         return self._lines
 
-    def _shapes(self, cloud: "Cloud", catalog: "DirectCatalog") -> set["Shape"]:
-        from accel_sched.cli import site
-        from accel_sched.tools import flavors, shapes
+    def _shapes(self, catalog: "DirectCatalog") -> set["Shape"]:
+        from accel_sched.tools import flavors, query
 
-        aliases = site.aliases(self.app.options)
+        aliases, nova = self.deployment.aliases, self.deployment.cloud.nova
         try:
-            found = shapes.of_flavors(flavors.list_all(cloud.nova), catalog, aliases)
+            found = query.shapes_of(flavors.list_all(nova), catalog, aliases)
         except ServiceError as error:
             LOG.warning("not counting stranded devices: %s", error)
             return set()

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
-from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.cli.base import Rows, TextListing
 from accel_sched.errors import BadInput
 
 
@@ -29,16 +29,16 @@ class Unmark(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.cli.cloud import Cloud, fan_out
+        from accel_sched.clients.rest import fan_out
         from accel_sched.fleet import hostlist
         from accel_sched.fleet.marks import marks_in
-        from accel_sched.tools import survey, unmark
+        from accel_sched.tools import unmark
 
         names = [name for text in parsed_args.names for name in hostlist.expand(text)]
         if parsed_args.names and not names:
             raise BadInput("NAME is empty; leave it out to unmark every region")
-        placement = Cloud(self.app.options.os_cloud).placement
-        marked = unmark.select(survey.take(placement, fan_out), names)
+        placement = self.deployment.cloud.placement
+        marked = unmark.select(placement.survey(), names)
         if parsed_args.dry_run:
             self.notes.append(f"Regions to unmark: {len(marked)}. Nothing was written.")
         else:

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from accel_sched.cli.listing import Rows, TextListing
+from accel_sched.cli.base import Rows, TextListing
 from accel_sched.errors import BadInput, Error
 from accel_sched.text import printable
 
@@ -35,30 +35,28 @@ class Why(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.tools.why import account, finding
+        from accel_sched.tools import why
 
         self._offline = parsed_args.offline
-        uuid = finding.as_id(parsed_args.subject) or self._server_named(parsed_args.subject)
-        records = finding.records_of(uuid, parsed_args.files, functools.partial(LOG.warning, "%s"))
+        uuid = why.as_id(parsed_args.subject) or self._server_named(parsed_args.subject)
+        records = why.records_of(uuid, parsed_args.files, functools.partial(LOG.warning, "%s"))
         if not records:
             raise BadInput(
                 f"these files have no record of {printable(parsed_args.subject)}; "
                 "give the logs of every scheduler host, and the rotated ones too"
             )
-        names = self._names() if any(map(account.providers, records)) else {}
-        self._lines = [line for one in records for line in ("", *account.lines(one, names))][1:]
-        return account.COLUMNS, [row for one in records for row in account.rows(one, names)]
+        names = self._names() if any(map(why.providers, records)) else {}
+        self._lines = [line for one in records for line in ("", *why.lines(one, names))][1:]
+        return why.COLUMNS, [row for one in records for row in why.rows(one, names)]
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         return self._lines
 
-    @functools.cached_property
+    @property
     def _cloud(self) -> Cloud:
-        from accel_sched.cli.cloud import Cloud
-
         if self._offline:
             raise Error("--offline was given")
-        return Cloud(self.app.options.os_cloud)
+        return self.deployment.cloud
 
     def _server_named(self, name: str) -> str:
         from accel_sched.tools.allocation import holdings
@@ -69,7 +67,7 @@ class Why(TextListing):
             raise BadInput(f"{name!r} is no id, and as a name it needs Nova: {error}") from None
 
     def _names(self) -> dict[str, str]:
-        """Records have none, as placement's reply to the scheduler has none."""
+        """Records have no names, because placement's reply to the scheduler has none."""
         try:
             return {one.uuid: one.name for one in self._cloud.placement.providers()}
         except Error as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,10 +42,19 @@ class Compute:
             raise NoSuchService("Nova's endpoint has no list of aggregates")
         return [Aggregate(a["name"], a["hosts"], a["metadata"]) for a in reply["aggregates"]]
 
-    def hosts_of_nodes(self) -> dict[str, str]:
-        """Each compute node's host, by the uuid that the node shares with its provider."""
-        records = self._each("/os-hypervisors/detail", "hypervisors", {})
-        return {record["id"]: record["service"]["host"] for record in records}
+    def multiplier_aggregates(self) -> dict[str, list[Aggregate]]:
+        """Return the aggregates that set a multiplier, by the uuid of each compute node in them."""
+        by_host = collections.defaultdict(list)
+        for aggregate in self.aggregates():
+            if aggregate.multipliers:
+                for host in aggregate.hosts:
+                    by_host[host].append(aggregate)
+        if not by_host:
+            return {}
+        # An aggregate lists nova-compute's hosts, whose names need not be those in placement.
+        nodes = self._each("/os-hypervisors/detail", "hypervisors", {})
+        hosts = {node["id"]: node["service"]["host"] for node in nodes}
+        return {uuid: by_host[host] for uuid, host in hosts.items() if host in by_host}
 
     def servers_named(self, name: str) -> list[str]:
         """Their ids, in every project."""

@@ -27,7 +27,9 @@ class Deployable(NamedTuple):
     updated: float = 0
 
 
-class Request(NamedTuple):
+class CyborgRequest(NamedTuple):
+    """An accelerator request, which Cyborg also calls an ARQ."""
+
     uuid: str
     state: str
     profile: str
@@ -52,12 +54,12 @@ class Cyborg:
         records = self._service.get("/deployables")["deployables"]
         return {r["rp_uuid"]: _deployable(r) for r in records if r.get("rp_uuid")}
 
-    def requests(self) -> list[Request]:
+    def requests(self) -> list[CyborgRequest]:
         # Cyborg answers 404 if a load ends, and its profile goes, while it makes the list.
         reply = self._service.get(_REQUESTS, missing=[404]) or self._service.get(_REQUESTS)
         return [_request(record) for record in reply["arqs"]]
 
-    def request(self, uuid: str) -> Request | None:
+    def request(self, uuid: str) -> CyborgRequest | None:
         record = self._service.get(f"{_REQUESTS}/{uuid}", missing=[404])
         return _request(record) if record else None
 
@@ -68,17 +70,17 @@ class Cyborg:
         """It may be gone already. Cyborg refuses while a request refers to it."""
         self._service.request("DELETE", f"/device_profiles/{name}", missing=[404])
 
-    def create_request(self, profile: str) -> Request:
+    def create_request(self, profile: str) -> CyborgRequest:
         reply = self._service.request("POST", _REQUESTS, {"device_profile_name": profile})
         return _request(reply["arqs"][0])
 
-    def bind(self, request: Request, host: str, provider: str, instance: str) -> None:
+    def bind(self, request: CyborgRequest, host: str, provider: str, instance: str) -> None:
         """Programming goes on after the reply."""
         fields = {"hostname": host, "device_rp_uuid": provider, "instance_uuid": instance}
         patch = [{"op": "add", "path": f"/{name}", "value": v} for name, v in fields.items()]
         self._as_service("PATCH", {request.uuid: patch})
 
-    def delete_request(self, request: Request) -> None:
+    def delete_request(self, request: CyborgRequest) -> None:
         """It may be gone already. Deleting one in BindStarted can leak its attach handle."""
         params = {"arqs": request.uuid}
         if request.instance:
@@ -125,6 +127,6 @@ def _deployable(record: Mapping[str, Any]) -> Deployable:
     return Deployable(record.get("bitstream_id"), frozenset(traits), seconds)
 
 
-def _request(record: Mapping[str, Any]) -> Request:
+def _request(record: Mapping[str, Any]) -> CyborgRequest:
     bound_to = record.get("device_rp_uuid"), record.get("instance_uuid")
-    return Request(record["uuid"], record["state"], record["device_profile_name"], *bound_to)
+    return CyborgRequest(record["uuid"], record["state"], record["device_profile_name"], *bound_to)

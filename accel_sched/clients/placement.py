@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+import random
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeVar
 
 import os_resource_classes
 
-from accel_sched.clients.rest import Service
+from accel_sched.clients.rest import HttpError, Service, fan_out
+from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Allocations
 from accel_sched.fleet.providers import Inventory, Provider
 
-# Nova's scheduler asks for candidates at this one.
+T = TypeVar("T")
+
+# Nova's scheduler asks for candidates at this microversion.
 MICROVERSION = "1.36"
 HEADERS = {"OpenStack-API-Version": f"placement {MICROVERSION}"}
 # The first microversion with consumer types.
 _CONSUMER_TYPES = {"OpenStack-API-Version": "placement 1.38"}
 
+ATTEMPTS = 10
+# The longest pause grows by this many seconds with each attempt.
+_PAUSE = 0.05
 
-class Placement:
+
+class PlacementClient:
     """A write that names a generation fails with 409 if the provider has changed since."""
 
     def __init__(self, service: Service) -> None:
@@ -45,7 +54,7 @@ class Placement:
                 return None
         return dataclasses.replace(
             provider,
-            # That of the first reply, so a write fails if any of them was already out of date.
+            # This is the first reply's, so a write fails if any reply was already out of date.
             generation=replies["inventories"]["resource_provider_generation"],
             inventories={
                 name: Inventory(*(fields[field] for field in Inventory._fields))
@@ -83,6 +92,21 @@ class Placement:
         """Replace them all, and return the new generation."""
         return self._replace(uuid, generation, "traits", sorted(traits))
 
+    def change_traits(
+        self, uuid: str, generation: int, old: Collection[str], new: Collection[str]
+    ) -> int:
+        """Create any traits that are new, write them if they differ, and return the generation."""
+        added = set(new).difference(old)
+        for trait in added:
+            self.create_trait(trait)
+        try:
+            return generation if set(new) == set(old) else self.set_traits(uuid, generation, new)
+        except HttpError as error:
+            if added and error.status == 400:
+                # A scheduler's sweep has deleted the new trait, which is one more lost race.
+                raise HttpError(str(error), 409, error.code) from None
+            raise
+
     def set_inventories(
         self, uuid: str, generation: int, inventories: Mapping[str, Inventory]
     ) -> int:
@@ -114,19 +138,31 @@ class Placement:
         reply = self.candidates({"resources": f"{os_resource_classes.MEMORY_MB}:1"})
         return dict(reply["provider_summaries"])
 
+    def survey(self) -> list[Provider]:
+        """Return every provider with its capacity, use and traits, in as few calls as can be.
+
+        Only the capacity of each inventory is exact, so do not write these back.
+        """
+        questions: list[Callable[[], Any]] = [self.providers, self.host_summaries]
+        listed, summaries = fan_out(lambda ask: ask(), questions, "list")
+        summed_up = [p.with_summary(summaries[p.uuid]) for p in listed if p.uuid in summaries]
+        rest = [provider for provider in listed if provider.uuid not in summaries]
+        read = fan_out(lambda provider: self.read(provider, usages=True), rest, "provider")
+        return [*summed_up, *filter(None, read)]
+
     def allocations(self, consumer: str) -> Allocations:
         """Empty for a consumer that placement does not know."""
         shares = self._call("GET", f"/allocations/{consumer}")["allocations"]
         return {uuid: share["resources"] for uuid, share in shares.items()}
 
     def allocate(self, consumer: str, allocations: Allocations, project: str, user: str) -> None:
-        """For a consumer that has none yet."""
+        """The consumer must have no allocations yet."""
         self._call("PUT", f"/allocations/{consumer}", _new_consumer(allocations, project, user))
 
     def allocate_typed(
         self, consumer: str, allocations: Allocations, owner: str, kind: str
     ) -> None:
-        """For a new consumer that is no server. ``owner`` stands for its project and its user."""
+        """Allocate to a new consumer that is no server. ``owner`` is its project and its user."""
         body = {**_new_consumer(allocations, owner, owner), "consumer_type": kind}
         self._service.request("PUT", f"/allocations/{consumer}", body, headers=_CONSUMER_TYPES)
 
@@ -152,18 +188,22 @@ class Placement:
         reply = self._call("PUT", f"/resource_providers/{uuid}/{part}", body)
         return int(reply["resource_provider_generation"])
 
-    def _call(
-        self,
-        method: str,
-        path: str,
-        body: Any = None,
-        params: Any = None,
-        missing: Collection[int] = (),
-    ) -> Any:
+    def _call(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         """A parameter whose value is None is not sent."""
-        return self._service.request(
-            method, path, body, params=params, missing=missing, headers=HEADERS
-        )
+        return self._service.request(method, path, body, headers=HEADERS, **options)
+
+
+def retrying(attempt: Callable[[int], T], subject: str) -> T:
+    """Call ``attempt(0)``, ``attempt(1)`` and so on, until an attempt meets no conflict."""
+    for number in range(ATTEMPTS):
+        time.sleep(random.uniform(0, _PAUSE * number))
+        try:
+            return attempt(number)
+        except HttpError as error:
+            if error.status not in (404, 409):  # Both mean that the tree is no longer as read.
+                raise
+            last = error
+    raise ServiceError(f"gave up on {subject} after {ATTEMPTS} attempts; run this again: {last}")
 
 
 def _new_consumer(allocations: Allocations, project: str, user: str) -> dict[str, Any]:

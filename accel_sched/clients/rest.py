@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import contextlib
 import re
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeVar
 
 from keystoneauth1 import adapter, exceptions
 from keystoneauth1.identity import generic
@@ -13,6 +14,12 @@ from keystoneauth1.identity import generic
 from accel_sched.clients import deadlines
 from accel_sched.errors import ServiceError
 from accel_sched.text import printable
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# This is below the ten connections that the HTTP library pools for each host.
+CONCURRENT_REQUESTS = 8
 
 _VERSION_AT_END = re.compile(r"(/v\d+(\.\d+)?)?/*$")
 
@@ -129,3 +136,15 @@ def _cause(reply: Any) -> tuple[str, str | None]:
         return " ".join(error["detail"].split()), error.get("code")
     except (ValueError, LookupError, TypeError, AttributeError):
         return str(reply.reason), None
+
+
+def fan_out(call: Callable[[T], R], items: Sequence[T], unit: str) -> list[R]:
+    """Call for each item concurrently, with a progress bar if standard error is a terminal."""
+    import tqdm
+
+    pool = concurrent.futures.ThreadPoolExecutor(CONCURRENT_REQUESTS)
+    try:
+        results = pool.map(call, items)
+        return list(tqdm.tqdm(results, total=len(items), unit=unit, disable=None, leave=False))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Collection, Iterable
 
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import HttpError
 from accel_sched.fleet.candidates import Allocations, Reply
 from accel_sched.fleet.marks import PREFIX, Mark, parse, replacing
@@ -13,11 +13,11 @@ from accel_sched.request.query import CandidateQuery, Params
 
 # The first microversion with any-of traits. Its candidates are the same as 1.36's.
 _ANY_TRAITS = {"OpenStack-API-Version": "placement 1.39"}
-# Of those that no provider has, in one sweep.
+# One sweep deletes at most this many of the marks that no provider has.
 MAX_DELETED_MARKS = 20
 
 
-class SchedulingPlacement(Placement):
+class SchedulingPlacement(PlacementClient):
     def find(self, query: CandidateQuery) -> Reply:
         path, params = "/allocation_candidates", list(query.params)
         reply = self._service.request("GET", path, params=params, headers=_ANY_TRAITS)
@@ -43,14 +43,11 @@ class SchedulingPlacement(Placement):
     def set_marks(
         self, uuid: str, generation: int, traits: Collection[str], marks: Collection[Mark]
     ) -> bool:
-        """False if the generation is out of date."""
-        for mark in marks:
-            self.create_trait(mark.trait)
+        """Return False if another writer came first."""
         try:
-            self.set_traits(uuid, generation, replacing(traits, marks))
+            self.change_traits(uuid, generation, traits, replacing(traits, marks))
         except HttpError as error:
-            # 400: another worker's sweep has deleted the trait since we made it.
-            if error.status not in (400, 409):
+            if error.status != 409:
                 raise
             return False
         return True

@@ -6,11 +6,11 @@ import collections
 import dataclasses
 from collections.abc import Iterable
 
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient, retrying
 from accel_sched.errors import BadInput
 from accel_sched.fleet import hostlist, ownership
 from accel_sched.fleet.providers import Inventory, Provider
-from accel_sched.inventory import changes, writes
+from accel_sched.inventory import changes
 from accel_sched.text import nearest, printable
 
 # Cyborg forgets what was reserved when a device's size changes, but leaves this trait alone.
@@ -29,7 +29,7 @@ def is_lost(provider: Provider) -> bool:
     return DRAINED in provider.traits and any(i.capacity for i in provider.inventories.values())
 
 
-def select(placement: Placement, names: Iterable[str], drained: bool) -> list[Provider]:
+def select(placement: PlacementClient, names: Iterable[str], drained: bool) -> list[Provider]:
     """The providers, ours or Cyborg's, that these names of hosts, devices and regions stand for."""
     providers = placement.providers()
     by_name = {provider.name: provider for provider in providers}
@@ -55,22 +55,23 @@ def select(placement: Placement, names: Iterable[str], drained: bool) -> list[Pr
     return sorted(selected, key=lambda provider: hostlist.natural_order(provider.name))
 
 
-def set_drained(placement: Placement, listed: Provider, drained: bool) -> Provider | None:
+def set_drained(placement: PlacementClient, listed: Provider, drained: bool) -> Provider | None:
     """Returns the provider as it now is, or None if it is gone."""
 
     def attempt(_: int) -> Provider | None:
         provider = placement.read(listed, usages=True)
         if provider and ownership.is_cyborgs(provider) and (DRAINED in provider.traits) != drained:
-            placement.create_trait(DRAINED)
             traits = provider.traits ^ {DRAINED}
-            generation = placement.set_traits(provider.uuid, provider.generation, traits)
+            generation = placement.change_traits(
+                provider.uuid, provider.generation, provider.traits, traits
+            )
             provider = dataclasses.replace(provider, generation=generation, traits=traits)
         return provider and _reserve(placement, provider, drained)
 
-    return writes.retrying(attempt, printable(listed.name))
+    return retrying(attempt, printable(listed.name))
 
 
-def restore(placement: Placement, listed: Provider) -> None:
+def restore(placement: PlacementClient, listed: Provider) -> None:
     """Drain it again, unless it has been undrained since it was listed."""
 
     def attempt(_: int) -> None:
@@ -78,10 +79,10 @@ def restore(placement: Placement, listed: Provider) -> None:
         if provider and is_lost(provider):
             _reserve(placement, provider, True)
 
-    writes.retrying(attempt, printable(listed.name))
+    retrying(attempt, printable(listed.name))
 
 
-def _reserve(placement: Placement, provider: Provider, drained: bool) -> Provider:
+def _reserve(placement: PlacementClient, provider: Provider, drained: bool) -> Provider:
     inventories = dict(provider.inventories)
     for name, inventory in inventories_of(provider).items():
         if changes.is_drained(inventory) != drained:

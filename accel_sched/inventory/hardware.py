@@ -1,15 +1,18 @@
 """Reading an inventory file into the providers that it asks for."""
 
+from __future__ import annotations
+
 import dataclasses
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 
 from accel_sched import files
 from accel_sched.files import Entry
 from accel_sched.fleet import amounts, hostlist
 from accel_sched.fleet.classes import ACCELERATOR_PREFIX, MEMORY_PREFIX
+from accel_sched.fleet.identifiers import HEX, Ident, canonical_id
 from accel_sched.fleet.providers import MAX_AMOUNT
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.inventory import traits
+from accel_sched.fleet.vocabulary import LINK_PREFIX, PROGRAMMABLE, Vocabulary
 
 MAX_MEBIBYTES = 8
 # Hostlists multiply, so a small file can ask for any number.
@@ -82,18 +85,18 @@ def _device_parts(
     totals = _memory(device["memory"])
     if not device["regions"]:
         totals = {accelerator: _slots(device), **totals}
-    own_traits = traits.of(device, device, vocabulary)
+    own_traits = _traits_of(device, device, vocabulary)
     for card in names.claim(device["name"], prefix=f"{host}_"):
         yield Part(card, host, totals, own_traits)
         for region in device["regions"]:
-            region_traits = traits.of(region, device, vocabulary)
+            region_traits = _traits_of(region, device, vocabulary)
             for name in names.claim(region["name"], prefix=f"{card}_"):
                 yield Part(name, card, {accelerator: _slots(region)}, region_traits)
 
 
 def _accelerator_class(device: Entry, vocabulary: Vocabulary) -> str:
     """The class of the device's type, once its fields are known to suit that type."""
-    name = ACCELERATOR_PREFIX + traits.word(device["type"].value)
+    name = ACCELERATOR_PREFIX + word(device["type"].value)
     if f"{name}_".startswith(MEMORY_PREFIX):
         raise device["type"].error("memory is not a type of device; use the memory field")
     for field in _REGION_FIELDS:
@@ -122,3 +125,60 @@ def _memory(memory: Entry) -> dict[str, int]:
             raise memory[kind].error(f"more than placement's limit of {MAX_AMOUNT} MiB")
         totals[MEMORY_PREFIX + kind] = mebibytes
     return totals
+
+
+def word(text: str) -> str:
+    """``Arria 10`` as ``ARRIA_10``."""
+    return "_".join(re.findall("[A-Z0-9]+", text.upper()))
+
+
+def _traits_of(part: Entry, device: Entry, vocabulary: Vocabulary) -> frozenset[str]:
+    """The traits of ``part``, which is the device itself or one of its regions."""
+    traits = set()
+    for entry, trait in _descriptions(part, device):
+        if any(vocabulary.meaning(trait)):
+            raise entry.error(f"the scheduler would take {trait} for a function or a region type")
+        traits.add(trait)
+    if (part["programmable"].value or "").strip().lower() in ("true", "yes", "on"):
+        traits.add(PROGRAMMABLE)
+    vendor = word(device["vendor"].value or "") or None
+    if part["function"]:
+        traits.add(_spell(part["function"], "FUNCTION", vendor, vocabulary.functions_in))
+    if part["region_type"]:
+        traits.add(_spell(part["region_type"], "REGION", vendor, vocabulary.region_types_in))
+    return frozenset(traits)
+
+
+def _descriptions(part: Entry, device: Entry) -> Iterator[tuple[Entry, str]]:
+    prefix = f"CUSTOM_{word(device['type'].value)}"
+    vendor, family = device["vendor"], device["family"]
+    if family and not vendor:
+        raise family.error("a family needs a vendor")
+    if vendor:
+        yield vendor, f"{prefix}_{word(vendor.value)}"
+    if family:
+        yield family, f"{prefix}_{word(vendor.value)}_{word(family.value)}"
+    for purpose in (part["purpose"] or device["purpose"]).one_or_many():
+        yield purpose, f"{prefix}_{word(purpose.value)}"
+    # The scheduler reads a region's link group from its card.
+    if link_group := part["link_group"]:
+        yield link_group, LINK_PREFIX + word(link_group.value)
+
+
+def _spell(
+    entry: Entry, kind: str, vendor: str | None, read: Callable[[list[str]], frozenset[Ident]]
+) -> str:
+    """A whole trait stays as it is; a bare id gets the first spelling that reads back exactly."""
+    if read([word(entry.value)]):
+        return word(entry.value)
+    digits = canonical_id(entry.value)
+    if HEX.fullmatch(digits):
+        # The second is for a vendor such as ACE, which would pass for the start of the id.
+        for words in ([kind, vendor, digits], [vendor, kind, digits]):
+            trait = "_".join(filter(None, ["CUSTOM_FPGA", *words]))
+            if read([trait]) == {Ident(digits, vendor)}:
+                return trait
+    raise entry.error(
+        f"{entry.value!r} is neither a hexadecimal id nor a trait such as "
+        f"CUSTOM_FPGA_{kind}_<id>; for a site's own spelling, pass --config-file"
+    )

@@ -11,7 +11,7 @@ from typing import Any
 from accel_sched import files
 from accel_sched.files import Entry
 from accel_sched.fleet import amounts
-from accel_sched.inventory import hardware, traits
+from accel_sched.inventory import hardware
 from accel_sched.text import printable
 
 MAX_MEBIBYTES = 1
@@ -70,7 +70,7 @@ def load_devices(path: str, words: Words) -> tuple[list[dict[str, Any]], list[st
         peripheral.check(_MAPPING)
         theirs = _text(peripheral["type"])
         if ours := words.types.get(_folded(theirs)):
-            stem = traits.word(ours).lower()
+            stem = hardware.word(ours).lower()
             name = f"{stem}{counts[stem]}"
             counts[stem] += 1
             devices.append({"name": name, "type": ours, **_details(peripheral, words, notes)})

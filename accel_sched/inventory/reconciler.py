@@ -1,17 +1,17 @@
 """Making placement match an inventory file, one host at a time."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient, retrying
 from accel_sched.errors import BadInput
 from accel_sched.fleet import ownership
 from accel_sched.fleet.classes import is_memory
 from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.inventory import changes, writes
+from accel_sched.inventory import changes
 from accel_sched.inventory.changes import Action, Change
-from accel_sched.inventory.hardware import Hosts
+from accel_sched.inventory.hardware import Hosts, Part
 from accel_sched.text import nearest, printable
 
 
@@ -19,7 +19,7 @@ class Reconciler:
     """Its methods that take a host may run concurrently."""
 
     def __init__(
-        self, placement: Placement, hosts: Hosts, vocabulary: Vocabulary, prune: bool
+        self, placement: PlacementClient, hosts: Hosts, vocabulary: Vocabulary, prune: bool
     ) -> None:
         self._placement = placement
         self._hosts = hosts
@@ -83,9 +83,9 @@ class Reconciler:
                 first = outcome.setdefault(change.before.uuid, change)
                 if Action.BLOCKED in (first.action, change.action):
                     outcome[change.before.uuid] = change
-                writes.write(self._placement, change)
+                _write(self._placement, change)
 
-        writes.retrying(attempt, printable(host))
+        retrying(attempt, printable(host))
         return list(outcome.values())
 
     def _replan(self, host: str) -> list[Change]:
@@ -121,3 +121,30 @@ def _totals(provider: Provider) -> dict[str, int]:
 
 def _refusal(host: str, cause: str) -> BadInput:
     return BadInput(printable(f"host {host}: {cause}"))
+
+
+def register_names(placement: PlacementClient, parts: Iterable[Part]) -> None:
+    """Placement accepts only the custom traits and classes that it has been told of."""
+    traits: set[str] = set()
+    classes: set[str] = set()
+    for part in parts:
+        traits |= part.traits | ownership.bookkeeping(part.traits)
+        classes.update(part.totals)
+    for name in sorted(traits - placement.traits()):
+        placement.create_trait(name)
+    for name in sorted(classes - placement.resource_classes()):
+        placement.create_resource_class(name)
+
+
+def _write(placement: PlacementClient, change: Change) -> None:
+    """Inventory goes last, since it is what lets the scheduler choose the provider."""
+    before, after = change.before, change.after
+    generation = before.generation
+    if change.action is Action.REMOVE:
+        placement.delete_provider(before.uuid)
+    if change.action is Action.CREATE:
+        generation = placement.create_provider(before)
+    if after.traits != before.traits:
+        generation = placement.set_traits(before.uuid, generation, after.traits)
+    if after.inventories != before.inventories:
+        placement.set_inventories(before.uuid, generation, after.inventories)

@@ -11,7 +11,7 @@ import secrets
 import time
 from typing import NamedTuple
 
-from accel_sched.clients.cyborg import BIND_FAILED, BIND_STARTED, BOUND, Request
+from accel_sched.clients.cyborg import BIND_FAILED, BIND_STARTED, BOUND, CyborgRequest
 
 # Placement takes any text for a project and a user.
 OWNER = "accel-sched"
@@ -46,7 +46,7 @@ class Hold(NamedTuple):
     consumer: str
     # The provider's uuid.
     region: str
-    request: Request | None = None
+    request: CyborgRequest | None = None
 
     @property
     def earlier_failures(self) -> int:

@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Collection
 from typing import NamedTuple
 
 from accel_sched.clients.cyborg import BIND_FAILED, BOUND, Deployable
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import retrying
 from accel_sched.clients.rest import HttpError
 from accel_sched.errors import Error, ServiceError
 from accel_sched.fleet import marks, regions
@@ -22,7 +21,6 @@ from accel_sched.fleet.identifiers import canonical_id, overlap
 from accel_sched.fleet.marks import Mark
 from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.regions import Region
-from accel_sched.inventory import writes
 from accel_sched.keeper import failures, holds
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.holds import Hold
@@ -129,7 +127,7 @@ class Loader:
 
     def end(self, hold: Hold) -> Outcome | None:
         """For a hold that is over. None if someone else has ended it."""
-        outcome = writes.retrying(lambda _: self._write_result(hold), f"provider {hold.region}")
+        outcome = retrying(lambda _: self._write_result(hold), f"provider {hold.region}")
         if hold.request:
             self._cyborg.delete_request(hold.request)
         self._cyborg.delete_profile(holds.profile_name(hold.consumer))
@@ -183,9 +181,10 @@ class Loader:
             provider = self._placement.read_traits(seen)
             if provider.traits != seen.traits:
                 raise Overtaken("it has changed since it was chosen")
-            set_traits(self._placement, provider, marks.replacing(provider.traits, [mark]))
+            traits = marks.replacing(provider.traits, [mark])
+            self._placement.change_traits(seen.uuid, provider.generation, provider.traits, traits)
 
-        writes.retrying(attempt, f"provider {seen.uuid}")
+        retrying(attempt, f"provider {seen.uuid}")
 
     def _write_result(self, hold: Hold) -> Outcome | None:
         # The generation is from before the check, so no server can have come by the write.
@@ -204,7 +203,7 @@ class Loader:
         # After a failure, a mark that contradicts the function trait keeps boots away.
         if not (count and region.contradictory):
             traits = frozenset(marks.replacing(traits, [Mark(image=record)] if record else []))
-        set_traits(self._placement, provider, traits)
+        self._placement.change_traits(hold.region, provider.generation, provider.traits, traits)
         loaded = bool(hold.state) and not failure
         return Outcome(min(region.images, default=None), loaded, failure, count)
 
@@ -214,14 +213,6 @@ class Loader:
         except HttpError as error:
             if error.status != 404:  # Another keeper was ending it too.
                 raise
-
-
-def set_traits(placement: Placement, provider: Provider, traits: Collection[str]) -> None:
-    """Fails with 409 if the provider has changed since it was read."""
-    for trait in set(traits) - provider.traits:
-        placement.create_trait(trait)
-    if set(traits) != provider.traits:
-        placement.set_traits(provider.uuid, provider.generation, traits)
 
 
 def _failure(hold: Hold, region: Region, record: str | None) -> str | None:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.fleet.regions import Region
-from accel_sched.keeper import worth
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile
 from accel_sched.request.bitstreams import Bitstream
@@ -16,8 +15,11 @@ from accel_sched.request.bitstreams import Bitstream
 # By how much a new copy must be worth more than the one that it replaces. Below this, chance
 # alone would have two functions take a region from each other in turn.
 CLEAR_GAIN = 0.25
-# Of each region type, the idle regions that a load for demand leaves to boots.
+# A load for demand leaves this many idle regions of each type to boots.
 RESERVE = 2
+
+# This is in lifetimes. A later need counts for less, since the region can be loaded then.
+HORIZON = 0.5
 
 
 class RegionState(NamedTuple):
@@ -25,18 +27,18 @@ class RegionState(NamedTuple):
 
     uuid: str
     host: str
-    # With its marks read.
+    # The region's marks have been read.
     region: Region
     # Some keeper holds it. All its slots are then used, and its mark is the coming image.
     loading: bool = False
     # Its last load failed, and it is too soon to try again.
     backed_off: bool = False
-    # Lately, so it is not taken for demand.
+    # Another keeper loaded it recently, so do not overwrite it for demand.
     loaded_by_others: bool = False
 
 
 class Load(NamedTuple):
-    # The region's.
+    # This is the region's uuid.
     uuid: str
     bitstream: Bitstream
     # For the log, such as "gzip has 1 of 2 idle copies".
@@ -78,7 +80,7 @@ class _Planner:
     ) -> None:
         self._bitstreams = bitstreams
         self._names_in = functools.cache(bitstreams.names_in)
-        self._worth_of_slots = functools.cache(worth.of_slots)
+        self._worth_of_slots = functools.cache(worth_of_slots)
         self._stated = {function.name: function.idle for function in keep.functions}
         self._demand = demand
         self._follows_demand = keep.follow_demand
@@ -160,7 +162,7 @@ class _Planner:
                 yield state
 
     def _into_cheapest(self, name: str, states: Iterable[RegionState], reason: str) -> Load | None:
-        """Of equals, one on a host with few copies, since a host may be too full to use them."""
+        """Among equals, prefer a host with few copies, since it may be too full to use them."""
         idle_of_type = collections.Counter(state.region.types for state in self.idle.values())
 
         def cost(state: RegionState) -> tuple[float, ...]:
@@ -198,3 +200,22 @@ class _Planner:
             if not used:
                 self._copies[name] += sign
                 self._copies_on[state.host, name] += sign
+
+
+def worth_of_slots(average: float, running: int, free: int, slots: int) -> float:
+    """Return the chance that a server will soon need one of ``slots`` more free slots.
+
+    ``average`` is the number of the function's servers that run on average. Servers come at random,
+    and each that ends leaves a warm slot behind. So the nth free slot is needed only if the servers
+    grow by n. Time is counted in a server's mean lifetime, in which as many servers come as run on
+    average, so no rate has to be measured.
+    """
+    chance, total, rise = 1.0, 0.0, 0.0
+    for servers in range(running + free + slots):
+        # Of going from this many servers to one more in time, perhaps by way of fewer.
+        rise = average / (average + servers * (1 - rise) + 1 / HORIZON)
+        if servers >= running:
+            chance *= rise
+        if servers >= running + free:
+            total += chance
+    return total / slots

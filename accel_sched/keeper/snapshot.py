@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import os_traits
 
-from accel_sched.clients.cyborg import Cyborg, Deployable, Request
+from accel_sched.clients.cyborg import Cyborg, CyborgRequest, Deployable
 from accel_sched.clients.glance import Glance
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.fleet import ownership
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.fleet import Fleet
@@ -29,12 +29,10 @@ AGENT_REPORTS_WITHIN = 300
 
 
 class Site(NamedTuple):
-    placement: Placement
+    placement: PlacementClient
     cyborg: Cyborg
     glance: Glance
     vocabulary: Vocabulary
-    # Every provider, with its capacity, use and traits.
-    survey: Callable[[], Sequence[Provider]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +64,7 @@ def take(site: Site, library: Library) -> Snapshot:
     now = time.time()
     count = site.placement.count_consumers(holds.OWNER)
     requests = site.cyborg.requests() if count else []
-    providers = {provider.uuid: provider for provider in site.survey()}
+    providers = {provider.uuid: provider for provider in site.placement.survey()}
     summaries = {uuid: provider.summary() for uuid, provider in providers.items()}
     fleet = Fleet(summaries, site.vocabulary, library.function_of)
     regions = {
@@ -88,7 +86,7 @@ def agent_disagrees(deployable: Deployable, function: Ident, vocabulary: Vocabul
 
 
 def _find_holds(
-    placement: Placement, busy: Iterable[str], requests: Sequence[Request], count: int
+    placement: PlacementClient, busy: Iterable[str], requests: Sequence[CyborgRequest], count: int
 ) -> list[Hold]:
     """Placement can count a project's consumers, but lists them only by provider."""
     by_profile = {request.profile: request for request in requests}

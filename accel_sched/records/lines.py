@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from accel_sched.errors import BadInput
-from accel_sched.records.record import Record, Request
+from accel_sched.records.record import Record, RecordedRequest
 from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusal
 
 T = TypeVar("T")
@@ -118,7 +118,7 @@ def _choice_or_none(document: Any) -> Choice | None:
 _TEXT, _COUNT, _NUMBER, _FLAG, _NULL = {str}, {int}, {int, float}, {bool}, {type(None)}
 
 _request = _object(
-    Request,
+    RecordedRequest,
     time=_time,
     seconds=_NUMBER,
     id=_TEXT,

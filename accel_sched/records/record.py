@@ -9,7 +9,7 @@ from accel_sched.schedule.decision import Decision
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class RecordedRequest:
     # When it ended, with a time zone.
     time: datetime.datetime
     # How long it took the scheduler, with Nova's part and placement's.
@@ -29,5 +29,5 @@ class Request:
 
 @dataclasses.dataclass(frozen=True)
 class Record:
-    request: Request
+    request: RecordedRequest
     decision: Decision

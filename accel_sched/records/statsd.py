@@ -10,7 +10,7 @@ from typing import Any
 
 from accel_sched.catalog import background
 from accel_sched.records import counts
-from accel_sched.records.record import Request
+from accel_sched.records.record import RecordedRequest
 from accel_sched.schedule.decision import Decision
 
 # Seconds between two lookups of the host's name, and after one that failed.
@@ -27,7 +27,7 @@ class Statsd:
         self._found: tuple[int, Any] | None = None
         self._next_lookup = float("-inf")
 
-    def send(self, request: Request, decisions: Sequence[Decision]) -> None:
+    def send(self, request: RecordedRequest, decisions: Sequence[Decision]) -> None:
         counted = collections.Counter(name for made in decisions for name in _counters(made))
         metrics = [f"{name}:{count}|c" for name, count in counted.items()]
         metrics.append(f"request_time:{1000 * request.seconds:.0f}|ms")

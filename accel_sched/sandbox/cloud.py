@@ -17,7 +17,7 @@ from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.sandbox.configurations import BASE, STOCK, WEIGHERS
 from accel_sched.sandbox.databases import Databases
 from accel_sched.sandbox.hardware import Provider, function_trait
-from accel_sched.sandbox.placement_process import Placement
+from accel_sched.sandbox.placement_process import PlacementProcess
 
 NoValidHost = exception.NoValidHost
 
@@ -45,7 +45,7 @@ class Sandbox(fixtures.Fixture):
 
     def _setUp(self) -> None:
         self._conf_file = pathlib.Path(self.useFixture(fixtures.TempDir()).path) / "nova.conf"
-        self.placement: Placement = self.useFixture(Placement())
+        self.placement: PlacementProcess = self.useFixture(PlacementProcess())
         self._hosts: dict[str, Provider] = {}
         self.addCleanup(nova.conf.CONF.reset)
         self._configure(STOCK)

@@ -37,7 +37,7 @@ _ALLOCATIONS_IN_TREE = sqlalchemy.text("""
 """)
 
 
-class Placement(fixtures.Fixture):
+class PlacementProcess(fixtures.Fixture):
     def _setUp(self) -> None:
         folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         database_url = f"sqlite:///{folder}/placement.db?timeout=60"
@@ -64,7 +64,7 @@ class Placement(fixtures.Fixture):
         client = adapter.Adapter(session.Session(token_endpoint.Token(self.url, "admin")))
         # For what tests do behind the client's back.
         self.api = Service("placement", client, headers=placement.HEADERS)
-        self.client = placement.Placement(self.api)
+        self.client = placement.PlacementClient(self.api)
         self._log = log_file.open()
         self.addCleanup(self._log.close)
         self._database = sqlalchemy.create_engine(database_url, poolclass=pool.NullPool)

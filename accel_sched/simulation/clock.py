@@ -1,4 +1,4 @@
-"""The times of one trace: all seconds, or all ISO 8601 timestamps."""
+"""The times of one trace, which are all seconds or all timestamps, and lengths of time in words."""
 
 from __future__ import annotations
 
@@ -68,3 +68,14 @@ def _timestamp(time: str) -> tuple[float, str]:
             "or ISO 8601, such as 2026-01-31T09:30:00Z"
         ) from None
     return seconds, f"a timestamp {'with' if zoned else 'without'} a time zone"
+
+
+def in_words(seconds: float) -> str:
+    size, unit = unit_for(seconds)
+    return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
+
+
+def unit_for(seconds: float) -> tuple[int, str]:
+    """The seconds in, and the name of, the largest unit that this time has two of."""
+    larger = (86400, "days"), (3600, "hours"), (60, "minutes")
+    return next((unit for unit in larger if abs(seconds) >= 2 * unit[0]), (1, "seconds"))

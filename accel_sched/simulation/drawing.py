@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from accel_sched.pages import plots
-from accel_sched.simulation import durations
+from accel_sched.simulation import clock
 
 # The time axis goes on a little, so that the last event shows.
 _OVERRUN = 1.02
@@ -40,10 +40,10 @@ class TimeAxis(NamedTuple):
     def place(self, time: float) -> float:
         """A time beyond the axis is at its end."""
         span = self.last - self.first
-        return min(max(time - self.first, 0), span * _OVERRUN or 1) / durations.unit_for(span)[0]
+        return min(max(time - self.first, 0), span * _OVERRUN or 1) / clock.unit_for(span)[0]
 
     def draw(self, axes: Axes) -> None:
-        unit = durations.unit_for(self.last - self.first)[1]
+        unit = clock.unit_for(self.last - self.first)[1]
         axes.set_xlim(0, self.place(math.inf))
         axes.set_xlabel(f"{unit.capitalize()} since the first server")
 

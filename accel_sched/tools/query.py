@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import os_resource_classes as orc
 import os_traits
 
-from accel_sched.clients.placement import Placement
+from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.clients.placement import PlacementClient
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.sources.placement import CPU_CLASSES
+from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.bitstreams import Profile
 from accel_sched.request.groups import (
     DEVICE_PROFILE_KEY,
@@ -20,6 +24,7 @@ from accel_sched.request.groups import (
 )
 from accel_sched.request.query import CandidateQuery
 from accel_sched.tools.flavors import Flavor
+from accel_sched.tools.pci import Aliases
 
 GROUP_POLICY = "group_policy"
 GROUP_POLICIES = ("none", "isolate")
@@ -43,7 +48,7 @@ class Query:
     def candidate_query(self) -> CandidateQuery:
         return CandidateQuery(tuple(self.params().items()))
 
-    def ask(self, placement: Placement, limit: int) -> Any:
+    def ask(self, placement: PlacementClient, limit: int) -> Any:
         return placement.candidates(self.params(), limit)
 
 
@@ -92,3 +97,33 @@ def _sizes(flavor: Flavor, groups: Iterable[Group]) -> dict[str, int]:
         else:
             sizes[orc.VCPU] = flavor.vcpus
     return {name: amount for name, amount in sizes.items() if amount and name not in named}
+
+
+class Shapes(NamedTuple):
+    # These are the shapes of the flavors that ask for accelerators.
+    known: set[Shape]
+    # These name the flavors whose PCI alias could not be read.
+    unread: list[str]
+
+
+def shapes_of(flavors: Iterable[Flavor], catalog: DirectCatalog, aliases: Aliases) -> Shapes:
+    shapes = Shapes(set(), [])
+    for flavor in flavors:
+        pci, name = aliases.read(flavor.specs), flavor.specs.get(DEVICE_PROFILE_KEY)
+        # A profile that Cyborg lacks adds no devices.
+        profile = (catalog.profile(name) if name else None) or ()
+        shape = _shape(of_flavor(flavor, profile, pci.groups).groups, catalog.vocabulary)
+        if pci.is_unknown:
+            shapes.unread.append(flavor.name)
+        elif shape.devices:
+            shapes.known.add(shape)
+    return shapes
+
+
+def _shape(groups: Sequence[Group], vocabulary: Vocabulary) -> Shape:
+    amounts = sorted(item for group in groups for item in group.resources.items())
+    return Shape(
+        sum(amount for name, amount in amounts if name == orc.MEMORY_MB),
+        sum(amount for name, amount in amounts if name in CPU_CLASSES),
+        tuple(item for item in amounts if vocabulary.classes.is_accelerator(item[0], nested=True)),
+    )

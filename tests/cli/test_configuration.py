@@ -5,7 +5,8 @@ import sys
 import pytest
 from oslo_config import cfg
 
-from accel_sched.cli import main, site
+from accel_sched.cli import main
+from accel_sched.cli.deployment import Deployment
 from accel_sched.errors import BadInput
 
 
@@ -23,7 +24,7 @@ def etc(tmp_path, monkeypatch):
 
 
 def options(*arguments):
-    return site.options(main.App().parser.parse_args(arguments))
+    return Deployment(main.App().parser.parse_args(arguments)).options
 
 
 @pytest.mark.parametrize(

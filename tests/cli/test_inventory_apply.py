@@ -7,10 +7,9 @@ import pytest
 
 from accel_sched import sandbox
 from accel_sched.clients import rest
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.fleet import ownership
 from accel_sched.fleet.marks import Mark
-from accel_sched.inventory import writes
 
 EXAMPLE = pathlib.Path(__file__).parents[2] / "etc" / "inventory.yaml"
 FPGA, DDR = "CUSTOM_ACCELERATOR_FPGA", "CUSTOM_ACCELERATOR_MEMORY_DDR"
@@ -217,7 +216,7 @@ def test_a_region_that_another_run_just_pruned_does_not_block_its_card(apply, cl
     listed = cloud.placement.client.providers()
     region = providers(cloud)["a_c_r"]
     cloud.placement.api.request("DELETE", f"/resource_providers/{region.uuid}")
-    monkeypatch.setattr(Placement, "providers", lambda _: listed)
+    monkeypatch.setattr(PlacementClient, "providers", lambda _: listed)
     assert apply("", "--prune").out == "remove a_c\nProviders: 1 removed.\n"
 
 
@@ -318,7 +317,7 @@ def test_a_claim_during_the_run_stops_the_shrinking(apply, cloud, before_each_wr
 
 
 def test_endless_conflicts_end_in_one_line(apply, cloud, before_each_write, monkeypatch):
-    monkeypatch.setattr(writes, "ATTEMPTS", 2)
+    monkeypatch.setattr("accel_sched.clients.placement.ATTEMPTS", 2)
     apply("{name: g, type: GPU}")
     rivals = (f"CUSTOM_RIVAL_{number}" for number in itertools.count())
     before_each_write(lambda _: add_trait(cloud, "a_g", next(rivals)))

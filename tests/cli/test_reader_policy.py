@@ -10,7 +10,7 @@ from nova import context, exception, policy
 from accel_sched import sandbox
 from accel_sched.clients import placement as client
 from accel_sched.clients.rest import HttpError
-from accel_sched.sandbox.placement_process import Placement
+from accel_sched.sandbox.placement_process import PlacementProcess
 from tests.flavors import BARE
 
 POLICY = pathlib.Path(__file__).parents[2] / "etc" / "policy"
@@ -24,7 +24,7 @@ COMMANDS = [["status"], ["check", "f"], ["explain", "f"], ["allocation", SERVER]
 def placement():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OS_OSLO_POLICY__POLICY_FILE", str(POLICY / "placement.yaml"))
-        started = Placement()
+        started = PlacementProcess()
         started.setUp()
     # The full host is one whose providers status reads one by one.
     full = sandbox.fpga_host("full", "gzip", ram=1)

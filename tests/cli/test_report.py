@@ -11,7 +11,7 @@ from accel_sched.sandbox import WEIGHERS, Provider, gpus, host
 from accel_sched.schedule.decision import Choice, Refusal
 from accel_sched.simulation.gpus import files as gpu_files
 from accel_sched.simulation.regions import trace, workload
-from accel_sched.tools.report import summary, timeline
+from accel_sched.tools.report import summary
 from tests.decisions import START, choice, record, recording_to, save
 from tests.flavors import function_id
 
@@ -122,7 +122,7 @@ def test_periods_do_not_depend_on_the_order_of_the_records(cli, log):
     chance.shuffle(records)
     assert figures(cli, save(log, *records)) == in_order
     assert in_order["period_seconds"] == 12 * 3600
-    assert len(in_order["periods"]) <= timeline.MAX_PERIODS
+    assert len(in_order["periods"]) <= summary.MAX_PERIODS
     assert sum(period["steered"]["placed"] for period in in_order["periods"]) == 300
 
 

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import HttpError, Service
 from accel_sched.fleet import marks, ownership
 from accel_sched.fleet.marks import Mark
@@ -62,14 +62,14 @@ def test_a_wrong_name_removes_nothing(cloud, cli, name, words):
 
 
 def test_a_trait_that_cyborg_writes_meanwhile_stays(cloud, cli, monkeypatch):
-    set_traits = Placement.set_traits
+    set_traits = PlacementClient.set_traits
 
     def program_first(*arguments):
-        monkeypatch.setattr(Placement, "set_traits", set_traits)
+        monkeypatch.setattr(PlacementClient, "set_traits", set_traits)
         cloud.program("a.r0", "md5")
         return set_traits(*arguments)
 
-    monkeypatch.setattr(Placement, "set_traits", program_first)
+    monkeypatch.setattr(PlacementClient, "set_traits", program_first)
     assert cli("unmark", "a.r0").status == 0
     assert traits(cloud)["a.r0"] & {IMAGE, function_trait("md5")} == {function_trait("md5")}
 

@@ -7,14 +7,13 @@ import uuid
 
 import pytest
 
-from accel_sched.cli.cloud import Cloud
-from accel_sched.clients.glance import Glance
+from accel_sched.cli import main
+from accel_sched.cli.deployment import Deployment
 from accel_sched.clients.rest import Service
 from accel_sched.fleet import marks
-from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.keeper import holds, loader, manual, service, snapshot
 from accel_sched.request.bitstreams import Library
-from accel_sched.tools.audit import audit
+from accel_sched.tools import audit
 from tests.keeper.cyborg import Cyborg
 
 TYPES = {"a": "A" * 32, "b": "B" * 32}
@@ -80,12 +79,11 @@ class Rig:
         return self.cli("keep", self.write(text), "--once", *flags)
 
     def keeper(self, text):
-        cloud = Cloud(None)
-        site = audit.site_of(cloud.placement, cloud.cyborg, cloud.glance, Vocabulary(), _one_by_one)
+        site = Deployment(main.App().parser.parse_args([])).site()
         log = logging.getLogger("accel_sched.cli.keep")
 
         def library():
-            return Library(Glance(cloud.glance).trusted_bitstreams())
+            return Library(site.glance.trusted_bitstreams())
 
         return service.Keeper(site, str(self.write(text)), library, log)
 
@@ -144,13 +142,11 @@ class Rig:
         return [f"{row['Provider']} {row['Level']} {row['Code']}" for row in rows]
 
 
-def _one_by_one(call, items, _):
-    return list(map(call, items))
-
-
 @pytest.fixture
 def rig(cloud, services, os_cloud, cli, tmp_path, monkeypatch):
     clock = Clock()
+    # A hook of before_each_call must see the calls one by one.
+    monkeypatch.setattr("accel_sched.clients.rest.CONCURRENT_REQUESTS", 1)
     for module in (audit, holds, loader, manual, service, snapshot):
         monkeypatch.setattr(module, "time", clock)
     cyborg = Cyborg(cloud.placement.client, services.images, clock.time)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accel_sched.keeper import planner, worth
+from accel_sched.keeper import planner
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile, KeptFunction
 from tests.keeper.planning import BITSTREAMS, LIBRARY, PLAIN, fleet, holding, image
@@ -104,15 +104,15 @@ def test_the_file_comes_before_demand():
 
 
 def test_with_no_server_the_first_copy_is_needed_if_one_comes_in_time():
-    assert worth.of_slots(3, 0, 0, 1) == pytest.approx(3 / (3 + 1 / worth.HORIZON))
+    assert planner.worth_of_slots(3, 0, 0, 1) == pytest.approx(3 / (3 + 1 / planner.HORIZON))
 
 
 @given(st.floats(0.1, 50), st.integers(0, 50), st.integers(0, 9), st.integers(1, 4))
 def test_a_copy_is_worth_more_with_more_demand_and_less_with_more_room(mean, running, free, slots):
-    value = worth.of_slots(mean, running, free, slots)
-    assert 0 < value < worth.of_slots(2 * mean, running, free, slots) < 1
-    assert value > worth.of_slots(mean, running, free + 1, slots)
-    assert value > worth.of_slots(mean, running + 1, free, slots)
+    value = planner.worth_of_slots(mean, running, free, slots)
+    assert 0 < value < planner.worth_of_slots(2 * mean, running, free, slots) < 1
+    assert value > planner.worth_of_slots(mean, running, free + 1, slots)
+    assert value > planner.worth_of_slots(mean, running + 1, free, slots)
 
 
 names = st.sampled_from(["gzip", "aes", "fft", "big"])

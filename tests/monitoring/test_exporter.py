@@ -5,8 +5,8 @@ import pytest
 
 from accel_sched.errors import ServiceError
 from accel_sched.sandbox.hardware import FPGA
-from accel_sched.tools.exporter import gauges
-from accel_sched.tools.exporter.sources import Source
+from accel_sched.tools import exporter
+from accel_sched.tools.exporter import Source
 from accel_sched.tools.findings import Finding
 from tests.flavors import function_id
 
@@ -82,7 +82,7 @@ def test_a_source_keeps_its_last_reading_and_logs_each_change_once(caplog):
 
 def test_findings_are_counted_by_code():
     findings = [Finding("error", "", "", code) for code in ["wrong-mark"] * 2 + ["unmarked"]]
-    samples = gauges.of_audit(findings).samples
+    samples = exporter.of_audit(findings).samples
     counted = {(s.labels["code"], s.labels["level"]): s.value for s in samples if s.value}
     assert counted == {("wrong-mark", "error"): 2, ("unmarked", "warning"): 1}
 

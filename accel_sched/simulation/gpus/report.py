@@ -1,40 +1,53 @@
-"""A comparison on GPU hosts as one HTML page."""
+"""A comparison on GPU hosts as one HTML page, with its charts."""
 
 from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from accel_sched.pages import markup, plots
 from accel_sched.pages.markup import figure
-from accel_sched.simulation import layout
-from accel_sched.simulation.gpus import charts
+from accel_sched.simulation import drawing
+from accel_sched.simulation.drawing import TimeAxis
 from accel_sched.simulation.gpus.run import Comparison, Run
+from accel_sched.simulation.gpus.workload import Host, Server
 
 # For the sizes that most servers have, the same in every report.
-_COLOURS = {0: layout.GREY, 1: "#7fa8de", 2: "#4fa35a", 4: "#f2a03b", 8: "#b5305f"}
+_COLOURS = {0: markup.GREY, 1: "#7fa8de", 2: "#4fa35a", 4: "#f2a03b", 8: "#b5305f"}
+
+_FREE = "#e9edf0"
+_MAX_HOST_LABELS = 32
+# The rows between two hosts.
+_GAP = 1.0
+# Inches.
+_ROW, _REFUSALS = 0.05, 0.6
 
 
 def page(runs: Comparison, source: str) -> str:
     """``source`` says where the servers came from."""
     servers = collections.Counter(landing.server.gpus for landing in runs.stock.landings)
-    spare = itertools.cycle(layout.PALETTE[4:])
+    spare = itertools.cycle(markup.PALETTE[4:])
     colours = {size: _COLOURS.get(size) or next(spare) for size in sorted(servers)}
     figures = [
         _figure(runs, "GPU demand refused", lambda run: f"{run.refused_share:.1%}"),
         _figure(runs, "GPUs refused", lambda run: f"{run.refused_gpus:,}"),
         _figure(runs, "Servers refused", lambda run: f"{len(run.refused):,}"),
     ]
-    return layout.page(
+    return markup.from_template(
         __package__,
         source,
         servers=f"{sum(servers.values()):,}",
         hosts=f"{len(runs.stock.hosts):,}",
         gpus=f"{sum(host.gpus for host in runs.stock.hosts):,}",
         figures="\n".join(figures),
-        legend=layout.legend(_legend(runs, colours)),
-        hosts_chart=charts.hosts(runs, colours),
-        refusals_chart=charts.refusals(runs),
+        legend=markup.legend(_legend(runs, colours)),
+        hosts_chart=_hosts_chart(runs, colours),
+        refusals_chart=_refusals_chart(runs),
         table=_table(runs, servers, colours),
     )
 
@@ -48,17 +61,106 @@ def _legend(runs: Comparison, colours: Mapping[int, str]) -> Iterator[tuple[str,
     """A server without GPUs is drawn only if it is refused."""
     refused = {server.gpus for run in runs for server in run.refused}
     yield from ((_size(size), colour) for size, colour in colours.items() if size or 0 in refused)
-    yield "Free", charts.FREE
+    yield "Free", _FREE
 
 
 def _table(runs: Comparison, servers: Mapping[int, int], colours: Mapping[int, str]) -> str:
     refused = [collections.Counter(server.gpus for server in run.refused) for run in runs]
-    rows = {
-        layout.label(_size(size), colour): [counts[size] for counts in (servers, *refused)]
+    rows = [
+        (markup.label(_size(size), colour), [f"{n[size]:,}" for n in (servers, *refused)])
         for size, colour in colours.items()
-    }
-    return layout.table(["Size", "Servers", *(run.scheduler for run in runs)], rows)
+    ]
+    return markup.table(["Size", "Servers", *(run.scheduler for run in runs)], rows)
 
 
 def _size(gpus: int) -> str:
     return {0: "No GPU", 1: "1 GPU"}.get(gpus, f"{gpus} GPUs")
+
+
+@plots.styled
+def _hosts_chart(runs: Comparison, colours: Mapping[int, str]) -> str:
+    """A row for each GPU, coloured by the size of its server, under the servers refused."""
+    time, tops = _time(runs), _tops(runs.stock.hosts)
+    height = min(max(_ROW * sum(host.gpus + _GAP for host in runs.stock.hosts), 1), 10)
+    figure = drawing.new_figure(height + _REFUSALS + 1)
+    grid = figure.subplots(
+        2, len(runs), sharex=True, sharey="row", height_ratios=(_REFUSALS, height)
+    )
+    for above, below, run in zip(*grid, runs):
+        above.set_title(f"{run.scheduler}: {run.refused_share:.1%} refused")
+        _draw_refusals(above, time, run, colours)
+        _draw_hosts(below, time, run, colours, tops)
+        time.draw(below)
+    grid[0][0].set_ylabel("Refused")
+    return plots.svg(figure, "hosts")
+
+
+def _refusals_chart(runs: Comparison) -> str:
+    series = {
+        run.scheduler: (line, [(server.start, server.gpus) for server in run.refused])
+        for run, line in zip(runs, (drawing.STOCK, drawing.THIRD, drawing.PLUGIN))
+    }
+    return drawing.totals("refusals", _time(runs), series)
+
+
+def _time(runs: Comparison) -> TimeAxis:
+    """Once the last server has come, nothing is left to decide."""
+    return TimeAxis.over(landing.server.start for landing in runs.stock.landings)
+
+
+def _tops(fleet: Sequence[Host]) -> dict[int, float]:
+    """The first row of each host that has GPUs, the largest hosts first."""
+    order = sorted((n for n, host in enumerate(fleet) if host.gpus), key=lambda n: -fleet[n].gpus)
+    return dict(zip(order, itertools.accumulate((fleet[n].gpus + _GAP for n in order), initial=0)))
+
+
+def _draw_refusals(axes: Axes, time: TimeAxis, run: Run, colours: Mapping[int, str]) -> None:
+    """A stem for each server, as high as it has GPUs."""
+    refused = sorted(run.refused, key=lambda server: -server.gpus)
+    places, sizes = [time.place(s.start) for s in refused], [s.gpus for s in refused]
+    fills = [colours[size] for size in sizes]
+    axes.vlines(places, 0, sizes, colors=fills, linewidth=1)
+    axes.scatter(places, sizes, s=9, c=fills, clip_on=False, zorder=3)
+    largest = max(*colours, 1)
+    axes.set_ylim(0, largest * 1.1)
+    axes.set_yticks([0, largest])
+    axes.tick_params(axis="x", length=0)
+
+
+def _draw_hosts(
+    axes: Axes, time: TimeAxis, run: Run, colours: Mapping[int, str], tops: Mapping[int, float]
+) -> None:
+    middles = {n: top + (run.hosts[n].gpus - 1) / 2 for n, top in tops.items()}
+    right = time.place(math.inf)
+    bars = [drawing.bar(middle, 0, right, run.hosts[n].gpus / 2) for n, middle in middles.items()]
+    fills = [_FREE] * len(bars)
+    for server, host, first, count in _blocks(run):
+        left, right = time.place(server.start), time.place(server.end)
+        bars.append(drawing.bar(tops[host] + first + (count - 1) / 2, left, right, count / 2))
+        fills.append(colours[server.gpus])
+    axes.add_collection(PolyCollection(bars, facecolors=fills, edgecolors="white", linewidths=0.3))
+    labelled = list(middles)[:: math.ceil(len(middles) / _MAX_HOST_LABELS)]
+    axes.set_yticks([middles[n] for n in labelled], [run.hosts[n].name for n in labelled])
+    axes.tick_params(axis="y", length=0, labelsize=8)
+    axes.set_ylim(max(top + run.hosts[n].gpus for n, top in tops.items()), -_GAP)
+    axes.spines["left"].set_visible(False)
+
+
+def _blocks(run: Run) -> Iterator[tuple[Server, int, int, int]]:
+    """A server, its host, and the first and the number of neighbouring rows that it gets.
+
+    A host's GPUs are alike, so a server is drawn in one block wherever its rows allow.
+    """
+    free_from = [[-math.inf] * host.gpus for host in run.hosts]
+    for server, host in run.landings:
+        if host is None:
+            continue
+        rows, left = free_from[host], server.gpus
+        free = [row for row, time in enumerate(rows) if time <= server.start]
+        neighbours = itertools.groupby(enumerate(free), key=lambda pair: pair[1] - pair[0])
+        gaps = [[row for _, row in pairs] for _, pairs in neighbours]
+        for gap in sorted(gaps, key=lambda gap: len(gap) < server.gpus):
+            if count := min(left, len(gap)):
+                rows[gap[0] : gap[0] + count] = [server.end] * count
+                left -= count
+                yield server, host, gap[0], count

@@ -1,12 +1,21 @@
-"""What became of each server under one scheduler."""
+"""What became of each server under each scheduler, with the rows and sentences that say so."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from accel_sched.simulation.gpus import workload
 from accel_sched.simulation.gpus.workload import Host, Server
+
+COLUMNS: dict[str, Callable[[Run], object]] = {
+    "Scheduler": lambda run: run.scheduler,
+    "Placed": lambda run: run.placed,
+    "Refused": lambda run: len(run.refused),
+    "Refused GPUs": lambda run: run.refused_gpus,
+    "Refused GPU Percent": lambda run: round(100 * run.refused_share, 1),
+}
 
 
 class Landing(NamedTuple):
@@ -47,3 +56,13 @@ class Comparison(NamedTuple):
     stock: Run
     tuned: Run
     plugin: Run
+
+
+def notes(runs: Comparison) -> Iterator[str]:
+    stock, tuned, plugin = runs
+    yield (
+        f"Of {plugin.asked_gpus} GPUs asked for, accel-sched refused {plugin.refused_gpus}, "
+        f"tuned Nova {tuned.refused_gpus} and stock Nova {stock.refused_gpus}."
+    )
+    if count := workload.too_large(plugin.hosts, plugin.refused):
+        yield f"{count} of {len(plugin.landings)} servers are too large for every host."

@@ -1,16 +1,39 @@
-"""Playing nova-compute and Cyborg's agents, and writing down what happens."""
+"""Playing nova-compute and Cyborg's agents in simulated time, and writing down what happens."""
 
 from __future__ import annotations
 
 import collections
 import functools
+import heapq
+import itertools
+import math
+from collections.abc import Callable
 
 from accel_sched import sandbox
 from accel_sched.sandbox import cyborg
 from accel_sched.simulation.regions import functions
 from accel_sched.simulation.regions.run import Landing, Run
-from accel_sched.simulation.regions.timeline import Timeline
 from accel_sched.simulation.regions.workload import Regions, Server
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.now = -math.inf
+        self._due: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    def at(self, time: float, action: Callable[[], None]) -> None:
+        heapq.heappush(self._due, (time, next(self._order), action))
+
+    def advance(self, time: float, after_each_moment: Callable[[], None]) -> None:
+        """Do all that is due by then. The moment of ``time`` itself is not over yet."""
+        while True:
+            while self._due and self._due[0][0] <= self.now:
+                heapq.heappop(self._due)[2]()
+            if self.now == time:
+                return
+            after_each_moment()
+            self.now = min(self._due[0][0], time) if self._due else time
 
 
 class Computes:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import os_traits
 
 from accel_sched.clients.compute import Compute
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient
+from accel_sched.clients.rest import fan_out
 from accel_sched.errors import BadInput, ServiceError
 from accel_sched.fleet import hostlist, ownership, regions
 from accel_sched.fleet.classes import is_memory
@@ -16,7 +17,21 @@ from accel_sched.fleet.identifiers import image_id
 from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.regions import FunctionOfMark, Region
 from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Library
 from accel_sched.text import printable
+from accel_sched.tools import census
+
+COLUMNS = (
+    "Server",
+    "Host",
+    "Card",
+    "Region",
+    "Resources",
+    "Function",
+    "Function Name",
+    "State",
+    "Image",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +107,23 @@ def find_server(nova: Compute, name_or_id: str) -> str:
     return ids[0]
 
 
-def read(placement: Placement, server_id: str) -> list[Holding]:
+def of_servers(
+    nova: Compute, placement: PlacementClient, servers: Sequence[str]
+) -> dict[str, list[Holding]]:
+    """The keys are as they were typed. A server that is given by name and by id counts once."""
+    typed = dict(zip(fan_out(lambda name: find_server(nova, name), servers, "server"), servers))
+    found = fan_out(lambda uuid: _read(placement, uuid), list(typed), "server")
+    held = dict(zip(typed.values(), found))
+    for server in held:
+        if not held[server]:
+            raise BadInput(
+                f"placement has no allocations for server {server!r}: "
+                "it does not exist, is shelved, or was never scheduled"
+            )
+    return held
+
+
+def _read(placement: PlacementClient, server_id: str) -> list[Holding]:
     providers: dict[str, Provider] = {}
     holdings = []
     for uuid, amounts in placement.allocations(server_id).items():
@@ -105,3 +136,29 @@ def read(placement: Placement, server_id: str) -> list[Holding]:
             lineage.insert(0, providers[parent])
         holdings.append(Holding(tuple(lineage), amounts))
     return sorted(holdings, key=Holding.tree_order)
+
+
+def rows(
+    server: str,
+    holdings: Sequence[Holding],
+    vocabulary: Vocabulary,
+    library: Library,
+    reads_marks: bool,
+) -> Iterator[tuple[str, ...]]:
+    """Yield a row for each provider of accelerators or their memory, or else one for the host."""
+    shown = [holding for holding in holdings if holding.hardware(vocabulary)]
+    for holding in shown or [min(holdings, key=lambda holding: holding.is_shared)]:
+        card, provider = holding.card_and_region(vocabulary)
+        region = holding.region(vocabulary, library.function_of if reads_marks else None)
+        functions = census.function_ids(region) if region else []
+        yield (
+            server,
+            holding.lineage[0].name,
+            card.name if card else "",
+            provider.name if provider else "",
+            ", ".join(f"{name}={amount}" for name, amount in holding.hardware(vocabulary).items()),
+            ", ".join(functions),
+            ", ".join(library.names[one] for one in functions if one in library.names),
+            census.state_in_service(region) if region else "",
+            ", ".join(sorted(region.images)) if region else "",
+        )

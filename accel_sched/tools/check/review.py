@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from accel_sched.catalog.direct import DirectCatalog
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.identifiers import Ident
@@ -15,16 +15,8 @@ from accel_sched.request import extra_specs, profiles, resolution
 from accel_sched.request.bitstreams import Profile
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.request.keys import Keyword, Problem, RequestedKey
-from accel_sched.tools import query, survey
-from accel_sched.tools.check import (
-    attachment,
-    binding,
-    functions,
-    keys,
-    missing_profile,
-    nova_api,
-    together,
-)
+from accel_sched.tools import query
+from accel_sched.tools.check import attachment, binding, functions, keys, missing_profile, together
 from accel_sched.tools.check.binding import Binding
 from accel_sched.tools.check.hardware import Hardware
 from accel_sched.tools.check.missing_profile import ReadFlavor
@@ -42,7 +34,7 @@ class Reviewer:
         self._catalog = catalog
         self._aliases = aliases
         self._vocabulary = catalog.vocabulary
-        self.validators = nova_api.Validators()
+        self.validators = keys.Validators()
         # What could not be checked in the flavors so far.
         self.notes: set[str] = set()
 
@@ -104,7 +96,7 @@ class Reviewer:
         requested_keys: Sequence[RequestedKey],
     ) -> Iterator[Finding]:
         """Placement's own names are not at hand, so hold them to the standard ones."""
-        unknown = (nova_api.unknown_name(key, value) for key, value in specs.items())
+        unknown = (keys.unknown_name(key, value) for key, value in specs.items())
         yield from (Finding.of(ERROR, problem) for problem in unknown if problem)
 
 
@@ -115,21 +107,20 @@ class CloudReviewer(Reviewer):
         self,
         catalog: DirectCatalog,
         aliases: Aliases,
-        placement: Placement,
+        placement: PlacementClient,
         glance: Service,
-        fan_out: survey.FanOut,
         reads_marks: bool,
     ) -> None:
         super().__init__(catalog, aliases)
         self._supply = Supply(placement, catalog.vocabulary, lambda: self._hardware)
         self._binding = Binding(glance)
-        self._survey = functools.partial(survey.take, placement, fan_out)
+        self._placement = placement
         self._reads_marks = reads_marks
 
     @functools.cached_property
     def _hardware(self) -> Hardware:
         library = self._catalog.library if self._reads_marks else None
-        return Hardware(self._survey(), self._vocabulary, library)
+        return Hardware(self._placement.survey(), self._vocabulary, library)
 
     def _outcome(self, flavor: ReadFlavor, specs: Mapping[str, str]) -> Iterator[Finding]:
         unattached = list(attachment.findings(flavor, specs, self._hardware))

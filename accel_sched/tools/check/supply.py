@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import os_resource_classes as orc
 
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.bitstreams import Library
@@ -24,7 +24,7 @@ class Supply:
     """Placement is asked each question once, however many flavors are checked."""
 
     def __init__(
-        self, placement: Placement, vocabulary: Vocabulary, hardware: Callable[[], Hardware]
+        self, placement: PlacementClient, vocabulary: Vocabulary, hardware: Callable[[], Hardware]
     ) -> None:
         self._placement = placement
         self._vocabulary = vocabulary

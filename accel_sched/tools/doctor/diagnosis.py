@@ -13,8 +13,7 @@ from accel_sched.clients.rest import NoSuchService
 from accel_sched.errors import Error
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.tools import configuration
-from accel_sched.tools.aggregates import with_multipliers
-from accel_sched.tools.doctor import aggregates, devices, loading, ranking, reading_order, services
+from accel_sched.tools.doctor import loading, ranking, services
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
 CONF = nova.conf.CONF
@@ -23,26 +22,26 @@ CONF = nova.conf.CONF
 def diagnose(files: Sequence[str], operators_nova: Callable[[], Compute] | None) -> list[Finding]:
     """A finding's code is the name of its check. A check that fails does not stop the rest.
 
-    ``operators_nova`` lists aggregates and flavors if the scheduler's own credentials cannot.
+    ``operators_nova`` lists the aggregates if the scheduler's own credentials cannot.
     """
     configuration.parse(CONF, files)
     conf.load(CONF)
     fleet, unread = _read_fleet()
     by_node, unlisted = _read_aggregates(operators_nova)
-    hosts = aggregates.group_hosts(by_node, fleet)
+    hosts = ranking.group_hosts(by_node, fleet)
     # Of a fleet that shows no accelerators, assume the more demanding kind.
     has_regions = not hosts or any(some.have_regions for some in hosts)
     checks: dict[str, Callable[[], Iterable[Finding]]] = {
-        "files": lambda: reading_order.findings(files),
+        "files": lambda: loading.reading_order(files),
         "nova": loading.nova_release,
         "options": loading.options,
         "weighers": loading.weighers,
         "filters": loading.filters,
         "shadow": loading.shadow,
-        "aggregates": lambda: unlisted or aggregates.findings(hosts),
-        "multipliers": lambda: ranking.multipliers(hosts or [aggregates.Hosts()]),
+        "aggregates": lambda: unlisted or ranking.aggregate_values(hosts),
+        "multipliers": lambda: ranking.multipliers(hosts or [ranking.Hosts()]),
         "host-subset": ranking.host_subset,
-        "fleet": lambda: unread or devices.size(fleet),
+        "fleet": lambda: unread or services.devices(fleet),
         "folding": loading.retired_options,
         "glance": lambda: services.glance(has_regions),
         "cyborg": lambda: services.cyborg(has_regions),
@@ -68,7 +67,7 @@ def _read_aggregates(
     operators_nova: Callable[[], Compute] | None,
 ) -> tuple[dict[str, list[Aggregate]], list[Finding]]:
     try:
-        return services.from_nova(with_multipliers, operators_nova), []
+        return services.multiplier_aggregates(operators_nova), []
     except (Error, cfg.Error) as failure:
         # The scheduler itself reads them from its database, so this is no fault of its set-up.
         level = OK if isinstance(failure, NoSuchService) else WARNING

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import nova.conf
@@ -11,15 +11,15 @@ from nova.scheduler import host_manager
 
 from accel_sched.clients.compute import Aggregate
 from accel_sched.errors import BadInput
+from accel_sched.fleet.fleet import Fleet
 from accel_sched.nova.extension import Extension
 from accel_sched.nova.weighers import FunctionWeigher, PackingWeigher, ScarcityWeigher
 from accel_sched.rules.loss import BLANK_LEAD, Loss
 from accel_sched.rules.packing import Packing
 from accel_sched.rules.scarcity import Scarcity
 from accel_sched.rules.warmth import Warmth
-from accel_sched.schedule.multipliers import OPTIONS, for_host
+from accel_sched.schedule.multipliers import OPTIONS, for_host, is_finite_number
 from accel_sched.tools.doctor import loading
-from accel_sched.tools.doctor.aggregates import Hosts
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
 CONF = nova.conf.CONF
@@ -32,6 +32,34 @@ _MEANT_TO_WIN = {
     "ServerGroupSoftAffinityWeigher",
     "ServerGroupSoftAntiAffinityWeigher",
 }
+
+
+class Hosts(NamedTuple):
+    """Hosts with accelerators that are in the same aggregates with multipliers."""
+
+    aggregates: Sequence[Aggregate] = ()
+    have_regions: bool = True
+
+
+def group_hosts(by_node: Mapping[str, Sequence[Aggregate]], fleet: Fleet) -> list[Hosts]:
+    groups = {}
+    for host in fleet.hosts.values():
+        aggregates = by_node.get(host.uuid, ())
+        names = tuple(aggregate.name for aggregate in aggregates)
+        for device in host.accelerators:
+            is_region = device.region is not None
+            groups[names, is_region] = Hosts(aggregates, is_region)
+    return [groups[key] for key in sorted(groups)]
+
+
+def aggregate_values(fleet: Sequence[Hosts]) -> Iterator[Finding]:
+    aggregates = {found.name: found for hosts in fleet for found in hosts.aggregates}
+    yield Finding(OK, f"Aggregates that set multipliers on accelerator hosts: {len(aggregates)}.")
+    for name, aggregate in sorted(aggregates.items()):
+        for key, text in sorted(aggregate.multipliers.items()):
+            if not is_finite_number(text):
+                cause = f"Aggregate {name} has {key}={text!r}, which is not a finite number."
+                yield Finding(WARNING, cause, "Correct it, or unset it.")
 
 
 class _Multipliers(NamedTuple):

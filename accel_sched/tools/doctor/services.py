@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import nova.conf
+import os_traits
 from keystoneauth1 import adapter, exceptions, loading
 
 from accel_sched import conf
-from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients import endpoints
-from accel_sched.clients.compute import Compute
+from accel_sched.clients.compute import Aggregate, Compute
 from accel_sched.clients.cyborg import list_profiles
 from accel_sched.clients.glance import Glance
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.errors import BadInput, Error, ServiceError
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.tools.findings import OK, WARNING, Finding
 
 CONF = nova.conf.CONF
-T = TypeVar("T")
 
 # Seconds, unless [placement] sets its own. One reply describes the whole cloud.
 _PLACEMENT_TIMEOUT = 60
@@ -30,25 +28,20 @@ _PLACEMENT_TIMEOUT = 60
 
 def fleet() -> Fleet:
     with _explaining("placement", "placement"):
-        summaries = Placement(_signed_in("placement", _placement_adapter())).host_summaries()
+        summaries = PlacementClient(_signed_in("placement", _placement_adapter())).host_summaries()
         return Fleet(summaries, conf.vocabulary(CONF.accel_sched))
 
 
-def from_nova(read: Callable[[Compute], T], operators_nova: Callable[[], Compute] | None) -> T:
+def multiplier_aggregates(
+    operators_nova: Callable[[], Compute] | None,
+) -> dict[str, list[Aggregate]]:
     try:
         with _explaining("Nova", "placement"):
-            return read(_nova())
+            return _nova().multiplier_aggregates()
     except Error:
         if operators_nova is None:
             raise
-    return read(operators_nova())
-
-
-def profiles() -> DirectCatalog:
-    """A catalog of device profiles alone."""
-    return DirectCatalog(
-        conf.vocabulary(CONF.accel_sched), [], None, endpoints.service(CONF, "cyborg")
-    )
+    return operators_nova().multiplier_aggregates()
 
 
 def glance(has_regions: bool) -> Iterator[Finding]:
@@ -131,3 +124,25 @@ def _explaining(service: str, auth_section: str) -> Iterator[None]:
         raise BadInput(f"[{auth_section}]: {failure}") from None
     except (AttributeError, LookupError, TypeError):
         raise ServiceError(f"{service}'s endpoint answers, but not as {service} does.") from None
+
+
+def devices(fleet: Fleet) -> Iterator[Finding]:
+    # The summaries cover each host's whole tree, so they count the busy ones too.
+    regions = len(fleet.regions())
+    providers = {device.provider for device in fleet.accelerators()}
+    others = len(providers) - regions
+    if others:
+        yield Finding(OK, f"Accelerators in placement that are no FPGA regions: {others}.")
+    elif not regions:
+        fix = "Is their class in fpga_resource_classes, or [pci] report_in_placement off?"
+        yield Finding(WARNING, "Placement has no FPGA regions, and no other accelerators.", fix)
+    if regions:
+        yield Finding(OK, f"FPGA regions in placement: {regions}.")
+    traits = (trait for uuid in providers for trait in fleet.summaries[uuid]["traits"])
+    in_placement = CONF.filter_scheduler.pci_in_placement
+    if os_traits.COMPUTE_MANAGED_PCI_DEVICE in traits and not in_placement:
+        yield Finding(
+            WARNING,
+            "Placement has PCI devices, but the plugin does not see the aliases that ask for them.",
+            "Set [filter_scheduler] pci_in_placement = true for nova-api and nova-conductor too.",
+        )

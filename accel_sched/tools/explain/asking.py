@@ -1,18 +1,23 @@
-"""Placement's candidates for a query, found as the scheduler finds them."""
+"""Finding placement's candidates as the scheduler does, or else the reason why there are none."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections.abc import Iterator, Mapping
 
+from accel_sched.clients.placement import PlacementClient
+from accel_sched.clients.rest import HttpError
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.fleet.candidates import Reply
+from accel_sched.request.groups import Group, describe_group
 from accel_sched.schedule import inquiry
 from accel_sched.schedule.inquiry import Inquiry
 from accel_sched.schedule.retries import Retries
 from accel_sched.schedule.state import RequestState
-from accel_sched.tools.explain import no_match
-from accel_sched.tools.query import Query
+from accel_sched.tools.query import Query, traits_of
+
+_NOT_ISOLATED = "no host has a separate provider for each group, as group_policy=isolate asks"
 
 
 class Candidates:
@@ -63,15 +68,13 @@ class Candidates:
     def why_none(self) -> list[str]:
         pools = self._inquiry.fold.pools
         if self._state.offers and self._inquiry.fold.isolates:
-            return [no_match.NOT_ISOLATED]
+            return [_NOT_ISOLATED]
         if self._state.offers:
-            counts = (
-                f"{len(pool.suffixes)} times {no_match.amounts(pool.amounts)}" for pool in pools
-            )
+            counts = (f"{len(pool.suffixes)} times {_amounts(pool.amounts)}" for pool in pools)
             return [f"no host with room for the server has {' and '.join(counts)} free"]
         repeats = {suffix for pool in pools for suffix in pool.suffixes[1:]}
         groups = [group for group in self._asked.groups if group.suffix not in repeats]
-        return no_match.causes(self._placement, dataclasses.replace(self._asked, groups=groups))
+        return _causes(self._placement, dataclasses.replace(self._asked, groups=groups))
 
     def _has_room(self) -> bool:
         """Say whether the hosts that are known so far could safely take all the servers."""
@@ -94,3 +97,84 @@ class Candidates:
         reply = self._placement.candidates(dict(self._query.params), self._query.limit)
         self._was_cut = len(reply["allocation_requests"]) == self._query.limit
         return Reply(reply["allocation_requests"], reply["provider_summaries"])
+
+
+def _causes(placement: PlacementClient, query: Query) -> list[str]:
+    """Empty if placement refuses the query for a reason that is no single group's."""
+    found = [
+        f"{describe_group(group.suffix)}: {cause}"
+        for group in query.groups
+        for cause in _group_causes(placement, group)
+    ]
+    if found or _matches(placement, query) is None:
+        return found
+    if _matches(placement, Query(query.groups, query.group_policy)):
+        return [
+            f"every host that fits {_fails(trait)}, which Nova itself asks about"
+            for trait in query.root_traits
+            if not _matches(placement, Query(query.groups, query.group_policy, [trait]))
+        ] or ["every host that fits is disabled or lacks COMPUTE_ACCELERATORS"]
+    if query.group_policy == "isolate" and _matches(placement, Query(query.groups, "none")):
+        return [_NOT_ISOLATED]
+    return ["each group has a match by itself, but no one host has room for them all"]
+
+
+def _group_causes(placement: PlacementClient, group: Group) -> list[str]:
+    if not group.resources:
+        return ["it has traits, but asks for no resources"]
+    if _group_matches(placement, group):
+        return []
+    return (
+        list(_class_causes(placement, group))
+        or list(_trait_causes(placement, group))
+        or [f"no provider has all of {', '.join(traits_of(group))} and {_room(group)}"]
+    )
+
+
+def _class_causes(placement: PlacementClient, group: Group) -> Iterator[str]:
+    parts = [Group(group.suffix, {name: amount}) for name, amount in group.resources.items()]
+    failed = False
+    for part in parts:
+        matches = _group_matches(placement, part)
+        failed |= not matches
+        if matches is None:
+            yield f"placement knows no resource class {next(iter(part.resources))!r}"
+        elif not matches:
+            yield f"no provider has {_room(part)}"
+    if not failed and not _group_matches(placement, Group(group.suffix, group.resources)):
+        yield f"no one provider has {_room(group)}"
+
+
+def _trait_causes(placement: PlacementClient, group: Group) -> Iterator[str]:
+    for trait in traits_of(group):
+        matches = _group_matches(placement, Group(group.suffix, group.resources, {trait}))
+        if matches is None:
+            yield f"placement knows no trait {trait.lstrip('!')!r}"
+        elif not matches:
+            yield f"every provider with {_room(group)} {_fails(trait)}"
+
+
+def _group_matches(placement: PlacementClient, group: Group) -> bool | None:
+    return _matches(placement, Query([group]))
+
+
+def _matches(placement: PlacementClient, query: Query) -> bool | None:
+    """None if placement refuses the query."""
+    try:
+        return bool(query.ask(placement, limit=1)["allocation_requests"])
+    except HttpError as error:
+        if error.status != 400:
+            raise
+        return None
+
+
+def _amounts(resources: Mapping[str, int]) -> str:
+    return ", ".join(f"{amount} {name}" for name, amount in resources.items())
+
+
+def _room(group: Group) -> str:
+    return f"{_amounts(group.resources)} free"
+
+
+def _fails(trait: str) -> str:
+    return f"has the trait {trait[1:]}" if trait.startswith("!") else f"lacks the trait {trait}"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from accel_sched.catalog.direct import DirectCatalog
-from accel_sched.clients.placement import Placement
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import HttpError
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import BadInput
@@ -37,9 +37,6 @@ LEFT_OUT = [
 ]
 IN_SHADOW = "[accel_sched] shadow is on, so Nova places servers without regard to any of this."
 
-# What the text shows of a large fleet. Every other format has all the rows.
-_MAX_HOSTS = 10
-_MAX_CANDIDATES = 8
 # A flavor of one device lists this many more of a host's devices, however alike they are.
 _MAX_SINGLE_DEVICES = 1000
 
@@ -90,7 +87,7 @@ class Explainer:
             explanation.notes.append("These are a few of each host's best combinations.")
         return explanation
 
-    def saved(self, path: str, placement: Placement | None) -> Explanation:
+    def saved(self, path: str, placement: PlacementClient | None) -> Explanation:
         """``placement``, if there is a cloud, only gives the providers their names."""
         reply = saved_reply.read(path)
         if not reply["allocation_requests"]:
@@ -169,31 +166,6 @@ class Explainer:
         return [f"Error in {problem}" for problem in (*problems, *by_key.values(), *slips)]
 
 
-def as_text(choices: Sequence[Row]) -> Iterator[str]:
-    several = len({choice.server for choice in choices}) > 1
-    for server, own in itertools.groupby(choices, lambda choice: choice.server):
-        if several:
-            yield f"Server {server}"
-        hosts = [list(some) for _, some in itertools.groupby(own, lambda choice: choice.host)]
-        for is_ranked, kind in ((True, "hosts"), (False, "refused hosts")):
-            some = [of_host for of_host in hosts if bool(of_host[0].rank) == is_ranked]
-            for of_host in some[:_MAX_HOSTS]:
-                yield from _host_lines(of_host)
-            yield from _more(len(some) - _MAX_HOSTS, kind, "")
-        yield ""
-
-
-def _host_lines(of_host: Sequence[Row]) -> Iterator[str]:
-    best = of_host[0]
-    yield f"{best.rank}. {best.host} (weight {best.weight:g})" if best.rank else f"-- {best.host}"
-    yield from (f"   {row.verdict:<9}  {row.reason}" for row in of_host[:_MAX_CANDIDATES])
-    yield from _more(len(of_host) - _MAX_CANDIDATES, "candidates", "   ")
-
-
-def _more(count: int, kind: str, indent: str) -> list[str]:
-    return [f"{indent}... more {kind}: {count}; -f table shows all"] if count > 0 else []
-
-
 def _takes_one_device(state: RequestState) -> bool:
     return len(state.groups) == 1 and not state.asks_for_companions
 
@@ -202,6 +174,6 @@ def _classes(groups: Iterable[Group]) -> set[str]:
     return {name for group in groups for name in group.resources}
 
 
-def _namer(placement: Placement) -> Callable[[str], str]:
+def _namer(placement: PlacementClient) -> Callable[[str], str]:
     names = {provider.uuid: provider.name for provider in placement.providers()}
     return lambda uuid: names.get(uuid, uuid)

@@ -7,7 +7,6 @@ from oslo_config import cfg
 from accel_sched.clients.compute import Aggregate, Compute
 from accel_sched.errors import ServiceError
 from accel_sched.schedule.multipliers import OPTIONS, Multipliers, for_host
-from accel_sched.tools import aggregates
 
 
 class HostMultipliers:
@@ -21,7 +20,7 @@ class HostMultipliers:
             self.notes["Without a cloud, multipliers in aggregates are left out."] = None
             return
         try:
-            self._by_node = aggregates.with_multipliers(nova)
+            self._by_node = nova.multiplier_aggregates()
         except ServiceError as error:
             self.notes[f"Multipliers in aggregates are left out: {error}"] = None
 

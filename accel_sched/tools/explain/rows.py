@@ -1,8 +1,9 @@
-"""The engine's decisions as the rows of ``explain``."""
+"""The engine's decisions as the rows and the text of ``explain``."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from accel_sched.schedule import wording
@@ -10,10 +11,14 @@ from accel_sched.schedule.decision import MALFORMED, Choice, Decision
 
 COLUMNS = ("Server", "Rank", "Host", "Weight", "Devices", "Verdict", "Reason")
 
+# What the text shows of a large fleet. Every other format has all the rows.
+_MAX_HOSTS = 10
+_MAX_CANDIDATES = 8
+
 
 class Row(NamedTuple):
     server: int
-    # The host's. Hosts that weigh the same share a rank, and a refused host has neither.
+    # Hosts that weigh the same share a rank, and a refused host has neither.
     rank: int | None
     host: str
     weight: float | None
@@ -23,7 +28,7 @@ class Row(NamedTuple):
 
 
 def of(decisions: Iterable[Decision], name_of: Callable[[str], str]) -> Iterator[Row]:
-    """All of the first server's. Of each later one the best, or all if it has no place."""
+    """The first server has every option. A later server has its best, or all if it has no place."""
     for number, made in enumerate(decisions, 1):
         choices = [made.choice] if made.choice else []
         choices += made.runners_up if number == 1 or not made.choice else ()
@@ -50,3 +55,28 @@ def _row(
         "refused" if malformed or choice.verdict == "unsafe" else choice.verdict,
         wording.reason(choice, name_of) + ("; the flavor has an error" if malformed else ""),
     )
+
+
+def as_text(choices: Sequence[Row]) -> Iterator[str]:
+    several = len({choice.server for choice in choices}) > 1
+    for server, own in itertools.groupby(choices, lambda choice: choice.server):
+        if several:
+            yield f"Server {server}"
+        hosts = [list(some) for _, some in itertools.groupby(own, lambda choice: choice.host)]
+        for is_ranked, kind in ((True, "hosts"), (False, "refused hosts")):
+            some = [of_host for of_host in hosts if bool(of_host[0].rank) == is_ranked]
+            for of_host in some[:_MAX_HOSTS]:
+                yield from _host_lines(of_host)
+            yield from _more(len(some) - _MAX_HOSTS, kind, "")
+        yield ""
+
+
+def _host_lines(of_host: Sequence[Row]) -> Iterator[str]:
+    best = of_host[0]
+    yield f"{best.rank}. {best.host} (weight {best.weight:g})" if best.rank else f"-- {best.host}"
+    yield from (f"   {row.verdict:<9}  {row.reason}" for row in of_host[:_MAX_CANDIDATES])
+    yield from _more(len(of_host) - _MAX_CANDIDATES, "candidates", "   ")
+
+
+def _more(count: int, kind: str, indent: str) -> list[str]:
+    return [f"{indent}... more {kind}: {count}; -f table shows all"] if count > 0 else []

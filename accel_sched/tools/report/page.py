@@ -1,11 +1,19 @@
-"""The summary as one HTML page."""
+"""The summary as one HTML page, with its charts."""
 
 from __future__ import annotations
 
+import datetime
+import math
 from collections.abc import Iterator
+from typing import Any
 
-from accel_sched.pages import markup
-from accel_sched.tools.report import charts, tables
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from accel_sched.pages import markup, plots
+from accel_sched.tools.report import tables
+from accel_sched.tools.report.summary import NOVA, REAL, STEERED, WOULD
 from accel_sched.tools.report.tables import Document, Table, cell
 
 _METHOD = """<h2>Method</h2>
@@ -13,6 +21,18 @@ _METHOD = """<h2>Method</h2>
 loads it again. Cyborg programs a cold region, any region for a profile with
 <code>accel:function_id</code>, and a region that a server joins during its load. A load by the
 site's own tools is a cold region, and no programming. Times are in UTC.</p>"""
+
+# Inches.
+_HEIGHT = 2.2
+# The same in every chart, so that their times line up.
+_PLOT_AREA = (0.06, 0.12, 0.91, 0.74)
+# For ticks that are years, months, days, hours, minutes and seconds apart.
+_TICKS = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
+_LOOKS: dict[str, dict[str, Any]] = {
+    STEERED: {"color": plots.PLUGIN},
+    NOVA: {"color": plots.STOCK},
+    WOULD: {"color": plots.PLUGIN, "linestyle": "--", "markerfacecolor": "white"},
+}
 
 
 def render(summary: Document) -> str:
@@ -30,10 +50,10 @@ def _body(summary: Document) -> Iterator[str]:
         yield f"<p>{tables.PER_DECISION}</p>"
     each = f"in each {_length(summary['period_seconds'])}"
     if summary["warm_share"] is not None:
-        yield _chart(f"Warm share {each}", charts.warm_share(summary))
+        yield _chart(f"Warm share {each}", _warm_share_chart(summary))
     for key, title in ("programmings", "Programmings"), ("refused", "Servers with no valid host"):
         if summary[key]:
-            yield _chart(f"{title} {each}", charts.counts(summary, key))
+            yield _chart(f"{title} {each}", _counts_chart(summary, key))
     yield from map(_table, tables.of(summary))
     yield _METHOD
 
@@ -62,13 +82,64 @@ def _chart(title: str, svg: str) -> str:
 
 
 def _table(table: Table) -> str:
-    header = "".join(f"<th>{name}</th>" for name in table.header)
-    rows = "\n".join(
-        f'<tr><th scope="row"><bdi>{markup.text(name)}</bdi></th>'
-        f"{''.join(f'<td>{figure}</td>' for figure in figures)}</tr>"
-        for name, *figures in table.rows
-    )
-    return (
-        f"<h2>{table.title}</h2>\n"
-        f"<table>\n<thead><tr>{header}</tr></thead>\n<tbody>\n{rows}\n</tbody>\n</table>"
-    )
+    rows = ((f"<bdi>{markup.text(name)}</bdi>", figures) for name, *figures in table.rows)
+    return f"<h2>{table.title}</h2>\n{markup.table(table.header, rows)}"
+
+
+@plots.styled
+def _warm_share_chart(summary: Document) -> str:
+    figure, axes = _over_time(summary)
+    for side in tables.sides(summary):
+        shares = [period[side]["warm_share"] for period in summary["periods"]]
+        # A period with no region asked for has no share, which is not a share of 0.
+        points = [math.nan if share is None else share for share in shares]
+        look = {"marker": "o", "markersize": 3.5, "clip_on": False, **_LOOKS[side]}
+        axes.plot(_middles(summary), points, label=tables.SIDE_NAMES[side], **look)
+    axes.set_ylim(0, 1)
+    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    return _finished(figure, axes, "warm_share")
+
+
+@plots.styled
+def _counts_chart(summary: Document, key: str) -> str:
+    """What really happened in each period."""
+    figure, axes = _over_time(summary)
+    below = [0] * len(summary["periods"])
+    for side in (side for side in tables.sides(summary) if side in REAL):
+        heights = [period[side][key] for period in summary["periods"]]
+        look = {"color": _LOOKS[side]["color"], "label": tables.SIDE_NAMES[side]}
+        axes.bar(_middles(summary), heights, 0.8 * _days(summary), below, **look)
+        below = [low + height for low, height in zip(below, heights)]
+    axes.yaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    return _finished(figure, axes, key)
+
+
+def _over_time(summary: Document) -> tuple[Figure, Axes]:
+    figure = Figure((plots.WIDTH, _HEIGHT))
+    axes = figure.add_axes(_PLOT_AREA)
+    middles, margin = _middles(summary), max(_days(summary) / 2, 3 / dates.SEC_PER_DAY)
+    axes.set_xlim(middles[0] - margin, middles[-1] + margin)
+    utc = datetime.timezone.utc
+    locator = dates.AutoDateLocator(utc)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    labels = dates.ConciseDateFormatter(locator, utc, _TICKS, show_offset=False)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(labels)
+    axes.grid(axis="y", color=plots.RULE)
+    axes.set_axisbelow(True)
+    return figure, axes
+
+
+def _finished(figure: Figure, axes: Axes, name: str) -> str:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=3, frameon=False, borderpad=0)
+    return plots.svg(figure, name)
+
+
+def _days(summary: Document) -> float:
+    """A period's length, in the unit of a time axis."""
+    return float(summary["period_seconds"] / dates.SEC_PER_DAY)
+
+
+def _middles(summary: Document) -> list[float]:
+    starts = [datetime.datetime.fromisoformat(period["start"]) for period in summary["periods"]]
+    return [start + _days(summary) / 2 for start in dates.date2num(starts)]  # type: ignore[no-untyped-call]

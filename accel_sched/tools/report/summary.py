@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import collections
 import datetime
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, TypeVar
 
 from accel_sched.records import counts
 from accel_sched.records.record import Record
 from accel_sched.schedule.decision import Choice, Decision
-from accel_sched.tools.report.timeline import Timeline
 
 # Whose choice: the plugin's, or in shadow mode Nova's and the one that the plugin would have made.
 STEERED, NOVA, WOULD = "steered", "shadow_nova", "shadow_plugin"
@@ -28,6 +27,13 @@ _OF_SERVERS = ("placed", "accelerated", "refused")
 
 # By side, and by what is counted.
 _Counts = collections.Counter[tuple[str, str]]
+
+K = TypeVar("K")
+
+MAX_PERIODS = 100
+
+# Each is a multiple of the last, so that periods merge exactly. After these they double.
+_SECONDS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
 
 
 class Summary:
@@ -121,3 +127,32 @@ def _key(table: dict[str, Any], name: str) -> str:
 
 def _iso(seconds: float) -> str:
     return datetime.datetime.fromtimestamp(int(seconds), datetime.timezone.utc).isoformat()
+
+
+class Timeline(Generic[K]):
+    def __init__(self) -> None:
+        self.period = _SECONDS[0]
+        # By each period's start, in seconds since 1970.
+        self._counts: dict[int, collections.Counter[K]] = {}
+
+    def add(self, time: float, keys: Iterable[K]) -> None:
+        start = int(time // self.period) * self.period
+        if start in self._counts:
+            self._counts[start].update(keys)
+            return
+        self._counts[start] = collections.Counter(keys)
+        while max(self._counts) - min(self._counts) >= MAX_PERIODS * self.period:
+            self._lengthen()
+
+    def periods(self) -> dict[int, collections.Counter[K]]:
+        """From the first to the last, with the empty ones."""
+        first, last = min(self._counts, default=0), max(self._counts, default=-1)
+        starts = range(first, last + 1, self.period)
+        return {start: self._counts.get(start, collections.Counter()) for start in starts}
+
+    def _lengthen(self) -> None:
+        self.period = next((s for s in _SECONDS if s > self.period), 2 * self.period)
+        merged: dict[int, collections.Counter[K]] = {}
+        for start, counted in self._counts.items():
+            merged.setdefault(start - start % self.period, collections.Counter()).update(counted)
+        self._counts = merged

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from accel_sched.clients.compute import Compute
-from accel_sched.records.record import Record, Request
+from accel_sched.records.record import Record, RecordedRequest
 from accel_sched.schedule.decision import DeviceChoice
 from accel_sched.text import printable
 
@@ -23,7 +23,7 @@ class Form(NamedTuple):
     """The columns after start and end, and the rows that a server has in them."""
 
     columns: tuple[str, ...]
-    rows_of: Callable[[Request, Sequence[DeviceChoice]], _Rows]
+    rows_of: Callable[[RecordedRequest, Sequence[DeviceChoice]], _Rows]
 
 
 class _Boot(NamedTuple):
@@ -80,11 +80,11 @@ def _times(start: datetime.datetime, end: datetime.datetime | None) -> list[str]
     return [time.isoformat(timespec="milliseconds") if time else "" for time in times]
 
 
-def _region_rows(request: Request, devices: Sequence[DeviceChoice]) -> _Rows:
+def _region_rows(request: RecordedRequest, devices: Sequence[DeviceChoice]) -> _Rows:
     return [(_as_text(device.function),) for device in devices if device.function]
 
 
-def _gpu_rows(request: Request, devices: Sequence[DeviceChoice]) -> _Rows:
+def _gpu_rows(request: RecordedRequest, devices: Sequence[DeviceChoice]) -> _Rows:
     gpus = sum(device.state == "free" and not device.function for device in devices)
     return [(str(request.vcpus), str(request.ram), str(gpus))] if gpus else []
 

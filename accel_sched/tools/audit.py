@@ -1,21 +1,33 @@
-"""The disagreements in one reading of placement and Cyborg. It only judges, and calls nothing."""
+"""Finding where placement and Cyborg disagree, and repairing what cannot disturb a server."""
 
 from __future__ import annotations
 
 import collections
 import shlex
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from accel_sched.clients.cyborg import BIND_STARTED, BOUND, Deployable, Request
+from accel_sched.clients.compute import Compute
+from accel_sched.clients.cyborg import BIND_STARTED, BOUND, CyborgRequest, Deployable
+from accel_sched.clients.placement import retrying
+from accel_sched.clients.rest import fan_out
+from accel_sched.fleet import marks
+from accel_sched.fleet.hostlist import natural_order
 from accel_sched.fleet.identifiers import overlap
+from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.regions import Region
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.inventory import drain
-from accel_sched.keeper import failures
-from accel_sched.keeper.snapshot import Snapshot, agent_disagrees
+from accel_sched.keeper import failures, holds, snapshot
+from accel_sched.keeper.loader import Loader
+from accel_sched.keeper.snapshot import Site, Snapshot, agent_disagrees
 from accel_sched.request.bitstreams import Library
 from accel_sched.tools.findings import ERROR, WARNING, Finding
+
+# Seconds between the two readings. A living keeper ends a load that is over in less.
+SECOND_LOOK_AFTER = 5.0
 
 # Each code with its level.
 CODES = {
@@ -33,17 +45,42 @@ CODES = {
 _FIX = "run accel-sched audit --fix"
 
 
+def audit(site: Site, library: Library, marks: bool = True) -> list[Finding]:
+    """What two readings agree on: the services are read one by one, while servers come and go.
+
+    ``marks`` is false for a site whose scheduler writes none.
+    """
+
+    def look() -> set[Finding]:
+        found = _findings(_gather(site, library))
+        return {finding for finding in found if marks or finding.code != "unmarked"}
+
+    found = look()
+    if found:
+        time.sleep(SECOND_LOOK_AFTER)
+        found &= look()
+    return sorted(found, key=lambda finding: (natural_order(finding.subject), finding))
+
+
+def _gather(site: Site, library: Library) -> Evidence:
+    seen = snapshot.take(site, library)
+    deployables, requests = site.cyborg.deployables(), site.cyborg.requests()
+    bound_to = sorted({r.provider for r in requests if r.provider and r.occupies})
+    consumers = dict(zip(bound_to, fan_out(site.placement.consumers_of, bound_to, "provider")))
+    return Evidence(seen, deployables, requests, consumers, library, site.vocabulary)
+
+
 class Evidence(NamedTuple):
     seen: Snapshot
     deployables: Mapping[str, Deployable]
-    requests: Sequence[Request]
+    requests: Sequence[CyborgRequest]
     # Of each provider that a request is bound to.
     consumers: Mapping[str, frozenset[str]]
     library: Library
     vocabulary: Vocabulary
 
 
-def findings(evidence: Evidence) -> Iterator[Finding]:
+def _findings(evidence: Evidence) -> Iterator[Finding]:
     seen = evidence.seen
     requests = collections.defaultdict(list)
     for request in evidence.requests:
@@ -69,7 +106,9 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
             yield _finding("no-deployable", seen.name(uuid), cause, fix)
 
 
-def _of_region(evidence: Evidence, uuid: str, requests: Sequence[Request]) -> Iterator[Finding]:
+def _of_region(
+    evidence: Evidence, uuid: str, requests: Sequence[CyborgRequest]
+) -> Iterator[Finding]:
     provider, region = evidence.seen.providers[uuid], evidence.seen.regions[uuid]
     name, deployable, library = provider.name, evidence.deployables[uuid], evidence.library
     record = deployable.image
@@ -117,7 +156,7 @@ def _of_marks(name: str, region: Region, record: str | None) -> Iterator[Finding
         yield _finding("wrong-mark", name, cause, fix, record or "")
 
 
-def _orphan(name: str, request: Request) -> Finding:
+def _orphan(name: str, request: CyborgRequest) -> Finding:
     cause = (
         f"accelerator request {request.uuid} is bound to it for {request.instance}, which has no "
         "allocation there; the slot looks free, and a boot on it fails"
@@ -128,3 +167,64 @@ def _orphan(name: str, request: Request) -> Finding:
 
 def _finding(code: str, subject: str, cause: str, fix: str, value: str = "") -> Finding:
     return Finding(CODES[code], cause, fix, code, subject, value)
+
+
+class Repairs:
+    def __init__(self, site: Site, library: Library, nova: Compute) -> None:
+        self._site = site
+        self._nova = nova
+        self._loader = Loader(site, library)
+        self._seen = snapshot.take(site, library)
+        self._by_name = {provider.name: provider for provider in self._seen.providers.values()}
+        # Read after the providers, so a record is no older than the traits beside it.
+        self._deployables = site.cyborg.deployables()
+
+    def repair(self, finding: Finding) -> bool:
+        """False if it is left for the operator."""
+        provider = self._by_name.get(finding.subject)
+        if provider is None:
+            return False
+        if finding.code == "abandoned-hold":
+            return self._end_load(finding.value)
+        if finding.code == "orphan-request":
+            return self._delete_request(provider, finding.value)
+        if finding.code in ("unmarked", "wrong-mark"):
+            return retrying(lambda _: self._mark(provider), f"provider {provider.uuid}")
+        if finding.code == "lost-drain":
+            drain.restore(self._site.placement, provider)
+            return True
+        return False
+
+    def _end_load(self, consumer: str) -> bool:
+        for hold in self._seen.holds:
+            if hold.consumer == consumer:
+                if not hold.is_over(self._seen.time):
+                    return False
+                self._loader.end(hold)
+        return True
+
+    def _delete_request(self, provider: Provider, uuid: str) -> bool:
+        request = self._site.cyborg.request(uuid)
+        if request is None:
+            return True
+        instance = str(request.instance)
+        if request.state != BOUND or instance in self._site.placement.consumers_of(provider.uuid):
+            return False
+        if not holds.is_hold(instance) and self._nova.has_server(instance):
+            return False
+        self._site.cyborg.delete_request(request)
+        if holds.is_hold(instance):
+            self._site.cyborg.delete_profile(holds.profile_name(instance))
+        return True
+
+    def _mark(self, seen: Provider) -> bool:
+        """A mark changes only while no server is on the region; the generation enforces it."""
+        provider = self._site.placement.read(seen, usages=True)
+        if provider is None or any(provider.used.values()):
+            return False
+        if provider.traits != seen.traits or failures.count_in(provider.traits):
+            return False
+        record = self._deployables.get(provider.uuid, Deployable()).image
+        traits = marks.replacing(provider.traits, [Mark(image=record)] if record else [])
+        self._site.placement.change_traits(seen.uuid, provider.generation, provider.traits, traits)
+        return True

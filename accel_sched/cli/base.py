@@ -1,20 +1,37 @@
-"""What the commands that print rows have in common."""
+"""What the commands have in common.
+
+``--help`` loads every command, so a command imports its work only when it runs.
+"""
+
+from __future__ import annotations
 
 import abc
 import argparse
+import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cliff import lister
+from cliff import command, lister
 
 from accel_sched.text import printable
+
+if TYPE_CHECKING:
+    from accel_sched.cli.deployment import Deployment
 
 Rows = tuple[Sequence[str], Iterable[Any]]
 
 _TEXT = "text"
 
 
-class Listing(lister.Lister):
+class Command(command.Command):
+    @functools.cached_property
+    def deployment(self) -> Deployment:
+        from accel_sched.cli.deployment import Deployment
+
+        return Deployment(self.app.options)
+
+
+class Listing(Command, lister.Lister):
     """``take_action`` may add to ``notes``, which follow the rows, and set ``failed``."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -41,7 +58,7 @@ class Listing(lister.Lister):
 
 
 class TextListing(Listing):
-    """Rows that a table would cramp, so the default format is the command's own text."""
+    """A table would cramp these rows, so the default format is the command's own text."""
 
     conflict_handler = "resolve"
 

@@ -1,16 +1,36 @@
-"""Records as rows, and as text."""
+"""Finding the records of one server or request, and showing them as rows and as text."""
 
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from accel_sched.fleet.identifiers import image_id
+from accel_sched.records import reading
 from accel_sched.records.record import Record
 from accel_sched.schedule import decision, wording
 from accel_sched.schedule.decision import Choice
 
+_REQUEST_PREFIX = "req-"
+
 COLUMNS = ("Time", "Request", "Server", "Role", "Host", "Verdict", "Weight", "Reason")
+
+
+def as_id(typed: str) -> str | None:
+    """The UUID in a server's or a request's id. None for anything else, which may be a name."""
+    return image_id(typed.strip().lower().removeprefix(_REQUEST_PREFIX))
+
+
+def records_of(uuid: str, paths: Iterable[str], warn: Callable[[str], None]) -> list[Record]:
+    """The oldest first. One that is in two files, as a rotation can leave it, comes once."""
+    ids = {uuid, _REQUEST_PREFIX + uuid}
+    found = dict.fromkeys(
+        record
+        for record in reading.read(paths, warn, containing=uuid.encode())
+        if ids & {record.decision.server, record.request.id, record.request.global_id}
+    )
+    return sorted(found, key=lambda record: record.request.time)
 
 
 class Entry(NamedTuple):

@@ -1,0 +1,103 @@
+"""What the global options name: the scheduler's configuration, and the cloud."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import logging
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from oslo_config import cfg
+
+from accel_sched import conf
+from accel_sched.catalog import file
+from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.cli.cloud import Cloud
+from accel_sched.clients.cyborg import Cyborg
+from accel_sched.clients.glance import Glance
+from accel_sched.errors import BadInput, ServiceError
+from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.keeper.snapshot import Site
+from accel_sched.request.bitstreams import Library
+from accel_sched.tools import configuration
+from accel_sched.tools.census import Census
+from accel_sched.tools.pci import Aliases
+
+LOG = logging.getLogger(__name__)
+
+
+class Deployment:
+    """Each part is read when a command first needs it."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._arguments = arguments
+        self.names_a_cloud = bool(arguments.os_cloud or os.environ.get("OS_AUTH_URL"))
+
+    @functools.cached_property
+    def cloud(self) -> Cloud:
+        return Cloud(self._arguments.os_cloud)
+
+    @functools.cached_property
+    def config_files(self) -> list[str]:
+        """There are none unless one of the global options asks for them."""
+        named = [configuration.Argument(*pair) for pair in self._arguments.config_arguments]
+        if named and self._arguments.default_config:
+            raise BadInput("give either --default-config, or --config-file and --config-dir")
+        is_asked = named or self._arguments.default_config
+        return configuration.scheduler_files(named) if is_asked else []
+
+    @property
+    def options(self) -> cfg.ConfigOpts.GroupAttr:
+        """This is ``[accel_sched]``, or its defaults if no configuration is named."""
+        options: cfg.ConfigOpts.GroupAttr = self._config[conf.GROUP]
+        return options
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return conf.vocabulary(self.options)
+
+    @functools.cached_property
+    def aliases(self) -> Aliases:
+        in_placement = self.nova_option("filter_scheduler", "pci_in_placement")
+        return Aliases(self.nova_option("pci", "alias"), in_placement)
+
+    def nova_option(self, section: str, name: str) -> Any:
+        try:
+            return self._config[section][name]
+        except cfg.Error as error:  # A bad value shows only when it is read.
+            raise BadInput(f"{', '.join(self.config_files)}: {error}") from None
+
+    def catalog(self, offline: bool = False) -> DirectCatalog:
+        """Each call makes a new catalog, which remembers what it reads of Glance and Cyborg."""
+        options, vocabulary = self.options, self.vocabulary
+        from_file = file.read(options.catalog_file, vocabulary) if options.catalog_file else []
+        if offline:
+            return DirectCatalog(vocabulary, from_file, complete=not options.use_glance)
+        glance = Glance(self.cloud.glance, options.trusted_image_projects)
+        return DirectCatalog(
+            vocabulary, from_file, glance if options.use_glance else None, self.cloud.cyborg
+        )
+
+    def library_or_file(self, catalog: DirectCatalog) -> Library:
+        """If Glance fails, warn and go on with the catalog file alone."""
+        try:
+            return catalog.library
+        except ServiceError as error:
+            LOG.warning("showing functions without their names: %s", error)
+            return self.catalog(offline=True).library
+
+    def census(self, providers: Sequence[Provider], library: Library) -> Census:
+        summaries = {provider.uuid: provider.summary() for provider in providers}
+        function_of = library.function_of if self.options.mark_regions else None
+        return Census(summaries, self.vocabulary, function_of)
+
+    def site(self) -> Site:
+        vocabulary, cloud = self.vocabulary, self.cloud
+        return Site(cloud.placement, Cyborg(cloud.cyborg), Glance(cloud.glance), vocabulary)
+
+    @functools.cached_property
+    def _config(self) -> cfg.ConfigOpts:
+        return configuration.read(self.config_files)

@@ -1,1 +1,0 @@
-"""Where placement and Cyborg disagree, and what can safely be done about it."""

@@ -1,1 +1,0 @@
-"""The fleet's accelerators, and what they hold."""

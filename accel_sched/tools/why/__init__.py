@@ -1,1 +1,0 @@
-"""Why a server went where it did, from the decision log."""
