@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import NamedTuple
 
+import os_resource_classes as orc
+
 from accel_sched.fleet.regions import Region
 
 
@@ -33,6 +35,12 @@ class Device(NamedTuple):
     @property
     def is_whole(self) -> bool:
         return 0 < self.free == self.total
+
+    @property
+    def is_slice(self) -> bool:
+        """Say whether a unit is a part of a card, as a vGPU is. An FPGA region does not count."""
+        is_part = self.total > 1 or self.resource_class == orc.VGPU
+        return is_part and not (self.region or self.flat)
 
     @property
     def card_id(self) -> int | str:

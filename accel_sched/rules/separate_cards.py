@@ -20,7 +20,6 @@ class SeparateCards(Rule):
         return len(state.groups) > 1
 
     def score(self, state: RequestState, option: Option) -> Score:
-        devices = (share.device for share in option.shares)
-        slices = [device[:2] for device in devices if not (device.region or device.flat)]
+        slices = [share.device.card_id for share in option.shares if share.device.is_slice]
         stacked = len(slices) - len(set(slices))
         return Score(stacked, "some of its slices share a card") if stacked else NO_COST

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 TWINS = 2
 # This many of a host's link groups and cards are tried, the most promising first.
 COMPACT_PARTS = 4
+# Where accelerator groups differ, this many assignments are judged, which is all on most hosts.
+EXHAUSTIVE = 36
 # These bound the search on a host with hundreds of devices, or with no way to serve the request.
 MAX_DEAD_ENDS = 500
 MAX_PICKS = 20_000
@@ -133,6 +135,11 @@ class Combiner:
                 yield from itertools.islice(itertools.chain.from_iterable(compact), COMPACT_PARTS)
                 yield from self._first(list(map(_by_fewest_links, needs)), base, earlier)
                 yield from best
+                if sum(need.is_accelerator for need in needs) > 1:
+                    # The need that chooses first may take what a later one needs more.
+                    for first in range(1, len(needs)):
+                        yield from self._first([*needs[first:], *needs[:first]], base, earlier)
+                    yield from itertools.islice(self._assignments(needs, base, earlier), EXHAUSTIVE)
                 return
 
     def _parts(self, needs: Sequence[_Need]) -> list[list[_Need]]:
@@ -149,7 +156,7 @@ class Combiner:
             [_confined(need, providers) for need in needs]
             for providers in sorted(parts.values(), key=len)
         ]
-        return sorted(confined, key=_worst_suitabilities)
+        return sorted(confined, key=_promise)
 
     def _first(self, needs: Sequence[_Need], base: Candidate, earlier: Taken) -> list[_Assignment]:
         return list(itertools.islice(self._assignments(needs, base, earlier), 1))
@@ -192,6 +199,7 @@ class Combiner:
         links = frozenset() if need.is_accelerator else self._links_of(chosen)
         isolated = self._isolates and need.suffixes[0]
         taken, slots = earlier + own, []
+        on_card: collections.Counter[int | str] = collections.Counter()
         for position, (suitability, _, device) in enumerate(need.choices):
             provider = device.provider
             most = (provider not in in_use) if isolated else len(need.suffixes)
@@ -201,9 +209,14 @@ class Combiner:
                     break
                 is_shared = provider in in_use
                 # One region can serve a whole need, but slices and NICs are spread.
-                order = (
-                    (is_shared, suitability) if device.region else (suitability, is_shared + nth)
-                )
+                if device.region:
+                    order: tuple[object, ...] = is_shared and any(suitability), suitability
+                else:
+                    order = (
+                        suitability,
+                        is_shared + (on_card[device.card_id] if device.is_slice else nth),
+                    )
+                on_card[device.card_id] += 1
                 slots.append((links.isdisjoint(device.links), order, position, provider))
         return [slot[-1] for slot in sorted(slots)]
 
@@ -236,9 +249,23 @@ def _confined(need: _Need, providers: set[str]) -> _Need:
     return need._replace(choices=[one for one in need.choices if one.device.provider in providers])
 
 
-def _worst_suitabilities(needs: Sequence[_Need]) -> list[tuple[float, ...]]:
-    firsts = (choice for need in needs for choice in need.choices[: len(need.suffixes)])
-    return sorted((choice.suitability for choice in firsts), reverse=True)
+def _promise(needs: Sequence[_Need]) -> tuple[object, ...]:
+    """A part promises most if its companions are linked to it, and its worst device suits best."""
+    firsts = [
+        one for need in needs if need.is_accelerator for one in need.choices[: len(need.suffixes)]
+    ]
+    links = [choice.device.links for choice in firsts] or [frozenset()]
+    common = links[0].intersection(*links[1:])
+    lacking = sum(
+        max(
+            len(need.suffixes)
+            - sum(c.device.free for c in need.choices if c.device.links & common),
+            0,
+        )
+        for need in needs
+        if not need.is_accelerator
+    )
+    return sorted((choice.suitability for choice in firsts), reverse=True), lacking
 
 
 def _by_fewest_links(need: _Need) -> _Need:

@@ -124,15 +124,10 @@ def _still_free(
 
 def _with_room(state: RequestState, host: str) -> list[tuple[Offer, list[Candidate]]]:
     """Leave out the bases that earlier servers have spent, which cures Nova bug 1874664."""
-    found = []
-    for offer in state.offers.get(host, ()):
-        is_fresh = not state.has_changed
-        if (
-            bases := offer.bases
-            if is_fresh
-            else list(filter(state.fleet.has_room_for, offer.bases))
-        ):
-            found.append((offer, bases))
+    found = [(offer, offer.bases) for offer in state.offers.get(host, ())]
+    if state.has_changed:
+        left = ((offer, list(filter(state.fleet.has_room_for, bases))) for offer, bases in found)
+        found = [(offer, bases) for offer, bases in left if bases]
     if len(found) > 1:
         # For a pinned server Nova also asks for shared CPUs, but only as a fallback.
         found = [one for one in found if orc.PCPU in one[0].fold.query.amounts("")] or found
@@ -149,7 +144,7 @@ def _takes(candidate: Candidate, provider: str, resource_class: str) -> bool:
 
 
 def _refusal(state: RequestState, option: Option) -> Obstacle | None:
-    for rule in state.rules:
+    for rule in state.refusing_rules:
         if refusal := rule.refuses(state, option):
             return refusal
     return None

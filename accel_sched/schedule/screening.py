@@ -53,10 +53,11 @@ class Screening:
         """Return the hosts that might still pass Nova's filters, the best first."""
         state = self._state
         may_retry = self._further_options < (ENOUGH_OPTIONS if state.passed else MAX_OPTIONS)
+        hosts = state.offers.keys() - state.passed.keys() - state.rejected_hosts - self.given_up
+        if state.is_plain:  # Nova is to see them all, so they need no order.
+            return [host for host in hosts if state.options(host)]
         count, keys = weights.count_host_rules(state), {}
-        for host in (
-            state.offers.keys() - state.passed.keys() - state.rejected_hosts - self.given_up
-        ):
+        for host in hosts:
             costs, failures = state.standing(host).costs, self._failures.get(host, 0)
             if costs is not None and (may_retry or not failures):
                 keys[host] = costs[:count], host in state.outdated, failures, state.tie_break(host)

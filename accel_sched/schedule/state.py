@@ -177,7 +177,7 @@ class RequestState:
         if host not in self._options:
             self._options[host] = []
             self._add(host, options.likely_candidates(self, host))
-            if all(one.refusal for one in self._options[host]):
+            if self.folded_classes and all(one.refusal for one in self._options[host]):
                 self.add_options(host, SECOND_CHANCES)
         return self._options[host]
 
@@ -277,6 +277,7 @@ class RequestState:
         self.asks_for_regions = any(name in classes.fpgas for name, _ in devices)
         self.asks_for_companions = not self.request.classes.isdisjoint(fleet.companion_classes)
         self.rules = self._rules_that_apply()
+        self.refusing_rules = [r for r in self.rules if type(r).refuses is not Rule.refuses]
         self.passed = {}
         self._fits: dict[tuple[str, Region], Fit] = {}
         self._derived: dict[Callable[[RequestState], Any], Any] = {}
@@ -293,7 +294,8 @@ class RequestState:
             candidates = (one for one in candidates if identity(one) not in rejected)
         judged = self._options[host]
         judged += [options.judge(self, options.option_of(self, host, one)) for one in candidates]
-        judged.sort(key=lambda one: (one.refusal is not None, one.costs))
+        if len(judged) > 1:
+            judged.sort(key=lambda one: (one.refusal is not None, one.costs))
         self._standings.pop(host, None)
 
     def _likeness(self, uuid: str) -> Hashable:
@@ -310,6 +312,8 @@ class RequestState:
         ]
         host = fleet.hosts[uuid]
         layout = [positions[device.provider] for device in (*host.accelerators, *host.companions)]
+        for allowed in filter(None, self.can_take.values()):
+            layout += [provider in allowed for provider in positions]
         if self.has_changed or self.server_group.policy:  # The room on its disk may matter.
             bases = (base for offer in offers for base in offer.bases)
             layout += [fleet.free(*amount[:2]) for base in bases for amount in amounts_in(base)]

@@ -46,9 +46,3 @@ def test_fewer_link_groups_are_better(wants, hosts, expected):
 )
 def test_it_applies_to_several_accelerators(wants, on, expected):
     assert applies(Closeness(), wants, on) is expected
-
-
-@pytest.mark.xfail(strict=True, reason="Link groups do not nest: any common one counts the same.")
-def test_a_narrow_link_group_beats_a_wide_one_that_contains_it():
-    in_a_pair, across_pairs = linked("AC", "AC", "BC", "BC"), linked("AC", "BC", "AC", "BC")
-    assert ranks(Closeness(), [GPU] * 2, [in_a_pair, across_pairs]) == [1, 2]

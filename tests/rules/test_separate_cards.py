@@ -39,7 +39,6 @@ def test_it_applies_to_several_accelerators(wants, on, expected):
     assert applies(SeparateCards(), wants, on) is expected
 
 
-@pytest.mark.xfail(strict=True, reason="The rule goes by provider, and ignores Device.card.")
 def test_slices_that_are_providers_of_one_card_share_that_card():
     apart, stacked = host(vgpus(1), vgpus(1)), host(card(vgpus(1), vgpus(1)))
     assert ranks(SeparateCards(), [VGPU] * 2, [apart, stacked]) == [1, 2]

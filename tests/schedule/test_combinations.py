@@ -103,21 +103,17 @@ def least_doubt_and_cold(state, some):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_likely_few_include_the_warmest_option_for_identical_groups(seed):
+@pytest.mark.parametrize("are_identical", [True, False])
+def test_the_likely_few_include_the_warmest_option(seed, are_identical):
     def identical(rng):
         return random_functions(rng)[:1] * rng.randint(1, 3) + rng.choice([[], [ISOLATE]])
 
-    state = on_one_host(seed, identical, random_fpga_host)
+    state = on_one_host(seed, identical if are_identical else random_functions, random_fpga_host)
     best = least_doubt_and_cold(state, every_option(state, "a"))
     assert least_doubt_and_cold(state, few(state)) == best
 
 
-def missed(reason, *row):
-    return pytest.param(*row, marks=pytest.mark.xfail(strict=True, reason=reason))
-
-
 GZIP, AES, LIKES_GZIP = fpga("gzip"), fpga("aes"), fpga("gzip", "preferred")
-GREEDY = "The group that chooses first takes the device that a later group needs more."
 
 
 @pytest.mark.parametrize(
@@ -127,22 +123,17 @@ GREEDY = "The group that chooses first takes the device that a later group needs
         ([GZIP, AES], host(region(slots=2), region("gzip", 2))),
         ([FPGA, GZIP], host(region("gzip"), region("aes"))),
         ([GPU, with_memory(GPU, 16)], host(gpu(memory=16), gpu(memory=8))),
-        missed(
-            "Groups that differ avoid each other's region, even if it is warm for both.",
+        (
             [GZIP, LIKES_GZIP],
             host(region("gzip", 2), region()),
         ),
-        missed(
-            GREEDY, [GPU, with_memory(GPU, 16, "preferred")], host(gpu(memory=16), gpu(memory=8))
-        ),
-        missed(GREEDY, [AES, GZIP], host(region(), region("gzip", mark="fft"))),
-        missed(
-            "An option that is only risky gets no second chances.",
+        ([GPU, with_memory(GPU, 16, "preferred")], host(gpu(memory=16), gpu(memory=8))),
+        ([AES, GZIP], host(region(), region("gzip", mark="fft"))),
+        (
             [LIKES_GZIP, AES],
             host(region("gzip", 2), region(programmable=False)),
         ),
-        missed(
-            "Only four link groups are tried, whether or not they have a free companion.",
+        (
             [GPU, GPU, NIC, together("link")],
             host(*(gpu(link=link) for link in "AABBCCDDEEFFGGHH"), nic(link="B")),
         ),

@@ -6,7 +6,7 @@ import pytest
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.schedule import history
-from accel_sched.schedule.history import SHAPES_HALF_LIFE, Demand, RecentShapes
+from accel_sched.schedule.history import SHAPES_HALF_LIFE, Demand, RecentShapes, ReplySizes
 
 SMALL = Shape(1024, 1, (("GPU", 1),))
 LARGE = Shape(65536, 1, (("GPU", 1),))
@@ -81,3 +81,20 @@ def test_demand_forgets_the_oldest_function_when_full():
     for number in range(history.MAX_FUNCTIONS + 1):
         recent.record(str(number))
     assert recent.share("0") == 0 < recent.share("1")
+
+
+def test_only_the_longest_reply_so_far_may_have_met_placements_cap():
+    sizes = ReplySizes()
+    assert [sizes.is_longest(n) for n in (0, 50, 1000, 999, 1000)] == [
+        False,
+        True,
+        True,
+        False,
+        True,
+    ]
+
+
+def test_the_last_length_that_was_found_whole_is_remembered():
+    sizes = ReplySizes()
+    sizes.note_whole(500), sizes.note_whole(600)
+    assert [sizes.was_whole(n) for n in (500, 600)] == [False, True]

@@ -44,7 +44,6 @@ def test_hosts_that_are_alike_share_one_standing():
     assert state.standing("a") is state.standing("b") is not state.standing("c")
 
 
-@pytest.mark.xfail(strict=True, reason="The likeness of hosts leaves out state.can_take.")
 def test_hosts_that_differ_only_in_max_unit_have_their_own_standings():
     state = request([VGPU, VGPU], {"a": host(vgpus()), "b": host(vgpus())})
     state.can_take["VGPU", 2] = {"b.0"}

@@ -12,13 +12,15 @@ from accel_sched.fleet import regions
 from accel_sched.fleet.candidates import Summaries, Summary
 from accel_sched.fleet.classes import Role, is_memory
 from accel_sched.fleet.hosts import Device, Host
-from accel_sched.fleet.regions import FunctionOfMark, Region
+from accel_sched.fleet.regions import FunctionOfMark
 from accel_sched.fleet.vocabulary import Vocabulary
 
 CPU_CLASSES = (orc.VCPU, orc.PCPU)
 
-# The fields of a Device that follow its provider.
-_Fields = tuple[object, ...]
+_KNOWN_INVENTORIES = 16
+
+# For each device of a provider: whether it is an accelerator, and its fields after the first.
+_Parsed = list[tuple[bool, tuple[object, ...]]]
 
 
 class HostReader:
@@ -26,10 +28,11 @@ class HostReader:
 
     def __init__(self, vocabulary: Vocabulary, function_of: FunctionOfMark | None) -> None:
         """Without ``function_of``, marks are not read."""
-        # The cache must not refer back to the reader, or only a garbage collection would free it.
-        self._parse = functools.cache(functools.partial(_parse_provider, vocabulary, function_of))
+        self._vocabulary = vocabulary
+        self._function_of = function_of
         self._is_flat_device = functools.cache(vocabulary.classes.is_accelerator)
-        self._links_in = vocabulary.links_in
+        # For each list of traits, this has the inventories seen with it, and what they came to.
+        self._known: dict[tuple[object, ...], list[tuple[Summary, _Parsed]]] = {}
 
     def read(self, summaries: Summaries, root: str, children: Sequence[str]) -> Host:
         accelerators: list[Device] = []
@@ -39,35 +42,43 @@ class HostReader:
         has_cards = False
         for uuid in (root, *children) if is_flat else children:
             summary = summaries[uuid]
-            usage = [(name, r["capacity"], r["used"]) for name, r in summary["resources"].items()]
-            for role, fields in self._parse(uuid == root, tuple(usage), *summary["traits"]):
-                devices = accelerators if role is Role.ACCELERATOR else companions
-                devices.append(Device._make((uuid, *fields)))
-                has_cards |= summary["parent_provider_uuid"] not in (root, None)
+            for is_accelerator, fields in self._parse(summary, uuid == root):
+                # This runs for every device of every boot, and Device() takes three times as long.
+                device = tuple.__new__(Device, (uuid, *fields))
+                (accelerators if is_accelerator else companions).append(device)
+                has_cards |= summary["parent_provider_uuid"] != root
         if has_cards:
             self._add_cards(summaries, accelerators, companions)
         ram = free_amount(resources.get(orc.MEMORY_MB))
         cpus = free_amount(resources.get(orc.VCPU)) + free_amount(resources.get(orc.PCPU))
         return Host(root, ram, cpus, tuple(accelerators), tuple(companions))
 
+    def _parse(self, summary: Summary, flat: bool) -> _Parsed:
+        resources = summary["resources"]
+        known = self._known.setdefault((flat, *summary["traits"]), [])
+        for other, parsed in known:
+            if other == resources:
+                return parsed
+        parsed = _parse_provider(summary, flat, self._vocabulary, self._function_of)
+        known[:] = [(resources, parsed), *known[:_KNOWN_INVENTORIES]]
+        return parsed
+
     def _add_cards(self, summaries: Summaries, *device_lists: list[Device]) -> None:
         """Give each device the number, the links and the memory of the card above it."""
         providers = dict.fromkeys(device.provider for some in device_lists for device in some)
         sizes = collections.Counter(summaries[uuid]["parent_provider_uuid"] for uuid in providers)
         cards: dict[str, tuple[int | None, frozenset[str], tuple[int, ...]]] = {}
-        for number, (card, size) in enumerate(sizes.items()):
+        for position, (card, size) in enumerate(sizes.items()):
             if above := list(lineage(summaries, card))[:-1]:
                 memory = tuple(filter(None, (_memory(summaries[uuid]) for uuid in above)))
-                links = self._links_in(*summaries[card]["traits"])
-                cards[card] = number if size > 1 else None, links, memory
+                links = self._vocabulary.links_in(*summaries[card]["traits"])
+                cards[card] = position if size > 1 else None, links, memory
         for devices in device_lists:
             for index, device in enumerate(devices):
                 if found := cards.get(summaries[device.provider]["parent_provider_uuid"]):
-                    devices[index] = device._replace(
-                        card=found[0],
-                        links=device.links | found[1],
-                        memory=device.memory + found[2],
-                    )
+                    number, links, memory = found
+                    inherited = number, device.links | links, device.memory + memory
+                    devices[index] = tuple.__new__(Device, (*device[:4], *inherited, *device[7:]))
 
 
 def lineage(summaries: Summaries, uuid: str | None) -> Iterator[str]:
@@ -87,27 +98,29 @@ def _memory(summary: Summary) -> int:
 
 
 def _parse_provider(
-    vocabulary: Vocabulary,
-    function_of: FunctionOfMark | None,
-    flat: bool,
-    usage: Sequence[tuple[str, int, int]],
-    *traits: str,
-) -> list[tuple[Role, _Fields]]:
-    classes = vocabulary.classes
-    roles = {name: classes.role(name, not flat, traits) for name, _, _ in usage}
-    memory = sum(total for name, total, _ in usage if is_memory(name))
+    summary: Summary, flat: bool, vocabulary: Vocabulary, function_of: FunctionOfMark | None
+) -> _Parsed:
+    classes, resources, traits = vocabulary.classes, summary["resources"], summary["traits"]
+    roles = {name: role for name in resources if (role := classes.role(name, not flat, traits))}
+    memory = _memory(summary)
     if flat:  # The flat model reports the sum over the host's devices.
-        memory //= max(sum(total for name, total, _ in usage if roles[name]), 1)
-    region: Region | None = None
-    if slots := [(total, used) for name, total, used in usage if name in classes.fpgas]:
-        totals, uses = zip(*slots)
+        memory //= max(sum(resources[name]["capacity"] for name in roles), 1)
+    region = None
+    if fpgas := [resources[name] for name in classes.fpgas.intersection(resources)]:
+        slots, used = sum(one["capacity"] for one in fpgas), sum(one["used"] for one in fpgas)
         region = regions.from_traits(traits, vocabulary, flat, function_of)
-        region = region._replace(slots=sum(totals), used=sum(uses))
-    common = Device("", "", links=vocabulary.links_in(*traits), flat=flat)
-    common = common._replace(memory=(memory,) if memory else ())
-    found = []
-    for name, total, used in usage:
-        if role := roles[name]:
-            device = common._replace(resource_class=name, free=max(total - used, 0), total=total)
-            found.append((role, device._replace(region=region if name in classes.fpgas else None)))
-    return [(role, device[1:]) for role, device in found]
+        region = region._replace(slots=slots, used=used)
+    parsed: _Parsed = []
+    for name, role in roles.items():
+        device = Device(
+            provider="",
+            resource_class=name,
+            free=free_amount(resources[name]),
+            total=resources[name]["capacity"],
+            links=vocabulary.links_in(*traits),
+            memory=(memory,) if memory else (),
+            flat=flat,
+            region=region if name in classes.fpgas else None,
+        )
+        parsed.append((role is Role.ACCELERATOR, device[1:]))
+    return parsed
