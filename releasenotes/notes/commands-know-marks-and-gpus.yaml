@@ -7,8 +7,7 @@ features:
     ``status --devices`` counts free and stranded devices, whole hosts and whole link groups.
     ``check`` and ``explain`` read ``pci_passthrough:alias`` through the configuration.
   - |
-    ``doctor`` checks ``packing_weight_multiplier``, advises ``fold_groups`` where a flavor needs
-    it, and warns while ``shadow`` is on.
+    ``doctor`` checks ``packing_weight_multiplier``, and warns while ``shadow`` is on.
   - |
     A device in the inventory file may have a ``link_group``.
 upgrade:

@@ -7,10 +7,8 @@ features:
   - |
     ``ScarcityWeigher`` keeps a server off hosts with rare, free accelerators that it does not use.
   - |
-    ``AcceleratorFilter`` refuses regions that cannot take a required function, or only by
-    disturbing another server.
-  - |
-    ``[accel_sched] warm_first`` finds warm regions past ``[scheduler] max_placement_results``.
+    The scheduler refuses regions that cannot take a required function, or only by disturbing
+    another server.
   - |
     Nova's API refuses a malformed key of ours from microversion 2.86.
 fixes:
