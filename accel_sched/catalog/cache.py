@@ -13,10 +13,17 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Generic, TypeVar
 
 import cachetools
+from oslo_log import log
 
 from accel_sched.catalog import background
-from accel_sched.catalog.health import Health
 from accel_sched.clients.rest import NoSuchService
+from accel_sched.errors import ServiceError
+from accel_sched.text import printable
+
+LOG = log.getLogger(__name__)
+
+# Seconds between two warnings that a service is slow.
+WARNING_INTERVAL = 600
 
 V = TypeVar("V")
 
@@ -27,8 +34,48 @@ RETRY_PAUSE = 5.0
 # Seconds. Our clients give up sooner, but they cannot end a name lookup or a call of Nova's.
 MAX_LOOKUP_TIME = 120.0
 MAX_ENTRIES = 1024
-# So that a hanging service cannot collect threads.
+# This keeps a hanging service from collecting threads.
 MAX_LOOKUPS = 32
+
+
+class Health:
+    """Logs an outage once, and its end."""
+
+    def __init__(self, service: str) -> None:
+        self._service = service
+        self._lock = threading.Lock()
+        self._warned_slow_at = -math.inf
+        self.failing_since: float | None = None
+
+    @property
+    def failing(self) -> bool:
+        return self.failing_since is not None
+
+    def report(self, error: Exception | None) -> None:
+        with self._lock:
+            if self.failing == (error is not None):
+                return
+            self.failing_since = None if error is None else time.monotonic()
+        if error is None:
+            LOG.info("%s answers again.", self._service)
+            return
+        cause = error if isinstance(error, ServiceError) else f"unexpected reply ({error!r})"
+        LOG.warning(
+            "Cannot read %s: %s. Using what is already known, and allowing what is not.",
+            self._service,
+            printable(str(cause)),
+        )
+
+    def report_slow(self) -> None:
+        with self._lock:
+            if time.monotonic() - self._warned_slow_at < WARNING_INTERVAL:
+                return
+            self._warned_slow_at = time.monotonic()
+        LOG.warning(
+            "Stopped waiting for %s, so a request may miss a warm region. "
+            "If this recurs, raise [accel_sched] catalog_wait.",
+            self._service,
+        )
 
 
 @dataclasses.dataclass(eq=False)
@@ -131,7 +178,7 @@ class Cache(Generic[V]):
         self._refreshed_at = time.monotonic()
 
     def keep_refreshing(self) -> None:
-        """Not before first use, because Nova forks its workers after loading us."""
+        """The thread must not start in the constructor, because Nova forks after loading us."""
         self._adopt_after_fork()
         with self._lock:
             self._start_refreshing()

@@ -12,8 +12,8 @@ from oslo_log import log
 
 from accel_sched import conf
 from accel_sched.catalog import background, cache, file
+from accel_sched.catalog.cache import Health
 from accel_sched.catalog.catalog import Catalog
-from accel_sched.catalog.health import Health
 from accel_sched.clients import cyborg, endpoints
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from accel_sched.catalog.catalog import Catalog
 from accel_sched.clients import cyborg
@@ -12,6 +12,7 @@ from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import NoSuchService, Service
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.bitstreams import Bitstream, Knowledge, Library, Profile
+from accel_sched.request.groups import DEVICE_PROFILE_KEY
 from accel_sched.request.keys import Keyword, RequestedKey
 
 
@@ -45,6 +46,11 @@ class DirectCatalog(Catalog):
             with contextlib.suppress(NoSuchService):
                 self._profiles[name] = cyborg.fetch_profile(self._cyborg, name)
         return self._profiles.get(name)
+
+    def profile_of(self, specs: Mapping[str, str]) -> Profile | None:
+        """The profile is empty if the flavor names none, and None if Cyborg does not have it."""
+        name = specs.get(DEVICE_PROFILE_KEY)
+        return self.profile(name) if name else ()
 
     def knowledge(self, requested_keys: Sequence[RequestedKey], deadline: float = 0) -> Knowledge:
         known = Knowledge(self.library)

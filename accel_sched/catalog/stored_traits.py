@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from accel_sched.catalog import cache
-from accel_sched.catalog.health import Health
+from accel_sched.catalog.cache import Health
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import ServiceError
 from accel_sched.fleet import marks

@@ -8,27 +8,21 @@ from accel_sched.cli.base import Listing, Rows
 
 LOG = logging.getLogger(__name__)
 
-# Not a cliff formatter: those see only rows, and would be offered by every cliff program.
+# A cliff formatter would see only rows, and every cliff program would offer it.
 _FLUX_R = "flux-r"
 
 
 class Allocation(Listing):
     """Show the hosts, cards, regions and functions that servers hold."""
 
-    conflict_handler = "resolve"
-
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         parser.add_argument("servers", metavar="SERVER", nargs="+", help="A name or an id.")
-        self._formatter_group.add_argument(
-            "-f",
-            "--format",
-            dest="formatter",
-            choices=sorted([*self._formatter_plugins.names(), _FLUX_R]),
-            default=self.formatter_default,
-            help=f"The output format (default: {self.formatter_default}). {_FLUX_R} is one Flux R "
-            "document for all the servers; its ranks, core ids and GPU ids are logical.",
+        meaning = (
+            f"The output format (default: {self.formatter_default}). {_FLUX_R} is one Flux R "
+            "document for all the servers; its ranks, core ids and GPU ids are logical."
         )
+        self.add_format(_FLUX_R, self.formatter_default, meaning)
         return parser
 
     def run(self, parsed_args: argparse.Namespace) -> int:

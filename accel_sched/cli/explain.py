@@ -35,7 +35,7 @@ class Explain(TextListing):
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         from accel_sched.tools import flavors
         from accel_sched.tools.explain import explanation, rows
-        from accel_sched.tools.explain.multipliers import HostMultipliers
+        from accel_sched.tools.explain.explanation import HostMultipliers
 
         name, saved = parsed_args.flavor, parsed_args.candidates
         specs = flavors.parse_properties(parsed_args.property)

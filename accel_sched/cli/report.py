@@ -9,8 +9,8 @@ import logging
 import pathlib
 from typing import TYPE_CHECKING
 
-from accel_sched.cli import extras, outputs
-from accel_sched.cli.base import Command
+from accel_sched.cli import extras
+from accel_sched.cli.base import Command, check_output
 from accel_sched.errors import BadInput
 from accel_sched.text import printable
 
@@ -82,7 +82,7 @@ def _check(parsed_args: argparse.Namespace) -> None:
         ("--gpu-trace", parsed_args.gpu_trace, ".csv"),
     ):
         if path is not None:
-            outputs.check(flag, path, parsed_args.files, "decision log")
+            check_output(flag, path, parsed_args.files, "decision log")
             # After "--html decisions.jsonl*", the shell has made the first log the output.
             if not path.lower().endswith(suffix):
                 raise BadInput(printable(f"{flag} {path}: the name must end in {suffix}"))

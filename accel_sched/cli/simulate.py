@@ -10,8 +10,8 @@ import pathlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from accel_sched.cli import extras, outputs
-from accel_sched.cli.base import Listing, Rows
+from accel_sched.cli import extras
+from accel_sched.cli.base import Listing, Rows, check_output
 from accel_sched.errors import BadInput
 from accel_sched.simulation.regions.workload import MAX_REGIONS, MAX_SLOTS
 from accel_sched.text import printable
@@ -81,9 +81,7 @@ class Simulate(Listing):
         if parsed_args.keep is not None:
             keep = keep_file.read(parsed_args.keep, servers, count)
             asked = {server.function for server in servers}
-            for name in (
-                function.name for function in keep.functions if function.name not in asked
-            ):
+            for name in [kept.name for kept in keep.functions if kept.name not in asked]:
                 LOG.warning("The keep file names %s, which no server asks for.", printable(name))
         times = "three times" if keep else "twice"
         LOG.info("Replaying %d servers on %d regions, %s...", len(servers), count, times)
@@ -150,7 +148,7 @@ def _check(parsed_args: argparse.Namespace) -> None:
     if "report" in given:
         extras.require("report")
         inputs = filter(None, (parsed_args.trace, parsed_args.fleet, parsed_args.keep))
-        outputs.check("--report", parsed_args.report, inputs, "trace, the fleet or the keep file")
+        check_output("--report", parsed_args.report, inputs, "trace, the fleet or the keep file")
 
 
 def _source(trace: str | None) -> str:

@@ -13,7 +13,7 @@ from accel_sched.errors import BadInput, Error
 from accel_sched.text import printable
 
 if TYPE_CHECKING:
-    from accel_sched.cli.cloud import Cloud
+    from accel_sched.cli.deployment import Cloud
 
 LOG = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ _HEADERS = {"OpenStack-API-Version": f"compute {MICROVERSION}"}
 
 class Aggregate(NamedTuple):
     name: str
-    # As nova-compute's ``host`` option has them.
+    # These are the values of nova-compute's ``host`` option.
     hosts: Sequence[str]
     metadata: Mapping[str, str]
 
@@ -57,7 +57,7 @@ class Compute:
         return {uuid: by_host[host] for uuid, host in hosts.items() if host in by_host}
 
     def servers_named(self, name: str) -> list[str]:
-        """Their ids, in every project."""
+        """Return the ids of the servers with this name, in every project."""
         # Nova reads the name as a regular expression in its database's dialect. All know ".".
         pattern = f"^{re.sub('[^A-Za-z0-9_ -]', '.', name)}$"
         servers = self._get("/servers", {"name": pattern, "all_tenants": "true"})["servers"]

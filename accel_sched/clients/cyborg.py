@@ -50,7 +50,7 @@ class Cyborg:
         self._service = service
 
     def deployables(self) -> dict[str, Deployable]:
-        """By the uuid of each one's resource provider."""
+        """The keys are the uuids of their resource providers."""
         records = self._service.get("/deployables")["deployables"]
         return {r["rp_uuid"]: _deployable(r) for r in records if r.get("rp_uuid")}
 

@@ -80,14 +80,14 @@ def enforce(on: session.Session) -> None:
 
 class _HttpConnection(connection.HTTPConnection):
     def _new_conn(self) -> socket.socket:
-        """Before the TLS handshake, which can drip too."""
+        """Watch the socket before the TLS handshake, which can drip too."""
         connected = super()._new_conn()
         if call := _CALL.get():
             call.use(connected)
         return connected
 
     def putrequest(self, *args: Any, **kwargs: Any) -> None:
-        """For a connection that was kept from an earlier call."""
+        """Watch a connection that was kept from an earlier call."""
         if self.sock and (call := _CALL.get()):
             call.use(self.sock)
         super().putrequest(*args, **kwargs)

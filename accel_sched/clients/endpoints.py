@@ -14,7 +14,7 @@ from accel_sched.clients import deadlines
 from accel_sched.clients.rest import Service
 from accel_sched.errors import BadInput, ServiceError
 
-# Of both Glance and Cyborg.
+# Glance and Cyborg both have this version.
 VERSION_PATH = "/v2"
 # Seconds for the whole of a call, unless the section sets its own. No request waits this long.
 TIMEOUT = 10
@@ -82,7 +82,7 @@ def _mentions_tls(options: cfg.ConfigOpts.GroupAttr) -> bool:
 
 def _also_trust(api: session.Session, config: cfg.ConfigOpts, section: str) -> None:
     """Trust that section's authority beside the usual ones."""
-    # By name, or else requests 2.32 would not add them to a context of ours.
+    # They must be named, or else requests 2.32 would not add them to a context of ours.
     usual = os.getenv("REQUESTS_CA_BUNDLE") or os.getenv("CURL_CA_BUNDLE")
     api.verify = usual or utils.DEFAULT_CA_BUNDLE_PATH
     path = config[section].cafile

@@ -38,9 +38,9 @@ class Tree:
 
     # What the file describes, parents first. The providers are empty.
     described: Mapping[str, tuple[Provider, Part]]
-    # Those in placement that are ours.
+    # These are our own providers in placement.
     providers: Mapping[str, Provider]
-    # Other people's too.
+    # These include other people's providers.
     listed: Sequence[Provider]
 
 

@@ -18,7 +18,7 @@ DRAINED = "CUSTOM_ACCEL_SCHED_DRAINED"
 
 
 def inventories_of(provider: Provider) -> dict[str, Inventory]:
-    """Those that a drain reserves."""
+    """Return the inventories that a drain reserves."""
     if ownership.is_cyborgs(provider):
         return dict(provider.inventories)
     return changes.our_inventories(provider)

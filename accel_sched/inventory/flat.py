@@ -75,7 +75,7 @@ def _additions(entry: Entry) -> Additions:
 
 
 def provider_config(host: str, *additions: Additions) -> dict[str, Any]:
-    """Of two inventories of one class, the later stands."""
+    """If two additions have an inventory of the same class, the later one wins."""
     inventories = {name: fields for one in additions for name, fields in one.inventories.items()}
     provider = {
         "identification": {"name": host},

@@ -34,7 +34,7 @@ class Reconciler:
             self._by_root[provider.root].append(provider)
 
     def unlisted_hosts(self) -> list[str]:
-        """Those that have providers of ours, but are not in the file."""
+        """Return the hosts that have providers of ours, but are not in the file."""
         return [
             name
             for name, root in self._roots.items()
@@ -95,7 +95,7 @@ class Reconciler:
         described = changes.locate(self._roots[host], self._hosts[host])
         totals = {uuid: dict(part.totals) for uuid, (_, part) in described.items()}
         providers = {found.uuid: found for found in self._read_ours(listed, totals)}
-        # One that was removed since it was listed must not block the removal of its device.
+        # A region that was removed since it was listed must not block the removal of its device.
         listed = [p for p in listed if p.uuid in providers or not ownership.is_our_provider(p)]
         return changes.plan(
             changes.Tree(described, providers, listed), self._prune, self._vocabulary

@@ -36,7 +36,7 @@ class Bitstreams:
         """``paused``: the images that are not to be loaded for now."""
         self.library = library
         self._paused = paused
-        # Of a function's several names, the keep file's counts.
+        # If a function has several names, use the one in the keep file.
         self._names = library.names | {
             function.id: entry.name
             for entry in kept
@@ -55,7 +55,7 @@ class Bitstreams:
         return None if found and found.image in self._paused else found
 
     def other_than(self, bitstream: Bitstream, region: Region) -> Bitstream | None:
-        """Any other that could be loaded there, a pinned one first."""
+        """Return another bitstream that fits the region, and prefer a pinned one."""
         names = sorted(self.library.by_name, key=lambda name: (name not in self._pinned, name))
         others = (found for name in names for found in self._images_of(name) if found != bitstream)
         return next((b for b in others if b.image not in self._paused and fits(b, region)), None)
@@ -69,7 +69,7 @@ class Bitstreams:
 
     def _first_that_fits(self, name: str, region: Region) -> Bitstream | None:
         fitting = [bitstream for bitstream in self._images_of(name) if fits(bitstream, region)]
-        # One built for this very type goes before one that names no type.
+        # An image built for this very type goes before one that names no type.
         return min(fitting, key=lambda bitstream: not bitstream.region_types, default=None)
 
     def _images_of(self, name: str) -> list[Bitstream]:

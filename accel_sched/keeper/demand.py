@@ -1,10 +1,11 @@
-"""What is being asked for, as far as placement shows it from one look to the next."""
+"""What is being asked for, and what others have loaded, as placement shows them over time."""
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Mapping, Sequence
 
+from accel_sched.fleet.regions import Region
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.planner import RegionState
 
@@ -16,6 +17,9 @@ MIN_HALF_LIFE = 32
 # In servers; a function that counts for less is forgotten.
 _NEGLIGIBLE = 0.01
 
+# Another keeper's load is left alone for this many seconds, unless a server uses the region first.
+RESPECTED_FOR = 3600
+
 
 class ObservedDemand:
     """It needs no clock: a look that shows no new server changes nothing."""
@@ -23,7 +27,7 @@ class ObservedDemand:
     def __init__(self) -> None:
         # By region's uuid and function name.
         self._running: collections.Counter[tuple[str, str]] = collections.Counter()
-        # By function name, the older the less they count.
+        # These are the servers that came for each function name. Older ones count for less.
         self._arrivals: dict[str, float] = {}
         # The sum, over the same arrivals, of the servers that were running then.
         self._crowd = 0.0
@@ -53,3 +57,30 @@ class ObservedDemand:
         """By function name, how many of its servers run at a time, on average."""
         total = sum(self._arrivals.values())
         return {name: n / total * self._crowd / total for name, n in self._arrivals.items()}
+
+
+class OthersLoads:
+    """The regions that another keeper, or an operator, has loaded recently.
+
+    Each keeper has its own history of demand. Two that disagree would take a region from each other
+    until a new server settled it. A load shows as a change of the mark. Times are monotonic.
+    """
+
+    def __init__(self) -> None:
+        # The keys of both are the regions' uuids.
+        self._images: dict[str, frozenset[str]] = {}
+        self._until: dict[str, float] = {}
+
+    def note_own(self, uuid: str, image: str) -> None:
+        self._images[uuid] = frozenset({image})
+        self._until.pop(uuid, None)
+
+    def observe(self, uuid: str, region: Region, held: bool, now: float) -> None:
+        if region.busy and not held:
+            self._until.pop(uuid, None)
+        elif region.images and region.images != self._images.get(uuid, region.images):
+            self._until[uuid] = now + RESPECTED_FOR
+        self._images[uuid] = region.images
+
+    def is_recent(self, uuid: str, now: float) -> bool:
+        return now < self._until.get(uuid, now)

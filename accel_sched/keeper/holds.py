@@ -55,7 +55,7 @@ class Hold(NamedTuple):
 
     @property
     def state(self) -> str | None:
-        """That of the bind; None before it, and once the request is deleted."""
+        """The bind's state is None before it starts, and once the request is deleted."""
         state = self.request.state if self.request else None
         return state if state in (BIND_STARTED, BOUND, BIND_FAILED) else None
 

@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
     # The image that the region was marked with.
     image: str | None
     loaded: bool = False
-    # Why not. With neither, the load was undone before it began.
+    # If it has not loaded and has no failure, the load was undone before it began.
     failure: str | None = None
     # How many in a row the region has had now.
     failures: int = 0
@@ -126,7 +126,7 @@ class Loader:
         return hold._replace(request=hold.request and self._cyborg.request(hold.request.uuid))
 
     def end(self, hold: Hold) -> Outcome | None:
-        """For a hold that is over. None if someone else has ended it."""
+        """End a hold that is over. Return None if someone else has ended it."""
         outcome = retrying(lambda _: self._write_result(hold), f"provider {hold.region}")
         if hold.request:
             self._cyborg.delete_request(hold.request)

@@ -36,7 +36,7 @@ def select(seen: Snapshot, names: Iterable[str]) -> list[str]:
 
 
 class ManualLoad:
-    """Of a function, or else of one image."""
+    """A load of a function if one is named, and otherwise of one image."""
 
     def __init__(self, site: Site, library: Library, function: str | None, image: str) -> None:
         self._site = site

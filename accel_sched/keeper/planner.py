@@ -84,7 +84,7 @@ class _Planner:
         self._stated = {function.name: function.idle for function in keep.functions}
         self._demand = demand
         self._follows_demand = keep.follow_demand
-        # Those that may be loaded, by uuid.
+        # These are the regions that may be loaded, by uuid.
         self.idle: dict[str, RegionState] = {}
         # Each by function name. Copies are whole regions, idle or loading.
         self._copies: collections.Counter[str] = collections.Counter()
@@ -212,7 +212,7 @@ def worth_of_slots(average: float, running: int, free: int, slots: int) -> float
     """
     chance, total, rise = 1.0, 0.0, 0.0
     for servers in range(running + free + slots):
-        # Of going from this many servers to one more in time, perhaps by way of fewer.
+        # This is the chance of reaching one more server in time, perhaps by way of fewer.
         rise = average / (average + servers * (1 - rise) + 1 / HORIZON)
         if servers >= running:
             chance *= rise

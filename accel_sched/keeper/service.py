@@ -14,11 +14,10 @@ from accel_sched.fleet.marks import Mark
 from accel_sched.inventory import drain
 from accel_sched.keeper import failures, feasibility, file, planner, snapshot
 from accel_sched.keeper.bitstreams import Bitstreams
-from accel_sched.keeper.demand import ObservedDemand
+from accel_sched.keeper.demand import ObservedDemand, OthersLoads
 from accel_sched.keeper.failures import Backoff
 from accel_sched.keeper.holds import Hold
 from accel_sched.keeper.loader import Loader, Outcome, Overtaken, UnfitImage, UnfitRegion
-from accel_sched.keeper.others import OthersLoads
 from accel_sched.keeper.planner import Load, RegionState
 from accel_sched.keeper.snapshot import Site, Snapshot
 from accel_sched.request.bitstreams import Bitstream, Library
@@ -61,7 +60,7 @@ class Keeper:
         self._failures = {u: failures.count_in(seen.providers[u].traits) for u in seen.regions}
 
     def run(self, interval: float) -> None:
-        """Until ``stop``. An outage is logged once, and outlasted."""
+        """Run until ``stop`` is called. An outage is logged once, and outlasted."""
         last_error = None
         while True:
             try:
@@ -75,7 +74,7 @@ class Keeper:
             self._sleep(min(interval, BUSY_INTERVAL) if busy else interval)
 
     def run_once(self) -> None:
-        """Until nothing is held, and nothing more can be started now."""
+        """Run until nothing is held, and nothing more can be started now."""
         while self.step():
             self._sleep(BUSY_INTERVAL)
 

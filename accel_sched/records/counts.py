@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from accel_sched.schedule.decision import DeviceChoice
 
-# Of the regions that were asked for a function, each is one of these three.
+# A region that was asked for a function counts as one of these three.
 WARM = "warm"
 COLD = "cold"
 # It has the function, or soon will, and Cyborg programs it all the same.

@@ -17,7 +17,7 @@ from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusa
 T = TypeVar("T")
 
 VERSION = 1
-# With its line break. A usual line has one or two thousand.
+# This includes the line break. A usual line has one or two thousand bytes.
 MAX_BYTES = 32 * 1024
 
 # For a line that is too long: the characters of each text and the items of each list that stay.

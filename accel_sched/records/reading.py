@@ -57,7 +57,7 @@ def _records(path: str, warn: Callable[[str], None], containing: bytes) -> Itera
 
 
 def _lines(path: str, warn: Callable[[str], None]) -> Iterator[bytes]:
-    """Of a line that is too long, only the start."""
+    """A line that is too long is cut to its start."""
     with gzip.open(path) if path.endswith(".gz") else open(path, "rb") as file:
         try:
             while line := file.readline(_MAX_LINE):

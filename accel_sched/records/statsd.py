@@ -40,7 +40,7 @@ class Statsd:
 
     def _look_up_and_send(self, datagram: bytes) -> None:
         try:
-            # By position, because eventlet's version has other names for these.
+            # The arguments go by position, because eventlet's version names them differently.
             found = socket.getaddrinfo(self._host, self._port, socket.AF_UNSPEC, socket.SOCK_DGRAM)
         except Exception as error:  # Nobody else would see it in this thread.
             self._next_lookup = time.monotonic() + RETRY_INTERVAL

@@ -33,7 +33,7 @@ def append(path: str, records: Iterable[Record]) -> None:
 
 
 def _ends_within_a_line(descriptor: int) -> bool:
-    """As after a full disk or a crash. Another's write under way looks the same.
+    """A full disk or a crash can leave half a line. So can another worker's unfinished write.
 
     That mistake is rare, and costs an empty line.
     """

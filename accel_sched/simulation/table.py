@@ -27,7 +27,7 @@ class Form(NamedTuple):
     # What the rows are, such as "servers".
     items: str
     max_rows: int
-    # For a file without these columns.
+    # This is added to the error for a file without these columns.
     advice: str = ""
 
 
@@ -47,7 +47,7 @@ class Table:
             raise self._error(f"no {form.items} below the header")
 
     def clock(self) -> Clock:
-        """For a table with the columns start and end."""
+        """The table must have the columns start and end."""
         times = [row[name] for row in self._rows.values() for name in ("start", "end")]
         return Clock(times, dot_may_group=self._delimiter == ";")
 
@@ -77,7 +77,7 @@ def _find_header(lines: list[str], form: Form) -> tuple[int, str]:
 def _rows(
     lines: list[str], header_index: int, delimiter: str, form: Form
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each with its line's number."""
+    """Yield each row with the number of its line."""
     reader = csv.reader(
         lines[header_index:], delimiter=delimiter, skipinitialspace=True, strict=True
     )

@@ -26,10 +26,10 @@ from accel_sched.keeper.snapshot import Site, Snapshot, agent_disagrees
 from accel_sched.request.bitstreams import Library
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 
-# Seconds between the two readings. A living keeper ends a load that is over in less.
+# The two readings are this many seconds apart. A running keeper ends a finished load sooner.
 SECOND_LOOK_AFTER = 5.0
 
-# Each code with its level.
+# This gives each code its level.
 CODES = {
     "abandoned-hold": ERROR,
     "failed-load": ERROR,
@@ -74,7 +74,7 @@ class Evidence(NamedTuple):
     seen: Snapshot
     deployables: Mapping[str, Deployable]
     requests: Sequence[CyborgRequest]
-    # Of each provider that a request is bound to.
+    # These are the consumers of each provider that a request is bound to.
     consumers: Mapping[str, frozenset[str]]
     library: Library
     vocabulary: Vocabulary

@@ -22,25 +22,25 @@ STATES = (BLANK, IDLE, BUSY, LOADING, SUSPECT, DRAINED, DISABLED)
 
 
 class Copies(NamedTuple):
-    # Its id; empty for the regions that hold none, or none that is known.
+    # This is the function's id. It is empty for the regions that hold no known function.
     function: str
     idle: int
     busy: int
     free_slots: int
-    # Those of the busy ones whose function trait has not arrived.
+    # These are the busy regions whose function trait has not arrived.
     loading: int
     # Idle regions that were given the function, and do not show it. They are no copies.
     suspect: int
 
 
 class Devices(NamedTuple):
-    """Of one class, in placement's units: a whole GPU is one, and so is a slice of a card."""
+    """The totals of one class, in placement's units. A whole GPU is one unit, and so is a slice."""
 
     resource_class: str
     capacity: int
     used: int
     free: int
-    # Those with every device of the class free.
+    # A host or a link group is whole if every device of the class is free.
     whole_hosts: int
     whole_link_groups: int
     # Free, but of no use to any shape. None if no shape asks for the class.
@@ -68,7 +68,7 @@ class Census:
         return DISABLED if self.is_disabled(uuid) else state_in_service(region)
 
     def state_of_device(self, uuid: str, resource_class: str) -> str:
-        """For an accelerator that is no region."""
+        """Return the state of an accelerator that is no region."""
         if not self.fleet.summaries[uuid]["resources"][resource_class]["capacity"]:
             return DRAINED
         if self.is_disabled(uuid):

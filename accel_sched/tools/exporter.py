@@ -25,7 +25,7 @@ from accel_sched.tools.findings import Finding
 
 T = TypeVar("T")
 
-# Each with its field of census.Devices.
+# Each gauge has its field of census.Devices, and its help text.
 _OF_CLASSES = {
     "devices_capacity": ("capacity", "Accelerators of a class, in placement's units."),
     "devices_used": ("used", "Those that are allocated."),
@@ -42,7 +42,7 @@ _TIMEOUT = 10
 class Source(Generic[T]):
     def __init__(self, name: str, read: Callable[[], T], log: logging.Logger) -> None:
         self.name = name
-        # The last good one.
+        # This is the last reading that worked.
         self.value: T | None = None
         # None until the first reading has ended.
         self.is_up: bool | None = None

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import os_resource_classes as orc
 import os_traits
 
 from accel_sched.catalog.direct import DirectCatalog
-from accel_sched.clients.placement import PlacementClient
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.sources.placement import CPU_CLASSES
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -22,7 +21,7 @@ from accel_sched.request.groups import (
     flavor_groups,
     profile_group,
 )
-from accel_sched.request.query import CandidateQuery
+from accel_sched.request.query import format_amounts
 from accel_sched.tools.flavors import Flavor
 from accel_sched.tools.pci import Aliases
 
@@ -34,22 +33,15 @@ GROUP_POLICIES = ("none", "isolate")
 class Query:
     groups: Sequence[Group]
     group_policy: str | None = None
-    # Of the compute node; "!" forbids one.
+    # The compute node must have these traits. A leading "!" forbids the trait.
     root_traits: Sequence[str] = ()
 
     def params(self) -> dict[str, str]:
         params = {GROUP_POLICY: self.group_policy, "root_required": ",".join(self.root_traits)}
         for group in self.groups:
-            amounts = (f"{name}:{amount}" for name, amount in sorted(group.resources.items()))
-            params[f"resources{group.suffix}"] = ",".join(amounts)
+            params[f"resources{group.suffix}"] = format_amounts(group.resources)
             params[f"required{group.suffix}"] = ",".join(traits_of(group))
         return {name: value for name, value in params.items() if value}
-
-    def candidate_query(self) -> CandidateQuery:
-        return CandidateQuery(tuple(self.params().items()))
-
-    def ask(self, placement: PlacementClient, limit: int) -> Any:
-        return placement.candidates(self.params(), limit)
 
 
 def of_flavor(flavor: Flavor, profile: Profile, pci_groups: Sequence[Group] = ()) -> Query:
@@ -109,9 +101,8 @@ class Shapes(NamedTuple):
 def shapes_of(flavors: Iterable[Flavor], catalog: DirectCatalog, aliases: Aliases) -> Shapes:
     shapes = Shapes(set(), [])
     for flavor in flavors:
-        pci, name = aliases.read(flavor.specs), flavor.specs.get(DEVICE_PROFILE_KEY)
         # A profile that Cyborg lacks adds no devices.
-        profile = (catalog.profile(name) if name else None) or ()
+        pci, profile = aliases.read(flavor.specs), catalog.profile_of(flavor.specs) or ()
         shape = _shape(of_flavor(flavor, profile, pci.groups).groups, catalog.vocabulary)
         if pci.is_unknown:
             shapes.unread.append(flavor.name)

@@ -71,7 +71,7 @@ class Overview:
             self._children[provider.parent].append(provider)
 
     def rows(self) -> Iterator[tuple[str | int, ...]]:
-        """One for each class of accelerator or memory on each provider."""
+        """Yield a row for each class of accelerator or memory on each provider."""
         for provider, _ in self._walk():
             uuid, parent = provider.uuid, self._providers.get(provider.parent or "")
             where = self._providers[provider.root].name, parent.name if parent else ""

@@ -5,7 +5,7 @@ import pytest
 from keystoneauth1 import adapter, exceptions, plugin, session
 
 from accel_sched.catalog import cache
-from accel_sched.catalog.health import Health
+from accel_sched.catalog.cache import Health
 from accel_sched.clients import cyborg
 from accel_sched.clients.rest import NoSuchService, Service
 from tests.catalog.helpers import eventually, soon, warnings

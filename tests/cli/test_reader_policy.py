@@ -8,8 +8,7 @@ import yaml
 from nova import context, exception, policy
 
 from accel_sched import sandbox
-from accel_sched.clients import placement as client
-from accel_sched.clients.rest import HttpError
+from accel_sched.clients.rest import HttpError, Service
 from accel_sched.sandbox.placement_process import PlacementProcess
 from tests.flavors import BARE
 
@@ -47,7 +46,16 @@ def with_roles(placement, services, tmp_path, monkeypatch):
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
     monkeypatch.setenv("OS_CLOUD", "c")
     services.add_flavor("f", {**BARE, "trait1:CUSTOM_PROGRAMMABLE": "required"})
-    return lambda roles: monkeypatch.setitem(client.HEADERS, "X-Roles", roles)
+    request = Service.request
+
+    def give(roles):
+        def with_header(self, *arguments, headers=None, **options):
+            headers = {**(headers or {}), "X-Roles": roles}
+            return request(self, *arguments, headers=headers, **options)
+
+        monkeypatch.setattr(Service, "request", with_header)
+
+    return give
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])

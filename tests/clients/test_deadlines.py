@@ -11,7 +11,8 @@ GREEN_WORKER = """
 import eventlet
 eventlet.monkey_patch()
 import logging, pathlib, sys
-from accel_sched.catalog import cache, cached
+from accel_sched.catalog import cached
+from accel_sched.catalog import cache
 from accel_sched.clients import endpoints
 from tests.catalog.helpers import eventually, nova_conf, soon
 

@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 
+from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import ServiceError
 from tests.keeper.cyborg import FUNCTION_TRAIT
 
@@ -204,3 +205,19 @@ def test_an_image_whose_function_the_catalog_file_gives_otherwise_is_refused(rig
     result = rig.cli("--config-file", conf, "load", "a0", "--image", image, "-f", "value")
     assert f"but the catalog gives it function {'C' * 32}" in result.out, result.err
     assert rig.cyborg.programmed == []
+
+
+def test_a_mark_that_a_scheduler_sweeps_away_is_made_again(rig, cloud, before_each_call):
+    rig.reset("a0")
+    swept = []
+
+    def sweep_once(method, path):
+        if method == "PUT" and path.endswith("/traits") and not swept:
+            swept.append(path)
+            SchedulingPlacement(cloud.placement.api).delete_unused_marks(most=None)
+
+    before_each_call(sweep_once)
+    rig.load("a0", "gzip-a")
+    before_each_call(None)
+    assert swept
+    assert (rig.marks("a0"), rig.leftovers()) == (["gzip-a"], [])

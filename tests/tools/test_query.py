@@ -5,7 +5,7 @@ import urllib.parse
 import pytest
 from nova import objects
 
-from accel_sched.cli.cloud import Cloud
+from accel_sched.cli.deployment import Cloud
 from accel_sched.sandbox import STOCK, NoValidHost
 from accel_sched.tools import flavors, query
 from tests.flavors import BARE, wanting

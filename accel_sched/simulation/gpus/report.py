@@ -17,7 +17,7 @@ from accel_sched.simulation.drawing import TimeAxis
 from accel_sched.simulation.gpus.run import Comparison, Run
 from accel_sched.simulation.gpus.workload import Host, Server
 
-# For the sizes that most servers have, the same in every report.
+# The sizes that most servers have get the same colours in every report.
 _COLOURS = {0: markup.GREY, 1: "#7fa8de", 2: "#4fa35a", 4: "#f2a03b", 8: "#b5305f"}
 
 _FREE = "#e9edf0"

@@ -48,7 +48,7 @@ class Run:
 
     @property
     def refused_share(self) -> float:
-        """Of the GPUs that were asked for."""
+        """This is a share of the GPUs that were asked for."""
         return self.refused_gpus / (self.asked_gpus or 1)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from accel_sched.simulation.regions.workload import MAX_SERVERS
 
 MAX_HOSTS = 1000
-# Of a host or a server.
+# These limits hold for a host and for a server.
 MAX_GPUS = 16
 MAX_VCPUS = 100_000
 # The largest amount that placement stores.

@@ -9,7 +9,7 @@ from accel_sched.simulation.clock import Clock
 from accel_sched.simulation.regions.workload import MAX_SERVERS, Server
 from accel_sched.simulation.table import Form, Table
 
-# That of a flavor's key.
+# A flavor's key has the same limit.
 MAX_NAME_LENGTH = 255
 
 _FORM = Form(("start", "end", "function"), "servers", MAX_SERVERS, "; a GPU trace needs --fleet")
@@ -30,7 +30,7 @@ def _server(clock: Clock, start: str, end: str, function: str) -> Server:
 
 
 def _with_one_spelling(servers: list[Server]) -> list[Server]:
-    """Of the spellings that the scheduler takes for one function, the earliest stands."""
+    """Where the scheduler would take several spellings for one function, use the earliest."""
     vocabulary = Vocabulary()
 
     def meaning(text: str) -> str:

@@ -50,7 +50,7 @@ def resource_set(holdings: Iterable[Holding], vocabulary: Vocabulary) -> dict[st
 
 
 def _merged(holdings: Iterable[Holding]) -> list[Holding]:
-    """One for each provider, however many servers share it."""
+    """Return one holding for each provider, however many servers share it."""
     merged = []
     ordered = sorted(holdings, key=Holding.tree_order)
     for _, group in itertools.groupby(ordered, lambda holding: holding.provider.uuid):

@@ -38,7 +38,7 @@ def findings(flavor: ReadFlavor, specs: Mapping[str, str], hardware: Hardware) -
 
 
 def _without_profile(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding]:
-    """One for the flavor, since it has one profile."""
+    """A flavor has one profile, so it gets one finding at most."""
     lacking = [
         (group, asked, found)
         for group, asked in flavor.devices()

@@ -82,7 +82,7 @@ def several_images(requested: RequestedKey, function: Ident, library: Library) -
 
 
 def both_ids(requested_keys: Sequence[RequestedKey]) -> Iterator[Finding]:
-    """Of the keys of one group of a device profile."""
+    """The keys are those of one group of a device profile."""
     by_key = {requested.key: requested for requested in requested_keys}
     if BITSTREAM_ID in by_key and FUNCTION_ID in by_key:
         cause = f"Cyborg refuses to bind a group that has {BITSTREAM_ID} too"

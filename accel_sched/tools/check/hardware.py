@@ -43,7 +43,7 @@ class Hardware:
         ]
 
     def idle_regions(self, providers: Iterable[Provider]) -> set[Region]:
-        """Each kind once. A load that is under way counts as done, and a failed one as blank."""
+        """Return the distinct regions. A running load counts as done, and a failed one as blank."""
         kinds = {self._regions[p.uuid] for p in providers if p.uuid in self._regions}
         return {
             one._replace(published=one.functions, used=0, marks=frozenset(), marked=frozenset())

@@ -144,7 +144,7 @@ def unknown_name(key: str, value: str) -> Problem | None:
 
 
 class Validators:
-    """For the keys that we do not read ourselves, such as ``hw:``. They need Nova installed."""
+    """Nova's validators, if it is installed, judge the keys that we do not read, like ``hw:``."""
 
     def __init__(self) -> None:
         # Whether some key went unchecked for lack of Nova.

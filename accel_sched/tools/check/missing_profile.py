@@ -54,14 +54,14 @@ class ReadFlavor:
         return found
 
     def function_keys(self, suffix: str) -> list[RequestedKey]:
-        """Those that apply to a group, the profile's first."""
+        """Return the function keys that apply to a group, with the profile's keys first."""
         keys = [key for key in self.requested_keys if key.keyword is not Keyword.DEVICE_MEMORY]
         keys.sort(key=lambda key: not key.from_profile)
         return [k for k in keys if k.suffix == suffix] or [k for k in keys if not k.suffix]
 
 
 def from_keys(flavor: ReadFlavor) -> Iterator[Finding]:
-    """Without a cloud, where nothing shows who loads the regions."""
+    """Judge by the keys alone, because without a cloud nothing shows who loads the regions."""
     unloaded = [pair for pair in flavor.accelerators() if is_unloaded(pair[1])]
     loadable = [
         asked.suffix for group, asked in unloaded if may_be_programmed(flavor, group, asked)
@@ -76,7 +76,7 @@ def is_unloaded(asked: GroupRequest) -> bool:
 
 
 def may_be_programmed(flavor: ReadFlavor, group: Group, asked: GroupRequest) -> bool:
-    """By Cyborg, as far as the flavor and the catalog show."""
+    """Say whether Cyborg could program it, as far as the flavor and the catalog show."""
     if CYBORG_FPGA not in asked.classes or group.suffix in flavor.pci_suffixes:
         return False
     of_function = asked.function.vendors if asked.function else frozenset()
@@ -91,7 +91,7 @@ def is_cyborgs_vendor(makers: Collection[str]) -> bool:
 
 
 def warning(flavor: ReadFlavor, suffix: str, loadable: Collection[str]) -> Finding:
-    """One for the flavor, since it has one profile. ``loadable``: what Cyborg could program."""
+    """A flavor has one profile, so it gets one warning. Cyborg could program the ``loadable``."""
     cause = "no device profile names a bitstream, so Cyborg would not program a cold region"
     if loadable:
         fix = f"if Cyborg manages the regions, {proposal(flavor, loadable, loadable)}"

@@ -28,7 +28,7 @@ from accel_sched.tools.pci import Aliases
 
 
 class Reviewer:
-    """Without a cloud: the keys, and the catalog file."""
+    """It needs no cloud, and checks only the keys and the catalog file."""
 
     def __init__(self, catalog: DirectCatalog, aliases: Aliases) -> None:
         self._catalog = catalog
@@ -47,8 +47,7 @@ class Reviewer:
         return sorted(dict.fromkeys(found), key=lambda finding: finding.level != ERROR)
 
     def _review(self, flavor_name: str, specs: Mapping[str, str]) -> Iterator[Finding]:
-        name = specs.get(DEVICE_PROFILE_KEY)
-        profile = self._catalog.profile(name) if name else ()
+        profile = self._catalog.profile_of(specs)
         pci = self._aliases.read(specs)
         self.notes.update(filter(None, [pci.note]))
         groups = [*query.request_groups(specs, profile or ()), *pci.groups]
@@ -101,7 +100,7 @@ class Reviewer:
 
 
 class CloudReviewer(Reviewer):
-    """Also what placement, Glance and Cyborg have."""
+    """It also checks a flavor against what placement, Glance and Cyborg have."""
 
     def __init__(
         self,

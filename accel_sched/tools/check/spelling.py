@@ -33,7 +33,7 @@ _PROFILE_KEYS = {
     profiles.FUNCTION_NAME: Keyword.FUNCTION_NAME,
     profiles.VIDEO_RAM: Keyword.DEVICE_MEMORY,
 }
-# By what follows "accel:". A flavor's keyword is a likely slip too.
+# The keys are what follows "accel:". A flavor's keyword is a likely slip too.
 _PROFILE_WORDS = {
     **{keyword.value: key for key, keyword in _PROFILE_KEYS.items()},
     **{key.removeprefix("accel:"): key for key in _PROFILE_KEYS},

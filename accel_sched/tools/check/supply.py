@@ -32,7 +32,7 @@ class Supply:
         self._free: dict[str, bool] = {}
 
     def key_findings(self, keys: Mapping[str, str]) -> Iterator[Finding]:
-        """Of a flavor's keys, or those of one group of a device profile."""
+        """Check a flavor's keys, or the keys of one group of a device profile."""
         for key, value in keys.items():
             found = NOVA_KEY.fullmatch(key)
             if not found:

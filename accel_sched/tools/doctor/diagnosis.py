@@ -29,7 +29,7 @@ def diagnose(files: Sequence[str], operators_nova: Callable[[], Compute] | None)
     fleet, unread = _read_fleet()
     by_node, unlisted = _read_aggregates(operators_nova)
     hosts = ranking.group_hosts(by_node, fleet)
-    # Of a fleet that shows no accelerators, assume the more demanding kind.
+    # If the fleet shows no accelerators, assume regions, which need more of the set-up.
     has_regions = not hosts or any(some.have_regions for some in hosts)
     checks: dict[str, Callable[[], Iterable[Finding]]] = {
         "files": lambda: loading.reading_order(files),

@@ -63,7 +63,7 @@ def aggregate_values(fleet: Sequence[Hosts]) -> Iterator[Finding]:
 
 
 class _Multipliers(NamedTuple):
-    """Those of the hosts that are in the same aggregates."""
+    """The multipliers of the hosts that are in the same aggregates."""
 
     hosts: Hosts
     function: float

@@ -11,6 +11,7 @@ from accel_sched.clients.rest import HttpError
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.fleet.candidates import Reply
 from accel_sched.request.groups import Group, describe_group
+from accel_sched.request.query import CandidateQuery
 from accel_sched.schedule import inquiry
 from accel_sched.schedule.inquiry import Inquiry
 from accel_sched.schedule.retries import Retries
@@ -27,7 +28,7 @@ class Candidates:
         self._placement = placement
         self._state = state
         self._asked = asked
-        self._query = asked.candidate_query().setting("limit", limit)
+        self._query = CandidateQuery(tuple(asked.params().items())).setting("limit", limit)
         self._inquiry = Inquiry(state, placement, self._query, self._ask_as_nova_would)
         self._retries = Retries(state, placement)
         self._was_cut = False
@@ -89,14 +90,14 @@ class Candidates:
         state = self._state
         costs = {host: state.standing(host).costs for host in state.outdated}
         for host in sorted(costs, key=lambda host: (costs[host] is None, costs[host], host)):
-            if not self._retries.renew(host):
+            if host in state.outdated and not self._retries.renew(host):
                 self._unasked.add(host)
                 state.renew(host, [])
 
     def _ask_as_nova_would(self) -> Reply:
-        reply = self._placement.candidates(dict(self._query.params), self._query.limit)
-        self._was_cut = len(reply["allocation_requests"]) == self._query.limit
-        return Reply(reply["allocation_requests"], reply["provider_summaries"])
+        reply = self._placement.find(self._query)
+        self._was_cut = len(reply.candidates) == self._query.limit
+        return reply
 
 
 def _causes(placement: PlacementClient, query: Query) -> list[str]:
@@ -161,7 +162,7 @@ def _group_matches(placement: PlacementClient, group: Group) -> bool | None:
 def _matches(placement: PlacementClient, query: Query) -> bool | None:
     """None if placement refuses the query."""
     try:
-        return bool(query.ask(placement, limit=1)["allocation_requests"])
+        return bool(placement.candidates(query.params(), limit=1)["allocation_requests"])
     except HttpError as error:
         if error.status != 400:
             raise

@@ -6,11 +6,14 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 
+from oslo_config import cfg
+
 from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.clients.compute import Aggregate, Compute
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import HttpError
 from accel_sched.clients.scheduling import SchedulingPlacement
-from accel_sched.errors import BadInput
+from accel_sched.errors import BadInput, ServiceError
 from accel_sched.fleet.candidates import Reply, by_host
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.request.bitstreams import Profile
@@ -20,7 +23,7 @@ from accel_sched.request.query import CandidateQuery
 from accel_sched.schedule import choice
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.folding import Fold, Offer
-from accel_sched.schedule.multipliers import Multipliers
+from accel_sched.schedule.multipliers import OPTIONS, Competition, Multipliers, for_host
 from accel_sched.schedule.state import HostFacts, RequestState
 from accel_sched.tools import query
 from accel_sched.tools.check import keys
@@ -97,7 +100,7 @@ class Explainer:
         groups = saved_reply.groups(reply, asked)
         state, fold = self._state(groups), Fold(CandidateQuery(()))
         state.fleet.update(reply["provider_summaries"])
-        hosts = by_host(Reply(reply["allocation_requests"], reply["provider_summaries"]))
+        hosts = by_host(Reply(reply["allocation_requests"], state.fleet.summaries))
         state.learn(fold, {host: Offer(fold, found) for host, found in hosts.items()})
         state.history.shapes.record(state.shape)
         explanation = self._explain(state, _namer(placement) if placement else str)
@@ -106,9 +109,9 @@ class Explainer:
         return explanation
 
     def _profile(self) -> Profile:
-        name = self.flavor.specs.get(DEVICE_PROFILE_KEY)
-        profile = self.catalog.profile(name) if name else ()
+        profile = self.catalog.profile_of(self.flavor.specs)
         if profile is None:
+            name = self.flavor.specs[DEVICE_PROFILE_KEY]
             raise BadInput(f"Cyborg has no device profile named {name!r}")
         return profile
 
@@ -119,6 +122,8 @@ class Explainer:
             Shape(self.flavor.ram_mebibytes, self.flavor.vcpus),
             self.multipliers(""),
             [str(number) for number in range(1, self.servers + 1)],
+            # Nova's own weighers are left out, so nothing competes with the rules.
+            competition=Competition.of(0, [self.multipliers("")]),
             reads_marks=self.reads_marks,
         )
 
@@ -156,13 +161,13 @@ class Explainer:
         return Explanation([], notes + self._errors([]))
 
     def _errors(self, problems: list[Problem]) -> list[str]:
-        """The scheduler's own, and the keys that it or Nova silently ignores."""
+        """Add the keys that the scheduler or Nova silently ignores to these problems."""
         specs = self.flavor.specs
         misspelled = Proofread(specs, self.catalog.vocabulary).problems
         ignored = filter(None, itertools.starmap(keys.ignored_by_nova, specs.items()))
         by_key = {problem.key: problem for problem in (*ignored, *misspelled)}
-        profile = self.catalog.profile(name) if (name := specs.get(DEVICE_PROFILE_KEY)) else None
-        slips = (slip for group in profile or () for slip in profile_slips(group))
+        profile = self.catalog.profile_of(specs) or ()
+        slips = (slip for group in profile for slip in profile_slips(group))
         return [f"Error in {problem}" for problem in (*problems, *by_key.values(), *slips)]
 
 
@@ -177,3 +182,34 @@ def _classes(groups: Iterable[Group]) -> set[str]:
 def _namer(placement: PlacementClient) -> Callable[[str], str]:
     names = {provider.uuid: provider.name for provider in placement.providers()}
     return lambda uuid: names.get(uuid, uuid)
+
+
+class HostMultipliers:
+    """What our weighers are worth on each host, from the options and Nova's aggregates."""
+
+    def __init__(self, options: cfg.ConfigOpts.GroupAttr, nova: Compute | None) -> None:
+        """Without Nova's answer the options hold everywhere, and ``notes`` says so."""
+        self._options = options
+        self._by_node: dict[str, list[Aggregate]] = {}
+        # A set that keeps its order.
+        self.notes: dict[str, None] = {}
+        if nova is None:
+            self.notes["Without a cloud, multipliers in aggregates are left out."] = None
+            return
+        try:
+            self._by_node = nova.multiplier_aggregates()
+        except ServiceError as error:
+            self.notes[f"Multipliers in aggregates are left out: {error}"] = None
+
+    def __call__(self, host: str) -> Multipliers:
+        own = self._by_node.get(host, [])
+        return Multipliers(*(self._multiplier(option, own) for option in OPTIONS))
+
+    def _multiplier(self, option: str, own: list[Aggregate]) -> float:
+        setting = [aggregate for aggregate in own if option in aggregate.metadata]
+        value, unusable = for_host(option, self._options[option], (a.metadata for a in setting))
+        if setting:
+            where = f"in aggregate {' and '.join(aggregate.name for aggregate in setting)}"
+            ignored = "" if unusable is None else f", since {unusable!r} is not a finite number"
+            self.notes[f"{option} is {value:g} {where}{ignored}."] = None
+        return value

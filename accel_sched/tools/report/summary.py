@@ -14,10 +14,10 @@ from accel_sched.schedule.decision import Choice, Decision
 # Whose choice: the plugin's, or in shadow mode Nova's and the one that the plugin would have made.
 STEERED, NOVA, WOULD = "steered", "shadow_nova", "shadow_plugin"
 SIDES = (STEERED, NOVA, WOULD)
-# Those that took effect.
+# The choices of these sides took effect.
 REAL = (STEERED, NOVA)
 
-# For each table. Later names are counted together.
+# Each table has at most this many names. Later names are counted together.
 MAX_NAMES = 1000
 OTHERS = "(others)"
 

@@ -38,7 +38,7 @@ class Table(NamedTuple):
 
 
 def sides(summary: Document) -> list[str]:
-    """Those that made any decision."""
+    """Return the sides that made any decision."""
     return [side for side in SIDE_NAMES if summary[side]["placed"] or summary[side]["refused"]]
 
 

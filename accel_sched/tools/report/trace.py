@@ -33,7 +33,7 @@ class _Boot(NamedTuple):
 
 
 class Trace:
-    """Of more servers than ``simulate`` takes, it keeps the earliest."""
+    """If there are more servers than ``simulate`` takes, it keeps the earliest."""
 
     def __init__(self, form: Form, max_rows: int) -> None:
         self._form = form
