@@ -77,7 +77,7 @@ class Fleet:
         root = self.root(provider)
         if root not in self._devices:
             host = self.hosts[root]
-            self._devices[root] = {one[:2]: one for one in (*host.accelerators, *host.companions)}
+            self._devices[root] = {one.key: one for one in (*host.accelerators, *host.companions)}
         return self._devices[root].get((provider, resource_class))
 
     def root(self, provider: str) -> str:

@@ -128,16 +128,16 @@ def stranded(host: Host, shapes: Iterable[Shape]) -> int:
 
 
 def _after_taking(devices: Sequence[Device], taken: Iterable[tuple[Device, int]]) -> list[Device]:
-    left = {device[:2]: device for device in devices}
+    left = {device.key: device for device in devices}
     for device, amount in taken:
         # A device that another tree shares with this host is not among them.
-        if found := left.get(device[:2]):
-            left[device[:2]] = found._replace(free=found.free - amount)
+        if found := left.get(device.key):
+            left[device.key] = found._replace(free=found.free - amount)
     return list(left.values())
 
 
 def _tally(devices: Iterable[Device]) -> _Tally:
-    states = [device[1:4] for device in devices]
+    states = [(d.resource_class, d.free, d.total) for d in devices]
     return frozenset([(state, states.count(state)) for state in set(states)])
 
 

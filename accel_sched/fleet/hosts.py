@@ -28,8 +28,12 @@ class Device(NamedTuple):
     region: Region | None = None
 
     @property
+    def key(self) -> tuple[str, str]:
+        return self.provider, self.resource_class
+
+    @property
     def likeness(self) -> Hashable:
-        """Equal for devices that differ only in which provider they are."""
+        """This is equal for devices that differ only in which provider they are."""
         return self[1:]
 
     @property
@@ -63,7 +67,7 @@ class Host(NamedTuple):
 
     @property
     def likeness(self) -> Hashable:
-        """Equal for hosts that no rule can tell apart."""
+        """This is equal for hosts that no rule can tell apart."""
         accelerators = tuple([device[1:] for device in self.accelerators])
         companions = tuple([device[1:] for device in self.companions])
         return self.free_ram, self.free_cpus, accelerators, companions

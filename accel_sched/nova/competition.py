@@ -33,17 +33,28 @@ class OtherWeighers:
         weighers = manager.host_manager.weighers
         self._weighers = [one for one in weighers if not hasattr(one, "accel_sched_role")]
         self._by_name = {type(one).__name__: one for one in self._weighers}
+        policy = request_spec.group_policy(spec) or ""
+        self._soft_weigher = self._by_name.get(_SOFT_WEIGHERS.get(policy, ""))
+        self._members = request_spec.group_members(spec)
 
     def server_group(self) -> ServerGroup:
         """A soft policy counts only where the site has not turned its weigher off."""
         policy = request_spec.group_policy(self._spec)
-        if policy in _SOFT_WEIGHERS:
-            weigher = self._by_name.get(_SOFT_WEIGHERS[policy])
-            if not (weigher and weigher.weight_multiplier(_host_in([])) > 0):
-                return ServerGroup()
+        weigher = self._soft_weigher
+        is_on = weigher and weigher.weight_multiplier(_host_in([])) > 0
+        if policy in _SOFT_WEIGHERS and not is_on:
+            return ServerGroup()
         quota = CONF.quota.server_group_members
         has_hosts = bool(request_spec.group_hosts(self._spec))
-        return ServerGroup(policy, has_hosts, *([quota] if quota > 0 else []))
+        group = ServerGroup(policy, has_hosts)
+        return group._replace(max_members=quota) if quota > 0 else group
+
+    def count_members(self, host: Any) -> int:
+        """An aggregate may turn the soft policy's weigher off for its hosts."""
+        weigher = self._soft_weigher
+        if weigher and (count := len(self._members.intersection(host.instances))):
+            return count if weigher.weight_multiplier(host) > 0 else 0
+        return 0
 
     def shuns(self, host: Any) -> bool:
         weigher = self._by_name.get(_BUILD_FAILURES) if host.failed_builds else None
@@ -59,13 +70,13 @@ class OtherWeighers:
             if any("weight" in key for key in aggregate.metadata)
         ]
         hosts = [_host_in([]), *(_host_in([aggregate]) for aggregate in aggregates)]
-        others = sum(self._worth(weigher, hosts) for weigher in self._weighers)
+        others = sum(self._largest_effect(weigher, hosts) for weigher in self._weighers)
         is_drawn = self.server_group().policy == SOFT_AFFINITY
-        if is_drawn and request_spec.group_members(self._spec).difference(servers):
+        if is_drawn and self._members.difference(servers):
             others = math.inf  # Only loading a host shows whether the members are there.
         return Competition.of(others, set(map(ours_on, hosts)))
 
-    def _worth(self, weigher: Any, hosts: Sequence[Any]) -> float:
+    def _largest_effect(self, weigher: Any, hosts: Sequence[Any]) -> float:
         name = type(weigher).__name__
         if self._is_idle(name):
             return 0
@@ -80,13 +91,13 @@ class OtherWeighers:
             return math.inf
         if name == _BUILD_FAILURES:  # A host that it shuns is never taken for the leader.
             return max(*multipliers, 0)
-        worth = max(*multipliers, 0) - min(*multipliers, 0)
-        return worth if all(map(math.isfinite, multipliers)) else math.inf
+        effect = max(*multipliers, 0) - min(*multipliers, 0)
+        return effect if all(map(math.isfinite, multipliers)) else math.inf
 
     def _is_idle(self, name: str) -> bool:
         """Say whether the weigher treats all hosts alike, or only agrees with a rule of ours."""
         if name in _SOFT_WEIGHERS.values():
-            is_asked = _SOFT_WEIGHERS.get(request_spec.group_policy(self._spec) or "") == name
+            is_asked = self._by_name[name] is self._soft_weigher
             return not is_asked or self.server_group().policy is not None
         if name == "CrossCellWeigher":
             return not request_spec.may_change_cell(self._spec)

@@ -35,10 +35,12 @@ class LoadedHosts:
         self.weighed: Sequence[Any] = ()
         # This is Nova's own sort, which has its random picks. The seam sets it.
         self.sort: Callable[[list[HostState]], list[HostState]] = list
+        # Nova's ties go by the order in which it loaded the hosts, which changes with their number.
+        # Packing does better if equal hosts always fill in one order, so that the last ones drain.
+        self.fills_in_order = False
         self._host_manager = manager.host_manager
         self._context = context
         self._spec = spec
-        # They keep the order in which Nova loaded them, since that settles its ties.
         self._states: dict[str, HostState] = {}
         self._have_passed: set[str] = set()
 
@@ -62,7 +64,7 @@ class LoadedHosts:
         new = [state for state in states if state.uuid not in self._have_passed]
         known = [state for state in states if state.uuid in self._have_passed]
         left: dict[str, Sequence[Candidate]] = {}
-        for index, some in enumerate((new, known)):
+        for some, index in (new, 0), (known, 1):
             passed = self._host_manager.get_filtered_hosts(some, self._spec, index) if some else ()
             left.update({state.uuid: state.allocation_candidates for state in passed or ()})
         self._have_passed.update(left)
@@ -75,7 +77,10 @@ class LoadedHosts:
 
     def weigh(self, hosts: Collection[str], ours: Weights) -> dict[str, float | None]:
         self.weights, self.weighed = ours, ()
-        in_order = self.sort(Filtered(self._in_order(hosts)))
+        states = Filtered(self._in_order(hosts))
+        if self.fills_in_order:
+            states.sort(key=lambda state: state.uuid)
+        in_order = self.sort(states)
         self.weights = {}
         totals = self.total_weights()
         return {state.uuid: totals.get(state.uuid) for state in in_order}

@@ -22,6 +22,7 @@ from accel_sched.nova.placement import RequestPlacement
 from accel_sched.nova.runtime import Runtime
 from accel_sched.request.groups import DEVICE_PROFILE_KEY
 from accel_sched.request.query import CandidateQuery
+from accel_sched.rules.affinity_room import AFFINITY
 from accel_sched.schedule import choice, multipliers, wording
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.multipliers import Multipliers
@@ -44,13 +45,15 @@ def loaded(manager: Any) -> dict[str, Runtime]:
     return {extension.accel_sched_role: extension.runtime for extension in ours}
 
 
-def begin(manager: Any, context: Any, spec: Any, servers: Any) -> ScheduledRequest | None:
+def begin(
+    manager: Any, context: Any, spec: Any, servers: Any, ranks: bool = True
+) -> ScheduledRequest | None:
     """Return None where Nova will claim nothing: for a rebuild, or if no server is named."""
     roles = loaded(manager)
     if not (spec and servers and roles) or utils.request_is_rebuild(spec):
         return None
     kind = WatchedRequest if next(iter(roles.values())).options.shadow else SteeredRequest
-    return kind(manager, context, spec, list(servers))
+    return kind(manager, context, spec, list(servers), ranks)
 
 
 class ScheduledRequest(abc.ABC):
@@ -60,7 +63,11 @@ class ScheduledRequest(abc.ABC):
     hosts: LoadedHosts
     _engine: Steering | Shadow
 
-    def __init__(self, manager: Any, context: Any, spec: Any, servers: list[str]) -> None:
+    def __init__(
+        self, manager: Any, context: Any, spec: Any, servers: list[str], ranks: bool
+    ) -> None:
+        """Unless it ``ranks``, the request gets our refusals and Nova's own order of hosts."""
+        self.ranks = ranks
         self._start = time.monotonic()
         self._context = context
         self._spec = spec
@@ -83,11 +90,12 @@ class ScheduledRequest(abc.ABC):
             history=runtime.history,
             tie_break=lambda name: hash((salt, name)),
         )
-        if state.request.groups:
+        if state.request.groups and ranks:
             state.competition = others.competition(ours.on, servers)
-        members = request_spec.group_members(spec)
-        facts_of = functools.partial(_facts, ours, others, members)
-        self.hosts = self.hosts_class(manager, context, spec, facts_of)
+        self.hosts = self.hosts_class(
+            manager, context, spec, functools.partial(_facts, ours, others)
+        )
+        self.hosts.fills_in_order = bool(state.request.groups)
         afresh = functools.partial(resolve, True) if specs.get(DEVICE_PROFILE_KEY) else None
         self._services = Services(
             self._placement, runtime.stored_traits, self.hosts, afresh, runtime.warn
@@ -125,6 +133,20 @@ class SteeredRequest(ScheduledRequest):
         # These are the hosts as Nova is trying them for the current server, and its place in them.
         self._queue: list[HostState] = []
         self._place = 0
+
+    def give_way(self) -> bool:
+        """After a refusal, return whether Nova's own choice of host might have done better.
+
+        Placement does not show all that limits a host, such as its NUMA nodes or IoOpsFilter. So
+        the host that we chose for an affinity group may turn out too small for the batch.
+        """
+        state = self._state
+        group, first = state.server_group, next(iter(state.placed), None)
+        was_filtered = first in state.rejected_hosts or first in state.rejected_candidates
+        if not (group.policy == AFFINITY and not group.has_hosts and was_filtered and self.ranks):
+            return False
+        self._engine.abandon()
+        return True
 
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply:
         """Nova loads the hosts that the summaries name, so it gets only the leading ones."""
@@ -225,11 +247,9 @@ class _OurMultipliers:
         )
 
 
-def _facts(
-    ours: _OurMultipliers, others: OtherWeighers, members: frozenset[str], host: HostState
-) -> HostFacts:
-    on_host = len(members.intersection(host.instances)) if members else 0
-    return HostFacts(host.host, ours.on(host), on_host, others.shuns(host), host.cell_uuid)
+def _facts(ours: _OurMultipliers, others: OtherWeighers, host: HostState) -> HostFacts:
+    members, fails_builds = others.count_members(host), others.shuns(host)
+    return HostFacts(host.host, ours.on(host), members, fails_builds, host.cell_uuid)
 
 
 def _log(made: Decision) -> None:

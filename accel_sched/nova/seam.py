@@ -43,10 +43,10 @@ def _pre_start_hook(call: Call) -> Any:
     return call.proceed()
 
 
-def _select_destinations(call: Call) -> Any:
+def _select_destinations(call: Call, ranks: bool = True) -> Any:
     """Begin and end the request."""
     scheduler, context, spec, servers = map(call.arguments.get, _SELECT)
-    ours = request.begin(scheduler, context, spec, servers)
+    ours = request.begin(scheduler, context, spec, servers, ranks)
     if not ours:
         return call.proceed()
     group_hosts = request_spec.group_hosts(spec)
@@ -55,11 +55,12 @@ def _select_destinations(call: Call) -> Any:
     try:
         selections = call.proceed()
     except ExpectedException:  # This wraps NoValidHost.
+        # Our fault, or our choice of host, may be what left Nova with too few candidates.
+        is_ours = isinstance(ours, SteeredRequest) and (not running.request or ours.give_way())
+        if is_ours and _make_ready_to_start_again(call, group_hosts):
+            return _select_destinations(call, ranks=False) if running.request else call.proceed()
         if running.request:
             ours.finish(succeeded=False)
-        elif isinstance(ours, SteeredRequest) and _make_ready_to_start_again(call, group_hosts):
-            # Our fault may have left Nova with too few candidates.
-            return call.proceed()
         raise
     finally:
         guard.running.reset(token)

@@ -27,7 +27,8 @@ class _Weigher(Extension, nova_weights.BaseHostWeigher):
         weights: Mapping[str, float] = {}
         if request := guard.current_request():
             request.hosts.weighed = weighed_obj_list
-            weights = request.hosts.weights.get(self.accel_sched_role, {})
+            if request.ranks:
+                weights = request.hosts.weights.get(self.accel_sched_role, {})
         return [weights.get(weighed.obj.uuid, 0.0) for weighed in weighed_obj_list]
 
     @guard.guarded(lambda self, host_state: 0.0)

@@ -63,7 +63,7 @@ class Rule:
     absolute: ClassVar[bool] = False
     # The score is the same for every option of a host.
     judges_host: ClassVar[bool] = False
-    # Placing a server on one host can change the score on another.
+    # Placing a server on one host can raise the cost on another.
     looks_at_other_hosts: ClassVar[bool] = False
     # After a lost race, costs this near count as equal, so that the racers spread out.
     slack: ClassVar[float] = 0

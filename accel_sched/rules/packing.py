@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
@@ -23,10 +24,17 @@ class Packing(Rule):
         if not host.accelerators:
             return NO_COST
         direction = state.facts(host.uuid).multipliers.packing_direction
+        if not option.shares:  # Spreading is no reason to strand anything.
+            cost = abs(direction) * state.packer.cost(host, state.shape)
+            return Score(cost, "it would strand accelerators there" if cost else "")
         taken = [(share.device, share.amount) for share in option.shares]
-        cost = direction and direction * state.packer.cost(host, state.shape, taken)
-        if not option.shares:
-            return Score(cost, "it would strand accelerators there" if cost > 0 else "")
+        compute = functools.partial(state.packer.cost, host, state.shape, taken)
+        if len(taken) == 1:  # The cost is slow to compute, and the same whatever a region holds.
+            [(device, amount)] = taken
+            key = "packing", device._replace(provider="", region=None), amount
+            cost = direction * state.about_host(host.uuid, key, compute)
+        else:
+            cost = direction * compute()
         # For a region, its state is the reason that matters.
         return Score(cost, "" if option.fits else _what_is_left(option))
 

@@ -17,7 +17,7 @@ class SpreadCompanions(Rule):
         return state.asks_for_companions
 
     def score(self, state: RequestState, option: Option) -> Score:
-        providers = [device[:2] for device in option.companions]
+        providers = [device.key for device in option.companions]
         # The server's own second share of a device counts as much as a full device.
         stacked = len(providers) - len(set(providers))
         return Score(stacked + sum(1 - one.free / max(one.total, 1) for one in option.companions))

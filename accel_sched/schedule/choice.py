@@ -46,8 +46,6 @@ def choose(state: RequestState, list_every_option: bool = False) -> Decision:
 
 def is_nearly_as_good(state: RequestState, host: str, best_host: str) -> bool:
     """After a lost race, say whether a server may as well take this host as the best one."""
-    if not weights.rules_decide(state):
-        return False
     costs, best_costs = _costs(state, host), _costs(state, best_host)
     breaks_a_host = state.fleet.hosts[host].is_whole and not state.fleet.hosts[best_host].is_whole
     is_near = all(
@@ -70,7 +68,7 @@ def _rank(state: RequestState) -> list[_Ranked]:
         ranking = [_Ranked(host, passed[host], weight) for host, weight in order if host in passed]
     if absolute := sum(rule.absolute for rule in state.rules):
         ranking.sort(key=lambda one: one.best.costs[:absolute])
-    if state.lost_claims and state.groups and ranking:
+    if state.lost_claims and ranking and weights.rules_decide(state):
         # Whoever else lost that race has the same second choice, so draw one that is as good.
         first = ranking[0]
         near = (one for one in ranking[1:] if is_nearly_as_good(state, one.host, first.host))

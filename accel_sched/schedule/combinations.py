@@ -45,6 +45,10 @@ class _Choice(NamedTuple):
     other_costs: tuple[float, ...]
     device: Device
 
+    @property
+    def is_refused(self) -> bool:
+        return any(self.suitability[:1])
+
 
 class _Need(NamedTuple):
     """Groups that are alike to placement, to Nova's filters and to us."""
@@ -124,7 +128,7 @@ class Combiner:
 
     def _sets(self, base: Candidate, earlier: Taken) -> Iterator[_Assignment]:
         safe = [
-            need._replace(choices=[one for one in need.choices if not any(one.suitability[:1])])
+            need._replace(choices=[one for one in need.choices if not one.is_refused])
             for need in self._needs
         ]
         for needs in (safe, self._needs):  # An unsafe one is made only to be refused with a reason.
@@ -202,20 +206,18 @@ class Combiner:
         on_card: collections.Counter[int | str] = collections.Counter()
         for position, (suitability, _, device) in enumerate(need.choices):
             provider = device.provider
-            most = (provider not in in_use) if isolated else len(need.suffixes)
+            most = (0 if provider in in_use else 1) if isolated else len(need.suffixes)
             for nth in range(min(most, self._free_slots(need, provider, taken))):
                 totals = {n: own[provider, n] + (nth + 1) * a for n, a in need.amounts.items()}
                 if totals != need.amounts and not self._state.may_stack(provider, totals):
                     break
-                is_shared = provider in in_use
                 # One region can serve a whole need, but slices and NICs are spread.
                 if device.region:
-                    order: tuple[object, ...] = is_shared and any(suitability), suitability
+                    order: tuple[object, ...] = provider in in_use and any(suitability), suitability
                 else:
-                    order = (
-                        suitability,
-                        is_shared + (on_card[device.card_id] if device.is_slice else nth),
-                    )
+                    is_slice = need.is_accelerator and device.is_slice
+                    sharers = on_card[device.card_id] if is_slice else nth
+                    order = suitability, sharers + 1 if provider in in_use else sharers
                 on_card[device.card_id] += 1
                 slots.append((links.isdisjoint(device.links), order, position, provider))
         return [slot[-1] for slot in sorted(slots)]
@@ -250,7 +252,7 @@ def _confined(need: _Need, providers: set[str]) -> _Need:
 
 
 def _promise(needs: Sequence[_Need]) -> tuple[object, ...]:
-    """A part promises most if its companions are linked to it, and its worst device suits best."""
+    """Sort parts by their worst device's suitability, then by the companions that lack a link."""
     firsts = [
         one for need in needs if need.is_accelerator for one in need.choices[: len(need.suffixes)]
     ]

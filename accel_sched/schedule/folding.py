@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
@@ -68,7 +69,7 @@ class Fold:
         alike: dict[Hashable, list[str]] = collections.defaultdict(list)
         for suffix in sorted(groups.keys() - unfolded):
             if amounts[suffix]:
-                alike[suffix and groups[suffix]].append(suffix)
+                alike[groups[suffix] if suffix else None].append(suffix)
         pools = tuple(Pool(tuple(some), amounts[some[0]]) for some in alike.values())
         return cls(query, pools, frozenset(unfolded))
 
@@ -79,6 +80,16 @@ class Fold:
     @property
     def isolates(self) -> bool:
         return self.query.values("group_policy") == ["isolate"]
+
+    @functools.cached_property
+    def is_pinned(self) -> bool:
+        return orc.PCPU in self.query.amounts("")
+
+    @property
+    def unfolded_numbered(self) -> list[str]:
+        """Return the numbered groups that placement must deal out itself."""
+        pooled = {suffix for pool in self.pools for suffix in pool.suffixes}
+        return sorted(self.query.groups().keys() - pooled - {""})
 
     def host_query(self) -> CandidateQuery:
         """Ask about the host alone, with no device."""

@@ -90,7 +90,6 @@ class ReplySizes:
         self._lock = threading.Lock()
         self._large: cachetools.TTLCache[Hashable, bool] = cachetools.TTLCache(256, REPLY_MEMORY)
         self._whole: cachetools.TTLCache[int, bool] = cachetools.TTLCache(1, REPLY_MEMORY)
-        self._longest = 0
 
     def note_large(self, classes: frozenset[str]) -> None:
         with self._lock:
@@ -104,15 +103,10 @@ class ReplySizes:
         with self._lock:
             self._whole[length] = True
 
-    def was_whole(self, length: int) -> bool:
+    def is_surely_whole(self, length: int) -> bool:
+        """Placement's own cap is one number, so it spares any reply no longer than a whole one."""
         with self._lock:
-            return length in self._whole
-
-    def is_longest(self, length: int) -> bool:
-        """Placement's own cap is one number, so a reply shorter than another has not met it."""
-        with self._lock:
-            self._longest = max(self._longest, length)
-            return 0 < length == self._longest
+            return any(length <= whole for whole in self._whole)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -49,6 +49,8 @@ class Inquiry:
         self.reach = Reach.WHOLE
         self._unfolded_limit = query.limit
         self._unfolded_was_cut = False
+        self._hosts_cut_off: set[str] = set()
+        self._warm_traits: Sequence[str] = ()
         self._longest_reply = 0
         self._is_capped = False
         self._has_checked_hosts = False
@@ -56,6 +58,7 @@ class Inquiry:
 
     def begin(self, warm_traits: Sequence[str] = ()) -> None:
         """With ``warm_traits``, ask at first only about the regions that have one of them."""
+        self._warm_traits = warm_traits
         if warm_traits and len(self.fold.pools) == 1 and not self.fold.unfolded:
             [pool] = self.fold.pools
             any_of = f"required{pool.suffixes[0]}", f"in:{','.join(warm_traits)}"
@@ -86,27 +89,42 @@ class Inquiry:
         return True
 
     def ask_again(self) -> None:
+        if self.reach < Reach.WHOLE:
+            self.begin(self._warm_traits)
+            return
         with contextlib.suppress(ServiceError):
             self._ask_whole()
 
     def try_harder(self) -> bool:
         """Take the next step that is worth its cost only before a refusal. Return False if none."""
-        state, fold, length = self._state, self.fold, self._longest_reply
-        if self._unfolded_was_cut and not state.is_plain and self._lift_unfolded_limit():
+        length = self._longest_reply
+        # A cap may have been set since a reply was found whole, but hardly a tiny one.
+        is_trusted = length < LEAST_LIKELY_CAP and self._state.history.replies.is_surely_whole(
+            length
+        )
+        if self._may_hide_hosts() and self._lift_unfolded_limit():
             self.ask_again()
-        elif state.history.replies.is_longest(length) and not self._has_checked_hosts:
-            self._has_checked_hosts = True
+        elif length and not (is_trusted or self._has_checked_hosts):
             with contextlib.suppress(ServiceError):
                 offers = self._offers()
                 self._look_past_cap(offers, is_suspect=True)
                 self._learn(offers, self.reach)
+            self._has_checked_hosts = True
         elif self._is_capped and length < MAX_CANDIDATES and not self._has_tried_unfolded:
             # The cap keeps Nova's own query cheap, and placement spends it on hosts that fit.
             self._has_tried_unfolded = True
-            self._read_unfolded(Fold(fold.query), self._ask_nova())
+            self._read_unfolded(Fold(self.fold.query), self._ask_nova())
         else:
             return False
         return True
+
+    def _may_hide_hosts(self) -> bool:
+        """Say whether Nova's limit has cut off a host that nothing has ruled out since."""
+        state = self._state
+        if not self.fold.pools:
+            return self._unfolded_was_cut and bool(state.groups)
+        asked_since = (self._offers().keys() - state.outdated) | state.rejected_hosts
+        return bool(self._hosts_cut_off - asked_since)
 
     def _ask_whole_or_leave_to_nova(self) -> None:
         self.reach = Reach.WHOLE
@@ -115,9 +133,9 @@ class Inquiry:
                 self._ask_whole()
                 return
             # Nova's own call raises and logs as it would without us.
-            self.fold = Fold(self.fold.query)
+            self.fold, self._longest_reply, self._is_capped = Fold(self.fold.query), 0, False
         self._read_unfolded(self.fold, self._ask_nova())
-        if self._unfolded_was_cut and self._state.groups and self._lift_unfolded_limit():
+        if self._may_hide_hosts() and not self._permutes() and self._lift_unfolded_limit():
             self.ask_again()
 
     def _ask_whole(self) -> None:
@@ -136,23 +154,29 @@ class Inquiry:
         if length >= LARGE_REPLY:
             replies.note_large(state.request.classes)
         with contextlib.suppress(ServiceError):
-            is_new = replies.is_longest(length) and not replies.was_whole(length)
-            self._look_past_cap(offers, is_suspect=is_new and length >= LEAST_LIKELY_CAP)
+            is_suspect = length >= LEAST_LIKELY_CAP and not replies.is_surely_whole(length)
+            self._look_past_cap(offers, is_suspect)
         if offers and fold.unfolded:
             self._add_unfolded(offers)
         self._learn(offers, Reach.WHOLE)
 
     def _add_unfolded(self, offers: dict[str, Offer]) -> None:
         fold = self.fold
-        if any(group.suffix in fold.unfolded for group in self._state.request.groups):
+        has_accelerators = any(
+            group.suffix in fold.unfolded for group in self._state.request.groups
+        )
+        if has_accelerators and not self._permutes():
             self._lift_unfolded_limit()  # Nothing else could show which host is best.
         reply = self._find(fold.unfolded_query().setting("limit", self._unfolded_limit))
-        self._unfolded_was_cut = len(reply.candidates) == self._unfolded_limit
         bases = by_host(reply)
-        for host in list(offers):
-            if host in bases:
-                offers[host] = Offer(fold, bases[host], offers[host].providers)
-            elif not ((self._unfolded_was_cut or self._is_capped) and max(fold.unfolded)):
+        for host in offers.keys() & bases:
+            offers[host] = Offer(fold, bases[host], offers[host].providers)
+        was_cut = self._is_capped or len(reply.candidates) == self._unfolded_limit
+        missing = offers.keys() - bases
+        self._hosts_cut_off = missing if was_cut else set()
+        # A host that was cut off can be ranked by its pools, and asked for the rest if it leads.
+        if not (was_cut and fold.unfolded_numbered and not has_accelerators):
+            for host in missing:
                 del offers[host]
 
     def _read_unfolded(self, fold: Fold, reply: Reply | None) -> None:
@@ -162,6 +186,9 @@ class Inquiry:
             offers = {host: Offer(fold, found) for host, found in by_host(reply).items()}
             self._state.learn(fold, offers)
 
+    def _permutes(self) -> bool:
+        return len(self.fold.unfolded_numbered) > 1
+
     def _lift_unfolded_limit(self) -> bool:
         is_low = self._unfolded_limit is not None and self._unfolded_limit < MAX_CANDIDATES
         if is_low:
@@ -169,15 +196,15 @@ class Inquiry:
         return is_low
 
     def _look_past_cap(self, offers: dict[str, Offer], is_suspect: bool) -> None:
-        check = CapCheck(self.fold, self._state.fleet, self._placement)
+        check, length = CapCheck(self.fold, self._state.fleet, self._placement), self._longest_reply
         self._is_capped = check.add_devices(offers)
         if self._is_capped or is_suspect:
             self._has_checked_hosts = True
             self._is_capped |= check.add_hosts(offers, MAX_CANDIDATES)
             if not self._is_capped:
-                self._state.history.replies.note_whole(self._longest_reply)
-            # Two different questions with replies of one length have probably both met the cap.
-            self._is_capped |= check.hosts_listed == self._longest_reply
+                self._state.history.replies.note_whole(length)
+            # Two different questions with long replies of one length have probably met the cap.
+            self._is_capped |= check.hosts_listed == length >= LEAST_LIKELY_CAP
 
     def _find(self, query: CandidateQuery) -> Reply:
         reply = self._placement.find(query)

@@ -36,7 +36,7 @@ class Marker:
         self._warn = warn
         # Each region that we marked has the marks it had before, and those that we wrote.
         self.written: dict[str, tuple[frozenset[Mark], frozenset[Mark]]] = {}
-        # This request's earlier servers hold these slots, and are no strangers even unmarked.
+        # Slots held by this request's earlier servers do not count as other servers'.
         self._earlier: collections.Counter[str] = collections.Counter()
 
     def before_claim(self, option: Option) -> bool:

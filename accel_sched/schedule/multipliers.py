@@ -23,10 +23,10 @@ class Multipliers(NamedTuple):
 class Competition(NamedTuple):
     """What our weighers are up against, on whichever hosts Nova has not loaded yet."""
 
-    # This is the most by which Nova's other weighers can set two healthy hosts apart.
-    others: float = math.inf
-    # These are our own least multipliers in any aggregate, with packing's sign dropped.
-    least: Multipliers = Multipliers()
+    # Nova's other weighers can set two healthy hosts at most this far apart.
+    others_range: float = math.inf
+    # No aggregate makes our own multipliers smaller than these. Packing's sign is dropped.
+    least_multipliers: Multipliers = Multipliers()
     function_varies: bool = False
 
     @classmethod

@@ -66,7 +66,7 @@ def option_of(state: RequestState, host: str, candidate: Candidate) -> Option:
             device
             for providers in candidate["mappings"].values()
             for device in fleet.hosts[host].companions
-            if device.provider in providers and _takes(candidate, *device[:2])
+            if device.provider in providers and _takes(candidate, *device.key)
         ]
     return Option(fleet.hosts[host], tuple(shares), tuple(companions), candidate)
 
@@ -108,7 +108,7 @@ def count_room(state: RequestState, host: str, most: int) -> int:
         for group, device, _, _ in option.shares:
             if group.function and group.function.loading is Loading.BY_FUNCTION_ID:
                 # Cyborg would program the region again, so no other server can join this one.
-                taken[device[:2]] += 0 if device.flat else device.free
+                taken[device.key] += 0 if device.flat else device.free
     return most
 
 
@@ -124,18 +124,19 @@ def _still_free(
 
 def _with_room(state: RequestState, host: str) -> list[tuple[Offer, list[Candidate]]]:
     """Leave out the bases that earlier servers have spent, which cures Nova bug 1874664."""
-    found = [(offer, offer.bases) for offer in state.offers.get(host, ())]
+    offers = state.offers.get(host, [])
+    if state.is_pinned and orc.PCPU in state.fleet.summaries[host]["resources"]:
+        # Nova's second query, for shared CPUs, is a fallback for hosts that report no PCPU.
+        offers = [offer for offer in offers if offer.fold.is_pinned]
+    found = [(offer, offer.bases) for offer in offers]
     if state.has_changed:
         left = ((offer, list(filter(state.fleet.has_room_for, bases))) for offer, bases in found)
         found = [(offer, bases) for offer, bases in left if bases]
-    if len(found) > 1:
-        # For a pinned server Nova also asks for shared CPUs, but only as a fallback.
-        found = [one for one in found if orc.PCPU in one[0].fold.query.amounts("")] or found
     return found
 
 
 def _share(state: RequestState, group: GroupRequest, device: Device, amount: int) -> Share:
-    return Share(group, device, amount, device.region and state.fit(group, device.region))
+    return Share(group, device, amount, state.fit(group, device.region) if device.region else None)
 
 
 def _takes(candidate: Candidate, provider: str, resource_class: str) -> bool:

@@ -15,7 +15,7 @@ from accel_sched.schedule.folding import Offer
 from accel_sched.schedule.services import PlacementCalls
 from accel_sched.schedule.state import RequestState
 
-# Someone wins every race, so each server may read a host again this often.
+# A lost race is retried 32 times for each server.
 MAX_RENEWALS = 32
 # A failed claim for which placement then shows no cause is retried 4 times in a request, and
 # twice on one host at most. After that each host gets one claim, as in stock Nova.
@@ -47,15 +47,44 @@ class Retries:
             state.outdated.add(host)
         return has_choice
 
+    def note_fresh_reply(self) -> None:
+        """A reply about the fleet has replaced the offers. It may explain the lost claims."""
+        for host, lost in list(self._lost.items()):
+            if self._is_still_free(lost):
+                self._state.outdated.add(host)
+            else:
+                self.has_raced = True
+                del self._lost[host]
+
     def renew(self, host: str) -> bool:
         """Read an outdated host again. Return False if the current server must give it up."""
-        state, lost = self._state, self._lost.pop(host, None)
-        if not lost and (self._misses >= MAX_MISSES or not weights.rules_decide(state)):
-            for incomplete in state.outdated - self._lost.keys():
-                state.renew(incomplete, [])
+        lost = self._lost.pop(host, None)
+        return self._retry(lost) if lost else self._complete(host)
+
+    def _retry(self, lost: Option) -> bool:
+        host = lost.host.uuid
+        # Even if the host is given up now, the next server may try it once, as in stock Nova.
+        self._state.outdated.discard(host)
+        if not self._read(host):
+            return False
+        if not self._is_still_free(lost):
+            self.has_raced = True
             return True
-        if lost:  # Even if it is given up now, the next server may try it once, as in stock Nova.
-            state.outdated.discard(host)
+        self.unexplained.append(host)
+        return self.unexplained.count(host) <= MAX_UNEXPLAINED_ON_A_HOST
+
+    def _complete(self, host: str) -> bool:
+        state = self._state
+        if self._misses < MAX_MISSES and weights.rules_decide(state) and self._read(host):
+            if not state.offers[host]:
+                self._misses += 1
+            return True
+        for other in state.outdated - self._lost.keys():
+            state.renew(other, [offer for offer in state.offers[other] if offer.is_complete])
+        return True
+
+    def _read(self, host: str) -> bool:
+        state = self._state
         self._renewals[state.server] += 1
         if self._renewals[state.server] > MAX_RENEWALS or len(self.unexplained) >= MAX_UNEXPLAINED:
             return False
@@ -63,15 +92,12 @@ class Retries:
             state.renew(host, self._fresh_offers(host))
         except ServiceError:
             return False
-        if not lost:
-            self._misses += not state.offers[host]
-            return True
-        is_still_free = bool(state.offers[host]) and state.fleet.has_room_for(lost.candidate)
-        if is_still_free and options.option_of(state, host, lost.candidate).fits == lost.fits:
-            self.unexplained.append(host)
-            return self.unexplained.count(host) <= MAX_UNEXPLAINED_ON_A_HOST
-        self.has_raced = True
         return True
+
+    def _is_still_free(self, lost: Option) -> bool:
+        state, host = self._state, lost.host.uuid
+        has_room = bool(state.offers.get(host)) and state.fleet.has_room_for(lost.candidate)
+        return has_room and options.option_of(state, host, lost.candidate).fits == lost.fits
 
     def _fresh_offers(self, host: str) -> list[Offer]:
         fleet, offers = self._state.fleet, self._state.offers[host]
@@ -88,7 +114,7 @@ class Retries:
         for offer in offers:
             fold, bases = offer.fold, offer.bases
             if not offer.is_complete:
-                query = fold.unfolded_query().setting(f"in_tree{max(fold.unfolded)}", host)
+                query = fold.unfolded_query().setting(f"in_tree{fold.unfolded_numbered[0]}", host)
                 bases = by_host(self._placement.find(query)).get(host, [])
             providers = tuple(
                 {

@@ -49,11 +49,13 @@ class Screening:
             return None
         return min(healthy, key=lambda host: state.passed[host].costs)
 
-    def waiting(self) -> list[str]:
+    def waiting(self, skip_outdated: bool = False) -> list[str]:
         """Return the hosts that might still pass Nova's filters, the best first."""
         state = self._state
         may_retry = self._further_options < (ENOUGH_OPTIONS if state.passed else MAX_OPTIONS)
         hosts = state.offers.keys() - state.passed.keys() - state.rejected_hosts - self.given_up
+        if skip_outdated:
+            hosts -= state.outdated
         if state.is_plain:  # Nova is to see them all, so they need no order.
             return [host for host in hosts if state.options(host)]
         count, keys = weights.count_host_rules(state), {}
@@ -66,18 +68,18 @@ class Screening:
     def contenders(self, waiting: list[str], leader: str | None) -> list[str]:
         """Return the waiting hosts that might beat the leader."""
         state = self._state
-        if not waiting or len(state.passed) >= state.most_hosts:
+        if not waiting or len(state.passed) >= state.max_hosts:
             return []
-        decisive = weights.count_decisive_rules(state)
-        if not decisive:
+        if not (decisive := weights.count_decisive_rules(state)):
             return waiting
         costs = {host: (state.standing(host).costs or ())[:decisive] for host in waiting}
         to_beat = state.passed[leader].costs[:decisive] if leader else costs[waiting[0]]
         if not weights.rules_decide(state):
             # Nova's weighers decide among the hosts that tie so far, so it must see them all.
-            return [host for host in waiting if costs[host] <= to_beat]
+            tied = sum(costs[host] <= to_beat for host in waiting)
+            return waiting[: tied if leader else max(tied, self._batch_size)]
         if not leader:
-            return waiting[:1]
+            return waiting
         # A host that has lost a race is not worth reading again while another is about as good.
         return [
             host
@@ -86,14 +88,14 @@ class Screening:
             if not (host in state.outdated and choice.is_nearly_as_good(state, leader, host))
         ]
 
-    def next_batch(self, waiting: list[str], contenders: Sequence[str] = ()) -> list[str]:
+    def next_batch(self, contenders: Sequence[str]) -> list[str]:
         """Where many hosts tie, a random few dozen will do, which also spreads racers."""
-        state, size = self._state, self._batch_size
-        if not weights.rules_decide(state):
-            size = max(size, len(contenders or self.contenders(waiting, None)))
-        return [host for host in waiting if host not in state.outdated][
-            : min(size, state.most_hosts)
-        ]
+        state = self._state
+        usable = [host for host in contenders if host not in state.outdated]
+        return usable[: self._batch_size if weights.rules_decide(state) else state.max_hosts]
+
+    def leading_hosts(self) -> list[str]:
+        return self.next_batch(self.contenders(self.waiting(skip_outdated=True), None))
 
     def screen(self, hosts: list[str]) -> None:
         """Load the hosts, and run Nova's filters over the best options that each has left."""
@@ -110,7 +112,8 @@ class Screening:
         every = itertools.chain.from_iterable(candidates.values())
         if state.folded_classes and inquiry.check_stacking(state, self._services.placement, every):
             return
-        self._batch_size *= GROWTH
+        if len(hosts) >= self._batch_size:
+            self._batch_size *= GROWTH
         self.hosts_tried += len(hosts)
         left = nova.filter({host: some for host, some in candidates.items() if some})
         for host, judged in shown.items():
@@ -135,7 +138,7 @@ class Screening:
         if host in self._failures:
             self._further_options += len(safe)
             return safe
-        # A worse option must wait until the twins of the best have been tried.
+        # At first the filters see only the options that tie for best.
         return [judged for judged in safe if judged.costs == safe[0].costs]
 
     def _best_of(self, host: str, shown: list[Judged], left: Sequence[Candidate]) -> Judged | None:

@@ -16,13 +16,15 @@ from accel_sched.rules.warmth import Warmth
 from accel_sched.schedule import choice, weights
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.inquiry import Inquiry, Reach
-from accel_sched.schedule.retries import Retries
+from accel_sched.schedule.retries import MAX_RENEWALS, Retries
 from accel_sched.schedule.screening import Screening
 from accel_sched.schedule.services import AskNova, Services
 from accel_sched.schedule.state import RequestState
 
 # While some host passes, Nova gets no more hosts than its own limit allows, or than this.
 ENOUGH_HOSTS = 1000
+# After this many lost claims for one server, no further host is loaded.
+MAX_LOST_CLAIMS = 100
 
 
 class Search:
@@ -40,24 +42,27 @@ class Search:
 
     def ask(self, query: CandidateQuery, ask_nova: AskNova) -> None:
         state = self._state
-        state.most_hosts += max(query.limit or sys.maxsize, ENOUGH_HOSTS)
         inquiry = Inquiry(state, self._services.placement, query, ask_nova)
         self._inquiries.append(inquiry)
         inquiry.begin(self._warm_traits(query))
         while not self._has_any_option() and (inquiry.widen(Reach.WHOLE) or inquiry.try_harder()):
             pass
+        state.max_hosts += max(query.limit or sys.maxsize, ENOUGH_HOSTS if state.groups else 0)
         self._find_problems()
 
     def leading_candidates(self) -> dict[str, Candidate]:
         """Return the hosts for Nova to load first, each with its best candidate."""
         state = self._state
-        hosts = self._screening.next_batch(self._screening.waiting())
+        hosts = list(filter(state.options, self._screening.leading_hosts()))
         # With no safe host, Nova still needs one to go on to where we can look further.
         hosts = hosts or list(itertools.islice(filter(state.options, state.offers), 1))
         return {host: state.options(host)[0].option.candidate for host in hosts}
 
     def decide(self, wants_alternates: bool) -> Decision:
         """Each step that this repeats is bounded."""
+        if self._state.lost_claims > MAX_RENEWALS and self._state.passed:
+            # Placement is in trouble, so go down the hosts that are left, as stock Nova does.
+            return choice.choose(self._state)
         while True:
             self._weigh()
             made = choice.choose(self._state)
@@ -67,10 +72,17 @@ class Search:
                 return made
 
     def note_lost_claim(self, option: Option, may_retry: bool) -> None:
-        self._state.lost_claims += 1
-        del self._state.passed[option.host.uuid]
+        state = self._state
+        state.lost_claims += 1
+        del state.passed[option.host.uuid]
         if not (may_retry and self._retries.note_lost_claim(option)):
             self._screening.given_up.add(option.host.uuid)
+        elif state.lost_claims == 2 and any(fit.warm for fit in option.fits):
+            # Racers use up the few warm regions. One question shows which are left, where trying
+            # each in turn would take four calls.
+            for inquiry in self._inquiries:
+                inquiry.ask_again()
+            self._retries.note_fresh_reply()
 
     def take(self, option: Option) -> None:
         self._state.take(option)
@@ -80,10 +92,11 @@ class Search:
         """Add the request to the worker's history."""
         state = self._state
         self._count_shape()
-        asked = [group.function.functions for group in state.groups if group.function]
-        ids = sorted({function.id for functions in asked for function in functions})
-        for function_id in ids * len(state.placed) * succeeded:
-            state.history.demand.record(function_id)
+        if succeeded:
+            asked = [group.function.functions for group in state.groups if group.function]
+            ids = sorted({function.id for functions in asked for function in functions})
+            for function_id in ids * len(state.servers):
+                state.history.demand.record(function_id)
 
     def _count_shape(self) -> None:
         """Packing is to keep room for a request like this, even if this one finds no host."""
@@ -138,12 +151,12 @@ class Search:
         state, screening = self._state, self._screening
         if state.refuses_flavor:
             return self._reread_profile(None)
-        if state.all_placed or state.lost_claims >= state.most_hosts:
+        if state.all_placed or state.lost_claims >= MAX_LOST_CLAIMS:
             return False
-        leader, waiting = screening.leader(), screening.waiting()
-        if contenders := screening.contenders(waiting, leader):
+        leader = screening.leader()
+        if contenders := screening.contenders(screening.waiting(), leader):
             if contenders[0] not in state.outdated:
-                screening.screen(screening.next_batch(waiting, contenders))
+                screening.screen(screening.next_batch(contenders))
             elif not self._retries.renew(contenders[0]):
                 screening.given_up.add(contenders[0])
             return True
@@ -167,7 +180,10 @@ class Search:
     def _add_alternates(self, made: Decision) -> bool:
         """Nova takes each server's alternates from the hosts of the same cell."""
         state, screening = self._state, self._screening
-        if state.refuses_flavor or screening.hosts_tried >= state.most_hosts:
+        has_done_enough = (
+            screening.hosts_tried >= state.max_hosts or state.lost_claims >= MAX_LOST_CLAIMS
+        )
+        if state.refuses_flavor or has_done_enough:
             return False
         chosen = set(state.placed if state.all_placed else [o.host.uuid for o in made.ranking[:1]])
         others = map(state.facts, state.passed.keys() - chosen)
@@ -175,7 +191,7 @@ class Search:
         wanted = self._services.nova.max_attempts - 1
         if all(cells[state.facts(host).cell] >= wanted for host in chosen):
             return False
-        if hosts := screening.next_batch(screening.waiting()):
+        if hosts := screening.leading_hosts():
             screening.screen(hosts)
             return True
         return self._widen(Reach.SAMPLE)

@@ -69,7 +69,7 @@ class Shadow:
             )
             is_better = ours.costs[:count] < theirs.costs[:count]
         else:
-            is_better = theirs.refusal is not None
+            is_better = theirs.refusal is not None or state.refuses_flavor
         self._placed.append(
             dataclasses.replace(
                 self._ours,

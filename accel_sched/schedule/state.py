@@ -41,7 +41,7 @@ SECOND_CHANCES = 16
 class ServerGroup(NamedTuple):
     policy: str | None = None
     has_hosts: bool = False
-    # This is the quota on its members.
+    # The site's quota limits the members. This default is Nova's.
     max_members: int = 10
 
 
@@ -59,9 +59,13 @@ class HostFacts(NamedTuple):
 class Standing(NamedTuple):
     """How a host ranks. Hosts that are alike share one."""
 
-    # These are the costs of its best option that no rule refuses, if it has one.
-    costs: tuple[float, ...] | None
+    # This is its best option that no rule refuses, or that of a host like it.
+    best: Judged | None
     refusals: frozenset[Obstacle]
+
+    @property
+    def costs(self) -> tuple[float, ...] | None:
+        return self.best.costs if self.best else None
 
 
 @dataclasses.dataclass(eq=False)
@@ -87,6 +91,7 @@ class RequestState:
         self.placement_answered = False
         self.offers: dict[str, list[Offer]] = {}
         self.folded_classes: set[str] = set()
+        self.is_pinned = False
         # Whether usage has changed since the offers were made.
         self.has_changed = False
         # These hosts' offers must be renewed before they are used.
@@ -96,7 +101,7 @@ class RequestState:
         self.placed: list[str] = []
 
         # While some host passes Nova's filters, no more hosts than this are tried.
-        self.most_hosts = 0
+        self.max_hosts = 0
         self.loaded: dict[str, HostFacts] = {}
         # Nova's filters have removed these hosts, and these candidates of other hosts.
         self.rejected_hosts: set[str] = set()
@@ -157,6 +162,14 @@ class RequestState:
         result: T = self._derived[compute]
         return result
 
+    def about_host(self, host: str, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return something that a rule works out about a host, once until the host changes."""
+        known = self._about_hosts.setdefault(host, {})
+        if key not in known:
+            known[key] = compute()
+        result: T = known[key]
+        return result
+
     def may_stack(self, provider: str, amounts: Mapping[str, int]) -> bool:
         """No summary shows max_unit, so an amount is allowed until placement says otherwise."""
         known = (self.can_take.get(item) for item in amounts.items())
@@ -168,9 +181,7 @@ class RequestState:
         return options.judge_device(self, host, group, device)
 
     def room(self, host: str, most: int) -> int:
-        if host not in self._rooms:
-            self._rooms[host] = options.count_room(self, host, most)
-        return self._rooms[host]
+        return self.about_host(host, "room", lambda: options.count_room(self, host, most))
 
     def options(self, host: str) -> list[Judged]:
         """Return the host's options so far, the best first and the refused ones last."""
@@ -193,8 +204,8 @@ class RequestState:
             key = self._likeness(host) if is_ordinary else None
             if not (standing := self._by_likeness.get(key)):
                 judged = self.options(host)
-                costs = judged[0].costs if judged and not judged[0].refusal else None
-                standing = Standing(costs, frozenset([j.refusal for j in judged if j.refusal]))
+                best = judged[0] if judged and not judged[0].refusal else None
+                standing = Standing(best, frozenset([j.refusal for j in judged if j.refusal]))
                 if is_ordinary:
                     self._by_likeness[key] = standing
             self._standings[host] = standing
@@ -203,6 +214,7 @@ class RequestState:
     def learn(self, fold: Fold, offers: Mapping[str, Offer]) -> None:
         """Replace the offers for one query. The fleet must already have their summaries."""
         self.placement_answered = True
+        self.is_pinned |= fold.is_pinned
         self.folded_classes.update(name for pool in fold.pools for name in pool.amounts)
         self.has_changed |= bool(self.offers)
         kept = {
@@ -228,15 +240,17 @@ class RequestState:
         self._read_request()
 
     def note_facts(self, host: str, facts: HostFacts) -> None:
-        if facts[1:3] != self.facts(host)[1:3]:  # The rules may read these.
+        known = self.facts(host)
+        if (facts.multipliers, facts.group_members) != (known.multipliers, known.group_members):
             self.forget([host])
         self.loaded[host] = facts
 
     def reject_options(self, host: str, rejected: Sequence[Judged]) -> None:
         self.rejected_candidates[host].update(identity(one.option.candidate) for one in rejected)
         gone = set(map(id, rejected))
-        self._options[host] = [one for one in self.options(host) if id(one) not in gone]
-        self._standings.pop(host, None)
+        left = [one.option.candidate for one in self.options(host) if id(one) not in gone]
+        self._options[host] = []
+        self._add(host, left)
 
     def take(self, option: Option) -> None:
         """Place the current server. Later ones see what it took and what it will load."""
@@ -253,19 +267,33 @@ class RequestState:
         self.has_changed, self.lost_claims = True, 0
         self.passed = {}
         self.nova_order = None if self.nova_order is None else {}
-        affects_others = any(rule.looks_at_other_hosts for rule in self.rules)
         # Shared storage is in a tree of its own, and serves other hosts too.
-        if affects_others or touched != {host} or self.rules != self._rules_that_apply():
+        if touched != {host} or self.rules != self._rules_that_apply():
             self._read_request()
         else:
-            self.forget([host])
+            self.forget([host, *self._hosts_now_worse()])
 
     def forget(self, hosts: Iterable[str]) -> None:
         """These hosts have changed, so they must be judged and filtered again."""
         self._by_likeness.clear()
         for host in hosts:
-            for known in (self._options, self._standings, self._rooms, self.passed):
+            for known in (self._options, self._standings, self._about_hosts, self.passed):
                 known.pop(host, None)
+
+    def _hosts_now_worse(self) -> list[str]:
+        """Such costs only rise, so a host whose best option costs the same still ranks the same."""
+        watching = [(i, rule) for i, rule in enumerate(self.rules) if rule.looks_at_other_hosts]
+        if not watching:
+            return []
+        self._derived.clear()
+        bests = {host: self.standing(host).best for host in {*self._standings, *self._options}}
+        distinct = {id(best): best for best in bests.values() if best}
+        worse = {
+            key
+            for key, best in distinct.items()
+            if any(rule.score(self, best.option).cost != best.costs[i] for i, rule in watching)
+        }
+        return [host for host, best in bests.items() if id(best) in worse]
 
     def _read_request(self) -> None:
         fleet, classes = self.fleet, self.vocabulary.classes
@@ -284,7 +312,7 @@ class RequestState:
         self._options: dict[str, list[Judged]] = {}
         self._standings: dict[str, Standing] = {}
         self._by_likeness: dict[Hashable, Standing] = {}
-        self._rooms: dict[str, int] = {}
+        self._about_hosts: dict[str, dict[Hashable, Any]] = {}
 
     def _rules_that_apply(self) -> tuple[Rule, ...]:
         return tuple(rule for rule in rules.ORDER if rule.applies(self))
@@ -312,6 +340,10 @@ class RequestState:
         ]
         host = fleet.hosts[uuid]
         layout = [positions[device.provider] for device in (*host.accelerators, *host.companions)]
+        # A pool's class may be no device, as with device memory or a licence.
+        layout += [fleet.free(uuid, name) for name in self.folded_classes]
+        for name in self.folded_classes - fleet.accelerator_classes - fleet.companion_classes:
+            layout += [fleet.free(provider, name) for provider in positions]
         for allowed in filter(None, self.can_take.values()):
             layout += [provider in allowed for provider in positions]
         if self.has_changed or self.server_group.policy:  # The room on its disk may matter.

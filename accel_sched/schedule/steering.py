@@ -62,12 +62,15 @@ class Steering:
         self.search.take(claimed)
         return _without_misleading(others)
 
+    def abandon(self) -> None:
+        self._claims.abandon()
+
     def finish(self, succeeded: bool) -> list[Decision]:
         """Return a decision for each server. Nova places all of them or none."""
         self.search.remember(succeeded)
         if succeeded:
             return self._placed
-        self._claims.abandon()
+        self.abandon()
         refused = self._made if self._made and not self._made.choice else choice.choose(self._state)
         return [dataclasses.replace(refused, server=server) for server in self._state.servers]
 

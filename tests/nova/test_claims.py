@@ -24,6 +24,7 @@ from tests.flavors import (
     questions,
     region_of,
     share_storage,
+    spy_on_loads,
     wanting,
 )
 
@@ -329,3 +330,29 @@ def test_after_a_lost_race_servers_spread_over_hosts_that_are_about_as_good(clou
         landed.add(cloud.boot({"resources1:PGPU": "1"}).host)
         assert len(questions(cloud)) == 1
     assert len(landed) > 1 and landed <= {"h1", "h2", "h3"}
+
+
+def test_lost_claims_on_the_best_host_load_no_further_hosts(cloud, lose, monkeypatch):
+    cloud.reset(gpu_host("tight", 4), *(gpu_host(f"h{n}", 4) for n in range(60)))
+    cloud.occupy("tight.gpu0", {"PGPU": 1})
+    loads = spy_on_loads(cloud, monkeypatch)
+    lose(2, "PGPU")
+    assert (cloud.boot({"resources1:PGPU": "1"}).host, len(loads)) == ("tight", 1)
+
+
+def test_warm_regions_that_racers_took_are_not_all_tried_in_turn(cloud, steal):
+    cloud.reset(*(fpga_host(f"h{n}", "gzip") for n in range(8)), fpga_host("blank", None))
+    claims = steal(*(f"h{n}.r0" for n in range(8)))
+    assert cloud.boot(wanting("gzip")).host == "blank"
+    assert (len(claims), len(questions(cloud))) == (3, 2)
+
+
+def test_a_placement_that_refuses_all_does_not_get_a_claim_for_each_of_many_hosts(
+    cloud, answer_claims, monkeypatch
+):
+    monkeypatch.setattr("accel_sched.schedule.search.MAX_LOST_CLAIMS", 10)
+    cloud.reset(*(gpu_host(f"h{n}", 1) for n in range(100)))
+    claims = answer_claims(lambda number, send: failure(409))
+    with pytest.raises(NoValidHost):
+        cloud.boot({"resources1:PGPU": "1"})
+    assert len(claims) == 32

@@ -10,7 +10,7 @@ from nova.scheduler.client import report
 from nova.virt import hardware
 
 from accel_sched.fleet.providers import Inventory
-from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, gpus, host
+from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider, fpga_host, gpus, host
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import (
     BANDWIDTH,
@@ -273,3 +273,24 @@ def test_nics_are_folded_too(cloud, reply_sizes, nic, gpu_count, expected):
     specs = {**groups(gpu_count, "PGPU"), **{f"resources_nic{n}:{nic}": "1" for n in range(4)}}
     assert len(set(cloud.boot(specs).devices)) == gpu_count + 4
     assert reply_sizes == expected
+
+
+@pytest.mark.parametrize("nova_conf", [STOCK, WEIGHERS])
+@pytest.mark.parametrize(
+    "mistake",
+    [{"trait3:CUSTOM_PROGRAMMABLE": "required"}, {"resources3:CUSTOM_NEVER_STORED": "1"}],
+)
+def test_a_query_that_placement_refuses_in_part_places_nothing(cloud, nova_conf, mistake):
+    cloud.restart(nova_conf)
+    cloud.reset(fpga_host("a", None, None))
+    with pytest.raises(NoValidHost):
+        cloud.boot({**groups(2, FPGA), **mistake})
+
+
+@pytest.mark.parametrize("spent", "ab")
+def test_hosts_that_differ_only_in_device_memory_are_not_alike(cloud, spent):
+    memory = "CUSTOM_ACCELERATOR_MEMORY_HBM"
+    cloud.reset(*(host(h, Provider(f"{h}.gpu", {"VGPU": 4, memory: 8192})) for h in "ab"))
+    cloud.occupy(f"{spent}.gpu", {memory: 4096})
+    specs = {**groups(2), f"resources1:{memory}": "4096", f"resources2:{memory}": "4096"}
+    assert cloud.boot(specs).host != spent

@@ -38,3 +38,12 @@ def test_a_candidate_that_a_later_filter_drops_stays_dropped(cloud, in_place):
     cloud.scheduler.host_manager.enabled_filters.append(NotTheWarmOne())
     cloud.reset(fpga_host("a", "gzip", None))
     assert region_of(cloud.boot(wanting("gzip"))) == "a.r1"
+
+
+def test_nor_once_the_hosts_pcpus_are_spent(cloud):
+    cloud.reset(
+        *(host(name, Provider(f"{name}.gpu", {"VGPU": 4}), inventory={"PCPU": 1}) for name in "ab")
+    )
+    spec = cloud.request_spec({"resources:VGPU": "1", "hw:cpu_policy": "dedicated"})
+    spec.numa_topology = hardware.numa_get_constraints(spec.flavor, objects.ImageMeta.from_dict({}))
+    assert {server.host for server in cloud.schedule(spec, 2)} == {"a", "b"}

@@ -168,3 +168,9 @@ def test_companions_are_spread_and_stay_on_the_link_of_the_servers_gpu(cloud):
     landed = [cloud.boot(specs).devices for _ in range(4)]
     assert all(int(gpu[-1]) // 2 == int(nic[-1]) // 2 for gpu, nic in landed)
     assert len({nic for _, nic in landed}) == 4
+
+
+def test_spreading_does_not_send_a_plain_server_to_strand_gpus(cloud):
+    cloud.restart(f"{gpus.PLUGIN}[accel_sched]\npacking_weight_multiplier = -20")
+    cloud.reset(gpu_host("gpu", 4, ram=16384), host("plain", ram=16384))
+    assert cloud.boot({}, ram=12288).host == "plain"

@@ -1,9 +1,10 @@
 """A server group comes before warmth, packing and scarcity, and does not switch them off."""
 
 import pytest
+from nova import objects
 
-from accel_sched.sandbox import STOCK, WEIGHERS, Provider, fpga_host, host, region
-from tests.flavors import SMALL, gpu_host, hard_group, soft_group, wanting
+from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider, fpga_host, host, region
+from tests.flavors import SMALL, gpu_host, hard_group, held_by, set_aggregate, soft_group, wanting
 
 ONE_GPU = {"resources1:PGPU": "1"}
 LINKED_PAIR = {
@@ -92,3 +93,26 @@ def test_in_a_cloud_without_accelerators_nova_weighs_a_soft_policy_as_ever(cloud
     cloud.reset(host("member", **SMALL), host("large"))
     group = soft_group(cloud, "soft-affinity", "member")
     assert cloud.boot({}, instance_group=group).host == "large"
+
+
+@pytest.mark.parametrize("nova_conf", [STOCK, WEIGHERS])
+def test_a_batch_that_a_filter_stops_on_our_host_starts_again_on_novas(cloud, nova_conf):
+    filters = "enabled_filters = ServerGroupAffinityFilter,IoOpsFilter"
+    cloud.restart(f"{nova_conf}[filter_scheduler]\n{filters}")
+    cloud.reset(gpu_host("gpu"), host("plain", vcpus=16))
+    node = objects.ComputeNode.get_by_uuid(cloud.context, Provider("plain").uuid)
+    node.stats = {"io_workload": "6"}
+    node.save()
+    servers = cloud.boot_many(3, {}, instance_group=hard_group("affinity"))
+    assert [(server.host, held_by(cloud, server.uuid)) for server in servers] == [
+        ("gpu", {Provider("gpu").uuid})
+    ] * 3
+    with pytest.raises(NoValidHost):
+        cloud.boot_many(9, {}, instance_group=hard_group("affinity"))
+
+
+def test_an_aggregate_can_turn_a_soft_policy_off(cloud):
+    cloud.reset(fpga_host("member", None), fpga_host("warm", "gzip"))
+    set_aggregate(cloud, ["member"], soft_affinity_weight_multiplier="0")
+    group = soft_group(cloud, "soft-affinity", "member")
+    assert cloud.boot(wanting("gzip"), instance_group=group).host == "warm"

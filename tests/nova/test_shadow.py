@@ -129,3 +129,10 @@ def test_a_plain_server_costs_no_further_question_or_filtering(cloud, caplog, mo
     assert cloud.boot({}).host == "gpu"
     assert (len(questions(cloud)), sorted(seen)) == (1, ["gpu", "plain"])
     assert "we would have chosen plain" in our_log(caplog, "INFO")[-1]
+
+
+def test_a_malformed_flavor_counts_as_one_that_we_would_have_refused(cloud, caplog):
+    cloud.restart(f"{WEIGHERS}[accel_sched]\nshadow = true")
+    cloud.reset(fpga_host("a", "gzip"))
+    cloud.boot(wanting("gzip", strength="misspelt"))
+    assert our_log(caplog, "INFO")[-1].endswith("we would have refused it")

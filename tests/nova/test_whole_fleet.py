@@ -72,9 +72,9 @@ def test_a_reply_that_was_whole_is_not_checked_for_a_cap_again(cloud):
 @pytest.mark.parametrize("specs", [TWO_GPUS, {**TWO_GPUS, "resources3:CUSTOM_NIC": "1"}])
 def test_a_refusal_does_not_make_an_uncapped_placement_list_permutations(cloud, specs):
     nics = (host(f"plain{n}", Provider(f"nic{n}", {"CUSTOM_NIC": 1})) for n in range(4))
-    cloud.reset(gpu_host("a", 1), *nics)
+    cloud.reset(gpu_host("a", 5), *nics)
     with pytest.raises(NoValidHost):
-        cloud.boot(specs)
+        cloud.boot(specs, ignore_hosts=["a"])
     assert max(question.count("PGPU") for question in flavors.questions(cloud)) == 1
 
 
@@ -90,9 +90,9 @@ def test_hosts_that_were_cut_off_and_lack_the_network_cost_few_questions(cloud):
 
 @pytest.mark.parametrize("strategy", ["breadth-first", "depth-first"])
 def test_with_more_hosts_than_the_cap_what_stock_nova_finds_is_found(cloud, strategy):
-    cloud.restart(WEIGHERS, capped(4, strategy))
-    small = [gpu_host(f"h{n}", 1) for n in range(16)]
-    cloud.reset(*small[:8], gpu_host("fits", 2), *small[8:])
+    cloud.restart(WEIGHERS, capped(100, strategy))
+    small = [gpu_host(f"h{n}", 1) for n in range(300)]
+    cloud.reset(*small[:150], gpu_host("fits", 2), *small[150:])
     assert cloud.boot({**TWO_GPUS, "group_policy": "isolate"}).host == "fits"
 
 
@@ -130,6 +130,23 @@ def test_safe_regions_are_found_among_many_unsafe_ones(cloud):
     fixed = [host(f"h{n}", region(f"r{n}", "aes", programmable=False)) for n in range(20)]
     cloud.reset(*fixed[:10], fpga_host("a", None, None), *fixed[10:], fpga_host("b", None))
     assert sorted(cloud.boot(wanting("gzip")).host for _ in range(3)) == ["a", "a", "b"]
+
+
+def test_a_cap_that_is_set_while_the_scheduler_runs_costs_no_boot(cloud):
+    cloud.reset(*(gpu_host(f"h{n}", 2) for n in range(60)))
+    cloud.delete(cloud.boot(TWO_GPUS))
+    cloud.placement.configure(capped(100, "depth-first"))
+    names = [f"h{n}" for n in range(60)]
+    for name in names[::10]:
+        assert cloud.boot(TWO_GPUS, ignore_hosts=sorted({*names} - {name})).host == name
+
+
+def test_a_licence_does_not_give_a_plain_server_more_hosts(cloud, monkeypatch):
+    cloud.restart(LIMITED)
+    cloud.reset(*(host(f"h{n}", inventory={"CUSTOM_LICENCE": 1}) for n in range(12)))
+    loads = flavors.spy_on_loads(cloud, monkeypatch)
+    cloud.boot({"resources:CUSTOM_LICENCE": "1"})
+    assert list(map(len, loads)) == [6]
 
 
 def test_a_plain_server_gets_novas_own_query_and_all_of_its_hosts(cloud, monkeypatch):

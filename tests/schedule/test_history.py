@@ -83,18 +83,8 @@ def test_demand_forgets_the_oldest_function_when_full():
     assert recent.share("0") == 0 < recent.share("1")
 
 
-def test_only_the_longest_reply_so_far_may_have_met_placements_cap():
+def test_a_reply_no_longer_than_one_that_was_found_whole_is_whole():
     sizes = ReplySizes()
-    assert [sizes.is_longest(n) for n in (0, 50, 1000, 999, 1000)] == [
-        False,
-        True,
-        True,
-        False,
-        True,
-    ]
-
-
-def test_the_last_length_that_was_found_whole_is_remembered():
-    sizes = ReplySizes()
-    sizes.note_whole(500), sizes.note_whole(600)
-    assert [sizes.was_whole(n) for n in (500, 600)] == [False, True]
+    assert not sizes.is_surely_whole(500)
+    sizes.note_whole(500)
+    assert [sizes.is_surely_whole(n) for n in (499, 500, 501)] == [True, True, False]

@@ -33,7 +33,8 @@ def test_with_default_multipliers_the_chosen_host_is_the_best_by_the_rules_in_th
 def test_hosts_that_share_a_standing_have_it_when_judged_one_by_one(seed):
     state = random_request(seed, servers=2)
     for _ in state.servers:
-        shared = {name: state.standing(name) for name in state.offers}
+        standings = {name: state.standing(name) for name in state.offers}
+        shared = {name: (one.costs, one.refusals) for name, one in standings.items()}
         assert shared == {name: judged_alone(state, name) for name in state.offers}
         if ranking := choose(state).ranking:
             state.take(ranking[0])

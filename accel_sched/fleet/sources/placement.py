@@ -77,8 +77,8 @@ class HostReader:
             for index, device in enumerate(devices):
                 if found := cards.get(summaries[device.provider]["parent_provider_uuid"]):
                     number, links, memory = found
-                    inherited = number, device.links | links, device.memory + memory
-                    devices[index] = tuple.__new__(Device, (*device[:4], *inherited, *device[7:]))
+                    links, memory = device.links | links, device.memory + memory
+                    devices[index] = device._replace(card=number, links=links, memory=memory)
 
 
 def lineage(summaries: Summaries, uuid: str | None) -> Iterator[str]:
