@@ -36,7 +36,7 @@ class LoadedHosts:
         # This is Nova's own sort, which has its random picks. The seam sets it.
         self.sort: Callable[[list[HostState]], list[HostState]] = list
         # Nova's ties go by the order in which it loaded the hosts, which changes with their number.
-        # Packing does better if equal hosts always fill in one order, so that the last ones drain.
+        # With this, equal hosts fill in one order, and the same requests give the same fleet.
         self.fills_in_order = False
         self._host_manager = manager.host_manager
         self._context = context

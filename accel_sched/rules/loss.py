@@ -6,6 +6,7 @@ import collections
 import math
 from typing import TYPE_CHECKING
 
+from accel_sched.fleet.regions import Region
 from accel_sched.request.fit import Fit
 from accel_sched.rules.base import Option, Rule, Score
 
@@ -33,6 +34,16 @@ class Loss(Rule):
         return state.asks_for_regions
 
     def score(self, state: RequestState, option: Option) -> Score:
+        if len(option.shares) == 1 and (fit := option.shares[0].fit):
+            # Most regions are in one of a few states, and a batch judges them again and again.
+            known = state.derived(_scores_by_fit)
+            key = fit.warm, fit.region
+            if key not in known:
+                known[key] = self._score(state, option)
+            return known[key]
+        return self._score(state, option)
+
+    def _score(self, state: RequestState, option: Option) -> Score:
         # Groups that share a region overwrite it once.
         by_region = {
             share.device.provider: lost
@@ -66,6 +77,10 @@ def idle_copies(state: RequestState) -> collections.Counter[str]:
         if region.has_room:
             copies.update({function.id: count for function in region.functions})
     return copies
+
+
+def _scores_by_fit(state: RequestState) -> dict[tuple[bool, Region], Score]:
+    return {}
 
 
 def _loss(state: RequestState, function_id: str, copies_gone: int = 0) -> float:
