@@ -1,5 +1,7 @@
 """The time of a request for several GPUs on 250 hosts of eight, as a ratio to each peer's."""
 
+import logging
+
 from accel_sched import sandbox
 from accel_sched.sandbox import gpus
 from benchmarks.latency import summary, time_request
@@ -17,6 +19,8 @@ SCHEDULERS = {
 
 
 def main() -> None:
+    # Nova warns of a missing group policy for every server with several GPUs.
+    logging.getLogger("nova").setLevel(logging.ERROR)
     seconds = {(name, count): [] for name in SCHEDULERS for count in COUNTS}
     turns = list(SCHEDULERS)
     with sandbox.Sandbox() as cloud:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import abc
 import functools
 import itertools
+import random
 import time
-import uuid
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -77,7 +78,8 @@ class ScheduledRequest(abc.ABC):
         specs = request_spec.extra_specs(spec)
         resolve = functools.partial(runtime.catalog.resolve, specs, request_spec.groups(spec))
         others, ours = OtherWeighers(manager, spec), _OurMultipliers(runtime, roles)
-        salt = uuid.uuid4().int  # The module "random" is Nova's to draw from.
+        # Shadow mode must not draw Nova's random numbers. Otherwise a seed repeats a simulation.
+        salt = (random.Random() if runtime.options.shadow else random).getrandbits(32)
         self._state = state = RequestState(
             resolve(False),
             runtime.catalog.vocabulary,
@@ -88,7 +90,7 @@ class ScheduledRequest(abc.ABC):
             is_move=request_spec.is_move(spec),
             reads_marks=runtime.options.mark_regions,
             history=runtime.history,
-            tie_break=lambda name: hash((salt, name)),
+            tie_break=lambda name: hash((salt, zlib.crc32(name.encode()))),
         )
         if state.request.groups and ranks:
             state.competition = others.competition(ours.on, servers)

@@ -108,7 +108,7 @@ def _every_option(
 
 
 def _refusals(state: RequestState) -> tuple[Refusal, ...]:
-    if not state.groups:
+    if state.refuses_flavor or not state.groups:
         return ()
     counts = collections.Counter(
         why for host in state.offers for why in state.standing(host).refusals

@@ -104,6 +104,24 @@ class Fold:
         query = self.query.without_groups(self.query.groups().keys() - {"", *self.unfolded})
         return query if "" in self.unfolded else self._without_devices(query)
 
+    def as_one_group(self) -> Fold | None:
+        """Return the only pool as a part of the unsuffixed group, without the traits it requires.
+
+        Return None if that would change what the rest of the query means.
+        """
+        [pool] = self.pools
+        keys = {key for key, _ in self.query.groups()[pool.suffixes[0]]}
+        if (
+            self.query.values("required")
+            or len(pool.amounts) > 1
+            or keys - {"resources", "required"}
+        ):
+            return None
+        amounts = format_amounts({**self.query.amounts(""), **pool.amounts})
+        return Fold.of(
+            self.host_query().setting("resources", amounts).setting("group_policy", None)
+        )
+
     def provider_params(self, pool: Pool) -> Params:
         """Ask for a list of the pool's providers. The unsuffixed group's keys span a whole tree."""
         first = pool.suffixes[0]

@@ -18,6 +18,7 @@ from accel_sched.schedule.state import RequestState
 MAX_CANDIDATES = 50_000
 # From this many candidates, it pays to ask about the warm regions alone first.
 LARGE_REPLY = 500
+SAMPLE_SIZE = 100
 # Nobody sets placement's own max_allocation_candidates below this. A shorter reply is checked for
 # it only if its summaries show a sign of it, or before a refusal.
 LEAST_LIKELY_CAP = 100
@@ -27,7 +28,7 @@ class Reach(enum.IntEnum):
     """How much of the fleet the offers cover."""
 
     WARM = enum.auto()
-    # This is the warm regions, and as many others as Nova's limit allows.
+    # This is the warm regions, and a few others for the alternates.
     SAMPLE = enum.auto()
     WHOLE = enum.auto()
 
@@ -60,15 +61,8 @@ class Inquiry:
         """With ``warm_traits``, ask at first only about the regions that have one of them."""
         self._warm_traits = warm_traits
         if warm_traits and len(self.fold.pools) == 1 and not self.fold.unfolded:
-            [pool] = self.fold.pools
-            any_of = f"required{pool.suffixes[0]}", f"in:{','.join(warm_traits)}"
             with contextlib.suppress(ServiceError):
-                offers: dict[str, Offer] = {}
-                # Placement takes the groups in this order, and stops at once if nothing is warm.
-                query = CandidateQuery((any_of, *self.fold.pool_query(pool).params))
-                query = query.setting("limit", MAX_CANDIDATES)
-                self.fold.add_pool(offers, 0, self._find(query))
-                self._learn(offers, Reach.WARM)
+                self._learn(self._ask_warm(f"in:{','.join(warm_traits)}"), Reach.WARM)
                 return
         self._ask_whole_or_leave_to_nova()
 
@@ -82,7 +76,8 @@ class Inquiry:
         self.reach = reach
         with contextlib.suppress(ServiceError):
             offers: dict[str, Offer] = {}
-            self.fold.add_pool(offers, 0, self._find(self.fold.pool_query(self.fold.pools[0])))
+            query = self.fold.pool_query(self.fold.pools[0]).setting("limit", SAMPLE_SIZE)
+            self.fold.add_pool(offers, 0, self._find(query))
             for host, warm in self._offers().items():
                 offers.setdefault(host, warm).providers[0].update(warm.providers[0])
             self._learn(offers, reach)
@@ -117,6 +112,23 @@ class Inquiry:
         else:
             return False
         return True
+
+    def _ask_warm(self, any_of: str) -> dict[str, Offer]:
+        """Placement reads every tree that suits a group, before it looks at the next group.
+
+        With the region in the unsuffixed group, it reads only the trees that have a warm one.
+        """
+        [pool], fleet = self.fold.pools, self._state.fleet
+        asked = self.fold.as_one_group() or self.fold
+        [asked_pool] = asked.pools
+        query = asked.pool_query(asked_pool).adding(f"required{asked_pool.suffixes[0]}", any_of)
+        found: dict[str, Offer] = {}
+        asked.add_pool(found, 0, self._find(query.setting("limit", MAX_CANDIDATES)))
+        offers = {}
+        for host, offer in found.items():
+            suitable = {one for one in offer.providers[0] if self.fold.has_traits(pool, one, fleet)}
+            offers[host] = Offer(self.fold, offer.bases, (suitable,))
+        return offers
 
     def _may_hide_hosts(self) -> bool:
         """Say whether Nova's limit has cut off a host that nothing has ruled out since."""

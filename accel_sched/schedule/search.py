@@ -47,13 +47,16 @@ class Search:
         inquiry.begin(self._warm_traits(query))
         while not self._has_any_option() and (inquiry.widen(Reach.WHOLE) or inquiry.try_harder()):
             pass
+        if 0 < len(state.offers) < self._services.nova.max_attempts and len(state.servers) == 1:
+            inquiry.widen(Reach.SAMPLE)  # Nova then loads the alternates with the warm hosts.
         state.max_hosts += max(query.limit or sys.maxsize, ENOUGH_HOSTS if state.groups else 0)
         self._find_problems()
 
     def leading_candidates(self) -> dict[str, Candidate]:
         """Return the hosts for Nova to load first, each with its best candidate."""
         state = self._state
-        hosts = list(filter(state.options, self._screening.leading_hosts()))
+        leading = [] if state.refuses_flavor else self._screening.leading_hosts()
+        hosts = list(filter(state.options, leading))
         # With no safe host, Nova still needs one to go on to where we can look further.
         hosts = hosts or list(itertools.islice(filter(state.options, state.offers), 1))
         return {host: state.options(host)[0].option.candidate for host in hosts}
@@ -194,7 +197,7 @@ class Search:
         if hosts := screening.leading_hosts():
             screening.screen(hosts)
             return True
-        return self._widen(Reach.SAMPLE)
+        return self._widen(Reach.SAMPLE) or self._widen(Reach.WHOLE)
 
     def _widen(self, reach: Reach) -> bool:
         widened = [inquiry.widen(reach) for inquiry in self._inquiries]

@@ -30,7 +30,7 @@ allocation_candidates_generation_strategy = {strategy}"""
 
 def questions(cloud):
     def kind(question):
-        return "warm" if "=in:" in question else "sample" if "limit=6" in question else "whole"
+        return "warm" if "=in:" in question else "whole" if "=50000" in question else "sample"
 
     return [kind(question) for question in flavors.questions(cloud)]
 
@@ -195,7 +195,8 @@ class TestALargeFleet:
             fail_builds(cloud, "warm0")
         fields = {"ignore_hosts": ["warm0"]} if why == "a move" else {}
         servers = cloud.boot_many(2 if why == "a batch" else 1, wanting("gzip"), **fields)
-        assert (servers[-1].host, questions(cloud)) == ("blank", ["warm", "whole"])
+        asked = [question for question in questions(cloud) if question != "sample"]
+        assert (servers[-1].host, asked) == ("blank", ["warm", "whole"])
 
     @pytest.mark.parametrize("why", ["no function", "a trait", "a group", "a large multiplier"])
     def test_it_does_not_where_a_warm_host_is_not_sure_to_win(self, cloud, fleet, why):
@@ -206,6 +207,30 @@ class TestALargeFleet:
         group = flavors.soft_group(cloud, "soft-affinity") if why == "a group" else None
         cloud.boot(specs, instance_group=group)
         assert questions(cloud) == ["whole"]
+
+    @pytest.mark.parametrize(
+        "key",
+        [
+            "trait1:CUSTOM_FAST=required",
+            "trait:CUSTOM_FAST=required",
+            "trait1:CUSTOM_SLOW=forbidden",
+        ],
+    )
+    def test_traits_keep_their_meaning_in_the_warm_question(self, cloud, fleet, key):
+        fast, slow = ["CUSTOM_FAST"], ["CUSTOM_SLOW"]
+        on_region = host("on-region", region("r0", "gzip", *fast), traits=slow)
+        on_host = host("on-host", region("r1", "gzip", *slow), traits=fast)
+        fleet(0, others=[on_region, on_host])
+        specs = {**wanting("gzip"), **dict([key.split("=")])}
+        server = cloud.boot(specs)
+        assert server.host == ("on-host" if key.startswith("trait:") else "on-region")
+        assert {one.host for one in server.alternates}.isdisjoint({"on-host", "on-region"})
+
+    def test_shared_storage_keeps_a_host_in_the_warm_question(self, cloud, fleet):
+        fleet(3)
+        flavors.share_storage(cloud, ["warm0", "warm1", "warm2"])
+        server = cloud.boot(wanting("gzip"))
+        assert (server.groups[""], questions(cloud)) == (["storage", server.host], ["warm"])
 
     def test_the_list_of_traits_is_cached(self, cloud, fleet):
         fleet(3)
