@@ -15,7 +15,9 @@ from accel_sched.schedule.services import PlacementCalls
 class CapCheck:
     """Each method adds to the offers what was cut, and returns whether it found any."""
 
-    def __init__(self, fold: Fold, fleet: Fleet, placement: PlacementCalls) -> None:
+    def __init__(self, fold: Fold, fleet: Fleet, placement: PlacementCalls, is_huge: bool) -> None:
+        """A huge fleet's list of providers is larger than all its summaries, so it is avoided."""
+        self._is_huge = is_huge
         self._fold = fold
         self._fleet = fleet
         self._placement = placement
@@ -55,7 +57,11 @@ class CapCheck:
         }
         if not (likely and all(offer.providers[:index])):
             return set()
+        params = self._fold.provider_params(pool)
+        # The list adds only what summaries lack: aggregates, and the limits on an amount.
+        is_simple = pool.amounts == {name: 1} and dict(params).keys() <= {"resources", "required"}
+        if self._is_huge and is_simple:
+            return likely
         if index not in self._listed:
-            params = self._fold.provider_params(pool)
             self._listed[index] = self._placement.providers_matching(params)
         return likely & self._listed[index]

@@ -162,12 +162,13 @@ class Inquiry:
                 reply = self._find(fold.pool_query(pool).setting("limit", MAX_CANDIDATES))
                 self._longest_reply = max(self._longest_reply, len(reply.candidates))
                 fold.add_pool(offers, index, reply)
+                del reply  # On a large fleet, two replies must not be in memory together.
         replies, length = state.history.replies, self._longest_reply
         if length >= LARGE_REPLY:
             replies.note_large(state.request.classes)
         with contextlib.suppress(ServiceError):
             is_suspect = length >= LEAST_LIKELY_CAP and not replies.is_surely_whole(length)
-            self._look_past_cap(offers, is_suspect)
+            self._look_past_cap(offers, is_suspect or length == MAX_CANDIDATES)
         if offers and fold.unfolded:
             self._add_unfolded(offers)
         self._learn(offers, Reach.WHOLE)
@@ -208,7 +209,8 @@ class Inquiry:
         return is_low
 
     def _look_past_cap(self, offers: dict[str, Offer], is_suspect: bool) -> None:
-        check, length = CapCheck(self.fold, self._state.fleet, self._placement), self._longest_reply
+        length = self._longest_reply
+        check = CapCheck(self.fold, self._state.fleet, self._placement, length == MAX_CANDIDATES)
         self._is_capped = check.add_devices(offers)
         if self._is_capped or is_suspect:
             self._has_checked_hosts = True

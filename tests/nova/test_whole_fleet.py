@@ -60,6 +60,15 @@ def test_and_past_placements_own(cloud, specs, strategy, best):
     assert cloud.boot(specs).host == f"h{best}"
 
 
+@pytest.mark.parametrize("best", [0, 19])
+def test_and_past_our_own_with_no_list_of_providers(cloud, monkeypatch, best):
+    monkeypatch.setattr("accel_sched.schedule.inquiry.MAX_CANDIDATES", 25)
+    gpu_fleet(cloud, best)
+    cloud.placement.requests()
+    assert cloud.boot(TWO_GPUS).host == f"h{best}"
+    assert not [call for call in cloud.placement.requests() if "resource_providers" in call]
+
+
 def test_a_reply_that_was_whole_is_not_checked_for_a_cap_again(cloud):
     gpu_fleet(cloud, 0, hosts=30)
     counts = []
