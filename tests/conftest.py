@@ -32,7 +32,7 @@ def _sandbox():
 
 @pytest.fixture
 def cloud(_sandbox, caplog):
-    """An empty cloud with a fresh scheduler, which has the weighers and the filter."""
+    """An empty cloud with a fresh scheduler, which has the one line of configuration."""
     caplog.set_level(logging.INFO, "accel_sched")
     _sandbox.reset()
     _sandbox.restart(sandbox.WEIGHERS)

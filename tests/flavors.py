@@ -66,13 +66,13 @@ def start_worker(cloud):
     hook(*[None for _ in inspect.signature(hook).parameters])
 
 
-def soft_group(cloud, policy, *members_on):
+def group_with_members(cloud, policy, *members_on):
     for number, name in enumerate(members_on):
         instances = cloud.scheduler.host_manager._instance_info[name]["instances"]
         instances[f"member{number}"] = objects.Instance()
     members = [f"member{number}" for number in range(len(members_on))]
     return objects.InstanceGroup(
-        policy=policy, policies=[policy], members=members, hosts=[], rules={}
+        policy=policy, policies=[policy], members=members, hosts=list(members_on), rules={}
     )
 
 

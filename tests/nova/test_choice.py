@@ -20,10 +20,10 @@ from tests.flavors import (
     SMALL,
     fail_builds,
     function_id,
+    group_with_members,
     our_log,
     region_of,
     set_aggregate,
-    soft_group,
     wanting,
 )
 from tests.nova import cyborg
@@ -200,7 +200,9 @@ class TestSafety:
             cloud.occupy("busy.r0", {"FPGA": 1})
             if pull == "failed build":
                 fail_builds(cloud, "safe")
-            group = soft_group(cloud, "soft-affinity", "busy") if pull == "soft group" else None
+            group = (
+                group_with_members(cloud, "soft-affinity", "busy") if pull == "soft group" else None
+            )
             assert cyborg.boot(cloud, "gzip", instance_group=group).host == "safe"
 
     def test_only_one_function_goes_on_a_region(self, cloud):

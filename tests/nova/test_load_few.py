@@ -77,10 +77,12 @@ def boot_in_random_cloud(cloud, monkeypatch, seed):
     policy = chance.choice(
         [None] * 4 + ["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
     )
-    if policy and policy.startswith("soft"):
-        fields["instance_group"] = flavors.soft_group(cloud, policy, *chance.choices(names, k=9))
+    if policy and policy != "affinity":
+        fields["instance_group"] = flavors.group_with_members(
+            cloud, policy, *chance.choices(names, k=9)
+        )
     elif policy:
-        taken = chance.sample(names, 8 if policy == "anti-affinity" else chance.randint(0, 1))
+        taken = chance.sample(names, chance.randint(0, 1))
         fields["instance_group"] = flavors.hard_group(policy, *taken)
     history = cloud.scheduler.host_manager.weighers[-1].runtime.history
     if inquiry.LARGE_REPLY == 1:

@@ -79,7 +79,7 @@ def boot(cloud, nova_conf, seed):
     fields = flavors.with_ports(*ports)
     policy = chance.choice([None, None, "affinity", "affinity", "anti-affinity", "soft-affinity"])
     if policy == "soft-affinity":
-        fields["instance_group"] = flavors.soft_group(cloud, policy, chance.choice(NAMES))
+        fields["instance_group"] = flavors.group_with_members(cloud, policy, chance.choice(NAMES))
     elif policy:
         fields["instance_group"] = flavors.hard_group(policy)
     try:

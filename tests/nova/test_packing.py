@@ -3,7 +3,15 @@
 import pytest
 
 from accel_sched.sandbox import NoValidHost, Provider, fpga_host, gpus, host, region
-from tests.flavors import BARE, SMALL, fail_builds, gpu_host, set_aggregate, soft_group, wanting
+from tests.flavors import (
+    BARE,
+    SMALL,
+    fail_builds,
+    gpu_host,
+    group_with_members,
+    set_aggregate,
+    wanting,
+)
 
 LINKED = {"others:together:link": "required"}
 
@@ -89,9 +97,9 @@ def test_a_custom_class_on_the_compute_node_is_no_accelerator(cloud, caplog):
 
 def test_scarcity_acts_where_a_soft_policy_is_indifferent(cloud):
     cloud.reset(gpu_host("gpu"), *(host(f"plain{n}", **SMALL) for n in range(2)))
-    group = soft_group(cloud, "soft-anti-affinity", "plain0")
+    group = group_with_members(cloud, "soft-anti-affinity", "plain0")
     assert cloud.boot({}, instance_group=group).host == "plain1"
-    group = soft_group(cloud, "soft-anti-affinity", "plain0", "plain1")
+    group = group_with_members(cloud, "soft-anti-affinity", "plain0", "plain1")
     assert cloud.boot({}, instance_group=group).host == "gpu"
 
 

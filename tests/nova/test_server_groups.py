@@ -4,7 +4,15 @@ import pytest
 from nova import objects
 
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider, fpga_host, host, region
-from tests.flavors import SMALL, gpu_host, hard_group, held_by, set_aggregate, soft_group, wanting
+from tests.flavors import (
+    SMALL,
+    gpu_host,
+    group_with_members,
+    hard_group,
+    held_by,
+    set_aggregate,
+    wanting,
+)
 
 ONE_GPU = {"resources1:PGPU": "1"}
 LINKED_PAIR = {
@@ -61,17 +69,17 @@ def test_warmth_and_packing_decide_among_the_hosts_that_a_soft_policy_likes(clou
     cloud.reset(
         fpga_host("member", "gzip"), fpga_host("cold", None), fpga_host("warm", "gzip", **SMALL)
     )
-    group = soft_group(cloud, "soft-anti-affinity", "member")
+    group = group_with_members(cloud, "soft-anti-affinity", "member")
     assert cloud.boot(wanting("gzip"), instance_group=group).host == "warm"
     cloud.reset(gpu_host("whole", 4), gpu_host("tight", 2, **SMALL), gpu_host("tightest", 1))
-    group = soft_group(cloud, "soft-affinity", "whole", "tight")
+    group = group_with_members(cloud, "soft-affinity", "whole", "tight")
     assert cloud.boot(ONE_GPU, instance_group=group).host == "tight"
 
 
 @pytest.mark.parametrize(("policy", "hosts"), [("soft-affinity", 1), ("soft-anti-affinity", 3)])
 def test_a_batch_follows_its_soft_policy(cloud, policy, hosts):
     cloud.reset(*(gpu_host(name, 4) for name in "abc"))
-    spec = cloud.request_spec(ONE_GPU, instance_group=soft_group(cloud, policy))
+    spec = cloud.request_spec(ONE_GPU, instance_group=group_with_members(cloud, policy))
     servers = [spec.instance_uuid, *(Provider(f"server{n}").uuid for n in range(2))]
     spec.instance_group.members = servers
     chosen = cloud.scheduler.select_destinations(
@@ -83,7 +91,7 @@ def test_a_batch_follows_its_soft_policy(cloud, policy, hosts):
 def test_a_soft_policy_that_the_site_has_turned_off_stays_off(cloud):
     cloud.restart(f"{WEIGHERS}soft_affinity_weight_multiplier = 0")
     cloud.reset(fpga_host("member", None), fpga_host("warm", "gzip"))
-    group = soft_group(cloud, "soft-affinity", "member")
+    group = group_with_members(cloud, "soft-affinity", "member")
     assert cloud.boot(wanting("gzip"), instance_group=group).host == "warm"
 
 
@@ -91,7 +99,7 @@ def test_a_soft_policy_that_the_site_has_turned_off_stays_off(cloud):
 def test_in_a_cloud_without_accelerators_nova_weighs_a_soft_policy_as_ever(cloud, nova_conf):
     cloud.restart(nova_conf)
     cloud.reset(host("member", **SMALL), host("large"))
-    group = soft_group(cloud, "soft-affinity", "member")
+    group = group_with_members(cloud, "soft-affinity", "member")
     assert cloud.boot({}, instance_group=group).host == "large"
 
 
@@ -114,5 +122,5 @@ def test_a_batch_that_a_filter_stops_on_our_host_starts_again_on_novas(cloud, no
 def test_an_aggregate_can_turn_a_soft_policy_off(cloud):
     cloud.reset(fpga_host("member", None), fpga_host("warm", "gzip"))
     set_aggregate(cloud, ["member"], soft_affinity_weight_multiplier="0")
-    group = soft_group(cloud, "soft-affinity", "member")
+    group = group_with_members(cloud, "soft-affinity", "member")
     assert cloud.boot(wanting("gzip"), instance_group=group).host == "warm"

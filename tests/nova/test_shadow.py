@@ -9,7 +9,7 @@ from nova.scheduler.filters.compute_filter import ComputeFilter
 
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, gpus, host, region
 from accel_sched.sandbox.hardware import FPGA
-from tests.flavors import SMALL, gpu_host, hard_group, our_log, questions, wanting
+from tests.flavors import SMALL, gpu_host, group_with_members, our_log, questions, wanting
 from tests.nova import cyborg
 
 # Nova then draws random numbers, which we must not disturb.
@@ -117,7 +117,8 @@ def test_it_reports_the_gain_past_novas_limit(cloud, caplog, best):
 def test_it_does_not_report_a_host_that_novas_filters_would_refuse(cloud, caplog):
     cloud.restart(f"{WEIGHERS}[accel_sched]\nshadow = true")
     cloud.reset(fpga_host("cold", "aes"), fpga_host("warm", "gzip"))
-    cloud.boot(wanting("gzip"), instance_group=hard_group("anti-affinity", "warm"))
+    group = group_with_members(cloud, "anti-affinity", "warm")
+    assert cloud.boot(wanting("gzip"), instance_group=group).host == "cold"
     assert not [line for line in our_log(caplog, "INFO") if line.startswith("Shadow")]
 
 

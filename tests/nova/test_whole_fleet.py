@@ -213,7 +213,7 @@ class TestALargeFleet:
         fleet(3, LIMITED + large)
         by_trait = {**BARE, f"trait1:{function_trait('aes')}": "required"}
         specs = {"no function": BARE, "a trait": by_trait}.get(why, wanting("gzip"))
-        group = flavors.soft_group(cloud, "soft-affinity") if why == "a group" else None
+        group = flavors.group_with_members(cloud, "soft-affinity") if why == "a group" else None
         cloud.boot(specs, instance_group=group)
         assert questions(cloud) == ["whole"]
 
