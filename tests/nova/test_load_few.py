@@ -112,9 +112,10 @@ def boot_in_random_cloud(cloud, monkeypatch, seed):
     return server, seen, sum(map(len, loads))
 
 
-@pytest.mark.parametrize("seeds", [range(n, n + 12) for n in range(0, 48, 12)])
+@pytest.mark.parametrize("seeds", [range(24), range(24, 48)])
 def test_loading_few_picks_a_host_as_good_as_loading_all(cloud, monkeypatch, seeds):
     spared = 0
+    monkeypatch.setattr(screening, "GROWTH", 2)
     for seed in seeds:
         monkeypatch.setattr(screening, "FIRST_HOSTS", 1000)
         monkeypatch.setattr(screening, "FIRST_OPTIONS", 1000)
