@@ -13,6 +13,8 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import os_resource_classes as orc
+
 from accel_sched import rules
 from accel_sched.fleet import regions
 from accel_sched.fleet.candidates import Candidate, amounts_in, identity
@@ -344,6 +346,9 @@ class RequestState:
         layout += [fleet.free(uuid, name) for name in self.folded_classes]
         for name in self.folded_classes - fleet.accelerator_classes - fleet.companion_classes:
             layout += [fleet.free(provider, name) for provider in positions]
+        if self.is_pinned:  # Which offers count depends on whether the host reports PCPU.
+            layout += [offer.fold.is_pinned for offer in offers]
+            layout.append(orc.PCPU in fleet.summaries[uuid]["resources"])
         for allowed in filter(None, self.can_take.values()):
             layout += [provider in allowed for provider in positions]
         if self.has_changed or self.server_group.policy:  # The room on its disk may matter.

@@ -47,3 +47,16 @@ def test_nor_once_the_hosts_pcpus_are_spent(cloud):
     spec = cloud.request_spec({"resources:VGPU": "1", "hw:cpu_policy": "dedicated"})
     spec.numa_topology = hardware.numa_get_constraints(spec.flavor, objects.ImageMeta.from_dict({}))
     assert {server.host for server in cloud.schedule(spec, 2)} == {"a", "b"}
+
+
+@pytest.mark.parametrize("spent", "ab")
+def test_a_host_with_spent_pcpus_does_not_hide_a_like_one_that_reports_none(cloud, spent):
+    def gpu_host(name):
+        pcpus = {"PCPU": 1} if name == spent else {}
+        return host(name, Provider(f"{name}.gpu", {"VGPU": 4}), inventory=pcpus)
+
+    cloud.reset(gpu_host("a"), gpu_host("b"))
+    cloud.occupy(spent, {"PCPU": 1})
+    spec = cloud.request_spec({"resources:VGPU": "1", "hw:cpu_policy": "dedicated"})
+    spec.numa_topology = hardware.numa_get_constraints(spec.flavor, objects.ImageMeta.from_dict({}))
+    assert cloud.schedule(spec)[0].host != spent
