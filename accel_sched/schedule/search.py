@@ -108,8 +108,7 @@ class Search:
             self._has_counted_shape = True
             # Until a reply shows otherwise, a custom class is taken for an accelerator.
             groups = state.groups if state.offers else state.request.groups
-            devices = sorted(amount for group in groups for amount in group.amounts)
-            state.history.shapes.record(state.size._replace(devices=tuple(devices)))
+            state.history.shapes.record(state.shape_with(groups))
 
     def _has_any_option(self) -> bool:
         state = self._state

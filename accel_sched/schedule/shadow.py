@@ -53,11 +53,9 @@ class Shadow:
         """``novas`` has the host that Nova has claimed, and then those that were next in line."""
         state = self._state
         assert self._ours
-        chosen, *others = [self._option(one) for one in novas[: 1 + choice.RUNNERS_UP]]
-        described = [
-            reasons.describe(state, option, one.weight)
-            for option, one in zip((chosen, *others), novas)
-        ]
+        in_line = [self._option(one) for one in novas]
+        chosen = in_line[0]
+        described = [reasons.describe(state, o, one.weight) for o, one in zip(in_line, novas)]
         would_choose, theirs = self._ours.choice, options.judge(state, chosen)
         if self._lost_ours or _only_a_mark_could_tell(chosen):
             # We cannot know what we would have done, so Nova gets the benefit of the doubt.

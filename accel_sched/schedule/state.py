@@ -145,6 +145,10 @@ class RequestState:
     def packer(self) -> Packer:
         return self.history.shapes.packer()
 
+    def shape_with(self, groups: Iterable[GroupRequest]) -> Shape:
+        devices = sorted(amount for group in groups for amount in group.amounts)
+        return self.size._replace(devices=tuple(devices))
+
     def group(self, suffix: str) -> GroupRequest | None:
         return next((group for group in self.groups if group.suffix == suffix), None)
 
@@ -302,9 +306,8 @@ class RequestState:
         self.groups = [
             group for asked in self.request.groups if (group := _on_devices(asked, fleet))
         ]
-        devices = sorted(amount for group in self.groups for amount in group.amounts)
-        self.shape = self.size._replace(devices=tuple(devices))
-        self.asks_for_regions = any(name in classes.fpgas for name, _ in devices)
+        self.shape = self.shape_with(self.groups)
+        self.asks_for_regions = any(name in classes.fpgas for name, _ in self.shape.devices)
         self.asks_for_companions = not self.request.classes.isdisjoint(fleet.companion_classes)
         self.rules = self._rules_that_apply()
         self.refusing_rules = [r for r in self.rules if type(r).refuses is not Rule.refuses]
