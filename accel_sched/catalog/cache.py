@@ -46,6 +46,8 @@ class Health:
         self._lock = threading.Lock()
         self._warned_slow_at = -math.inf
         self.failing_since: float | None = None
+        # A request has stopped waiting for it, and it has not answered since.
+        self.is_slow = False
 
     @property
     def failing(self) -> bool:
@@ -53,6 +55,7 @@ class Health:
 
     def report(self, error: Exception | None) -> None:
         with self._lock:
+            self.is_slow = False
             if self.failing == (error is not None):
                 return
             self.failing_since = None if error is None else time.monotonic()
@@ -68,6 +71,7 @@ class Health:
 
     def report_slow(self) -> None:
         with self._lock:
+            self.is_slow = True
             if time.monotonic() - self._warned_slow_at < WARNING_INTERVAL:
                 return
             self._warned_slow_at = time.monotonic()

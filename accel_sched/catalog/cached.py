@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import cachetools
 from oslo_config import cfg
@@ -16,6 +16,7 @@ from accel_sched.catalog.cache import Health
 from accel_sched.catalog.catalog import Catalog
 from accel_sched.clients import cyborg, endpoints
 from accel_sched.clients.glance import Glance
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
 from accel_sched.fleet.identifiers import Ident, image_id
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -32,8 +33,10 @@ WARM_UP_WAIT = 10.0
 _ALL = "all"
 
 
-def from_config(config: cfg.ConfigOpts) -> CachedCatalog:
-    """The catalog that nova.conf describes. No service is called yet."""
+def from_config(
+    config: cfg.ConfigOpts, placement: PlacementClient, wait: float | None = None
+) -> CachedCatalog:
+    """Make the catalog that nova.conf describes. No service is called yet."""
     options = conf.load(config)
     vocabulary = conf.vocabulary(options)
     from_file = file.read(options.catalog_file, vocabulary) if options.catalog_file else []
@@ -45,8 +48,9 @@ def from_config(config: cfg.ConfigOpts) -> CachedCatalog:
         from_file,
         glance,
         endpoints.service(config, "cyborg"),
+        placement.pinned_images,
         options.catalog_refresh_interval,
-        options.catalog_wait,
+        options.catalog_wait if wait is None else wait,
     )
 
 
@@ -57,14 +61,17 @@ class CachedCatalog(Catalog):
         from_file: Sequence[Bitstream],
         glance: Glance | None,
         cyborg_api: Service,
+        read_pins: Callable[[], frozenset[str]],
         refresh_interval: float,
         wait: float,
     ) -> None:
         super().__init__(vocabulary, wait)
         self._file_only = Library(from_file)
+        self.cyborg_api = cyborg_api
+        self.cyborg_health = Health("Cyborg")
         self._profiles = cache.Cache(
             functools.partial(cyborg.fetch_profile, cyborg_api),
-            Health("Cyborg"),
+            self.cyborg_health,
             refresh_interval,
             fetch_all=functools.partial(cyborg.list_profiles, cyborg_api),
         )
@@ -75,6 +82,10 @@ class CachedCatalog(Catalog):
             self._fetch_library, health, refresh_interval, lambda: {_ALL: self._fetch_library(_ALL)}
         )
         self._images = cache.Cache(self._fetch_image, health, refresh_interval)
+        self._guests = cache.Cache(self._fetch_guests_function, health, refresh_interval)
+        self._pins = cache.Cache(
+            lambda _: read_pins(), Health("placement's pins"), refresh_interval
+        )
         self._lock = threading.Lock()
         self._former_names: cachetools.LRUCache[str, frozenset[Ident]] = cachetools.LRUCache(
             cache.MAX_ENTRIES
@@ -102,8 +113,19 @@ class CachedCatalog(Catalog):
             return self._profiles.get_fresh(name, deadline)
         return self._profiles.get(name, deadline)
 
-    def knowledge(self, requested_keys: Sequence[RequestedKey], deadline: float) -> Knowledge:
+    def pinned_images(self, deadline: float) -> frozenset[str]:
+        return self._pins.get_fresh(_ALL, deadline) or frozenset()
+
+    def guests_function(self, image: str, deadline: float) -> str:
+        return (self._glance and self._guests.get_fresh(image, deadline)) or ""
+
+    def knowledge(
+        self, requested_keys: Sequence[RequestedKey], deadline: float, images: Collection[str] = ()
+    ) -> Knowledge:
         known = Knowledge()
+        for image in set(images) - self._library().by_image.keys():
+            # A private or a deleted image will never be listed, so each is looked for only once.
+            self._list_unless(False, ("new image", image), deadline, again=False)
         for requested in requested_keys:
             if requested.keyword is Keyword.FUNCTION_NAME:
                 self._learn_name(str(requested.subject), known, deadline)
@@ -165,3 +187,7 @@ class CachedCatalog(Catalog):
 
     def _fetch_image(self, image: str) -> Bitstream | None:
         return self._glance.bitstream(image) if self._glance else None
+
+    def _fetch_guests_function(self, image: str) -> str | None:
+        """Most guests name none, and those are not worth keeping fresh."""
+        return (self._glance and self._glance.guests_function(image)) or None

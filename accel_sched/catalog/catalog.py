@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import abc
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request import extra_specs, profiles, resolution
 from accel_sched.request.accelerators import AcceleratorRequest
 from accel_sched.request.bitstreams import Knowledge, Profile
+from accel_sched.request.boot import Boot, function_keys
+from accel_sched.request.extra_specs import Parsed
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.request.keys import RequestedKey
+
+_FLAVOR_ALONE = Boot()
 
 
 class Catalog(abc.ABC):
@@ -25,21 +30,86 @@ class Catalog(abc.ABC):
     def profile(self, name: str, deadline: float, fresh: bool = False) -> Profile | None: ...
 
     @abc.abstractmethod
-    def knowledge(self, requested_keys: Sequence[RequestedKey], deadline: float) -> Knowledge: ...
+    def knowledge(
+        self, requested_keys: Sequence[RequestedKey], deadline: float, images: Collection[str] = ()
+    ) -> Knowledge:
+        """Also look for these ``images``, which may be newer than what is known."""
+
+    @abc.abstractmethod
+    def pinned_images(self, deadline: float) -> frozenset[str]: ...
+
+    def guests_function(self, image: str, deadline: float) -> str:
+        """Return the name in a guest image's property. A command has no guest image."""
+        return ""
 
     def resolve(
-        self, specs: Mapping[str, str], groups: Sequence[Group], fresh_profile: bool = False
+        self,
+        specs: Mapping[str, str],
+        groups: Sequence[Group],
+        boot: Boot = _FLAVOR_ALONE,
+        marked_images: Collection[str] = (),
     ) -> AcceleratorRequest:
-        """``fresh_profile`` asks Cyborg again, as profiles are remade under one name."""
         deadline = time.monotonic() + self._wait
         parsed = extra_specs.parse(specs, {group.suffix for group in groups}, self.vocabulary)
         accelerators = resolution.accelerator_groups(groups, self.vocabulary)
-        profile_unread = False
-        if specs.get(DEVICE_PROFILE_KEY) and any(g.profile_index is not None for g in accelerators):
-            profile = self.profile(specs[DEVICE_PROFILE_KEY], deadline, fresh_profile)
-            profile_unread = profile is None
-            from_profile = profiles.parse(profile or (), accelerators)
-            parsed.requested_keys.extend(from_profile.requested_keys)
-            parsed.problems.extend(from_profile.problems)
-        knowledge = self.knowledge(parsed.requested_keys if accelerators else [], deadline)
-        return resolution.resolve(groups, parsed, knowledge, self.vocabulary, profile_unread)
+        names = {**boot.port_profiles, "": specs.get(DEVICE_PROFILE_KEY, "")}
+        unread = self._read_profiles(names, accelerators, parsed, deadline)
+
+        def resolved(pinned: frozenset[str] = frozenset()) -> AcceleratorRequest:
+            keys = parsed.requested_keys if accelerators else []
+            knowledge = self.knowledge(keys, deadline, pinned.union(marked_images))
+            knowledge.pinned = pinned
+            return resolution.resolve(
+                groups, parsed, knowledge, self.vocabulary, unread, boot.on_demand
+            )
+
+        request = resolved()
+        if keys := self._servers_own_keys(request, boot, deadline):
+            parsed.requested_keys.extend(keys)
+            request = resolved()
+        functions = (group.function for group in request.groups if group.cyborg_binds)
+        takes_any_image = any(function and not function.image for function in functions)
+        if takes_any_image and (pinned := self.pinned_images(deadline)):
+            request = resolved(pinned)
+        return request
+
+    def _read_profiles(
+        self,
+        names: Mapping[str, str],
+        groups: Sequence[Group],
+        parsed: Parsed,
+        deadline: float,
+    ) -> set[str]:
+        """Add the profiles' keys, and return the suffixes of the groups whose profile is unknown.
+
+        ``names`` has the profile of each port, and the flavor's under the empty name.
+        """
+        unread: set[str] = set()
+        from_profiles = [group for group in groups if group.profile_index is not None]
+        for port in dict.fromkeys(group.port for group in from_profiles):
+            own = [group for group in from_profiles if group.port == port]
+            # Profiles are deleted and made again under one name, and then load another image.
+            may_load = any(CYBORG_FPGA in group.resources for group in own)
+            name = names.get(port)
+            profile = self.profile(name, deadline, fresh=may_load) if name else None
+            if profile is None and (name or port):
+                unread.update(group.suffix for group in own)
+            found = profiles.parse(profile or (), own)
+            parsed.requested_keys.extend(found.requested_keys)
+            parsed.problems.extend(found.problems)
+        return unread
+
+    def _servers_own_keys(
+        self, request: AcceleratorRequest, boot: Boot, deadline: float
+    ) -> list[RequestedKey]:
+        """An FPGA group that names no function takes one from the hint, or from the guest image."""
+        fpgas = self.vocabulary.classes.fpgas
+        unnamed = [
+            group.suffix
+            for group in request.groups
+            if not (group.function or group.is_port or fpgas.isdisjoint(group.classes))
+        ]
+        keys = function_keys(boot.function_names, unnamed)
+        if unnamed and not keys and boot.guest_image:
+            keys = function_keys([self.guests_function(boot.guest_image, deadline)], unnamed)
+        return keys

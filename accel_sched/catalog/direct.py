@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from accel_sched.catalog.catalog import Catalog
 from accel_sched.clients import cyborg
 from accel_sched.clients.glance import Glance
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import NoSuchService, Service
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.bitstreams import Bitstream, Knowledge, Library, Profile
@@ -24,6 +25,7 @@ class DirectCatalog(Catalog):
         glance: Glance | None = None,
         cyborg_api: Service | None = None,
         complete: bool = True,
+        placement: PlacementClient | None = None,
     ) -> None:
         """``complete`` is false offline, where the scheduler may know names that we do not."""
         super().__init__(vocabulary)
@@ -31,6 +33,7 @@ class DirectCatalog(Catalog):
         self._from_file = from_file
         self._cyborg = cyborg_api
         self._complete = complete
+        self._placement = placement
         self._profiles: dict[str, Profile | None] = {}
 
     @functools.cached_property
@@ -42,7 +45,7 @@ class DirectCatalog(Catalog):
         return Library(self._from_file)
 
     def profile(self, name: str, deadline: float = 0, fresh: bool = False) -> Profile | None:
-        if self._cyborg and (fresh or name not in self._profiles):
+        if self._cyborg and name not in self._profiles:
             with contextlib.suppress(NoSuchService):
                 self._profiles[name] = cyborg.fetch_profile(self._cyborg, name)
         return self._profiles.get(name)
@@ -52,7 +55,19 @@ class DirectCatalog(Catalog):
         name = specs.get(DEVICE_PROFILE_KEY)
         return self.profile(name) if name else ()
 
-    def knowledge(self, requested_keys: Sequence[RequestedKey], deadline: float = 0) -> Knowledge:
+    @functools.cached_property
+    def _pins(self) -> frozenset[str]:
+        return self._placement.pinned_images() if self._placement else frozenset()
+
+    def pinned_images(self, deadline: float = 0) -> frozenset[str]:
+        return self._pins
+
+    def knowledge(
+        self,
+        requested_keys: Sequence[RequestedKey],
+        deadline: float = 0,
+        images: Collection[str] = (),
+    ) -> Knowledge:
         known = Knowledge(self.library)
         for requested in requested_keys:
             subject = str(requested.subject)

@@ -87,7 +87,11 @@ class Deployment:
             return DirectCatalog(vocabulary, from_file, complete=not options.use_glance)
         glance = Glance(self.cloud.glance, options.trusted_image_projects)
         return DirectCatalog(
-            vocabulary, from_file, glance if options.use_glance else None, self.cloud.cyborg
+            vocabulary,
+            from_file,
+            glance if options.use_glance else None,
+            self.cloud.cyborg,
+            placement=self.cloud.placement,
         )
 
     def library_or_file(self, catalog: DirectCatalog) -> Library:

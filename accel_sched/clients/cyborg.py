@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
@@ -25,6 +25,13 @@ class Deployable(NamedTuple):
     traits: frozenset[str] = frozenset()
     # When the record last changed, in seconds since the epoch.
     updated: float = 0
+
+
+class StoredProfile(NamedTuple):
+    name: str
+    groups: Profile
+    # This is in seconds since the epoch.
+    created: float
 
 
 class CyborgRequest(NamedTuple):
@@ -54,6 +61,14 @@ class Cyborg:
         records = self._service.get("/deployables")["deployables"]
         return {r["rp_uuid"]: _deployable(r) for r in records if r.get("rp_uuid")}
 
+    def deployable(self, name: str) -> Deployable | None:
+        """It has its provider's name. Cyborg cannot look one up by its provider's uuid."""
+        params = {"filters.field": "name", "filters.value": name}
+        # Credentials with a fixed endpoint, such as admin_token, give that one for every service.
+        reply = self._service.get("/deployables", params, missing=[404])
+        records = (r for r in (reply or {}).get("deployables", ()) if r["name"] == name)
+        return next(map(_deployable, records), None)
+
     def requests(self) -> list[CyborgRequest]:
         # Cyborg answers 404 if a load ends, and its profile goes, while it makes the list.
         reply = self._service.get(_REQUESTS, missing=[404]) or self._service.get(_REQUESTS)
@@ -63,8 +78,14 @@ class Cyborg:
         record = self._service.get(f"{_REQUESTS}/{uuid}", missing=[404])
         return _request(record) if record else None
 
-    def create_profile(self, name: str, group: Mapping[str, str]) -> None:
-        self._service.request("POST", "/device_profiles", [{"name": name, "groups": [group]}])
+    def profiles(self, name: str | None = None) -> list[StoredProfile]:
+        records = self._service.get("/device_profiles", {"name": name})["device_profiles"]
+        return [
+            StoredProfile(r["name"], _groups(r), _seconds(r.get("created_at"))) for r in records
+        ]
+
+    def create_profile(self, name: str, groups: Sequence[Mapping[str, str]]) -> None:
+        self._service.request("POST", "/device_profiles", [{"name": name, "groups": groups}])
 
     def delete_profile(self, name: str) -> None:
         """It may be gone already. Cyborg refuses while a request refers to it."""
@@ -113,18 +134,22 @@ def list_profiles(cyborg: Service) -> dict[str, Profile]:
 
 
 def _by_name(reply: Any) -> dict[str, Profile]:
-    return {
-        profile["name"]: tuple({key: str(v) for key, v in g.items()} for g in profile["groups"])
-        for profile in reply["device_profiles"]
-    }
+    return {record["name"]: _groups(record) for record in reply["device_profiles"]}
+
+
+def _groups(record: Mapping[str, Any]) -> Profile:
+    return tuple({key: str(value) for key, value in group.items()} for group in record["groups"])
 
 
 def _deployable(record: Mapping[str, Any]) -> Deployable:
     attributes = json.loads(record.get("attributes_list") or "[]")
     traits = (v for pair in attributes for key, v in pair.items() if key.startswith("trait"))
-    updated = record.get("updated_at")
-    seconds = datetime.datetime.fromisoformat(updated).timestamp() if updated else 0
-    return Deployable(record.get("bitstream_id"), frozenset(traits), seconds)
+    updated = _seconds(record.get("updated_at"))
+    return Deployable(record.get("bitstream_id"), frozenset(traits), updated)
+
+
+def _seconds(time: str | None) -> float:
+    return datetime.datetime.fromisoformat(time).timestamp() if time else 0
 
 
 def _request(record: Mapping[str, Any]) -> CyborgRequest:

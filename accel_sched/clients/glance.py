@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from accel_sched.clients.rest import Service
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.identifiers import Ident, canonical_id, canonical_name, image_id
 from accel_sched.request.bitstreams import Bitstream
+from accel_sched.request.profiles import FUNCTION_ID, FUNCTION_NAME
 
 # Glance's own largest page.
 PAGE_SIZE = 1000
@@ -18,6 +20,9 @@ MAX_IMAGES = 100_000
 MAX_PAGES = 200
 # Seconds after which a listing asks for no further page.
 MAX_LISTING_TIME = 60
+
+# Cyborg puts an image's accel:function_id into a trait, and fails after programming if it cannot.
+_PUBLISHABLE = re.compile("[A-Za-z0-9_]+")
 
 
 class Glance:
@@ -35,6 +40,10 @@ class Glance:
     def bitstream(self, image: str) -> Bitstream | None:
         found = self.image(image)
         return self.bitstream_in(found) if found else None
+
+    def guests_function(self, image: str) -> str:
+        """Return the name of the function that a guest image asks for, which may be empty."""
+        return str((self.image(image) or {}).get(FUNCTION_NAME, ""))
 
     def image(self, image: str) -> Any:
         """Glance's record, or None. Only a UUID is ever put in the path."""
@@ -73,13 +82,16 @@ class Glance:
         function = canonical_id(_property(image, "function_id", "function_uuid"))
         if not function or image["status"] != "active":
             return None
+        publishable = bool(_PUBLISHABLE.fullmatch(str(image.get(FUNCTION_ID, ""))))
         if not self._trusts(image):
-            return Bitstream(Ident(function), image["id"])
+            return Bitstream(Ident(function), image["id"], publishable=publishable)
         name = canonical_name(_property(image, "function_name"))
         region_type = canonical_id(_property(image, "region_uuid", "region_id"))
         region_types = frozenset({Ident(region_type)} if region_type else ())
         vendor = _property(image, "vendor") or None
-        return Bitstream(Ident(function), image["id"], name or None, region_types, vendor)
+        return Bitstream(
+            Ident(function), image["id"], name or None, region_types, vendor, publishable
+        )
 
     def _trusts(self, image: Mapping[str, Any]) -> bool:
         return image["visibility"] == "public" or image.get("owner") in self._trusted_projects

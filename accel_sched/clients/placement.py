@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import email.utils
 import random
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -13,6 +14,7 @@ import os_resource_classes
 from accel_sched.clients.rest import HttpError, Service, fan_out
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Allocations
+from accel_sched.fleet.identifiers import canonical_id, image_id
 from accel_sched.fleet.providers import Inventory, Provider
 
 T = TypeVar("T")
@@ -22,6 +24,8 @@ MICROVERSION = "1.36"
 HEADERS = {"OpenStack-API-Version": f"placement {MICROVERSION}"}
 # The first microversion with consumer types.
 _CONSUMER_TYPES = {"OpenStack-API-Version": "placement 1.38"}
+
+PIN_PREFIX = "CUSTOM_ACCEL_SCHED_PINNED_"
 
 ATTEMPTS = 10
 # The longest pause grows by this many seconds with each attempt.
@@ -43,6 +47,13 @@ class PlacementClient:
 
     def provider(self, uuid: str) -> Provider:
         return _provider(self._call("GET", f"/resource_providers/{uuid}"))
+
+    def last_change(self, uuid: str) -> tuple[str, float]:
+        """Return the provider's name, and when a claim or a write last moved its generation on."""
+        path = f"/resource_providers/{uuid}"
+        record, headers = self._service.exchange("GET", path, headers=HEADERS)
+        changed = email.utils.parsedate_to_datetime(headers["Last-Modified"])
+        return record["name"], changed.timestamp()
 
     def read(self, provider: Provider, usages: bool = False) -> Provider | None:
         """Fill in a listed provider. None if it has been deleted since."""
@@ -121,6 +132,19 @@ class PlacementClient:
 
     def create_trait(self, name: str) -> None:
         self._call("PUT", f"/traits/{name}")
+
+    def pinned_images(self) -> frozenset[str]:
+        """A pin is a trait that placement stores and no provider has, so it costs no query time."""
+        stored = self._call("GET", "/traits", params={"name": f"startswith:{PIN_PREFIX}"})["traits"]
+        return frozenset(filter(None, (image_id(t.removeprefix(PIN_PREFIX)) for t in stored)))
+
+    def pin_images(self, images: Collection[str]) -> None:
+        """Replace all pins with these."""
+        pinned = self.pinned_images()
+        for image in sorted(set(images) - pinned):
+            self.create_trait(PIN_PREFIX + canonical_id(image))
+        for image in sorted(pinned.difference(images)):
+            self._call("DELETE", f"/traits/{PIN_PREFIX}{canonical_id(image)}", missing=[404])
 
     def resource_classes(self) -> frozenset[str]:
         listed = self._call("GET", "/resource_classes")["resource_classes"]

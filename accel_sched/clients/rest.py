@@ -89,6 +89,18 @@ class Service:
         headers: Mapping[str, str] | None = None,
     ) -> Any:
         """The decoded reply; None if it is empty or its status is among ``missing``."""
+        return self.exchange(method, path, body, params, missing, headers)[0]
+
+    def exchange(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        params: Any = None,
+        missing: Collection[int] = (),
+        headers: Mapping[str, str] | None = None,
+    ) -> tuple[Any, Mapping[str, str]]:
+        """Make a request, and return the reply's headers too."""
         try:
             with self._limited(self.name):
                 reply = self._client.request(
@@ -104,16 +116,16 @@ class Service:
         except (exceptions.ClientException, OSError) as error:
             raise ServiceError(printable(f"{self.name}: {error}")) from None
         if reply.status_code in missing:
-            return None
+            return None, reply.headers
         said = f"{self.name} answered {reply.status_code} to {method} {path}"
         if not reply.ok:
             detail, code = _cause(reply)
             raise HttpError(printable(f"{said}: {detail}"), reply.status_code, code)
         if not reply.content:
-            return None
+            return None, reply.headers
         with contextlib.suppress(ValueError):
             if isinstance(document := reply.json(), dict):
-                return document
+                return document, reply.headers
         raise ServiceError(printable(f"{said}, but not in JSON as its API has it"))
 
     def _limited(self, name: str) -> contextlib.AbstractContextManager[None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from accel_sched.fleet.candidates import Candidate, Summaries, Summary, amounts_in
 from accel_sched.fleet.hosts import Device, Host
@@ -32,6 +32,7 @@ class Fleet:
         self._devices: dict[str, dict[tuple[str, str], Device]] = {}
         # These regions are about to be loaded, which their traits may not show yet.
         self._loading: dict[str, Region] = {}
+        self._corrected: dict[tuple[str, Region], Region] = {}
         self.update(summaries)
 
     def update(self, summaries: Summaries) -> None:
@@ -48,10 +49,10 @@ class Fleet:
         for root in children:
             self._read(root)
 
-    def read_marks_by(self, function_of: FunctionOfMark | None) -> None:
-        self._reader = placement.HostReader(self.vocabulary, function_of)
-        for root in self.hosts:
-            self._read(root)
+    def correct(self, provider: str, shown: Region, confirmed: Region) -> None:
+        """Take the region to be as confirmed, for as long as placement shows it the same."""
+        self._corrected[provider, shown] = confirmed
+        self._read(self.root(provider))
 
     def take(self, candidate: Candidate, loading: Mapping[str, Region]) -> set[str]:
         """Count a claim as made, with what its regions will hold. Return the trees it touched."""
@@ -71,6 +72,17 @@ class Fleet:
     def regions(self) -> dict[str, Region]:
         """Return the FPGA regions by provider."""
         return {device.provider: device.region for device in self.accelerators() if device.region}
+
+    def unloaded_regions(self, providers: Collection[str] | None = None) -> dict[str, Region]:
+        """Return these regions, or all, but for flat ones and those that our own claims took."""
+        hosts = self.hosts if providers is None else set(map(self.root, providers))
+        return {
+            device.provider: device.region
+            for host in hosts
+            for device in self.hosts[host].accelerators
+            if device.region and not (device.flat or device.provider in self._loading)
+            if providers is None or device.provider in providers
+        }
 
     def device(self, provider: str, resource_class: str) -> Device | None:
         """Return None for an inventory that is no device, such as a licence."""
@@ -100,14 +112,17 @@ class Fleet:
 
     def _read(self, root: str) -> None:
         host = self._reader.read(self.summaries, root, self._children[root])
-        if self._loading:
-            host = host._replace(accelerators=tuple(map(self._once_loaded, host.accelerators)))
+        if self._loading or self._corrected:
+            host = host._replace(accelerators=tuple(map(self._as_known, host.accelerators)))
         self.hosts[root] = host
         self._devices.pop(root, None)
         self.accelerator_classes.update([device.resource_class for device in host.accelerators])
         self.companion_classes.update([device.resource_class for device in host.companions])
 
-    def _once_loaded(self, device: Device) -> Device:
-        if device.region and (loaded := self._loading.get(device.provider)):
+    def _as_known(self, device: Device) -> Device:
+        if not device.region:
+            return device
+        if loaded := self._loading.get(device.provider):
             return device._replace(region=loaded._replace(used=device.region.used))
-        return device
+        corrected = self._corrected.get((device.provider, device.region))
+        return device._replace(region=corrected) if corrected else device

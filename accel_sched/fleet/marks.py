@@ -32,6 +32,10 @@ class Mark(NamedTuple):
         return f"{FUNCTION_PREFIX}{self.function}"
 
 
+# A server whose device profile could not be read may have loaded anything.
+UNKNOWN = Mark(function="UNKNOWN")
+
+
 def parse(trait: str) -> Mark | None:
     found = _MARK.fullmatch(trait)
     if not found:

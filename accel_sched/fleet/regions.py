@@ -1,17 +1,45 @@
-"""The state of an FPGA region, from its traits and its usage."""
+"""The state of an FPGA region, from its traits and its usage, and from Cyborg's record of it."""
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Collection
 from typing import NamedTuple, Optional
 
-from accel_sched.fleet import vendors
+from accel_sched.fleet import failures, vendors
 from accel_sched.fleet.identifiers import Ident, overlap
-from accel_sched.fleet.marks import Mark, marks_in
+from accel_sched.fleet.marks import UNKNOWN, Mark, marks_in
 from accel_sched.fleet.vocabulary import PROGRAMMABLE, Vocabulary
 
 # The function that a mark stands for, if the catalog knows.
 FunctionOfMark = Callable[[Mark], Optional[Ident]]
+
+
+class Fault(enum.Enum):
+    """Why nobody can say what a region holds. The values are for operators."""
+
+    FAILED = "its last load failed"
+    MISREAD = "its card does not read back as the function that was loaded"
+    LOST = "its card has lost its function under running servers, as in a power cycle"
+    UNSETTLED = "a load that Cyborg never finished may still change its card"
+    UNANSWERED = "its mark and its function trait disagree, and Cyborg could not be asked"
+
+
+class Record(NamedTuple):
+    """What Cyborg says of a region."""
+
+    # Cyborg last programmed this image, and will not program it again.
+    image: str | None = None
+    # The agent has read these functions from the card since. It is None if it may not have looked.
+    read: frozenset[Ident] | None = None
+    # This many used slots have a finished bind. They are counted only where the marks differ.
+    bound: int = 0
+    # The provider changed so recently that a load which began then may still be running.
+    is_recent: bool = False
+
+    @property
+    def marks(self) -> frozenset[Mark]:
+        return frozenset([Mark(image=self.image)] if self.image else [])
 
 
 class Region(NamedTuple):
@@ -30,6 +58,11 @@ class Region(NamedTuple):
     marks: frozenset[Mark] = frozenset()
     # What its marks stand for; empty for an image that the catalog does not know.
     marked: frozenset[Ident] = frozenset()
+    fault: Fault | None = None
+    # The rest is known only once Cyborg has been asked.
+    record: Record | None = None
+    # Cyborg would skip this image, although the card is not known to have it.
+    skipped: str | None = None
 
     @property
     def busy(self) -> bool:
@@ -45,17 +78,42 @@ class Region(NamedTuple):
         return self.slots > 1 and not self.flat
 
     @property
+    def suits_cyborg(self) -> bool:
+        """Cyborg programs only Intel's cards, and a card of an unknown vendor may be one."""
+        return self.vendors <= {vendors.INTEL} and not self.flat
+
+    @property
     def images(self) -> frozenset[str]:
         return frozenset(mark.image for mark in self.marks if mark.image)
 
     @property
     def contradictory(self) -> bool:
-        """A load is under way if the region is busy, and otherwise has failed or been lost."""
+        """The function trait is not the one that the mark stands for."""
         return bool(self.marked) and not overlap(self.marked, self.published)
+
+    @property
+    def shows_mark(self) -> bool:
+        """Without the catalog, any function trait is taken to be the marked image's."""
+        return bool(self.marks and self.published) and not self.contradictory
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """The traits do not show the marked load. It is under way, or failed, or was lost."""
+        return bool(self.marks) and not self.shows_mark
+
+    @property
+    def is_loading(self) -> bool:
+        if not self.busy or self.fault or self.skipped:
+            return False
+        if self.record and self.images:
+            return self.marks != self.record.marks
+        return self.is_unconfirmed
 
     @property
     def functions(self) -> frozenset[Ident]:
         """What a server would find there."""
+        if self.fault:
+            return frozenset()
         if self.contradictory:
             return self.marked if self.busy else frozenset()
         return self.published
@@ -70,9 +128,62 @@ def from_traits(
     if flat:
         return region
     makers = vendors.in_traits(traits) | vendors.named(found.vendor for found in types)
-    region = region._replace(vendors=makers)
+    fault = Fault.FAILED if failures.count_in(traits) else None
+    region = region._replace(vendors=makers, fault=fault)
     return with_marks(region, marks_in(traits), function_of) if function_of else region
 
 
 def with_marks(region: Region, marks: frozenset[Mark], function_of: FunctionOfMark) -> Region:
     return region._replace(marks=marks, marked=frozenset(filter(None, map(function_of, marks))))
+
+
+def with_record(region: Region, record: Record, function_of: FunctionOfMark) -> Region:
+    """Return the region with the marks that it should have, and with any fault that now shows.
+
+    A mark says what was meant to be loaded, the record says what Cyborg believes that it loaded,
+    and the function trait follows what the agent reads from the card. Any of them can be wrong.
+    """
+    region = region._replace(record=record)
+    # Cyborg knows nothing of what the site's own tools load.
+    if region.fault or (region.programmable and not region.images):
+        return region
+    recorded = with_marks(region, record.marks, function_of)
+    if region.marks and region.marks != record.marks:
+        if disputed := _disputed(region, recorded, record):
+            return disputed
+    elif region.busy and not region.marks and record.bound < region.used:
+        # A server that left no mark has yet to bind, and may load anything.
+        return region if recorded.shows_mark or not record.image else _lost(recorded)
+    if not record.image:
+        return recorded
+    if not recorded.shows_mark:
+        return _lost(recorded)
+    if record.read is not None and not overlap(recorded.marked or region.published, record.read):
+        return recorded._replace(fault=Fault.MISREAD, skipped=record.image)
+    return recorded
+
+
+def _disputed(region: Region, recorded: Region, record: Record) -> Region | None:
+    """The mark and the record differ. Return None if the mark is merely out of date."""
+    if region.busy and not record.bound:
+        return region  # Its servers are waiting for the marked load.
+    if region.images and region.marked and region.shows_mark and recorded.contradictory:
+        # The load outlasted Cyborg's patience, and the agent has since read it from the card.
+        return region._replace(skipped=record.image)
+    if region.busy:
+        return None if record.bound >= region.used else region._replace(fault=Fault.UNSETTLED)
+    is_done = not region.images and region.shows_mark and recorded.shows_mark
+    if is_done or UNKNOWN in region.marks:
+        return None
+    if record.is_recent:
+        return region._replace(fault=Fault.UNSETTLED)
+    # If both images carry one function, its trait cannot tell which of them is there.
+    return _lost(recorded) if overlap(region.marked, recorded.marked) else None
+
+
+def _lost(recorded: Region) -> Region:
+    """The card is not known to have the image that Cyborg's record names."""
+    region = recorded._replace(skipped=min(recorded.images))
+    if region.busy:
+        return region._replace(fault=Fault.LOST)
+    return region._replace(marks=frozenset(), marked=frozenset())

@@ -25,7 +25,7 @@ def fit_of(bitstream: Bitstream, region: Region) -> fit.Fit:
         Loading.BY_IMAGE,
         bitstream.image,
     )
-    group = GroupRequest("", ((CYBORG_FPGA, 1),), function, cyborg_programs=True)
+    group = GroupRequest("", ((CYBORG_FPGA, 1),), function, cyborg_binds=True)
     return fit.of_region(group, _blank(region))
 
 

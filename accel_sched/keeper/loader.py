@@ -102,7 +102,7 @@ class Loader:
         try:
             profile = holds.profile_name(hold.consumer)
             group = {f"resources:{CYBORG_FPGA}": "1", profiles.BITSTREAM_ID: image}
-            self._cyborg.create_profile(profile, group)
+            self._cyborg.create_profile(profile, [group])
             request = self._cyborg.create_request(profile)
             hold = hold._replace(request=request)
             # Last, because on MySQL placement can grant two claims that race for one slot.

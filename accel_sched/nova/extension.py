@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from accel_sched.nova import runtime, seam
+from accel_sched.nova import hooks, runtime, seam
 
 
 class Extension:
@@ -13,4 +13,4 @@ class Extension:
 
     def __init__(self) -> None:
         self.runtime = runtime.shared()
-        seam.install()
+        hooks.install(seam.HOOKS)

@@ -21,7 +21,6 @@ from accel_sched.nova.competition import OtherWeighers
 from accel_sched.nova.hosts import HostState, LoadedHosts, WatchedHosts
 from accel_sched.nova.placement import RequestPlacement
 from accel_sched.nova.runtime import Runtime
-from accel_sched.request.groups import DEVICE_PROFILE_KEY
 from accel_sched.request.query import CandidateQuery
 from accel_sched.rules.affinity_room import AFFINITY
 from accel_sched.schedule import choice, multipliers, wording
@@ -75,13 +74,14 @@ class ScheduledRequest(abc.ABC):
         roles = loaded(manager)
         self._runtime = runtime = next(iter(roles.values()))
         self._placement = RequestPlacement(context.global_id, runtime.stored_traits, runtime.sweeps)
-        specs = request_spec.extra_specs(spec)
-        resolve = functools.partial(runtime.catalog.resolve, specs, request_spec.groups(spec))
+        self._groups, self._boot = request_spec.groups(spec), request_spec.boot(spec)
+        if not runtime.options.mark_regions:  # Only marks keep servers apart during a load.
+            self._boot = self._boot._replace(on_demand=False)
         others, ours = OtherWeighers(manager, spec), _OurMultipliers(runtime, roles)
         # Shadow mode must not draw Nova's random numbers. Otherwise a seed repeats a simulation.
         salt = (random.Random() if runtime.options.shadow else random).getrandbits(32)
         self._state = state = RequestState(
-            resolve(False),
+            runtime.catalog.resolve(request_spec.extra_specs(spec), self._groups, self._boot),
             runtime.catalog.vocabulary,
             Shape(spec.memory_mb, spec.vcpus),
             ours.defaults,
@@ -98,9 +98,8 @@ class ScheduledRequest(abc.ABC):
             manager, context, spec, functools.partial(_facts, ours, others)
         )
         self.hosts.fills_in_order = bool(state.request.groups)
-        afresh = functools.partial(resolve, True) if specs.get(DEVICE_PROFILE_KEY) else None
         self._services = Services(
-            self._placement, runtime.stored_traits, self.hosts, afresh, runtime.warn
+            self._placement, runtime.stored_traits, self.hosts, runtime.read_record, runtime.warner
         )
 
     @abc.abstractmethod
@@ -131,7 +130,8 @@ class SteeredRequest(ScheduledRequest):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._engine = Steering(self._state, self._services)
+        seal = functools.partial(request_spec.seal, self._groups, self._boot)
+        self._engine = Steering(self._state, self._services, seal if self._boot.on_demand else None)
         # These are the hosts as Nova is trying them for the current server, and its place in them.
         self._queue: list[HostState] = []
         self._place = 0

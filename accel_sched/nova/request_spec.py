@@ -1,11 +1,16 @@
-"""What we read in Nova's RequestSpec."""
+"""What we read in Nova's RequestSpec, and what the scheduler and the conductor tell each other."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from accel_sched.request.boot import HINT, Boot
 from accel_sched.request.groups import Group, flavor_groups
+
+# The conductor adds this key to a copy of the flavor. Its value is the guest image's function.
+# A tenant can send any scheduler hint, but Nova's API accepts no flavor key that has a slash.
+_CONDUCTOR_KEY = "accel_sched:conductor/loads"
 
 
 def extra_specs(spec: Any) -> Mapping[str, str]:
@@ -25,6 +30,43 @@ def groups(spec: Any) -> list[Group]:
         )
         for group in _field(spec, "requested_resources") or ()
     ]
+
+
+def boot(spec: Any) -> Boot:
+    names = [name for name in (_field(spec, "scheduler_hints") or {}).get(HINT, ()) if name.strip()]
+    ports = port_profiles(_field(spec, "requested_networks"))
+    if (guests := extra_specs(spec).get(_CONDUCTOR_KEY)) is not None:
+        return Boot(names or [guests], None, ports, on_demand=True)
+    return Boot(names, _field(_field(spec, "image"), "id"), ports)
+
+
+def from_loading_conductor(spec: Any, guests_function: str) -> Any:
+    """Return a copy that says who sent it. Nova may store the original, so that must not."""
+    copy = spec.obj_clone()
+    copy.flavor.extra_specs = {**extra_specs(spec), _CONDUCTOR_KEY: guests_function}
+    return copy
+
+
+def port_profiles(requested_networks: Any) -> dict[str, str]:
+    ports = ((_field(n, "port_id"), _field(n, "device_profile")) for n in requested_networks or ())
+    return {port: profile for port, profile in ports if port and profile}
+
+
+def mappings(spec: Any) -> dict[str, list[str]]:
+    """Return the chosen providers of the groups that do not come from the flavor's keys."""
+    requested = _field(spec, "requested_resources") or ()
+    return {group.requester_id: _field(group, "provider_uuids") or [] for group in requested}
+
+
+def seal(groups: Sequence[Group], boot: Boot) -> dict[str, Any]:
+    """Describe in JSON the parts of a request that its spec has lost by a reschedule."""
+    described = [[g.suffix, g.resources, sorted(g.required_traits)] for g in groups]
+    return {"groups": described, "names": boot.function_names, "ports": boot.port_profiles}
+
+
+def unseal(sealed: Mapping[str, Any]) -> tuple[list[Group], Boot]:
+    found = [Group(suffix, amounts, set(traits)) for suffix, amounts, traits in sealed["groups"]]
+    return found, Boot(sealed["names"], None, sealed["ports"], on_demand=True)
 
 
 def flavor_name(spec: Any) -> str | None:

@@ -1,18 +1,22 @@
-"""What lasts as long as a scheduler worker. Requests share it, so it holds nothing of theirs."""
+"""What lasts as long as a worker of Nova's. Requests share it, so it holds nothing of theirs."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import nova.conf
 from oslo_log import log
 
 from accel_sched import conf
-from accel_sched.catalog import cached
+from accel_sched.catalog import background, cached
 from accel_sched.catalog.stored_traits import StoredTraits
+from accel_sched.clients.cyborg import Cyborg
+from accel_sched.clients.records import Records
+from accel_sched.clients.rest import NoSuchService
 from accel_sched.clients.scheduling import SchedulingPlacement
+from accel_sched.fleet.regions import Record, Region
 from accel_sched.nova import placement
 from accel_sched.nova.recording import Recorder
 from accel_sched.nova.reminders import Reminders
@@ -25,15 +29,20 @@ LOG = log.getLogger(__name__)
 
 # Seconds between two warnings about the same standing condition.
 WARNING_INTERVAL = 600
+# Seconds that a request waits for a record from a Cyborg that has just been slow or has failed.
+AILING_CYBORG_WAIT = 0.5
 
 
 class Runtime:
-    def __init__(self) -> None:
+    def __init__(self, catalog_wait: float | None = None) -> None:
         """Reads every option and the catalog file, so that a mistake shows at start-up."""
         self.options = options = conf.load(CONF)
-        self.catalog = cached.from_config(CONF)
+        self.placement = SchedulingPlacement(placement.service())
+        self.catalog = cached.from_config(CONF, self.placement, catalog_wait)
+        self.cyborg = Cyborg(self.catalog.cyborg_api)
+        self.records = Records(self.placement, self.cyborg, self.catalog.vocabulary)
         self.stored_traits = StoredTraits(
-            SchedulingPlacement(placement.service()),
+            self.placement,
             self.catalog.vocabulary,
             options.catalog_refresh_interval,
             options.catalog_wait,
@@ -43,6 +52,17 @@ class Runtime:
         self.default_multipliers = {option: options[option] for option in multipliers.OPTIONS}
         self._warnings = Reminders(WARNING_INTERVAL)
         self.recorder = Recorder(options, self.warn)
+
+    def read_record(self, provider: str, region: Region) -> Record | None:
+        read, health = (
+            functools.partial(self.records.read, provider, region),
+            self.catalog.cyborg_health,
+        )
+        try:
+            is_ailing = health.failing or health.is_slow
+            return background.call_within(AILING_CYBORG_WAIT, read) if is_ailing else read()
+        except NoSuchService:
+            return None
 
     def multiplier(self, option: str, host: Any) -> float:
         default: float = self.default_multipliers[option]
@@ -58,6 +78,9 @@ class Runtime:
     def warn(self, condition: Hashable, message: str) -> None:
         if self._warnings.is_due(condition):
             LOG.warning("%s", printable(message))
+
+    def warner(self, template: str) -> Callable[[str], None]:
+        return lambda cause: self.warn(template, template.format(cause))
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The only module that wraps Nova.
+"""What we wrap in Nova's scheduler.
 
 Nova shows filters and weighers neither placement's reply nor the outcome of a claim, so each hook
 here hands one of those to the engine. A scheduler that has loaded none of our classes passes
@@ -15,25 +15,20 @@ We rely on five things that no signature shows. tests/nova/test_seam.py has a te
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from nova.scheduler import filters, host_manager, manager, utils
+from nova.scheduler import host_manager, manager, utils
 from nova.scheduler.client import report
 from oslo_messaging import ExpectedException
 
 from accel_sched.clients.placement import MICROVERSION
-from accel_sched.errors import UnsupportedNova
 from accel_sched.fleet.candidates import Reply
 from accel_sched.nova import guard, request, request_spec
 from accel_sched.nova.guard import Call
+from accel_sched.nova.hooks import Hook
 from accel_sched.nova.hosts import Filtered
 from accel_sched.nova.request import SteeredRequest
 from accel_sched.request.query import CandidateQuery
-
-SUPPORTED_VERSIONS = range(27, 35)
-SUPPORTED_RELEASES = "Nova 27 (2023.1) to 34 (2026.2)"
 
 
 def _pre_start_hook(call: Call) -> Any:
@@ -59,6 +54,10 @@ def _select_destinations(call: Call, ranks: bool = True) -> Any:
         is_ours = isinstance(ours, SteeredRequest) and (not running.request or ours.give_way())
         if is_ours and _make_ready_to_start_again(call, group_hosts):
             return _select_destinations(call, ranks=False) if running.request else call.proceed()
+        if running.request:
+            ours.finish(succeeded=False)
+        raise
+    except Exception:
         if running.request:
             ours.finish(succeeded=False)
         raise
@@ -124,21 +123,6 @@ def _claim_resources(call: Call) -> Any:
     return won
 
 
-class _Hook(NamedTuple):
-    owner: Any
-    name: str
-    # The hook reads these parameters. Nova may have any others.
-    parameters: tuple[str, ...]
-    hook: Callable[[Call], Any]
-    repeatable: bool = True
-    # This stands in for a method whose decorator hides its signature.
-    declared: Callable[..., Any] | None = None
-
-    def signature(self) -> inspect.Signature | None:
-        method = getattr(self.owner, self.name, None)
-        return inspect.signature(self.declared or method) if callable(method) else None
-
-
 def _rpc_select(
     self: Any,
     context: Any,
@@ -151,9 +135,9 @@ def _rpc_select(
 
 
 _SELECT = ("self", "context", "spec_obj", "instance_uuids")
-_HOOKS = (
-    _Hook(manager.SchedulerManager, "pre_start_hook", ("self",), _pre_start_hook),
-    _Hook(
+HOOKS = (
+    Hook(manager.SchedulerManager, "pre_start_hook", ("self",), _pre_start_hook),
+    Hook(
         manager.SchedulerManager,
         "select_destinations",
         _SELECT,
@@ -161,40 +145,13 @@ _HOOKS = (
         repeatable=False,
         declared=_rpc_select,
     ),
-    _Hook(
+    Hook(
         report.SchedulerReportClient,
         "get_allocation_candidates",
         ("resources",),
         _get_allocation_candidates,
     ),
-    _Hook(manager.SchedulerManager, "_get_sorted_hosts", ("host_states",), _get_sorted_hosts),
-    _Hook(host_manager.HostManager, "get_filtered_hosts", ("hosts",), _get_filtered_hosts),
-    _Hook(utils, "claim_resources", ("instance_uuid", "alloc_req"), _claim_resources),
+    Hook(manager.SchedulerManager, "_get_sorted_hosts", ("host_states",), _get_sorted_hosts),
+    Hook(host_manager.HostManager, "get_filtered_hosts", ("hosts",), _get_filtered_hosts),
+    Hook(utils, "claim_resources", ("instance_uuid", "alloc_req"), _claim_resources),
 )
-
-
-def check() -> None:
-    """Raise UnsupportedNova unless this Nova has all that the hooks need."""
-    supported = f"It supports {SUPPORTED_RELEASES}."
-    # Nova 26 has the same methods, but its hosts have no candidates.
-    if not hasattr(filters, "CandidateFilterMixin"):
-        raise UnsupportedNova(f"accel-sched needs hosts with allocation candidates. {supported}")
-    for hook in _HOOKS:
-        found = hook.signature()
-        if not (found and found.parameters.keys() >= set(hook.parameters)):
-            differs = f"takes ({', '.join(found.parameters)})" if found else "is missing"
-            raise UnsupportedNova(
-                f"accel-sched expects {hook.owner.__name__}.{hook.name} to take "
-                f"{', '.join(hook.parameters)}, but in this Nova it {differs}. {supported}"
-            )
-
-
-def install() -> None:
-    """Wrap all of the methods or none. Doing it twice changes nothing."""
-    check()
-    for hook in _HOOKS:
-        method, signature = getattr(hook.owner, hook.name), hook.signature()
-        if signature and not hasattr(method, "wrapped_by_accel_sched"):
-            wrapped = guard.wrap(method, signature, hook.hook, hook.repeatable)
-            vars(wrapped)["wrapped_by_accel_sched"] = True
-            setattr(hook.owner, hook.name, wrapped)

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable
 from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.marks import Mark
 from accel_sched.fleet.regions import Region
-from accel_sched.request.bitstreams import Library
+from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.request.keys import Problem, Together
 
 
 class Loading(enum.Enum):
     """What will put the function into the region."""
 
-    # The site's own tools if the region is CUSTOM_PROGRAMMABLE, and otherwise nothing.
+    # The conductor may, or else the site's own tools if the region is CUSTOM_PROGRAMMABLE.
     BY_SITE = enum.auto()
     # Nothing has to: placement was told to require the function's trait.
     PREPROGRAMMED = enum.auto()
@@ -39,10 +39,15 @@ class FunctionRequest:
     region_types: frozenset[Ident] = frozenset()
     vendors: frozenset[str] = frozenset()
     loading: Loading = Loading.BY_SITE
-    # The one that Cyborg will load.
+    # No other image of the function will do.
     image: str | None = None
     # For a name that the catalog has lost: it lasts while some region holds its function.
     unless_held: Problem | None = None
+    # These are the images that would serve, and those among them that are to replace the others.
+    bitstreams: tuple[Bitstream, ...] = ()
+    pinned: frozenset[str] = frozenset()
+    # The catalog has another image of the function than the one that is asked for.
+    has_other_images: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,14 +67,19 @@ class GroupRequest:
     amounts: tuple[tuple[str, int], ...]
     function: FunctionRequest | None = None
     memory: tuple[MemoryRequest, ...] = ()
-    # Its device profile loads bitstreams, or could not be read and so may.
-    cyborg_programs: bool = False
+    # It asks for class FPGA in a device profile, so Cyborg attaches the region and can program it.
+    cyborg_binds: bool = False
+    # Its device profile could not be read.
+    may_load_any_image: bool = False
+    # The conductor will bind with a copy of the profile that names the image for the region.
+    on_demand: bool = False
+    # The device profile is a port's, and not the flavor's.
+    is_port: bool = False
 
     @property
-    def may_load_any_image(self) -> bool:
-        """Its device profile could not be read."""
-        by_cyborg = self.function is not None and self.function.loading in BY_CYBORG
-        return self.cyborg_programs and not by_cyborg
+    def cyborg_programs(self) -> bool:
+        """Its own device profile loads the function."""
+        return self.function is not None and self.function.loading in BY_CYBORG
 
     @property
     def classes(self) -> frozenset[str]:

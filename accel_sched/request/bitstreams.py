@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from accel_sched.fleet import vendors
-from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.regions import Region
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,12 +21,36 @@ class Bitstream:
     region_types: frozenset[Ident] = frozenset()
     # As the image spells it.
     vendor: str | None = None
+    # Cyborg makes a trait of the image's accel:function_id, and its bind hangs if it cannot.
+    publishable: bool = True
 
     @property
     def vendors(self) -> frozenset[str]:
         """Whose cards it is for; empty when nobody said."""
         of_types = (region_type.vendor for region_type in self.region_types)
         return vendors.named([self.vendor, self.function.vendor, *of_types])
+
+    def fits(self, region: Region) -> bool:
+        """Say whether Cyborg is known to be able to load it there. Without a type, it fits all."""
+        if not (region.suits_cyborg and self.vendors <= {vendors.INTEL}):
+            return False
+        return not self.region_types or overlap(self.region_types, region.types)
+
+
+def current(
+    bitstreams: Sequence[Bitstream], pinned: Collection[str | None], region: Region
+) -> Bitstream | None:
+    """Return the one of a function's images that the scheduler, conductor and keeper would load."""
+    allowed = [one for one in bitstreams if one.image in pinned] or bitstreams
+    fitting = (one for one in allowed if one.fits(region))
+    # An image built for this very type goes before one that names no type.
+    return min(fitting, key=lambda one: not one.region_types, default=None)
+
+
+def is_outdated(bitstreams: Sequence[Bitstream], pinned: Collection[str], region: Region) -> bool:
+    """Say whether a region that holds the function should have a pinned image, and may not."""
+    could_have = any(one.image in pinned and one.fits(region) for one in bitstreams)
+    return could_have and region.images.isdisjoint(pinned)
 
 
 class Library:
@@ -45,16 +70,26 @@ class Library:
                 first = self.by_image.get(entry.image, entry)
                 types = first.region_types or entry.region_types
                 self.by_image[entry.image] = dataclasses.replace(
-                    first, region_types=types, vendor=first.vendor or entry.vendor
+                    first,
+                    region_types=types,
+                    vendor=first.vendor or entry.vendor,
+                    publishable=first.publishable and entry.publishable,
                 )
             elif entry.region_types:  # With neither, the entry only gives a name.
                 without_image.append(entry)
+        self._positions: dict[str | None, int] = {i: n for n, i in enumerate(self.by_image)}
         self._by_function: dict[str, list[Bitstream]] = collections.defaultdict(list)
         for entry in (*self.by_image.values(), *without_image):
             self._by_function[entry.function.id].append(entry)
 
     def carrying(self, function: Ident) -> list[Bitstream]:
         return [b for b in self._by_function.get(function.id, ()) if b.function.matches(function)]
+
+    def loadable(self, functions: Iterable[Ident]) -> tuple[Bitstream, ...]:
+        """Return the functions' images in the catalog's order: its file, then Glance's newest."""
+        found = {one for function in functions for one in self.carrying(function)}
+        usable = (one for one in found if one.image and one.publishable)
+        return tuple(sorted(usable, key=lambda one: self._positions[one.image]))
 
     def region_types(self, functions: Iterable[Ident]) -> frozenset[Ident]:
         """The types that some bitstream of these functions fits; empty if any type might."""
@@ -90,6 +125,8 @@ class Knowledge:
     other_images: dict[str, Bitstream] = dataclasses.field(default_factory=dict)
     # Names that a healthy catalog lacks, each with the functions it once had.
     missing_names: dict[str, frozenset[Ident]] = dataclasses.field(default_factory=dict)
+    # The images that a keep file pins, of whatever function.
+    pinned: frozenset[str] = frozenset()
 
 
 # The groups of a Cyborg device profile.

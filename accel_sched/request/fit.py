@@ -6,15 +6,12 @@ import enum
 from typing import NamedTuple
 
 from accel_sched.fleet.identifiers import overlap
-from accel_sched.fleet.marks import Mark
-from accel_sched.fleet.regions import Region
-from accel_sched.fleet.vendors import INTEL
+from accel_sched.fleet.marks import UNKNOWN, Mark
+from accel_sched.fleet.regions import Fault, Region
+from accel_sched.request import bitstreams
 from accel_sched.request.accelerators import FunctionRequest, GroupRequest, Loading
 
-_NOTHING_LOADS = (
-    "nothing would load {} (name a bitstream in a device profile for class FPGA, or give "
-    "CUSTOM_PROGRAMMABLE to regions that your own tools program)"
-)
+CONDUCTOR_LINE = "[oslo_messaging_notifications] driver = accel_sched"
 
 
 class Severity(enum.IntEnum):
@@ -50,6 +47,10 @@ class Fit(NamedTuple):
     # What the region's marks are to be once the server is there.
     marks: frozenset[Mark] = frozenset()
     obstacles: tuple[Obstacle, ...] = ()
+    # The device profile that Cyborg binds with will name this image.
+    image: str | None = None
+    # The region holds the function, but from an image that a pinned one is to replace.
+    outdated: bool = False
 
     @property
     def severity(self) -> int:
@@ -60,61 +61,93 @@ class Fit(NamedTuple):
         return self.marks != self.region.marks
 
     @property
-    def cyborg_programs(self) -> bool:
-        """Cyborg skips an image only once an earlier load of it has ended."""
-        function, region = self.group.function, self.region
-        if not (function and self.group.cyborg_programs):
+    def by_function_id(self) -> bool:
+        """Cyborg will be given a function's id, which it programs even into a warm, busy region."""
+        group = self.group
+        if not (group.function and group.function.loading is Loading.BY_FUNCTION_ID):
             return False
-        loading = region.busy and region.contradictory
-        return not self.warm or loading or function.loading is Loading.BY_FUNCTION_ID
+        return not group.on_demand or (self.loads and not self.image)
+
+    @property
+    def cyborg_programs(self) -> bool:
+        """Cyborg skips an image only once a load of it has ended, which the conductor waits for."""
+        repeats_load = self.region.is_loading and not self.group.on_demand
+        return self.by_function_id or (bool(self.image) and (self.loads or repeats_load))
 
 
 def of_region(group: GroupRequest, region: Region) -> Fit:
     found = Fit(group, region, marks=region.marks)
     if group.function:
         found = _for_function(group, group.function, region)
-    if not group.may_load_any_image or region.flat:
+    if region.flat:
         return found
-    risks = [_risk("perhaps with another image")] if region.busy else []
-    obstacles = found.obstacles if found.severity >= Severity.RISKY else (*found.obstacles, *risks)
-    return found._replace(marks=frozenset(), unconfirmed=found.warm, obstacles=obstacles)
+    if group.may_load_any_image:
+        found = _for_unread_profile(found)
+    doubt = _doubt(found)
+    return found._replace(obstacles=(doubt,)) if doubt else found
 
 
 def _for_function(group: GroupRequest, function: FunctionRequest, region: Region) -> Fit:
-    warm = _is_warm(function, region)
-    obstacle = _warm_obstacle(function, region) if warm else _cold_obstacle(group, function, region)
-    # Cyborg loads what the profile says, even where it should not.
-    loads = not warm and (group.cyborg_programs or (region.programmable and not obstacle))
-    return Fit(
-        group,
-        region,
-        warm,
-        loads,
-        unconfirmed=bool(function.image and not region.images)
-        if warm
-        else loads and not _is_known_to_fit(group, function, region),
-        marks=_marks_after(function, region, loads, obstacle),
-        obstacles=(obstacle,) if obstacle else (),
-    )
+    image = _image_to_load(group, function, region)
+    if not _holds(group, function, region):
+        return _cold(group, function, region, image)
+    if not bitstreams.is_outdated(function.bitstreams, function.pinned, region):
+        return _joined(group, function, region)
+    if group.on_demand and not region.busy and image not in (None, region.skipped):
+        return _cold(group, function, region, image)._replace(outdated=True)
+    return _joined(group, function, region)._replace(warm=False, outdated=True)
 
 
-def _is_warm(function: FunctionRequest, region: Region) -> bool:
-    if function.image and region.images:
-        if region.images != {function.image}:
+def _image_to_load(group: GroupRequest, function: FunctionRequest, region: Region) -> str | None:
+    """Return the image that Cyborg would be asked for, if the region is cold."""
+    if function.loading is Loading.BY_IMAGE:
+        return function.image
+    if not group.on_demand:
+        return None
+    # While a load may be running, no other image may follow it.
+    begun = region.images if region.fault is Fault.UNSETTLED else frozenset()
+    pinned = begun.intersection(one.image for one in function.bitstreams) or function.pinned
+    found = bitstreams.current(function.bitstreams, pinned, region)
+    return found.image if found else None
+
+
+def _holds(group: GroupRequest, function: FunctionRequest, region: Region) -> bool:
+    if region.fault or (function.image and function.image == region.skipped):
+        return False
+    if group.on_demand and region.marks:
+        # The conductor can wait for a load of a known image, and repeats one that Cyborg missed.
+        if region.is_loading and not region.images:
             return False
-        # Without the catalog, any function trait is taken to be this image's.
-        return region.busy or (bool(region.published) and not region.contradictory)
+        if region.skipped and not region.busy:
+            return False
+    if function.image and region.images:
+        return region.images == {function.image} and (region.busy or region.shows_mark)
     if function.image and _is_wrong_type(function, region):
-        return False  # It holds another image of the function, which Cyborg would replace.
+        return False  # It holds another image of the function.
+    if function.image and region.record and not region.record.image and function.has_other_images:
+        return False  # Cyborg did not load the function, so nothing says which image did.
     if function.loading is Loading.PREPROGRAMMED and not region.contradictory:
         return True
     return overlap(function.functions, region.functions)
 
 
-def _warm_obstacle(function: FunctionRequest, region: Region) -> Obstacle | None:
-    if not _is_in_use(region):
-        return None
-    if function.loading is Loading.BY_FUNCTION_ID:
+def _joined(group: GroupRequest, function: FunctionRequest, region: Region) -> Fit:
+    """The server takes the function as it is there, or as it is being loaded."""
+    image = None
+    if function.loading is Loading.BY_IMAGE:
+        image = function.image
+    elif group.on_demand and not region.skipped:
+        image = min(region.images, default=None)
+    unconfirmed = bool(function.image and not region.images)
+    found = Fit(group, region, warm=True, unconfirmed=unconfirmed, image=image)
+    obstacle = _warm_obstacle(found, function) if _is_in_use(region) else None
+    found = found._replace(obstacles=(obstacle,) if obstacle else ())
+    return found._replace(marks=_marks_after(found, function))
+
+
+def _warm_obstacle(found: Fit, function: FunctionRequest) -> Obstacle | None:
+    region = found.region
+    if found.by_function_id:
         reason = "it is in use, and Cyborg programs a function id each time"
         return Obstacle(Severity.UNSAFE, "busy", reason)
     if function.image:
@@ -124,44 +157,127 @@ def _warm_obstacle(function: FunctionRequest, region: Region) -> Obstacle | None
     return None
 
 
+def _cold(group: GroupRequest, function: FunctionRequest, region: Region, image: str | None) -> Fit:
+    obstacle = _cold_obstacle(group, function, region, image)
+    # Cyborg loads what the profile says, even where it should not.
+    loads = group.cyborg_programs or (bool(image or region.programmable) and not obstacle)
+    if not obstacle and _is_suspect(region, image):
+        obstacle = _SUSPECT
+    found = Fit(
+        group,
+        region,
+        loads=loads,
+        unconfirmed=loads and not _is_known_to_fit(group, function, region),
+        obstacles=(obstacle,) if obstacle else (),
+        image=image if loads else None,
+    )
+    return found._replace(marks=_marks_after(found, function))
+
+
+_SUSPECT = Obstacle(
+    Severity.SUSPECT,
+    "suspect",
+    "its mark and its function trait disagree, as after a failed load or a power cycle",
+)
+
+
 def _cold_obstacle(
-    group: GroupRequest, function: FunctionRequest, region: Region
+    group: GroupRequest, function: FunctionRequest, region: Region, image: str | None
 ) -> Obstacle | None:
+    required, label = function.required, function.label
     if _is_in_use(region):
+        if region.fault:
+            return unmet(required, region.fault.name.lower(), region.fault.value)
         if function.image and region.images:
-            return Obstacle(Severity.UNSAFE, "other-image", "a server of another image is using it")
-        if not function.functions:
+            return unmet(required, "other-image", "a server of another image is using it")
+        if not function.functions and (group.cyborg_programs or not group.cyborg_binds):
             return _risk("perhaps for another function")
-        return unmet(function.required, "busy", "another server is using it")
-    if function.image in region.images or (not function.image and _is_half_held(function, region)):
-        reason = "its mark and its function trait disagree, as after a failed load or a power cycle"
-        return Obstacle(Severity.SUSPECT, "suspect", reason)
-    if not function.functions:  # What the catalog does not know is allowed.
-        return None
-    if not (region.programmable or group.cyborg_programs):
-        return unmet(function.required, "nothing-loads", _NOTHING_LOADS.format(function.label))
+        return unmet(required, "busy", "another server is using it")
+    if image and image == region.skipped:
+        reason = "Cyborg would skip the image, which it wrongly believes is there"
+        return unmet(required, "skipped", f"{reason} (see accel-sched audit)")
+    if not (image or function.image) and _is_half_held(function, region):
+        return _SUSPECT
+    if not function.functions:
+        # What the catalog does not know is allowed, unless only the catalog could provide it.
+        if group.cyborg_programs or region.programmable or not group.cyborg_binds:
+            return None
+        return unmet(required, "unknown-function", f"the catalog cannot say what {label} is")
+    if not (group.cyborg_programs or group.on_demand or region.programmable):
+        return unmet(required, "nothing-loads", _nothing_loads(group, label))
     if _is_wrong_type(function, region):
-        reason = f"the bitstream for {function.label} does not fit its region type"
-        return unmet(function.required, "wrong-type", reason)
+        reason = f"the bitstream for {label} does not fit its region type"
+        return unmet(required, "wrong-type", reason)
     if function.vendors and region.vendors and function.vendors.isdisjoint(region.vendors):
-        reason = f"the bitstream for {function.label} is for another vendor's cards"
-        return unmet(function.required, "wrong-vendor", reason)
+        reason = f"the bitstream for {label} is for another vendor's cards"
+        return unmet(required, "wrong-vendor", reason)
+    if not (image or group.cyborg_programs or region.programmable):
+        reason = f"no image of {label} that Cyborg can load is known to fit it"
+        return unmet(required, "no-image", reason)
     return None
 
 
-def _marks_after(
-    function: FunctionRequest, region: Region, loads: bool, obstacle: Obstacle | None
-) -> frozenset[Mark]:
+def _nothing_loads(group: GroupRequest, label: str) -> str:
+    if group.may_load_any_image:
+        return f"its device profile could not be read, so nothing is known to load {label}"
+    if group.cyborg_binds:
+        fix = f"give nova-conductor the line {CONDUCTOR_LINE}, or run accel-sched keep"
+    else:
+        fix = (
+            "ask for class FPGA in a device profile, or give CUSTOM_PROGRAMMABLE to regions that "
+            "your own tools program"
+        )
+    return f"nothing would load {label} ({fix})"
+
+
+def _for_unread_profile(found: Fit) -> Fit:
+    """The profile may load any image, so the region's mark and its trait may soon be wrong."""
+    region = found.region
+    attracts = bool(region.functions or region.marks)
+    found = found._replace(
+        marks=frozenset([UNKNOWN] if attracts and region.shared else []), unconfirmed=found.warm
+    )
+    if not region.busy or found.severity == Severity.UNSAFE:
+        return found
+    reason = "it is in use, and a device profile that could not be read may load another image"
+    is_harmful = found.group.is_port or (attracts and UNKNOWN not in region.marks)
+    severity = Severity.UNSAFE if is_harmful else Severity.RISKY
+    return found._replace(obstacles=(Obstacle(severity, "maybe-other-image", reason),))
+
+
+def _doubt(found: Fit) -> Obstacle | None:
+    """Return what keeps even a server that names no function off the region."""
+    group, region, fault = found.group, found.region, found.region.fault
+    if fault is Fault.UNSETTLED and found.loads and not (found.changes_marks or region.busy):
+        # The same load again leaves the card right, whichever of the two ends last.
+        others = [one for one in found.obstacles if one.severity > Severity.SUSPECT]
+        return None if others else Obstacle(Severity.SUSPECT, "suspect", fault.value)
+    if fault and fault is not Fault.LOST:
+        return Obstacle(Severity.UNSAFE, fault.name.lower(), fault.value)
+    # Cyborg binds at once for a profile that names no image, and the card would then change.
+    would_not_wait = group.cyborg_binds and not (found.image or group.may_load_any_image)
+    if would_not_wait and region.is_loading and not region.programmable:
+        is_refused = found.severity == Severity.UNSAFE
+        return None if is_refused else Obstacle(Severity.UNSAFE, "loading", "it is being loaded")
+    return None
+
+
+def _marks_after(found: Fit, function: FunctionRequest) -> frozenset[Mark]:
+    region = found.region
     if region.flat:
         return region.marks
-    if function.image:
-        return frozenset({Mark(image=function.image)})
-    is_suspect = obstacle is not None and obstacle.severity is Severity.SUSPECT
-    if not (loads or is_suspect):
+    if image := found.image or (function.image if found.loads else None):
+        return frozenset({Mark(image=image)})
+    if not (found.loads or found.by_function_id or _SUSPECT in found.obstacles):
         return region.marks
-    if region.shared and function.functions:
+    if function.functions and (region.shared or found.by_function_id):
         return frozenset({Mark(function=min(one.id for one in function.functions))})
     return frozenset()  # With one slot nobody can join, so the old mark only has to go.
+
+
+def _is_suspect(region: Region, image: str | None) -> bool:
+    """The region was given this very image before, and does not show it."""
+    return image in region.images and not region.record
 
 
 def _is_half_held(function: FunctionRequest, region: Region) -> bool:
@@ -172,7 +288,7 @@ def _is_half_held(function: FunctionRequest, region: Region) -> bool:
 def _is_known_to_fit(group: GroupRequest, function: FunctionRequest, region: Region) -> bool:
     if function.region_types:
         return region.flat or overlap(function.region_types, region.types)
-    return not group.cyborg_programs or region.vendors <= {INTEL}
+    return not group.cyborg_programs or region.flat or region.suits_cyborg
 
 
 def _is_wrong_type(function: FunctionRequest, region: Region) -> bool:

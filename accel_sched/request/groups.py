@@ -9,7 +9,8 @@ from collections.abc import Mapping
 DEVICE_PROFILE_KEY = "accel:device_profile"
 NOVA_KEY = re.compile("(resources|trait)([a-zA-Z0-9_-]{1,64})?:(.*)")
 
-_PROFILE_SUFFIX = re.compile("device_profile_([0-9]+)(.*)")
+# A port's group has the port's uuid after its index.
+_PROFILE_SUFFIX = re.compile("device_profile_([0-9]+)(.{36})?")
 
 
 @dataclasses.dataclass
@@ -21,14 +22,15 @@ class Group:
 
     @property
     def profile_index(self) -> int | None:
-        """Which group of the flavor's device profile this is, if any."""
+        """Which group of a device profile this is, if any."""
         found = _PROFILE_SUFFIX.fullmatch(self.suffix)
-        return int(found[1]) if found and not found[2] else None
+        return int(found[1]) if found else None
 
     @property
-    def from_port_profile(self) -> bool:
+    def port(self) -> str:
+        """The port that has that profile, or nothing if it is the flavor's."""
         found = _PROFILE_SUFFIX.fullmatch(self.suffix)
-        return bool(found and found[2])
+        return (found and found[2]) or ""
 
     def _read(self, kind: str, name: str, value: str) -> None:
         if kind == "resources":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.identifiers import Ident, image_id, overlap
@@ -29,6 +29,7 @@ UNKNOWN_NAME = "unknown-name"
 
 # Of keys that agree, the most exact one speaks for all.
 _EXACTNESS = (Keyword.BITSTREAM, Keyword.FUNCTION, Keyword.FUNCTION_NAME)
+_LOADED_ON_DEMAND = (Loading.BY_SITE, Loading.BY_FUNCTION_ID)
 
 
 def resolve(
@@ -36,8 +37,10 @@ def resolve(
     parsed: Parsed,
     knowledge: Knowledge,
     vocabulary: Vocabulary,
-    profile_unread: bool = False,
+    unread: Collection[str] = (),
+    on_demand: bool = False,
 ) -> AcceleratorRequest:
+    """``unread`` has the suffixes of the groups whose device profile could not be read."""
     classes = frozenset(name for group in groups for name in group.resources)
     request = AcceleratorRequest([], classes, list(parsed.problems), [], knowledge.library)
     request.together = tuple(parsed.together)
@@ -49,7 +52,7 @@ def resolve(
             cause = f"the request has more than {MAX_ACCELERATOR_GROUPS} accelerator groups"
             request.problems.append(Problem("too-many", key, str(amount), cause, "remove some"))
             return request
-        request.groups.append(resolver.group_request(group, profile_unread))
+        request.groups.append(resolver.group_request(group, group.suffix in unread, on_demand))
     request.problems += map(_unplaced, resolver.unplaced())
     for lonely in () if request.groups else parsed.together:
         cause, fix = "the flavor asks for no accelerator", "remove the key"
@@ -60,9 +63,11 @@ def resolve(
 
 
 def accelerator_groups(groups: Sequence[Group], vocabulary: Vocabulary) -> list[Group]:
-    """A port's device profile is Neutron's business, so its groups are not among them."""
+    """A port's device is Neutron's business, unless it is a region that Cyborg may program."""
     return [
-        group for group in groups if _amounts(group, vocabulary) and not group.from_port_profile
+        group
+        for group in groups
+        if (CYBORG_FPGA in group.resources if group.port else _amounts(group, vocabulary))
     ]
 
 
@@ -92,17 +97,22 @@ class _Resolver:
         )
         self._placed: set[RequestedKey] = set()
 
-    def group_request(self, group: Group, profile_unread: bool) -> GroupRequest:
+    def group_request(self, group: Group, is_unread: bool, on_demand: bool) -> GroupRequest:
         is_fpga = not self._vocabulary.classes.fpgas.isdisjoint(group.resources)
         function = self._function(group) if is_fpga else None
         # Cyborg programs no other class, whatever the profile says.
         is_cyborgs = CYBORG_FPGA in group.resources and group.profile_index is not None
-        programs = function is not None and function.loading in BY_CYBORG
-        if function and programs and not is_cyborgs:
-            function = dataclasses.replace(function, loading=Loading.BY_SITE, image=None)
+        if function and function.loading in BY_CYBORG and not is_cyborgs:
+            function = dataclasses.replace(function, loading=Loading.BY_SITE)
+        on_demand &= is_cyborgs and not (is_unread or group.port)
+        on_demand &= function is not None and function.loading in _LOADED_ON_DEMAND
+        own = _with_suffix(self._functions, group.suffix)
+        if function and on_demand and function.bitstreams and any(k.from_profile for k in own):
+            # A profile's function name is only preferred where nothing would load it.
+            function = dataclasses.replace(function, required=True)
         memory = _with_suffix(self._memory, group.suffix)
         if all(requested.from_profile for requested in memory):
-            memory += _with_suffix(self._memory, "")
+            memory += _general(self._memory, group)
         self._placed.update(memory)
         return GroupRequest(
             group.suffix,
@@ -112,7 +122,10 @@ class _Resolver:
                 MemoryRequest(int(str(key.subject)), key.required, key.from_profile)
                 for key in memory
             ),
-            is_cyborgs and (programs or profile_unread),
+            cyborg_binds=is_cyborgs,
+            may_load_any_image=is_cyborgs and is_unread,
+            on_demand=on_demand,
+            is_port=bool(group.port),
         )
 
     def unplaced(self) -> list[RequestedKey]:
@@ -122,7 +135,7 @@ class _Resolver:
 
     def _function(self, group: Group) -> FunctionRequest | None:
         own = _with_suffix(self._functions, group.suffix)
-        general = _with_suffix(self._functions, "")
+        general = _general(self._functions, group)
         from_profile = [requested for requested in own if requested.from_profile]
         from_flavor = [requested for requested in own if not requested.from_profile]
         self._placed.update(own)
@@ -168,8 +181,12 @@ class _Resolver:
                     other,
                     required=function.required,
                     loading=function.loading,
-                    image=function.image,
+                    image=function.image or other.image,
+                    bitstreams=() if function.image else other.bitstreams,
+                    pinned=frozenset() if function.image else other.pinned,
                 )
+            elif other.image and not function.image:
+                function = dataclasses.replace(other, loading=function.loading)
             if other.functions or not function.functions:
                 function = dataclasses.replace(
                     function, required=function.required or other.required
@@ -183,7 +200,8 @@ class _Resolver:
         if not functions:
             return None
         label = " and ".join(sorted(map(self._label, functions)))
-        return FunctionRequest(label, functions, required=True, loading=Loading.PREPROGRAMMED)
+        function = FunctionRequest(label, functions, required=True, loading=Loading.PREPROGRAMMED)
+        return self._with_images(function)
 
     def _look_up(self, requested: RequestedKey) -> FunctionRequest:
         if isinstance(requested.subject, Ident):
@@ -202,9 +220,19 @@ class _Resolver:
             function = FunctionRequest(
                 label, functions, requested.required, found.region_types, found.vendors
             )
-        if requested.from_profile:
-            return dataclasses.replace(function, loading=Loading.BY_IMAGE, image=image_id(image))
-        return function
+        function = self._with_images(function)
+        others = tuple(one for one in function.bitstreams if one.image != image)
+        own = (found,) if found and found.publishable else ()
+        if not requested.required:  # Another image of the function is the next best thing.
+            return dataclasses.replace(function, bitstreams=own + others, pinned=frozenset({image}))
+        return dataclasses.replace(
+            function,
+            loading=Loading.BY_IMAGE if requested.from_profile else Loading.BY_SITE,
+            image=image_id(image),
+            bitstreams=own,
+            pinned=frozenset(),
+            has_other_images=bool(others),
+        )
 
     def _look_up_name(self, requested: RequestedKey, name: str) -> FunctionRequest:
         library, missing = self._knowledge.library, self._knowledge.missing_names
@@ -221,7 +249,14 @@ class _Resolver:
     ) -> FunctionRequest:
         library = self._knowledge.library
         types, vendors = library.region_types(functions), library.vendors(functions)
-        return FunctionRequest(label, functions, requested.required, types, vendors)
+        return self._with_images(
+            FunctionRequest(label, functions, requested.required, types, vendors)
+        )
+
+    def _with_images(self, function: FunctionRequest) -> FunctionRequest:
+        bitstreams = self._knowledge.library.loadable(function.functions)
+        pinned = self._knowledge.pinned.intersection(one.image for one in bitstreams)
+        return dataclasses.replace(function, bitstreams=bitstreams, pinned=pinned)
 
     def _label(self, function: Ident) -> str:
         return self._knowledge.library.names.get(function.id, function.id)
@@ -231,7 +266,14 @@ def _with_suffix(requested_keys: Sequence[RequestedKey], suffix: str) -> list[Re
     return [requested for requested in requested_keys if requested.suffix == suffix]
 
 
+def _general(requested_keys: Sequence[RequestedKey], group: Group) -> list[RequestedKey]:
+    """A flavor's keys without a suffix say nothing of a port's device."""
+    return [] if group.port else _with_suffix(requested_keys, "")
+
+
 def _agree(one: FunctionRequest, other: FunctionRequest) -> bool:
+    if one.image and other.image:
+        return one.image == other.image
     return not one.functions or not other.functions or overlap(one.functions, other.functions)
 
 

@@ -7,6 +7,7 @@ last rule, and then chance.
 from accel_sched.rules.affinity_room import AffinityRoom
 from accel_sched.rules.base import Rule
 from accel_sched.rules.closeness import Closeness
+from accel_sched.rules.current_image import CurrentImage
 from accel_sched.rules.doubt import Doubt
 from accel_sched.rules.enough_memory import EnoughMemory
 from accel_sched.rules.function_available import FunctionAvailable
@@ -33,6 +34,7 @@ ORDER: tuple[Rule, ...] = (
     # The server gets what it asks for, at the least cost to others.
     Warmth(),
     FunctionAvailable(),
+    CurrentImage(),
     EnoughMemory(),
     Together(),
     KnownFit(),

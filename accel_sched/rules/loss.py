@@ -62,7 +62,7 @@ class Loss(Rule):
 
 def overwritten(state: RequestState, fit: Fit) -> str | None:
     """Return the id of the function that others could no longer use in the region."""
-    if fit.warm:
+    if fit.warm or fit.outdated:
         return None
     ids = sorted(function.id for function in fit.region.functions)
     if len(ids) > 1:  # A flat host shows several functions, and any of them might go.

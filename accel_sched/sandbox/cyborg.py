@@ -58,7 +58,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         profiles = self.server.profiles
         names = urllib.parse.parse_qs(urllib.parse.urlsplit(self.path).query).get("name", profiles)
-        body = json.dumps({"device_profiles": [profiles[n] for n in names if n in profiles]})
+        found = [profiles[name] for name in names if name in profiles]
+        # With no deployables, the scheduler goes by its marks.
+        body = json.dumps({"device_profiles": found, "deployables": []})
         self.send_response(http.HTTPStatus.OK)
         self.send_header("Content-Type", "application/json")
         self.end_headers()

@@ -8,9 +8,7 @@ from collections.abc import Callable, Collection
 
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Allocations, Candidate, amounts_in
-from accel_sched.fleet.fleet import Fleet
-from accel_sched.rules.base import Option
-from accel_sched.schedule.marking import Marker
+from accel_sched.schedule.marking import Marker, Stake
 from accel_sched.schedule.services import PlacementCalls
 
 
@@ -28,27 +26,40 @@ class Claims:
     def __init__(
         self,
         placement: PlacementCalls,
-        fleet: Fleet,
+        root_of: Callable[[str], str],
         marker: Marker | None,
         warn: Callable[[str], None],
     ) -> None:
         """``warn`` is told of a claim that a server may still hold and should not."""
         self._placement = placement
-        self._fleet = fleet
+        self._root_of = root_of
         self._marker = marker
         self._warn = warn
         # Each server may hold these claims and must not. Nova would add the next one to them.
         self._strays: dict[str, list[tuple[str, Candidate]]] = {}
 
-    def claim(self, server: str, option: Option, attempt: Callable[[], object]) -> Result:
-        """``attempt`` is Nova's own claim."""
-        marker, host, candidate = self._marker, option.host.uuid, option.candidate
+    def claim(
+        self,
+        server: str,
+        host: str,
+        candidate: Candidate,
+        stakes: Collection[Stake],
+        attempt: Callable[[], object],
+    ) -> Result:
+        """``attempt`` is Nova's own claim. If that raises, call ``abandon``."""
+        marker = self._marker
         earlier = set(marker.written if marker else ())
-        if marker and not marker.before_claim(option):
+        if marker and not marker.before_claim(stakes):
             result = Result.OUTRUN
         else:
-            result = Result.WON if attempt() else self._look(server, candidate)
-            if result is Result.WON and marker and not marker.after_claim(option):
+            try:
+                won = attempt()
+            except Exception:
+                # A proxy's error page does not say whether the claim committed.
+                self._strays.setdefault(server, []).append((host, candidate))
+                raise
+            result = Result.WON if won else self._look(server, candidate)
+            if result is Result.WON and marker and not marker.after_claim(stakes):
                 result = Result.OUTRUN
             if result in (Result.OUTRUN, Result.UNKNOWN):
                 self._strays.setdefault(server, []).append((host, candidate))
@@ -59,7 +70,7 @@ class Claims:
         return result
 
     def abandon(self) -> None:
-        """The request has no valid host, and Nova has released the claims that it knows of."""
+        """The request has failed. Release the claims that Nova does not know of, and unmark."""
         for server in list(self._strays):
             self._release(server, keep=())
         if self._marker:
@@ -76,7 +87,7 @@ class Claims:
 
     def _release(self, server: str, keep: Collection[str]) -> None:
         if strays := self._strays.get(server):
-            reduce = functools.partial(without, strays, keep, self._fleet.root)
+            reduce = functools.partial(without, strays, keep, self._root_of)
             try:
                 self._placement.reduce_allocations(server, reduce)
                 del self._strays[server]

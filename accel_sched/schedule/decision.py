@@ -14,6 +14,7 @@ UNSAFE = "unsafe"
 FILTERED = "filtered"
 CLAIMS_LOST = "claims-lost"
 TOO_FEW = "too-few"
+ERROR = "error"
 
 CAUSES = {
     NO_REPLY: "placement gave no reply, or Nova refused the request before asking it",
@@ -23,6 +24,7 @@ CAUSES = {
     FILTERED: "Nova's other filters removed every host",
     CLAIMS_LOST: "every claim failed",
     TOO_FEW: "not all of the request's servers fit",
+    ERROR: "Nova ended the request with an error, as when placement does not answer a claim",
 }
 
 

@@ -11,54 +11,74 @@ see the other, and both leave.
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from accel_sched.errors import ServiceError
-from accel_sched.fleet import regions
 from accel_sched.fleet.marks import Mark, marks_in
-from accel_sched.request.accelerators import Loading
+from accel_sched.request import fit
 from accel_sched.request.fit import Fit, Severity
-from accel_sched.rules.base import Option
+from accel_sched.schedule.confirmation import Confirmer
 from accel_sched.schedule.services import PlacementCalls
-from accel_sched.schedule.state import RequestState
 
 # Every claim and trait on a provider moves its generation on.
 MAX_TRIES = 8
 
+NO_MARK = (
+    "Placement did not take a region's mark: {}. A load may be repeated, and no shared region is "
+    "overwritten without its mark. Check the roles of the user in [placement]."
+)
+
+
+class Stake(NamedTuple):
+    """A server's part in one region."""
+
+    provider: str
+    fit: Fit
+    slots: int
+
+
+def stakes_of(parts: Iterable[Stake]) -> list[Stake]:
+    """Join a server's parts by region. Where groups share one, the group that loads decides."""
+    found: dict[str, Stake] = {}
+    for part in sorted(parts, key=lambda part: (part.fit.changes_marks, part.fit.loads)):
+        group, earlier = part.fit.group, found.get(part.provider)
+        if not part.fit.region.flat and (earlier or group.function or group.cyborg_binds):
+            found[part.provider] = part._replace(
+                slots=part.slots + (earlier.slots if earlier else 0)
+            )
+    return list(found.values())
+
 
 class Marker:
     def __init__(
-        self, placement: PlacementCalls, state: RequestState, warn: Callable[[str], None]
+        self, placement: PlacementCalls, confirmer: Confirmer, warn: Callable[[str], None]
     ) -> None:
-        """``warn`` is told why placement would not take a mark. The boot then goes ahead."""
+        """``warn`` is told why placement would not take a mark."""
         self._placement = placement
-        self._state = state
+        self._confirmer = confirmer
         self._warn = warn
         # Each region that we marked has the marks it had before, and those that we wrote.
         self.written: dict[str, tuple[frozenset[Mark], frozenset[Mark]]] = {}
         # Slots held by this request's earlier servers do not count as other servers'.
         self._earlier: collections.Counter[str] = collections.Counter()
 
-    def before_claim(self, option: Option) -> bool:
+    def before_claim(self, stakes: Collection[Stake]) -> bool:
         """Return False if another server has come first."""
         return all(
-            self._settle(provider, fit, own_slots=0)
-            for provider, fit in self._regions(option)
-            if fit.changes_marks and fit.region.shared and not fit.region.busy
+            self._settle(stake._replace(slots=0))
+            for stake in stakes
+            if stake.fit.changes_marks and stake.fit.region.shared and not stake.fit.region.busy
         )
 
-    def after_claim(self, option: Option) -> bool:
-        """Return False if the server must not stay."""
-        allocations = option.candidate["allocations"]
-        may_stay = all(
-            self._settle(provider, fit, self._slots(allocations[provider]["resources"]))
-            for provider, fit in self._regions(option)
-            # Placement's reply may be seconds old, and a claim does not check the generation.
-            if fit.changes_marks or fit.region.shared
-        )
+    def after_claim(self, stakes: Collection[Stake]) -> bool:
+        """Return False if the server must not stay.
+
+        Placement's reply may be seconds old, and a claim does not check the generation.
+        """
+        may_stay = all(map(self._settle, stakes))
         if may_stay:
-            for provider, allocation in allocations.items():
-                self._earlier[provider] += self._slots(allocation["resources"])
+            self._earlier.update({stake.provider: stake.slots for stake in stakes})
         return may_stay
 
     def undo(self, providers: Collection[str]) -> None:
@@ -72,51 +92,41 @@ class Marker:
             except ServiceError as error:
                 self._warn(str(error))
 
-    def _regions(self, option: Option) -> Iterator[tuple[str, Fit]]:
-        """Yield each region once. Where groups share one, the group that loads it decides."""
-        fits = [
-            (share.device.provider, share.fit)
-            for share in option.shares
-            if share.fit and (share.group.function or share.fit.changes_marks)
-        ]
-        return iter(dict(sorted(fits, key=lambda pair: pair[1].changes_marks)).items())
-
-    def _settle(self, provider: str, fit: Fit, own_slots: int) -> bool:
+    def _settle(self, stake: Stake) -> bool:
         try:
             for _ in range(MAX_TRIES):
-                if (may_stay := self._try(provider, fit, own_slots)) is not None:
+                if (may_stay := self._try(stake)) is not None:
                     return may_stay
-            self._warn(f"provider {provider} changed {MAX_TRIES} times in a row")
+            self._warn(f"provider {stake.provider} changed {MAX_TRIES} times in a row")
         except ServiceError as error:
             self._warn(str(error))
-        return True
+        # Without our mark, the old one or the old trait would draw servers under the load.
+        region = stake.fit.region
+        attracts = region.shared and bool(region.marks or region.published)
+        return not (attracts and stake.fit.changes_marks and not stake.fit.warm)
 
-    def _try(self, provider: str, fit: Fit, own_slots: int) -> bool | None:
+    def _try(self, stake: Stake) -> bool | None:
         """Return None if the provider changed under us."""
+        provider, judged, own_slots = stake
         generation, traits = self._placement.traits_of(provider)
-        found = marks_in(traits)
-        function = fit.group.function
-        always_loads = function is not None and function.loading is Loading.BY_FUNCTION_ID
-        if found == fit.marks and not always_loads:
-            return True
-        # One slot needs this too, because placement on MariaDB can grant it twice in a race.
         used = self._slots(self._placement.usages(provider))
+        if used > judged.region.slots:
+            return False  # Placement on MySQL can grant a slot twice in a race.
         others = used - own_slots - self._earlier[provider]
-        now = self._refit(fit, traits, others)
-        if now.severity > max(fit.severity, Severity.SUSPECT):
+        shown = self._confirmer.shown(traits, judged.region.slots, others)
+        is_as_judged = judged.loads or shown.published == judged.region.published
+        is_own = shown.marks == judged.marks and not (judged.by_function_id or shown.fault)
+        if is_own and (judged.marks or not others) and is_as_judged:
+            return True
+        region = self._confirmer.confirm(provider, shown) if judged.group.cyborg_binds else shown
+        now = fit.of_region(judged.group, region)
+        if now.severity > max(judged.severity, Severity.SUSPECT):
             return False
-        if now.changes_marks:
+        if now.marks != shown.marks:
             if not self._placement.set_marks(provider, generation, traits, now.marks):
                 return None
-            self.written[provider] = self.written.get(provider, (found,))[0], now.marks
+            self.written[provider] = self.written.get(provider, (shown.marks,))[0], now.marks
         return True
 
-    def _refit(self, earlier: Fit, traits: Collection[str], used_by_others: int) -> Fit:
-        """Judge the same region again, as placement shows it now."""
-        state = self._state
-        now = regions.from_traits(traits, state.vocabulary, earlier.region.flat, state.function_of)
-        now = now._replace(slots=earlier.region.slots, used=used_by_others)
-        return state.fit(earlier.group, now)
-
     def _slots(self, amounts: Mapping[str, int]) -> int:
-        return sum(amounts.get(name, 0) for name in self._state.vocabulary.classes.fpgas)
+        return sum(amounts.get(name, 0) for name in self._confirmer.vocabulary.classes.fpgas)

@@ -11,7 +11,7 @@ import os_resource_classes as orc
 
 from accel_sched.fleet.candidates import Candidate, amounts_in
 from accel_sched.fleet.hosts import Device
-from accel_sched.request.accelerators import GroupRequest, Loading
+from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.fit import Obstacle
 from accel_sched.rules.base import FUNCTION, Option, Share
 from accel_sched.schedule.combinations import Combiner, Taken
@@ -105,8 +105,8 @@ def count_room(state: RequestState, host: str, most: int) -> int:
         if not option:
             return count
         taken.update({(uuid, name): n for uuid, name, n in amounts_in(option.candidate)})
-        for group, device, _, _ in option.shares:
-            if group.function and group.function.loading is Loading.BY_FUNCTION_ID:
+        for _, device, _, fit in option.shares:
+            if fit and fit.by_function_id:
                 # Cyborg would program the region again, so no other server can join this one.
                 taken[device.key] += 0 if device.flat else device.free
     return most

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from accel_sched.fleet.amounts import format_mebibytes
-from accel_sched.request.accelerators import GroupRequest, Loading
+from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.fit import Fit, Severity
 from accel_sched.request.groups import describe_group
 from accel_sched.rules import loss
@@ -51,7 +51,9 @@ def _device(state: RequestState, share: Share) -> DeviceChoice:
     if not fit:
         return DeviceChoice(group.suffix, device.provider, "free", f"a free device{memory}")
     lost = loss.overwritten(state, fit)
-    if fit.warm:
+    if fit.outdated:
+        condition = "overwrite" if fit.loads else "free"
+    elif fit.warm:
         condition = "warm"
     elif not lost:
         condition = "blank"
@@ -70,10 +72,13 @@ def _device(state: RequestState, share: Share) -> DeviceChoice:
 
 def _region(state: RequestState, fit: Fit, lost: str | None) -> str:
     function = fit.group.function
+    if function and fit.outdated:
+        verb = "replaces" if fit.loads else "holds"
+        return f"{verb} an image of {function.label} that is not the one to have"
     if function and fit.warm:
-        if fit.region.contradictory:
+        if fit.region.is_loading:
             return f"warm, {function.label} is being loaded"
-        if function.loading is Loading.BY_FUNCTION_ID:
+        if fit.by_function_id:
             return f"holds {function.label}, but Cyborg will program it anyway"
         if fit.unconfirmed:
             return f"warm, holds {function.label}, perhaps from another image"

@@ -14,6 +14,7 @@ from accel_sched.rules.base import Option
 from accel_sched.rules.soft_policy import SOFT_AFFINITY, SOFT_ANTI_AFFINITY
 from accel_sched.rules.warmth import Warmth
 from accel_sched.schedule import choice, weights
+from accel_sched.schedule.confirmation import NO_RECORD, Confirmer
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.inquiry import Inquiry, Reach
 from accel_sched.schedule.retries import MAX_RENEWALS, Retries
@@ -35,7 +36,15 @@ class Search:
         self._inquiries: list[Inquiry] = []
         self._screening = Screening(state, services)
         self._retries = Retries(state, services.placement)
-        self._profile_may_be_stale = services.resolve_afresh is not None
+        self.confirmer = Confirmer(
+            services.placement,
+            services.read_record,
+            state.vocabulary,
+            state.request.function_of,
+            services.warner(NO_RECORD),
+            state.reads_marks,
+            len(state.servers),
+        )
         self._has_counted_shape = False
         self._has_asked_again = False
         state.nova_order = {}
@@ -65,7 +74,9 @@ class Search:
         """Each step that this repeats is bounded."""
         if self._state.lost_claims > MAX_RENEWALS and self._state.passed:
             # Placement is in trouble, so go down the hosts that are left, as stock Nova does.
-            return choice.choose(self._state)
+            while self._confirm(made := choice.choose(self._state)):
+                pass
+            return made
         while True:
             self._weigh()
             made = choice.choose(self._state)
@@ -151,9 +162,7 @@ class Search:
     def _look_for_better(self, made: Decision) -> bool:
         """Return whether anything was learned that may change the decision."""
         state, screening = self._state, self._screening
-        if state.refuses_flavor:
-            return self._reread_profile(None)
-        if state.all_placed or state.lost_claims >= MAX_LOST_CLAIMS:
+        if state.refuses_flavor or state.all_placed or state.lost_claims >= MAX_LOST_CLAIMS:
             return False
         leader = screening.leader()
         if contenders := screening.contenders(screening.waiting(), leader):
@@ -166,9 +175,12 @@ class Search:
             is_warm = leader and not any(state.passed[leader].costs[: self._warmth_index() + 1])
             if not is_warm:
                 return self._widen(Reach.WHOLE)
-        if self._reread_profile(made.ranking[0] if made.ranking else None):
+        if self._confirm(made):
             return True
         return not made.ranking and self._look_before_refusing()
+
+    def _confirm(self, made: Decision) -> bool:
+        return self.confirmer.check(self._state, made.ranking[0] if made.ranking else None)
 
     def _look_before_refusing(self) -> bool:
         if self._retries.has_raced and not self._has_asked_again:  # The first reply is old by now.
@@ -201,23 +213,3 @@ class Search:
     def _widen(self, reach: Reach) -> bool:
         widened = [inquiry.widen(reach) for inquiry in self._inquiries]
         return any(widened)
-
-    def _reread_profile(self, best: Option | None) -> bool:
-        """Profiles are deleted and made again under one name. Return whether this one was.
-
-        That matters before a refusal, before a mark is written, and beside other servers.
-        """
-        state, resolve = self._state, self._services.resolve_afresh
-        if not (resolve and self._profile_may_be_stale):
-            return False
-        nested = [fit for fit in best.fits if not fit.region.flat] if best else []
-        if best and not any(fit.region.busy or fit.changes_marks for fit in nested):
-            return False
-        self._profile_may_be_stale = False
-        fresh = resolve()
-        if fresh.groups == state.request.groups:
-            return False
-        state.change_request(fresh)
-        self._widen(Reach.WHOLE)
-        self._find_problems()
-        return True

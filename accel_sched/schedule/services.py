@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Optional, Protocol
 
 from accel_sched.fleet.candidates import Allocations, Candidate, Reply
 from accel_sched.fleet.identifiers import Ident
 from accel_sched.fleet.marks import Mark
-from accel_sched.request.accelerators import AcceleratorRequest, FunctionRequest
+from accel_sched.fleet.regions import Record, Region
+from accel_sched.request.accelerators import FunctionRequest
 from accel_sched.request.query import CandidateQuery, Params
 from accel_sched.schedule.state import HostFacts
 
 # This is Nova's own query. It gives None where placement did not answer, and has logged why.
 AskNova = Callable[[], Optional[Reply]]
+# This asks Cyborg about a region, and may raise ServiceError. It gives None for another's region.
+ReadRecord = Callable[[str, Region], Optional[Record]]
 # These are the weights of hosts by uuid, for each of our weighers.
 Weights = Mapping[str, Mapping[str, float]]
 
@@ -73,7 +76,6 @@ class Services(NamedTuple):
     placement: PlacementCalls
     traits: TraitIndex
     nova: NovaHosts
-    # This resolves the request with its device profile read afresh. It is None if there is none.
-    resolve_afresh: Callable[[], AcceleratorRequest] | None
-    # This logs a message, unless that was done lately for the same condition.
-    warn: Callable[[Hashable, str], None]
+    read_record: ReadRecord
+    # This gives a function that logs the template with a cause, unless that was done lately.
+    warner: Callable[[str], Callable[[str], None]]

@@ -240,10 +240,10 @@ class RequestState:
         self.outdated.discard(host)
         self.forget([host])
 
-    def change_request(self, request: AcceleratorRequest) -> None:
-        self.request = request
-        self.fleet.read_marks_by(self.function_of)
-        self._read_request()
+    def correct(self, provider: str, shown: Region, confirmed: Region) -> None:
+        """Cyborg says that a region is not as placement shows it."""
+        self.fleet.correct(provider, shown, confirmed)
+        self.forget([self.fleet.root(provider)])
 
     def note_facts(self, host: str, facts: HostFacts) -> None:
         known = self.facts(host)
@@ -363,6 +363,8 @@ class RequestState:
         region, function = taken.region, taken.group.function
         if region.flat and taken.loads and function:
             return region._replace(published=region.published | function.functions)
+        if taken.loads:  # The load settles what was in doubt.
+            region = region._replace(fault=None, skipped=None)
         if taken.changes_marks:
             return regions.with_marks(region, taken.marks, self.request.function_of)
         return region

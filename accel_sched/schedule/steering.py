@@ -3,34 +3,35 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from accel_sched.rules.base import Option
 from accel_sched.schedule import choice
+from accel_sched.schedule.alternates import Alternates
 from accel_sched.schedule.claims import Claims, Result
-from accel_sched.schedule.decision import Decision
-from accel_sched.schedule.marking import Marker
+from accel_sched.schedule.decision import ERROR, Decision
+from accel_sched.schedule.marking import NO_MARK, Marker, Stake, stakes_of
 from accel_sched.schedule.search import Search
 from accel_sched.schedule.services import Services
 from accel_sched.schedule.state import RequestState
 
-_NO_MARK = (
-    "Placement did not take a region's mark: {}. Servers go ahead, but a load may be repeated, "
-    "or happen under another server. Check the roles of the user in [placement]."
-)
 _NO_RELEASE = "A failed claim may still be held in placement, and could not be released: {}."
 
 
 class Steering:
-    def __init__(self, state: RequestState, services: Services) -> None:
+    def __init__(
+        self, state: RequestState, services: Services, seal: Callable[[], object] | None = None
+    ) -> None:
+        """``seal`` is for the alternates of a conductor that can check them."""
         self._state = state
-        self.search = Search(state, services)
+        self.search = search = Search(state, services)
         marker = None
         if state.reads_marks:
-            marker = Marker(services.placement, state, _warner(services, _NO_MARK))
+            marker = Marker(services.placement, search.confirmer, services.warner(NO_MARK))
         self._claims = Claims(
-            services.placement, state.fleet, marker, _warner(services, _NO_RELEASE)
+            services.placement, state.fleet.root, marker, services.warner(_NO_RELEASE)
         )
+        self._alternates = Alternates(state, search.confirmer, services.nova.max_attempts - 1, seal)
         self._made: Decision | None = None
         self._result = Result.WON
         self._placed: list[Decision] = []
@@ -43,12 +44,16 @@ class Steering:
             wants_alternates=state.all_placed or len(state.servers) == 1
         )
         ranking = self._made.ranking
-        return _without_misleading(ranking) if state.all_placed else list(ranking)
+        return self._alternates.of(ranking) if state.all_placed else list(ranking)
 
     def claim(self, server: str, attempt: Callable[[], object]) -> bool:
         """Claim the first of the options. ``attempt`` is Nova's own claim of it."""
         assert self._made
-        self._result = self._claims.claim(server, self._made.ranking[0], attempt)
+        option = self._made.ranking[0]
+        parts = (Stake(s.device.provider, s.fit, s.amount) for s in option.shares if s.fit)
+        self._result = self._claims.claim(
+            server, option.host.uuid, option.candidate, stakes_of(parts), attempt
+        )
         return self._result is Result.WON
 
     def follow_claim(self) -> list[Option]:
@@ -60,7 +65,7 @@ class Steering:
             return self.next_options()
         self._placed.append(dataclasses.replace(self._made, ranking=()))
         self.search.take(claimed)
-        return _without_misleading(others)
+        return self._alternates.of(others) if len(self._state.servers) == 1 else others
 
     def abandon(self) -> None:
         self._claims.abandon()
@@ -72,17 +77,6 @@ class Steering:
             return self._placed
         self.abandon()
         refused = self._made if self._made and not self._made.choice else choice.choose(self._state)
+        if refused.choice:  # There was a host, so Nova must have raised an error.
+            refused = dataclasses.replace(refused, choice=None, cause=ERROR, ranking=())
         return [dataclasses.replace(refused, server=server) for server in self._state.servers]
-
-
-def _without_misleading(alternates: Sequence[Option]) -> list[Option]:
-    """The conductor claims an alternate without us, so its load would keep the old mark."""
-    return [
-        option
-        for option in alternates
-        if not any(f.changes_marks and f.region.shared and f.region.marks for f in option.fits)
-    ]
-
-
-def _warner(services: Services, template: str) -> Callable[[str], None]:
-    return lambda cause: services.warn(template, template.format(cause))

@@ -138,7 +138,7 @@ def test_a_region_is_read_from_its_traits_and_its_use(of_region, functions, has_
 def test_marks_are_read_only_when_asked_for():
     fleet = Fleet(summaries_of({"a": host(region("aes", mark="gzip"))}), Vocabulary())
     assert fleet.regions()["a.0"].functions == {AES}
-    fleet.read_marks_by(LIBRARY.function_of)
+    fleet = Fleet(fleet.summaries, fleet.vocabulary, LIBRARY.function_of)
     assert fleet.regions()["a.0"].marks == {Mark(IMAGES["gzip"])}
 
 

@@ -14,7 +14,7 @@ from accel_sched.fleet import marks
 from accel_sched.keeper import holds, loader, manual, service, snapshot
 from accel_sched.request.bitstreams import Library
 from accel_sched.tools import audit
-from tests.keeper.cyborg import Cyborg
+from tests.fake_cyborg import Cyborg
 
 TYPES = {"a": "A" * 32, "b": "B" * 32}
 

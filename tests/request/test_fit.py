@@ -4,7 +4,7 @@ import pytest
 
 from accel_sched.fleet import regions
 from accel_sched.fleet.identifiers import Ident
-from accel_sched.fleet.marks import Mark, parse
+from accel_sched.fleet.marks import UNKNOWN, Mark, parse
 from accel_sched.fleet.regions import Region
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request import fit
@@ -21,7 +21,7 @@ BY_KEY = FunctionRequest("f", WANTED, True)
 def judge(function, busy, mark, trait):
     traits = [Mark(mark).trait] * bool(mark) + [f"CUSTOM_FPGA_FUNCTION_{trait}"] * bool(trait)
     region = regions.from_traits(traits, Vocabulary(), False, lambda m: FUNCTIONS.get(m.image))
-    group = GroupRequest("1", (("FPGA", 1),), function, cyborg_programs=bool(function.image))
+    group = GroupRequest("1", (("FPGA", 1),), function, cyborg_binds=bool(function.image))
     return fit.of_region(group, region._replace(slots=4, used=int(busy)))
 
 
@@ -72,11 +72,11 @@ def test_a_load_leaves_a_mark_where_another_server_could_join(function, region, 
     assert fit.of_region(GroupRequest("1", (("FPGA", 1),), function), region).marks == marks
 
 
-@pytest.mark.parametrize(("used", "expected"), [(0, "cold"), (1, "risky")])
+@pytest.mark.parametrize(("used", "expected"), [(0, "cold"), (1, "unsafe")])
 def test_a_profile_that_could_not_be_read_may_load_any_image(used, expected):
-    group = GroupRequest("1", (("FPGA", 1),), cyborg_programs=True)
+    group = GroupRequest("1", (("FPGA", 1),), may_load_any_image=True)
     found = fit.of_region(group, Region(slots=2, used=used, marks=frozenset({Mark(OURS)})))
-    assert (word(found), found.marks) == (expected, set())
+    assert (word(found), found.marks) == (expected, {UNKNOWN})
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.regions import Region
 from accel_sched.fleet.vocabulary import PROGRAMMABLE
 from accel_sched.request import fit, profiles
-from accel_sched.request.accelerators import GroupRequest
+from accel_sched.request.accelerators import GroupRequest, Loading
 from accel_sched.request.fit import Fit
 from accel_sched.request.groups import Group
 from accel_sched.tools.check import missing_profile
@@ -44,9 +44,14 @@ def loadable(flavor: ReadFlavor, hardware: Hardware) -> list[str]:
         if is_unloaded(asked) and missing_profile.may_be_programmed(flavor, group, asked):
             regions = hardware.idle_regions(filter(may_be_cyborgs, hardware.serving(group, asked)))
             blank = (region._replace(published=frozenset()) for region in regions)
-            fits = _fits(dataclasses.replace(asked, cyborg_programs=True), blank)
+            fits = _fits(_by_profile(asked), blank)
             found += [group.suffix] * any(not one.obstacles for one in fits)
     return found
+
+
+def _by_profile(asked: GroupRequest) -> GroupRequest:
+    function = asked.function and dataclasses.replace(asked.function, loading=Loading.BY_IMAGE)
+    return dataclasses.replace(asked, function=function)
 
 
 def _fits(asked: GroupRequest, regions: Iterable[Region]) -> list[Fit]:

@@ -12,7 +12,7 @@ from nova.scheduler import weights as nova_weights
 from accel_sched import conf
 from accel_sched.catalog import file
 from accel_sched.errors import BadInput
-from accel_sched.nova import seam
+from accel_sched.nova import hooks, seam
 from accel_sched.nova.extension import Extension
 from accel_sched.nova.filters import AcceleratorFilter
 from accel_sched.nova.runtime import Runtime
@@ -64,15 +64,15 @@ def _last_values(files: Sequence[str]) -> dict[tuple[str, str], str]:
 
 
 def nova_release() -> Iterator[Finding]:
-    seam.check()
+    hooks.check(seam.HOOKS)
     version = importlib.metadata.version("nova")
-    if int(version.partition(".")[0]) in seam.SUPPORTED_VERSIONS:
+    if int(version.partition(".")[0]) in hooks.SUPPORTED_VERSIONS:
         yield Finding(OK, f"Nova {version} is supported.")
     else:
         yield Finding(
             WARNING,
             f"Nova {version} has the methods that the plugin wraps, but only "
-            f"{seam.SUPPORTED_RELEASES} is tested.",
+            f"{hooks.SUPPORTED_RELEASES} is tested.",
         )
 
 

@@ -22,9 +22,10 @@ class Device:
     record: str = None
     image: str = None
     updated: float = None
-    # The function trait that the agent last reported.
+    # The function trait that the agent last reported, and the traits that it always reports.
     reported: str = None
-    # "raises", "returns false" or "hangs".
+    traits: tuple = ()
+    # "raises", "returns false", "hangs", or "times out" and goes on until ``finish_late_loads``.
     fault: str = None
 
 
@@ -43,7 +44,9 @@ class Cyborg:
         self.accepts_service_token = True
         # How many of the next lists of requests meet a profile that has just been deleted.
         self.spoiled_lists = 0
-        self._jobs = []
+        self._jobs, self._late_jobs, self._created = [], [], {}
+        # Calls are answered one at a time, as by a database.
+        self.lock = threading.RLock()
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.cyborg = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -57,7 +60,7 @@ class Cyborg:
         [root] = self._placement.providers(name=host)
         provider = Provider(str(uuid.uuid3(uuid.NAMESPACE_DNS, name)), name, root.uuid, root.uuid)
         self._placement.create_provider(provider)
-        self.devices[name] = Device(provider, host, slots)
+        self.devices[name] = Device(provider, host, slots, traits=traits)
         self.report_size(name, slots)
         self.change_traits(name, add=traits)
 
@@ -70,16 +73,17 @@ class Cyborg:
     def change_traits(self, name, add=(), drop=()):
         """``drop``: prefixes."""
         provider = self._placement.read_traits(self.devices[name].provider)
+        add, drop = list(add), tuple(drop)
         for trait in add:
             self._placement.create_trait(trait)
-        kept = {trait for trait in provider.traits if not trait.startswith(tuple(drop))}
+        kept = {trait for trait in provider.traits if not trait.startswith(drop)}
         self._placement.set_traits(provider.uuid, provider.generation, kept | set(add))
 
     def bind_for(self, instance, name, image=None):
         """As Nova does for a server."""
         profile = f"for-{instance}"
-        self.profiles[profile] = {"accel:bitstream_id": image} if image else {}
-        request = self._create(profile)
+        self.profiles[profile] = [{"accel:bitstream_id": image} if image else {}]
+        [request] = self._create(profile)
         self._bind(request, self.devices[name].host, self.devices[name].provider.uuid, instance)
         return request
 
@@ -87,16 +91,39 @@ class Cyborg:
         jobs, self._jobs = self._jobs, []
         for request, device, image in jobs:
             self.programmed.append((device.provider.name, image))
-            if device.fault == "raises":
+            if device.fault in ("raises", "times out"):
                 request["state"] = "BindFailed"
+                self._late_jobs += [(device, image)] * (device.fault == "times out")
             elif device.fault != "hangs":
                 device.image = device.image if device.fault else image
-                [found] = (record for record in self._images if record["id"] == image)
-                trait = FUNCTION_TRAIT + found["accel:function_id"]
+                trait = self._trait_of(image)
                 self.change_traits(device.provider.name, [trait], ["CUSTOM_FPGA_FUNCTION_ID"])
                 device.record, device.updated = image, self._now()
                 # If the request was deleted meanwhile, nothing will give this handle back.
                 self._take_handle(request, device)
+
+    def finish_late_loads(self):
+        """The card changes, and Cyborg's record does not."""
+        jobs, self._late_jobs = self._late_jobs, []
+        for device, image in jobs:
+            device.image = image
+
+    def report(self):
+        """The agents read their cards. Cyborg changes a trait only where their report changes."""
+        for name, device in self.devices.items():
+            trait = device.image and self._trait_of(device.image)
+            if trait != device.reported:
+                self.change_traits(name, filter(None, [trait]), filter(None, [device.reported]))
+                device.reported = trait
+
+    def power_cycle(self, name):
+        self.report()
+        self.devices[name].image = None
+        self.report()
+
+    def _trait_of(self, image):
+        [found] = (record for record in self._images if record["id"] == image)
+        return FUNCTION_TRAIT + found["accel:function_id"].upper()
 
     def delete(self, request):
         if request["state"] == "Bound":
@@ -106,32 +133,52 @@ class Cyborg:
     def answer(self, method, path, query, body, has_service_token):
         kind, _, item = path.removeprefix("/v2/").partition("/")
         as_service = has_service_token and self.accepts_service_token
+        if path.rstrip("/") in ("", "/v2"):
+            links = [{"rel": "self", "href": f"{self.url}/v2"}]
+            return {"version": {"id": "v2.0", "status": "CURRENT", "links": links}}
         if kind == "deployables":
-            return {"deployables": list(map(_deployable, self.devices.values()))}
+            names = [name for name in self.devices if query.get("filters.value") in (None, name)]
+            return {"deployables": [_deployable(self.devices[name]) for name in names]}
         if kind == "device_profiles":
-            return self._answer_for_profiles(method, item, body)
+            return self._answer_for_profiles(method, item or query.get("name"), body)
         if method == "GET" and not item and self.spoiled_lists:
             self.spoiled_lists -= 1
             raise Refused(404)
         if method == "GET":
             return self.requests[item] if item else {"arqs": list(self.requests.values())}
         if method == "POST":
-            return {"arqs": [self._create(body["device_profile_name"])]}
-        if "arqs" in query:
-            _refuse_if(self.requests[query["arqs"]]["instance_uuid"] and not as_service, 403)
-            return self.delete(self.requests[query["arqs"]])
+            return {"arqs": self._create(body["device_profile_name"])}
+        if method == "DELETE":
+            own = [
+                u for u, r in self.requests.items() if r["instance_uuid"] == query.get("instance")
+            ]
+            for name in query["arqs"].split(",") if "arqs" in query else own:
+                _refuse_if(self.requests[name]["instance_uuid"] and not as_service, 403)
+                self.delete(self.requests[name])
+            return None
         _refuse_if(not as_service, 403)
-        [(name, patch)] = body.items()
-        fields = {change["path"]: change["value"] for change in patch}
-        where = fields["/hostname"], fields["/device_rp_uuid"], fields["/instance_uuid"]
-        self._bind(self.requests[name], *where)
-        # An instant bind is reported to Nova within the call, and Nova knows no such instance.
-        _refuse_if(self.requests[name]["state"] != "BindStarted", 400)
+        for name, patch in body.items():
+            fields = {change["path"]: change["value"] for change in patch}
+            where = fields["/hostname"], fields["/device_rp_uuid"], fields["/instance_uuid"]
+            self._bind(self.requests[name], *where)
+            # An instant bind is reported to Nova within the call, and Nova knows no hold.
+            is_instant = self.requests[name]["state"] != "BindStarted"
+            _refuse_if(is_instant and where[2].startswith("acce15ed-"), 400)
         return None
 
     def _answer_for_profiles(self, method, name, body):
+        if method == "GET":
+            return {
+                "device_profiles": [
+                    {"name": known, "groups": groups, "created_at": _iso(self._created.get(known))}
+                    for known, groups in self.profiles.items()
+                    if name in (None, known)
+                ]
+            }
         if method == "POST":
-            [self.profiles[body[0]["name"]]] = body[0]["groups"]
+            name = body[0]["name"]
+            _refuse_if(name in self.profiles, 409)
+            self.profiles[name], self._created[name] = body[0]["groups"], self._now()
             return body[0]
         _refuse_if(any(r["device_profile_name"] == name for r in self.requests.values()), 500)
         del self.profiles[name]
@@ -139,17 +186,25 @@ class Cyborg:
 
     def _create(self, profile):
         _refuse_if(profile not in self.profiles, 404)
-        request = {"uuid": str(uuid.uuid4()), "state": "Initial", "device_profile_name": profile}
-        request.update(device_rp_uuid=None, instance_uuid=None)
-        self.requests[request["uuid"]] = request
-        return request
+        made = [
+            {"uuid": str(uuid.uuid4()), "state": "Initial", "device_profile_name": profile}
+            | {"device_profile_group_id": index, "device_rp_uuid": None, "instance_uuid": None}
+            for index in range(len(self.profiles[profile]))
+        ]
+        self.requests.update({request["uuid"]: request for request in made})
+        return made
 
     def _bind(self, request, host, provider, instance):
         device = self._device(provider)
         assert host == device.host
         request.update(state="BindStarted", device_rp_uuid=provider, instance_uuid=instance)
-        image = self.profiles[request["device_profile_name"]].get("accel:bitstream_id")
-        if image and image != device.record:
+        group = self.profiles[request["device_profile_name"]][request["device_profile_group_id"]]
+        image, function = group.get("accel:bitstream_id"), group.get("accel:function_id")
+        if function:
+            [image] = (
+                one["id"] for one in self._images if one.get("accel:function_id") == function
+            )
+        if function or (image and image != device.record):
             self._jobs.append((request, device, image))
         else:
             self._take_handle(request, device)
@@ -163,14 +218,19 @@ class Cyborg:
 
 
 def _deployable(device):
-    attributes = [{"rc": "FPGA"}, *([{"trait0": device.reported}] if device.reported else [])]
-    updated = device.updated and datetime.datetime.fromtimestamp(device.updated).astimezone()
+    traits = enumerate(filter(None, [*device.traits, device.reported]))
+    attributes = [{"rc": "FPGA"}, *({f"trait{index}": trait} for index, trait in traits)]
     return {
+        "name": device.provider.name,
         "rp_uuid": device.provider.uuid,
         "bitstream_id": device.record,
         "attributes_list": json.dumps(attributes),
-        "updated_at": updated and updated.isoformat(),
+        "updated_at": _iso(device.updated),
     }
+
+
+def _iso(time):
+    return time and datetime.datetime.fromtimestamp(time).astimezone().isoformat()
 
 
 def _refuse_if(condition, status):
@@ -186,8 +246,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         url = urllib.parse.urlsplit(self.path)
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         call = self.command, url.path, dict(urllib.parse.parse_qsl(url.query)), body
+        cyborg = self.server.cyborg
         try:
-            status, reply = 200, self.server.cyborg.answer(*call, "X-Service-Token" in self.headers)
+            with cyborg.lock:
+                status, reply = 200, cyborg.answer(*call, "X-Service-Token" in self.headers)
         except KeyError:
             status, reply = 404, None
         except Refused as refusal:

@@ -1,0 +1,62 @@
+"""Reading what Cyborg knows of a region: its record, its agent's report and its binds."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+
+from accel_sched.clients.cyborg import BOUND, Cyborg, CyborgRequest, Deployable
+from accel_sched.clients.placement import PlacementClient
+from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.regions import Record, Region
+from accel_sched.fleet.vocabulary import Vocabulary
+
+# Both are in seconds. By default Cyborg's agent reads its devices once a minute.
+AGENT_REPORTS_WITHIN = 300
+# Cyborg gives up on a load after a minute, and its agent goes on. This is taken as the longest.
+LOAD_ENDS_WITHIN = 600
+
+
+class Records:
+    def __init__(self, placement: PlacementClient, cyborg: Cyborg, vocabulary: Vocabulary) -> None:
+        self._placement = placement
+        self._cyborg = cyborg
+        self._vocabulary = vocabulary
+
+    def read(self, provider: str, region: Region) -> Record | None:
+        """Return None for a region that is not Cyborg's."""
+        name, _ = self._placement.last_change(provider)
+        deployable = self._cyborg.deployable(name)
+        requests: list[CyborgRequest] = []
+        if deployable and region.busy and region.marks != Record(deployable.image).marks:
+            # This list is slow. A bind ends after its record is set, so read the record again.
+            requests = self._cyborg.requests()
+            deployable = self._cyborg.deployable(name)
+        return deployable and self.of(provider, region, deployable, requests)
+
+    def of(
+        self,
+        provider: str,
+        region: Region,
+        deployable: Deployable,
+        requests: Iterable[CyborgRequest],
+    ) -> Record:
+        """Make a record from lists that the caller has read, the requests first."""
+        has_looked = time.time() - deployable.updated > AGENT_REPORTS_WITHIN
+        read = read_back(deployable, self._vocabulary) if has_looked else None
+        record = Record(deployable.image, read)
+        if region.marks == record.marks:
+            return record
+        if not region.busy:
+            changed = self._placement.last_change(provider)[1] if region.marks else 0
+            return record._replace(is_recent=time.time() - changed < LOAD_ENDS_WITHIN)
+        bound = [one.instance for one in requests if (one.provider, one.state) == (provider, BOUND)]
+        # A failed unshelve leaves a bound request that has no slot.
+        consumers = self._placement.consumers_of(provider) if bound else frozenset()
+        return record._replace(bound=sum(instance in consumers for instance in bound))
+
+
+def read_back(deployable: Deployable, vocabulary: Vocabulary) -> frozenset[Ident] | None:
+    """Return the functions in the agent's last report, or None if its driver reads no card."""
+    functions = vocabulary.functions_in(deployable.traits)
+    return functions if functions or vocabulary.region_types_in(deployable.traits) else None

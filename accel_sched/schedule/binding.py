@@ -1,0 +1,108 @@
+"""What the conductor decides: whether a server may have its regions, and which images they get."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from accel_sched.errors import Error
+from accel_sched.fleet.candidates import Candidate
+from accel_sched.fleet.providers import Provider
+from accel_sched.request import fit
+from accel_sched.request.accelerators import AcceleratorRequest
+from accel_sched.request.bitstreams import Profile
+from accel_sched.request.fit import Fit, Severity
+from accel_sched.request.groups import Group
+from accel_sched.request.profiles import BITSTREAM_ID, FUNCTION_ID
+from accel_sched.schedule.claims import Claims, Result
+from accel_sched.schedule.confirmation import Confirmer
+from accel_sched.schedule.marking import Marker, Stake, stakes_of
+from accel_sched.schedule.services import PlacementCalls
+
+# These are the providers of each request group, by its suffix.
+Mappings = Mapping[str, Sequence[str]]
+
+
+class Unsafe(Error):
+    """The server would not get its function there, or would disturb another."""
+
+
+class Binding:
+    """One server's regions, judged as the scheduler judges them. Calls may raise ServiceError."""
+
+    def __init__(
+        self,
+        server: str,
+        request: AcceleratorRequest,
+        regions: Mapping[str, Provider],
+        placement: PlacementCalls,
+        confirmer: Confirmer,
+        warn: Callable[[str], None],
+    ) -> None:
+        """``regions`` has each group's provider, by suffix, as placement has just shown it."""
+        self._server = server
+        self._groups = [group for group in request.groups if group.suffix in regions]
+        self._regions = regions
+        self._placement = placement
+        self._confirmer = confirmer
+        self._marker = Marker(placement, confirmer, warn)
+        self._warn = warn
+
+    def claim(self, candidate: Candidate, attempt: Callable[[], object]) -> bool:
+        """Claim an alternate, if it is still safe. ``attempt`` is Nova's own claim."""
+        stakes = stakes_of(self._judge(own={}))
+        # A rescheduled server holds nothing else, so no provider's tree has to be known.
+        claims = Claims(self._placement, lambda _: "", self._marker, self._warn)
+        result = claims.claim(self._server, "", candidate, stakes, attempt)
+        if result is not Result.WON:
+            claims.abandon()
+        return result is Result.WON
+
+    def settle(self) -> list[Stake]:
+        """Check and mark the regions that the server holds, and return each group's part."""
+        held = self._placement.allocations(self._server)
+        if any(provider.uuid not in held for provider in self._regions.values()):
+            raise Unsafe("it no longer holds its region; it may have been deleted")
+        parts = self._judge({uuid: self._slots(amounts) for uuid, amounts in held.items()})
+        if not self._marker.after_claim(stakes_of(parts)):
+            raise Unsafe("another server has taken its region")
+        return parts
+
+    def _judge(self, own: Mapping[str, int]) -> list[Stake]:
+        parts = []
+        for group in self._groups:
+            provider = self._regions[group.suffix]
+            slots = self._slots({name: one.capacity for name, one in provider.inventories.items()})
+            others = self._slots(provider.used) - own.get(provider.uuid, 0)
+            region = self._confirmer.shown(provider.traits, slots, others)
+            if group.cyborg_binds:
+                region = self._confirmer.confirm(provider.uuid, region)
+            judged = fit.of_region(group, region)
+            if judged.severity == Severity.UNSAFE:
+                raise Unsafe(f"region {provider.name} is unsafe: {max(judged.obstacles).reason}")
+            parts.append(Stake(provider.uuid, judged, self._slots(dict(group.amounts))))
+        return parts
+
+    def _slots(self, amounts: Mapping[str, int]) -> int:
+        return sum(amounts.get(name, 0) for name in self._confirmer.vocabulary.classes.fpgas)
+
+
+def will_program(judged: Fit) -> bool:
+    """Say whether a bind that began now would program the region."""
+    record = judged.region.record
+    is_skipped = record is not None and record.image == judged.image
+    return judged.by_function_id or (bool(judged.image) and not is_skipped)
+
+
+def profile_for(profile: Profile, parts: Sequence[Stake]) -> Profile:
+    """Return the device profile with the image that each of its groups is to be bound with."""
+    groups = [dict(group) for group in profile]
+    loaded = {part.provider for part in parts if part.fit.image and not part.fit.group.on_demand}
+    for provider, judged, _ in parts:
+        index = Group(judged.group.suffix).profile_index
+        if judged.group.on_demand and index is not None and not judged.by_function_id:
+            groups[index].pop(FUNCTION_ID, None)
+            # Two binds that program one region at once would spoil each other.
+            if judged.image and not (provider in loaded and will_program(judged)):
+                groups[index][BITSTREAM_ID] = judged.image
+                loaded.add(provider)
+    return tuple(groups)

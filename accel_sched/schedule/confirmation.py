@@ -1,0 +1,109 @@
+"""Asking Cyborg about a region before a server is trusted to it.
+
+Placement's picture can be stale or wrong: a mark may have missed a load, and a card may have lost
+its image. Cyborg's record decides what it will program, so only that shows what a server will get.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from accel_sched.errors import ServiceError
+from accel_sched.fleet import regions
+from accel_sched.fleet.regions import Fault, FunctionOfMark, Region
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request import fit
+from accel_sched.rules.base import Option
+from accel_sched.schedule.services import PlacementCalls, ReadRecord
+from accel_sched.schedule.state import RequestState
+
+# Cyborg is asked about this many regions for a request, beside one for each of its servers.
+MAX_REGIONS = 32
+
+NO_RECORD = (
+    "Cyborg could not be asked about a region: {}. Servers go by the marks, and are kept off "
+    "regions whose mark and function trait disagree. Run accel-sched doctor."
+)
+
+
+class Confirmer:
+    """Each request has its own."""
+
+    def __init__(
+        self,
+        placement: PlacementCalls,
+        read_record: ReadRecord,
+        vocabulary: Vocabulary,
+        function_of: FunctionOfMark,
+        warn: Callable[[str], None],
+        reads_marks: bool = True,
+        servers: int = 1,
+    ) -> None:
+        """``warn`` is told why Cyborg gave no answer. It is then not asked again."""
+        self.vocabulary = vocabulary
+        self._placement = placement
+        self._read_record = read_record
+        self._function_of = function_of
+        self._warn = warn
+        self._reads_marks = reads_marks
+        self._questions_left = MAX_REGIONS + servers
+        self._answers: dict[tuple[str, Region], Region] = {}
+
+    def shown(self, traits: Collection[str], slots: int, used: int) -> Region:
+        """Return a region below the compute node as placement shows it."""
+        function_of = self._function_of if self._reads_marks else None
+        region = regions.from_traits(traits, self.vocabulary, False, function_of)
+        return region._replace(slots=slots, used=used)
+
+    def confirm(self, provider: str, shown: Region) -> Region:
+        """Return the region by Cyborg's word, which holds until placement shows a change."""
+        if (provider, shown) not in self._answers:
+            confirmed = self._ask(provider, shown)
+            self._answers[provider, shown] = self._answers[provider, confirmed] = confirmed
+        return self._answers[provider, shown]
+
+    def check(self, state: RequestState, best: Option | None) -> bool:
+        """Confirm the best option's regions or, before a refusal, every region that is in doubt.
+
+        Return whether that changed anything, so that the decision must be made again.
+        """
+        groups = [group for group in state.groups if group.cyborg_binds]
+        if not groups:
+            return False
+        chosen = [share for share in best.shares if share.group.cyborg_binds] if best else []
+        unchecked = state.fleet.unloaded_regions({share.device.provider for share in chosen})
+        if not (best and self._questions_left):
+            regions_ = state.fleet.unloaded_regions().items()
+            unchecked |= {
+                uuid: one for uuid, one in regions_ if one.is_unconfirmed and one.has_room
+            }
+        changed = False
+        for provider, shown in unchecked.items():
+            confirmed = self.confirm(provider, shown)
+            before, after = ([fit.of_region(g, r) for g in groups] for r in (shown, confirmed))
+            if before != [one._replace(region=shown) for one in after]:
+                state.correct(provider, shown, confirmed)
+                changed = True
+        return changed
+
+    def _ask(self, provider: str, shown: Region) -> Region:
+        if self._questions_left and not shown.fault:
+            self._questions_left -= 1
+            try:
+                return self._with_record(provider, shown)
+            except ServiceError as error:
+                self._questions_left = 0
+                self._warn(str(error))
+        is_in_doubt = shown.is_unconfirmed and not (shown.fault or shown.programmable)
+        return shown._replace(fault=Fault.UNANSWERED) if is_in_doubt else shown
+
+    def _with_record(self, provider: str, shown: Region) -> Region:
+        record = self._read_record(provider, shown)
+        if record is None:
+            return shown
+        region = regions.with_record(shown, record, self._function_of)
+        if region.fault or region.skipped:
+            # Cyborg sets the trait before its record, so our traits may just be too old.
+            now = self.shown(self._placement.traits_of(provider)[1], shown.slots, shown.used)
+            region = regions.with_record(now, record, self._function_of)
+        return region
