@@ -42,8 +42,23 @@ def cloud(control_plane):
 
 @pytest.fixture
 def tenant(control_plane, cloud):
-    """Boots servers, and knows whether an image was loaded under any."""
+    """Boots servers, and knows what each one's card really held."""
     return Tenant(control_plane, cloud)
+
+
+@pytest.fixture
+def no_wrong_function(tenant):
+    """Fail the test if a server started on a wrong function, or had an image loaded under it."""
+    yield
+    assert tenant.wrong_starts() == []
+    assert tenant.overwrites() == []
+
+
+@pytest.fixture
+def reporting(cloud):
+    """The agents report soon after each load, for which the keeper and ``load`` wait."""
+    with cloud.cards.reporting():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -77,6 +92,11 @@ def rows(as_admin):
 def report(pytestconfig):
     """Add a line to the figures that are printed at the end of the run."""
     return pytestconfig.stash[FIGURES].append
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak-seed", type=int, default=1, help="chooses the soak's events")
+    parser.addoption("--soak-rounds", type=int, default=2, help="a round takes about a minute")
 
 
 def pytest_sessionstart(session):

@@ -1,17 +1,19 @@
 """The keeper with the real Cyborg: one generic profile, two region types, kills and failures."""
 
-import contextlib
-import json
+import functools
 import signal
 import sys
 
 import pytest
 from controlplane.cards import OTHER_TYPE, SINGLE, TYPE_A, TYPE_B
+from controlplane.cloud import GENERIC_PROFILE
 from controlplane.shims.killed import STEPS
 
 FUNCTIONS = {"lz4": "7b1d5e3f9a2c4d6e8f0a1b2c3d4e5f60", "sha3": "2e4c6a8b0d1f43579bdf02468ace1357"}
 TYPES = {TYPE_A: "a", TYPE_B: "b"}
 CARDS = SINGLE + OTHER_TYPE
+
+pytestmark = pytest.mark.usefixtures("scheduler", "reporting")
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +29,10 @@ def images(cloud):
 
 @pytest.fixture(scope="module")
 def flavors(cloud, images):
-    cloud.create_device_profile("any-fpga", {"resources:FPGA": "1"})
     return {
         name: cloud.create_flavor(
             f"kept-{name}",
-            {"accel:device_profile": "any-fpga", f"function_name:{name}": "required"},
+            {"accel:device_profile": GENERIC_PROFILE, f"function_name:{name}": "required"},
         )
         for name in FUNCTIONS
     }
@@ -44,23 +45,8 @@ def scheduler(control_plane, flavors):
 
 
 @pytest.fixture
-def keep_file(tmp_path):
-    def write(*functions, **settings):
-        path = tmp_path / "keep.yaml"
-        path.write_text(json.dumps({"version": 1, "functions": functions, **settings}))
-        return str(path)
-
-    return write
-
-
-@contextlib.contextmanager
-def keepers(control_plane, path, *names):
-    with contextlib.ExitStack() as stack:
-        for name in names:
-            command = "accel-sched", "keep", path, "--interval", "1"
-            control_plane.processes.start(name, *command, OS_CLOUD="service")
-            stack.callback(control_plane.processes.stop, name)
-        yield
+def keep_file(control_plane):
+    return functools.partial(control_plane.keep_file, "keep")
 
 
 def contents(cloud, card):
@@ -68,11 +54,8 @@ def contents(cloud, card):
     return found and found.name
 
 
-def leftovers(control_plane):
-    api = control_plane.api
-    profiles = api.accelerator.get("/device_profiles").json()["device_profiles"]
-    names = [profile["name"] for profile in profiles if profile["name"].startswith("accel-sched")]
-    return [*names, *api.placement.get("/usages?project_id=accel-sched").json()["usages"]]
+def leftovers(cloud):
+    return [*cloud.device_profiles("accel-sched-load-"), *cloud.devices.holds()]
 
 
 def wait_until_loaded(control_plane, cloud, cards, start=""):
@@ -80,18 +63,18 @@ def wait_until_loaded(control_plane, cloud, cards, start=""):
         names = [contents(cloud, card) for card in cards]
         return all(name and name.startswith(start) for name in names)
 
-    control_plane.processes.wait_for("the loads", lambda: loaded() and not leftovers(control_plane))
+    control_plane.processes.wait_for("the loads", lambda: loaded() and not leftovers(cloud))
 
 
-@pytest.mark.usefixtures("scheduler")
-def test_servers_boot_warm_and_a_rollout_disturbs_none(
-    control_plane, cloud, images, flavors, keep_file, rows
-):
+def test_servers_boot_warm_and_a_rollout_disturbs_none(control_plane, cloud, images, flavors, rows):
     cloud.reset(*CARDS)
     cloud.cards.set_programming(*CARDS, seconds=2)
     v1, v2 = ([images[f"lz4-v{version}-{letter}"] for letter in "ab"] for version in (1, 2))
     functions = {"name": "lz4", "idle": 3, "image": v1}, {"name": "sha3", "idle": 1}
-    with keepers(control_plane, keep_file(*functions, max_loading=2), "keeper-1", "keeper-2"):
+    with (
+        control_plane.keeper("1", *functions, max_loading=2),
+        control_plane.keeper("2", *functions, max_loading=2),
+    ):
         wait_until_loaded(control_plane, cloud, CARDS)
     calls = cloud.cards.program_calls()
     assert sorted(call.device for call in calls) == sorted(card.name for card in CARDS)
@@ -109,7 +92,7 @@ def test_servers_boot_warm_and_a_rollout_disturbs_none(
     cloud.cards.forget_program_calls()
     cloud.delete(*leaving)
     freed = [server.cards[0] for server in leaving]
-    with keepers(control_plane, keep_file({"name": "lz4", "image": v2}), "keeper-rollout"):
+    with control_plane.keeper("v2", {"name": "lz4", "image": v2}):
         wait_until_loaded(control_plane, cloud, freed, "lz4-v2")
         assert {call.device for call in cloud.cards.program_calls()} == {c.name for c in freed}
         assert cloud.view(staying)["status"] == "ACTIVE"
@@ -120,7 +103,6 @@ def test_servers_boot_warm_and_a_rollout_disturbs_none(
     assert rows("audit") == []
 
 
-@pytest.mark.usefixtures("scheduler")
 def test_a_keeper_killed_at_each_step_leaks_nothing(
     control_plane, cloud, images, flavors, keep_file, run_as, rows
 ):
@@ -141,12 +123,11 @@ def test_a_keeper_killed_at_each_step_leaks_nothing(
     assert keep("never", idle=1).returncode == 0
 
     assert [call.bitstream[4:6] for call in cloud.cards.program_calls()] == ["v1", "v2", "v1"]
-    assert (leftovers(control_plane), rows("audit")) == ([], [])
+    assert (leftovers(cloud), rows("audit")) == ([], [])
     # The card has one attach handle, so this bind fails if a load has leaked it.
     assert cloud.boot(flavors["lz4"]).cards == [card]
 
 
-@pytest.mark.usefixtures("scheduler")
 def test_a_card_whose_driver_fails_is_drained_and_boots_go_elsewhere(
     control_plane, cloud, images, flavors, keep_file, run_as, rows
 ):
@@ -166,7 +147,7 @@ def test_a_card_whose_driver_fails_is_drained_and_boots_go_elsewhere(
     [finding] = rows("audit", status=1)
     assert (finding["Provider"], finding["Code"]) == (broken.name, "failed-load")
     assert finding["Cause"] == "its last 3 loads failed, and it is drained"
-    assert (contents(cloud, sound), leftovers(control_plane)) == ("lz4-v2-a", [])
+    assert (contents(cloud, sound), leftovers(cloud)) == ("lz4-v2-a", [])
     assert cloud.boot(flavors["lz4"]).cards == [sound]
     assert cloud.settled(cloud.request(flavors["lz4"]))["status"] == "ERROR"
     cloud.reset()

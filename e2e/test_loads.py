@@ -1,14 +1,12 @@
 """No image is loaded under a server of another, and no boot is lost to a load in progress."""
 
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from controlplane import logs
 from controlplane.cards import SHARED, SINGLE
 from controlplane.devices import mark_of
 from controlplane.services import SCHEDULER_WORKERS
-from controlplane.tenant import Workload
 
 
 def loaded(cloud):
@@ -28,6 +26,19 @@ def test_stock_nova_loads_an_image_under_a_server_of_another(control_plane, clou
     ]
 
 
+def test_stock_nova_starts_a_server_on_a_function_that_it_did_not_ask_for(
+    control_plane, cloud, tenant
+):
+    cloud.reset(SINGLE[0])
+    gzip, aes = tenant.by_name(tenant.function("gzip")), tenant.workload("aes")
+
+    with control_plane.scheduler("wrong-stock", plugin=False):
+        cloud.delete(tenant.boot(aes))
+        server = tenant.boot(gzip)
+
+    assert [(stay.server, stay.image) for stay in tenant.wrong_starts()] == [(server.id, aes.image)]
+
+
 class TestWithThePlugin:
     @pytest.fixture(scope="class")
     @classmethod
@@ -36,10 +47,9 @@ class TestWithThePlugin:
             yield log
 
     @pytest.fixture(autouse=True)
-    def nothing_is_overwritten_and_nothing_fails(self, scheduler_log, tenant):
+    def nothing_is_overwritten_and_nothing_fails(self, scheduler_log, no_wrong_function):
         earlier = len(logs.of_plugin(scheduler_log))
         yield
-        assert tenant.overwrites() == []
         records = logs.of_plugin(scheduler_log)[earlier:]
         assert [record for record in records if record.level == "ERROR"] == []
 
@@ -52,6 +62,7 @@ class TestWithThePlugin:
 
         (card,) = {card for server in servers for card in server.cards}
         assert other.cards != [card]
+        assert loaded(cloud) == [gzip.image, aes.image]
         assert cloud.devices.show(card).marks == [mark_of(gzip.image)]
 
     def test_of_four_images_that_race_for_one_region_one_stays(self, cloud, tenant):
@@ -59,12 +70,10 @@ class TestWithThePlugin:
         cloud.cards.set_programming(SHARED[0], seconds=2)
         workloads = [tenant.workload(f"racer{number}") for number in range(4)]
 
-        with ThreadPoolExecutor(len(workloads)) as pool:
-            requests = list(pool.map(tenant.request, workloads))
+        requests = tenant.request_together(workloads)
         views = [cloud.settled(request) for request in requests]
 
         (winner,) = (n for n, view in enumerate(views) if view["status"] == "ACTIVE")
-        tenant.active(requests[winner])
         assert sum("No valid host" in str(view.get("fault")) for view in views) == 3
         assert loaded(cloud) == [workloads[winner].image]
         device = cloud.devices.show(SHARED[0])
@@ -76,7 +85,7 @@ class TestWithThePlugin:
         small, fast = tenant.workload("small", function), tenant.workload("fast", function)
 
         for workload in 3 * [small, fast]:
-            tenant.delete(tenant.boot(workload))
+            cloud.delete(tenant.boot(workload))
 
         assert loaded(cloud) == [small.image, fast.image]
 
@@ -101,11 +110,11 @@ class TestWithThePlugin:
         latest = cloud.create_profile_flavor("latest", {"accel:bitstream_id": v1.image})
         # The scheduler's workers take turns, and each has a cache of its own.
         for _ in range(SCHEDULER_WORKERS):
-            tenant.delete(tenant.boot(Workload(latest, v1.image)))
+            cloud.delete(tenant.boot(v1._replace(flavor=latest)))
 
         cloud.delete_device_profile(latest)
         cloud.create_device_profile(latest, {"resources:FPGA": "1", "accel:bitstream_id": v2.image})
-        new = tenant.boot(Workload(latest, v2.image))
+        new = tenant.boot(v2._replace(flavor=latest))
 
         assert new.cards != old.cards
         assert loaded(cloud) == [v1.image, v2.image]

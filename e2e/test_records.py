@@ -31,14 +31,15 @@ def run_workload(control_plane, cloud):
         decision_log = str(control_plane.workspace.logs / f"decisions-{name}.jsonl")
         with control_plane.scheduler(name, decision_log=decision_log, **options):
             for workload in gzip, aes, gzip:
-                tenant.delete(tenant.boot(workload))
+                cloud.delete(tenant.boot(workload))
             servers = [tenant.boot(aes, name="explained")]
-            # Cyborg programs each of these, though the second finds its function there.
+            # Left to itself Cyborg programs each of these, though the second finds its function.
             for _ in range(2):
                 cloud.delete(cloud.boot(by_id))
             # And each of these, as no load has ended when the next server comes.
             cloud.devices.offer(SHARED[0])
-            servers += tenant.burst(gzip, 3)
+            burst = tenant.burst_of_loads if options.get("shadow") else tenant.burst
+            servers += burst(gzip, 3)
             servers.append(tenant.boot(gzip))
             assert cloud.settled(cloud.request(gzip.flavor, "refused"))["status"] == "ERROR"
         marks = [mark for card in CARDS for mark in cloud.devices.show(card).marks]
@@ -93,8 +94,8 @@ class TestTheRealThing:
         figures = report_of(run.decision_log)
 
         assert (figures["placed"], figures["refused"]) == (10, 1)
-        # One for each image, two by function id, and three in the burst.
-        assert figures["programmings"] == len(run.program_calls) == 7
+        # One for each of the three images, and one for the burst.
+        assert figures["programmings"] == len(run.program_calls) == 4
 
     def test_why_explains_a_server_by_its_name(self, run, rows):
         (card,) = run.servers[0].cards

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import json
 import time
 import uuid
@@ -40,6 +42,11 @@ OTHER_TYPE = tuple(Card(host, "af", 1, TYPE_B) for host in HOSTS)
 CARDS = SHARED + SINGLE + OTHER_TYPE
 
 
+def card_at(host, bus):
+    (card,) = (card for card in CARDS if (card.host, card.bus) == (host, bus))
+    return card
+
+
 class Bitstream(NamedTuple):
     """What an image's data says. Like a real one, it names its function and its region type."""
 
@@ -58,12 +65,14 @@ class ProgramCall(NamedTuple):
     start: float
     end: float | None = None  # None while it lasts
     succeeded: bool = False
+    by_keeper: bool = False  # or by ``load``, rather than for a server
 
 
 class Cards:
     def __init__(self, folder: Path, calls: Path):
         self._folder = folder
         self._calls = calls
+        self._reporting = folder / "reporting"
 
     def set_programming(self, *cards, seconds=0, failure=None):
         """Say how program() goes on these cards, also for a call that has begun.
@@ -80,8 +89,13 @@ class Cards:
 
     def contents(self, card):
         """The Bitstream that is really in the card, whatever Cyborg believes, or None."""
-        fields = self._read(card, "contents")
-        return fields and Bitstream(*fields)
+        contents = self._read(card, "contents")
+        return contents and Bitstream(*contents["bitstream"])
+
+    def image(self, card):
+        """The id of the image from which those contents came, or None."""
+        contents = self._read(card, "contents")
+        return contents and contents["image"]
 
     def erase(self, card):
         self._write(card, "contents", None)
@@ -95,10 +109,10 @@ class Cards:
     def forget_program_calls(self):
         self._calls.write_text("")
 
-    def program(self, card, image, data):
+    def program(self, card, image, data, *, by_keeper):
         """The driver's side."""
         bitstream = Bitstream(**json.loads(data))
-        call = ProgramCall(card.name, image, bitstream.name, time.time())
+        call = ProgramCall(card.name, image, bitstream.name, time.time(), by_keeper=by_keeper)
         self._record(call)
         while True:
             settings = self._read(card, "programming")
@@ -109,8 +123,11 @@ class Cards:
             time.sleep(0.05)
         # Intel's tool refuses a bitstream that was built for another region type.
         succeeded = not settings["failure"] and bitstream.region_type in (None, card.region_type)
-        if succeeded:
-            self._write(card, "contents", bitstream)
+        with self.no_report():
+            if succeeded:
+                self._write(card, "contents", {"image": image, "bitstream": bitstream})
+            if self._reporting.exists():
+                self.report_request(card.host).touch()
         self._record(call._replace(end=time.time(), succeeded=succeeded))
         if settings["failure"] == "raises":
             raise OSError(f"{card.name} does not answer")
@@ -119,6 +136,27 @@ class Cards:
     def report_request(self, host):
         """While this file exists, the host's agent owes Cyborg a report of its devices."""
         return self._folder / f"{host}.report"
+
+    @contextlib.contextmanager
+    def reporting(self):
+        """For the length of the block, an agent reports by itself soon after each load."""
+        self._reporting.touch()
+        try:
+            yield
+        finally:
+            self._reporting.unlink()
+
+    @contextlib.contextmanager
+    def no_report(self):
+        """Keep every other report out of the block, and the end of every other load."""
+        with (self._folder / "lock").open("w") as lock:
+            # A blocking call would stop all of an agent's green threads.
+            while True:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(0.05)
+            yield
 
     def _finish_request(self, call):
         return self._folder / f"{call.device}.{call.start}.finish"

@@ -3,9 +3,12 @@
 import time
 from typing import NamedTuple
 
+from controlplane.api import Api
 from controlplane.cards import CARDS, TYPE_A, Bitstream, Card
 from controlplane.devices import Devices
 from controlplane.processes import ControlPlaneError
+
+GENERIC_PROFILE = "generic"
 
 
 class Request(NamedTuple):
@@ -26,22 +29,28 @@ class Server(NamedTuple):
 class Cloud:
     def __init__(self, control_plane):
         self.cards = control_plane.cards
+        self.builds = control_plane.builds
         self.devices = Devices(control_plane)
         self._api = control_plane.api
         self._processes = control_plane.processes
+        # Servers belong to a plain member, whose token can make no profile and write no trait.
+        control_plane.create_user("tenant", "tenant", "member")
+        self._tenant = Api(control_plane.workspace, "tenant", "tenant")
         self.guest_image = self.create_image("guest")
+        self.create_device_profile(GENERIC_PROFILE, {"resources:FPGA": "1"})
 
     def reset(self, *cards):
         """Delete all servers, blank every card, and leave only these (or all) to be used."""
         self.cards.set_programming(*CARDS)
-        servers = self._api.compute.get("/servers").json()["servers"]
-        self._delete([server["id"] for server in servers])
+        self.builds.release()
+        servers = self._api.compute.get("/servers?all_tenants=1").json()["servers"]
+        self._delete(self._api, [server["id"] for server in servers])
         self.devices.blank()
         self.devices.offer(*cards or CARDS)
 
-    def create_image(self, name, properties=None, *, data=None):
-        """Upload a public image, and return its id."""
-        fields = {"visibility": "public", "disk_format": "raw", "container_format": "bare"}
+    def create_image(self, name, properties=None, *, data=None, visibility="public"):
+        """Upload an image, and return its id."""
+        fields = {"visibility": visibility, "disk_format": "raw", "container_format": "bare"}
         body = {"name": name, **fields, **(properties or {})}
         image = self._api.image.post("/images", json=body).json()["id"]
         headers = {"Content-Type": "application/octet-stream"}
@@ -63,6 +72,11 @@ class Cloud:
 
     def delete_device_profile(self, name):
         self._api.accelerator.delete("/device_profiles", params={"value": name})
+
+    def device_profiles(self, prefix):
+        """The uuid of each profile whose name begins so, by its name."""
+        profiles = self._api.accelerator.get("/device_profiles").json()["device_profiles"]
+        return {p["name"]: p["uuid"] for p in profiles if p["name"].startswith(prefix)}
 
     def create_flavor(self, name, extra_specs=None):
         """Make a tiny flavor whose id is its name."""
@@ -86,17 +100,24 @@ class Cloud:
     def extra_specs(self, flavor):
         return self._api.compute.get(f"/flavors/{flavor}/os-extra_specs").json()["extra_specs"]
 
-    def request(self, flavor, name=None):
+    def request(self, flavor, name=None, *, hints=None, image=None):
         """Ask for a server, and do not wait."""
         now = time.time()
-        body = {"name": name or flavor, "flavorRef": flavor, "imageRef": self.guest_image}
-        reply = self._api.compute.post("/servers", json={"server": {**body, "networks": "none"}})
+        server = {
+            "name": name or flavor,
+            "flavorRef": flavor,
+            "imageRef": image or self.guest_image,
+            "networks": "none",
+        }
+        body = {"server": server, "os:scheduler_hints": hints or {}}
+        reply = self._tenant.compute.post("/servers", json=body)
         return Request(reply.json()["server"]["id"], reply.headers["X-OpenStack-Request-Id"], now)
 
     def act(self, server, action, arguments=None):
         """Begin an action such as ``evacuate``, and return it as a Request."""
         now = time.time()
-        reply = self._api.compute.post(f"/servers/{server.id}/action", json={action: arguments})
+        user = self._api if action == "evacuate" else self._tenant
+        reply = user.compute.post(f"/servers/{server.id}/action", json={action: arguments})
         return Request(server.id, reply.headers["X-OpenStack-Request-Id"], now)
 
     def shelve(self, server):
@@ -137,14 +158,14 @@ class Cloud:
 
     def delete(self, *servers):
         """Delete servers or requests, and wait until placement has their resources back."""
-        self._delete([server.id for server in servers])
+        self._delete(self._tenant, [server.id for server in servers])
 
-    def _delete(self, ids):
+    def _delete(self, user, ids):
         def gone(server):
             if self._api.compute.get(f"/servers/{server}", raise_exc=False).status_code != 404:
                 return False
             return not self._api.placement.get(f"/allocations/{server}").json()["allocations"]
 
         for server in ids:
-            self._api.compute.delete(f"/servers/{server}")
+            user.compute.delete(f"/servers/{server}")
         self._processes.wait_for("servers to be deleted", lambda: all(map(gone, ids)))

@@ -10,6 +10,7 @@ from controlplane.cards import CARDS
 
 FUNCTION_PREFIX = "CUSTOM_FPGA_FUNCTION_ID_INTEL_"
 MARK_PREFIX = "CUSTOM_ACCEL_SCHED_"
+PIN_PREFIX = f"{MARK_PREFIX}PINNED_"
 
 
 class Device(NamedTuple):
@@ -26,6 +27,10 @@ def mark_of(image):
     return f"{MARK_PREFIX}IMAGE_{image.replace('-', '').upper()}"
 
 
+def pin_of(image):
+    return f"{PIN_PREFIX}{image.replace('-', '').upper()}"
+
+
 class Devices:
     def __init__(self, control_plane):
         self._control_plane = control_plane
@@ -40,6 +45,19 @@ class Devices:
             [trait for trait in traits if trait.startswith(MARK_PREFIX)],
             self._get(card, "usages")["usages"]["FPGA"],
         )
+
+    def recorded_images(self):
+        """Cyborg's record of each card's image, by the card's name."""
+        return {name: found["bitstream_id"] for name, found in self._deployables().items()}
+
+    def pins(self):
+        return set(
+            self._api.placement.get(f"/traits?name=startswith:{PIN_PREFIX}").json()["traits"]
+        )
+
+    def holds(self):
+        """The usages of the keepers' project, which are empty unless a load holds a region."""
+        return self._api.placement.get("/usages?project_id=accel-sched").json()["usages"]
 
     def provider(self, card):
         return self._providers[card]
@@ -81,15 +99,19 @@ class Devices:
         for card in CARDS:
             self._cards.erase(card)
         self._control_plane.report_devices()
-        # Cyborg's API can load a bitstream but not forget one.
+        # Cyborg's API can load a bitstream but not forget one, nor free what a hung bind holds.
         backends.sql(
             self._control_plane.workspace,
             self._control_plane.processes,
-            "UPDATE cyborg.deployables SET bitstream_id = NULL",
+            "UPDATE cyborg.deployables SET bitstream_id = NULL;"
+            "DELETE FROM cyborg.extended_accelerator_requests;"
+            "UPDATE cyborg.attach_handles SET in_use = 0",
         )
         for card in CARDS:
             learnt = (FUNCTION_PREFIX, MARK_PREFIX)
             self.set_traits(card, [t for t in self.traits(card) if not t.startswith(learnt)])
+        for pin in self.pins():
+            self._api.placement.delete(f"/traits/{pin}")
         self._cards.forget_program_calls()
 
     @functools.cached_property

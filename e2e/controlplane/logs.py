@@ -19,7 +19,7 @@ class Record(NamedTuple):
 
 
 def of_plugin(path):
-    """The plugin's lines in a scheduler's log, but for those that a busy machine causes."""
+    """The plugin's lines in a service's log, but for those that a busy machine causes."""
     found = (Record(*fields) for fields in RECORD.findall(path.read_text()))
     ours = (record for record in found if record.logger.split(".")[0] == "accel_sched")
     return [record for record in ours if not SLOW_SERVICE.search(record.text)]

@@ -22,7 +22,7 @@ class Processes:
 
     def start(self, name, *command, **environment):
         """Start a server, which is expected to run until it is stopped."""
-        with self.log(name).open("w") as log:
+        with self.log(name).open("a") as log:
             self._running[name] = self._spawn(command, environment, stdout=log, stderr=log)
 
     def run(self, *command, check=True, **environment):
@@ -40,6 +40,17 @@ class Processes:
     def stop(self, name):
         _kill(self._running[name])
         del self._running[name]
+
+    def stop_gently(self, name):
+        """Let it end the work that it has in hand."""
+        self._running[name].terminate()
+        try:
+            self._running[name].wait(TIMEOUT)
+        finally:
+            self.stop(name)
+
+    def is_running(self, name):
+        return name in self._running
 
     def stop_all(self):
         with _uninterrupted():

@@ -1,16 +1,21 @@
 """The OpenStack services, and the order in which they come up."""
 
 import contextlib
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from controlplane import backends, identity
 from controlplane.api import Api
+from controlplane.builds import Builds
 from controlplane.cards import CARDS, HOSTS, Cards
 from controlplane.processes import Processes
 from controlplane.workspace import APIS
 
 SCHEDULER_WORKERS = 2
+CONDUCTOR = "nova-conductor"
+# The options of [accel_sched] on which the scheduler and the conductor must agree.
+SHARED_OPTIONS = ("shadow", "mark_regions")
 NOVA_PASTE = f"{sys.prefix}/etc/nova/api-paste.ini"
 
 
@@ -20,6 +25,9 @@ class ControlPlane:
         self.processes = Processes(workspace)
         self.api = Api(workspace)
         self.cards = Cards(workspace.cards, workspace.program_calls)
+        self.builds = Builds(workspace.builds, workspace.guest_events)
+        self.conductor_log = self.processes.log(CONDUCTOR)
+        self._conductor_settings = None
 
         workspace.add_cloud("admin", "admin", "admin")
         # Cyborg reads bitstream images through a cloud with this very name.
@@ -41,7 +49,7 @@ class ControlPlane:
         self._start_apis()
         identity.create_service_users(self.api, self.workspace)
         identity.create_catalog(self.api, self.workspace)
-        self.processes.start("nova-conductor", "nova-conductor", *self._controller)
+        self.use_conductor()
         self.processes.start("cyborg-conductor", "cyborg-conductor", self._cyborg)
         self._start_computes()
         self._start_agents()
@@ -54,7 +62,8 @@ class ControlPlane:
 
     def report_devices(self):
         """Have each agent report its cards to Cyborg, and wait until that is done."""
-        requests = [self.cards.report_request(host) for host in HOSTS]
+        alive = [host for host in HOSTS if self.processes.is_running(f"cyborg-{host}")]
+        requests = [self.cards.report_request(host) for host in alive]
         # In turn, or both would make the same trait at once, and Cyborg would drop one's card.
         for request in requests:
             request.touch()
@@ -62,28 +71,72 @@ class ControlPlane:
 
     @contextlib.contextmanager
     def host_down(self, host):
-        """Kill a compute for the length of the block. It tidies up after any evacuation."""
+        """Kill a host's services for the length of the block. It tidies up after any evacuation."""
         query = {"host": host, "binary": "nova-compute"}
         (service,) = self.api.compute.get("/os-services", params=query).json()["services"]
         url = f"/os-services/{service['id']}"
         self.processes.stop(f"nova-{host}")
+        self.processes.stop(f"cyborg-{host}")
+        self.builds.host_died(host)
         self.api.compute.put(url, json={"forced_down": True})
         last_heartbeat = self._heartbeat(**query)
         try:
             yield
         finally:
             self._start_compute(host)
+            self._start_agent(host)
             self.processes.wait_for(host, lambda: self._heartbeat(**query) != last_heartbeat)
             self.api.compute.put(url, json={"forced_down": False})
+            self.report_devices()
+
+    def use_conductor(self, *, seam=True, **options):
+        """Restart nova-conductor, unless it already runs as asked."""
+        settings = seam, options if seam else {}
+        if settings == self._conductor_settings:
+            return
+        if self.processes.is_running(CONDUCTOR):
+            # A compute would wait minutes for the answer to a call that a kill had cut short.
+            self.processes.stop_gently(CONDUCTOR)
+        configs = [self.seam_config(**options)] if seam else []
+
+        def starts():
+            return self.conductor_log.read_text().count("Starting conductor node")
+
+        self.conductor_log.touch()
+        earlier = starts()
+        self.processes.start(CONDUCTOR, "nova-conductor", *self._controller, *configs)
+        self.processes.wait_for(CONDUCTOR, lambda: starts() > earlier)
+        self._conductor_settings = settings
 
     @contextlib.contextmanager
-    def scheduler(self, name, *, plugin=True, **options):
+    def keeper(self, name, *functions, **settings):
+        """Run a keeper of these functions for the length of the block, and give its log's path."""
+        name = f"keeper-{name}"
+        path = self.keep_file(name, *functions, **settings)
+        command = "accel-sched", "keep", path, "--interval", "1"
+        self.processes.start(name, *command, OS_CLOUD="service")
+        try:
+            yield self.processes.log(name)
+        except BaseException:
+            self.processes.stop(name)
+            raise
+        self.processes.stop_gently(name)
+
+    def keep_file(self, name, *functions, **settings):
+        path = self.workspace.etc / f"{name}.yaml"
+        path.write_text(json.dumps({"version": 1, "functions": functions, **settings}))
+        return str(path)
+
+    @contextlib.contextmanager
+    def scheduler(self, name, *, plugin=True, seam=True, **options):
         """Run nova-scheduler for the length of the block, and give its log's path.
 
-        The options go in ``[accel_sched]``.
+        The options go in ``[accel_sched]``. The conductor is made to match: it is the stock one
+        without the plugin, or with ``seam=False``.
         """
         name = f"nova-scheduler-{name}"
         log = self.processes.log(name)
+        log.write_text("")
 
         def serving():
             # The first heartbeat ever shows that the queue exists. Requests wait there.
@@ -93,6 +146,8 @@ class ControlPlane:
         configs = self.scheduler_configs(plugin=plugin, **options)
         self.processes.start(name, "nova-scheduler", *configs)
         try:
+            shared = {key: value for key, value in options.items() if key in SHARED_OPTIONS}
+            self.use_conductor(seam=plugin and seam, **shared)
             self.processes.wait_for(name, serving)
             yield log
         finally:
@@ -101,8 +156,10 @@ class ControlPlane:
     def scheduler_configs(self, *, plugin=True, **options):
         if not plugin:
             return self._controller
-        lines = "\n".join(f"{name} = {value}" for name, value in options.items())
-        return (*self._controller, self._config("plugin.conf", options=lines))
+        return (*self._controller, self._config("plugin.conf", options=_lines(options)))
+
+    def seam_config(self, **options):
+        return self._config("seam.conf", options=_lines(options))
 
     def _heartbeat(self, **query):
         services = self.api.compute.get("/os-services", params=query).json()["services"]
@@ -163,22 +220,24 @@ class ControlPlane:
 
     def _start_compute(self, host):
         config = self._config("nova-compute.conf", to=f"nova-{host}.conf", host=host)
-        self.processes.start(f"nova-{host}", "nova-compute", self._nova, config)
+        command = "python", "-m", "controlplane.shims.nova_compute", self._nova, config
+        self.processes.start(f"nova-{host}", *command)
 
     def _start_agents(self):
         self.cards.set_programming(*CARDS)
         for card in CARDS:
             self.cards.erase(card)
         for host in HOSTS:
-            config = self._config("cyborg-agent.conf", to=f"cyborg-{host}.conf", host=host)
-            self.processes.start(
-                f"cyborg-{host}",
-                *("python", "-m", "controlplane.shims.cyborg_agent", self._cyborg, config),
-                CARDS=self.workspace.cards,
-                PROGRAM_CALLS=self.workspace.program_calls,
-            )
+            self._start_agent(host)
         self.report_devices()
         self.processes.wait_for("the devices", self._devices_are_in_placement)
+
+    def _start_agent(self, host):
+        config = self._config("cyborg-agent.conf", to=f"cyborg-{host}.conf", host=host)
+        command = "python", "-m", "controlplane.shims.cyborg_agent", self._cyborg, config
+        account = f"openstack:{self.workspace.password}@{self.workspace.address('mariadb')}"
+        database = f"mysql+pymysql://{account}/cyborg"
+        self.processes.start(f"cyborg-{host}", *command, DATABASE=database)
 
     def _computes_are_in_placement(self):
         reply = self.api.placement.get("/resource_providers?resources=VCPU:1")
@@ -205,3 +264,7 @@ class ControlPlane:
 
     def _config(self, template, **values):
         return f"--config-file={self.workspace.render(template, **values)}"
+
+
+def _lines(options):
+    return "\n".join(f"{name} = {value}" for name, value in options.items())

@@ -21,13 +21,17 @@ class Workspace:
         self.clouds = self.etc / "clouds.yaml"
         self.cards = state / "cards"
         self.program_calls = logs / "program-calls.jsonl"
+        self.builds = state / "builds"
+        self.guest_events = logs / "guest-events.jsonl"
         self.password = secrets.token_hex(16)
         self._reservations = {name: _reserve_port() for name in LISTENERS}
 
         self.etc.mkdir()
         self.cards.mkdir()
+        self.builds.mkdir()
         self.clouds.write_text("clouds:\n")
         self.program_calls.touch()
+        self.guest_events.touch()
 
     def close(self):
         for reservation in self._reservations.values():
@@ -70,6 +74,11 @@ class Workspace:
             "PYTHONPATH": str(PACKAGE.parent),
             "PYTHONUNBUFFERED": "1",
             "OS_CLIENT_CONFIG_FILE": str(self.clouds),
+            # For the shims.
+            "CARDS": str(self.cards),
+            "PROGRAM_CALLS": str(self.program_calls),
+            "BUILDS": str(self.builds),
+            "GUEST_EVENTS": str(self.guest_events),
         }
 
 

@@ -1,18 +1,30 @@
 """Cyborg's agent and its Intel driver, with fake cards in place of sysfs and ``fpgaconf``."""
 
+import functools
 import os
+import traceback
 from pathlib import Path
 
+import sqlalchemy
 from cyborg.accelerator.drivers.fpga.intel import sysinfo
 from cyborg.accelerator.drivers.fpga.intel.driver import IntelFPGADriver
 from cyborg.agent.manager import AgentManager
 from cyborg.cmd import agent
 from cyborg.conf import CONF
 
-from controlplane.cards import CARDS, Cards
+from controlplane.cards import CARDS, Cards, card_at
 
 UUID_LENGTH = 36
 POLL_INTERVAL = 0.2
+KEEPERS_CONSUMER = "acce15ed-"
+
+# A bind that has lasted a minute is taken to hang, and holds up no report.
+BINDS = sqlalchemy.text(
+    "SELECT name, instance_uuid FROM extended_accelerator_requests AS request"
+    " JOIN deployables ON rp_uuid = device_rp_uuid"
+    " WHERE state = 'BindStarted' AND hostname = :host"
+    " AND request.updated_at > UTC_TIMESTAMP() - INTERVAL 1 MINUTE"
+)
 
 cards = Cards(Path(os.environ["CARDS"]), Path(os.environ["PROGRAM_CALLS"]))
 
@@ -26,19 +38,45 @@ def discover(driver):
 
 
 def program(driver, controlpath_id, path):
-    bus = controlpath_id["cpid_info"]["bus"]
-    (card,) = (card for card in CARDS if (card.host, card.bus) == (CONF.host, bus))
+    card = card_at(CONF.host, controlpath_id["cpid_info"]["bus"])
+    by_keeper = any(
+        name == card.name and consumer.startswith(KEEPERS_CONSUMER) for name, consumer in _binds()
+    )
     # The agent names the file that it downloads after the image.
-    return cards.program(card, Path(path).name[:UUID_LENGTH], Path(path).read_text())
+    image = Path(path).name[:UUID_LENGTH]
+    return cards.program(card, image, Path(path).read_text(), by_keeper=by_keeper)
 
 
 def report_when_asked(manager, context):
     """A real agent reports each minute, which would change traits at any point of a test."""
     request = cards.report_request(CONF.host)
     if request.exists():
-        manager.update_available_resource(context)
-        request.unlink()
+        with cards.no_report():
+            # Cyborg writes a region's traits only once, so a bind that meets a report hangs.
+            if not _binds():
+                _report(manager, context, request)
     return POLL_INTERVAL
+
+
+def _report(manager, context, request):
+    try:
+        manager.update_available_resource(context)
+    except Exception:
+        # A report fails when it meets a claim. A real agent also tries again.
+        traceback.print_exc()
+    else:
+        request.unlink()
+
+
+def _binds():
+    """The card and the consumer of each bind that is in progress on this host."""
+    with _database().connect() as connection:
+        return connection.execute(BINDS, {"host": CONF.host}).all()
+
+
+@functools.cache
+def _database():
+    return sqlalchemy.create_engine(os.environ["DATABASE"])
 
 
 def _describe(card):
