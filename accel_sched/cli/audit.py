@@ -15,7 +15,7 @@ FIXED = "fixed"
 
 
 class Audit(TextListing):
-    """Find where placement's traits, marks and allocations disagree with Cyborg's records."""
+    """Find where placement and Cyborg disagree, and the servers that lack their functions."""
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
@@ -26,13 +26,14 @@ class Audit(TextListing):
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         from accel_sched.tools import audit
+        from accel_sched.tools.audit.repairs import Repairs
 
         site, library = self.deployment.site(), self.deployment.catalog().library
         marks = self.deployment.options.mark_regions
         findings = audit.audit(site, library, marks)
         fixed = []
         if parsed_args.fix and findings:
-            repairs = audit.Repairs(site, library, self.deployment.cloud.nova)
+            repairs = Repairs(site, library)
             for finding in findings:
                 try:
                     if repairs.repair(finding):

@@ -109,7 +109,8 @@ class Deployment:
 
     def site(self) -> Site:
         vocabulary, cloud = self.vocabulary, self.cloud
-        return Site(cloud.placement, Cyborg(cloud.cyborg), Glance(cloud.glance), vocabulary)
+        cyborg, glance = Cyborg(cloud.cyborg), Glance(cloud.glance)
+        return Site(cloud.placement, cyborg, glance, cloud.nova, vocabulary)
 
     @functools.cached_property
     def _config(self) -> cfg.ConfigOpts:

@@ -46,7 +46,7 @@ class Load(Listing):
         if not names:
             raise BadInput("REGION is empty; name a region, as accel-sched status shows it")
         site, library = self.deployment.site(), self.deployment.catalog().library
-        job = manual.ManualLoad(site, library, parsed_args.function, parsed_args.image)
+        job = manual.ManualLoad(site, library, parsed_args.function, parsed_args.image, LOG)
         rows = []
         seen = snapshot.take(site, library)
         for uuid in manual.select(seen, names):
@@ -70,10 +70,10 @@ class Load(Listing):
     def _load(self, job: ManualLoad, uuid: str, name: str, bitstream: Bitstream) -> None:
         import tqdm
 
-        LOG.info("%s: loading image %s", printable(name), bitstream.image)
         try:
             with tqdm.tqdm(bar_format="{elapsed}", disable=None, leave=False) as clock:
                 job.load(uuid, bitstream, clock.refresh)
         except KeyboardInterrupt:
-            LOG.warning("%s may stay held until a keeper or audit --fix ends the load", name)
+            message = "%s may stay held until a keeper or audit --fix ends the load"
+            LOG.warning(message, printable(name))
             raise

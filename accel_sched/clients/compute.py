@@ -27,6 +27,16 @@ class Aggregate(NamedTuple):
         return {key: text for key, text in self.metadata.items() if key.endswith("_multiplier")}
 
 
+class Server(NamedTuple):
+    id: str
+    name: str
+    status: str
+    # Nova is doing this to it, such as "unshelving".
+    task: str | None
+    # These are its flavor's extra specs, as they were when it was made.
+    specs: Mapping[str, str]
+
+
 class Compute:
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -56,6 +66,11 @@ class Compute:
         hosts = {node["id"]: node["service"]["host"] for node in nodes}
         return {uuid: by_host[host] for uuid, host in hosts.items() if host in by_host}
 
+    def dead_nodes(self) -> frozenset[str]:
+        """Return the uuids of the compute nodes whose service is down, or is forced down."""
+        nodes = self._each("/os-hypervisors/detail", "hypervisors", {})
+        return frozenset(node["id"] for node in nodes if node.get("state") == "down")
+
     def servers_named(self, name: str) -> list[str]:
         """Return the ids of the servers with this name, in every project."""
         # Nova reads the name as a regular expression in its database's dialect. All know ".".
@@ -69,9 +84,19 @@ class Compute:
         servers = self._each("/servers/detail", "servers", params)
         return {server["id"]: _deletion(server) for server in servers}
 
-    def has_server(self, uuid: str) -> bool:
+    def server(self, uuid: str) -> Server | None:
         reply = self._service.request("GET", f"/servers/{uuid}", missing=[404], headers=_HEADERS)
-        return reply is not None
+        if reply is None:
+            return None
+        # The record of a server whose cell is down lacks most fields.
+        record = reply["server"]
+        return Server(
+            uuid,
+            record.get("name", ""),
+            record.get("status", "UNKNOWN"),
+            record.get("OS-EXT-STS:task_state"),
+            record.get("flavor", {}).get("extra_specs", {}),
+        )
 
     def _each(self, path: str, kind: str, params: dict[str, str]) -> Iterator[dict[str, Any]]:
         seen: set[str] = set()

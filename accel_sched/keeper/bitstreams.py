@@ -5,90 +5,89 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Sequence
 
-from accel_sched.fleet.classes import CYBORG_FPGA
-from accel_sched.fleet.identifiers import overlap
+from accel_sched.fleet.identifiers import Ident
 from accel_sched.fleet.regions import Region
 from accel_sched.keeper.file import KeptFunction
-from accel_sched.request import fit
-from accel_sched.request.accelerators import FunctionRequest, GroupRequest, Loading
-from accel_sched.request.bitstreams import Bitstream, Library
-
-
-def fit_of(bitstream: Bitstream, region: Region) -> fit.Fit:
-    """The scheduler's own judgement of a profile that names the image, were the region blank."""
-    function = FunctionRequest(
-        bitstream.name or bitstream.function.id,
-        frozenset({bitstream.function}),
-        True,
-        bitstream.region_types,
-        bitstream.vendors,
-        Loading.BY_IMAGE,
-        bitstream.image,
-    )
-    group = GroupRequest("", ((CYBORG_FPGA, 1),), function, cyborg_binds=True)
-    return fit.of_region(group, _blank(region))
+from accel_sched.request.bitstreams import Bitstream, Library, current, is_outdated
 
 
 class Bitstreams:
     def __init__(
-        self, library: Library, kept: Sequence[KeptFunction] = (), paused: Collection[str] = ()
+        self,
+        library: Library,
+        kept: Sequence[KeptFunction] = (),
+        paused: Collection[str] = (),
+        failing: Collection[str] = (),
+        pinned: Collection[str] = (),
     ) -> None:
-        """``paused``: the images that are not to be loaded for now."""
+        """The last three are images.
+
+        A ``paused`` one is not loaded for now, and a repair takes a ``failing`` one last. Those
+        that are ``pinned`` count beside the pins of the ``kept`` functions.
+        """
         self.library = library
+        self.pinned = frozenset(pinned).union(*(function.images for function in kept))
         self._paused = paused
+        self._failing = failing
         # If a function has several names, use the one in the keep file.
         self._names = library.names | {
             function.id: entry.name
             for entry in kept
             for function in library.by_name.get(entry.name, ())
         }
-        self._pinned = {function.name: function.images for function in kept if function.images}
-        self._choose = functools.cache(self._first_that_fits)
+        self._images_of = functools.cache(self._loadable)
+
+    def name_of(self, function: Ident) -> str:
+        """A function without a name goes by its id."""
+        return self._names.get(function.id, function.id)
 
     def names_in(self, region: Region) -> frozenset[str]:
-        """What a server would find there. A function without a name goes by its id."""
-        return frozenset(self._names.get(f.id, f.id) for f in region.functions)
+        """Return what a server would find there."""
+        return frozenset(map(self.name_of, region.functions))
 
     def for_region(self, name: str, region: Region) -> Bitstream | None:
-        """None if no image of the function is known to fit."""
-        found = self._choose(name, _blank(region))
-        return None if found and found.image in self._paused else found
+        """Return None if no image of the function is known to fit."""
+        return self._current(self._images_of(name), region)
+
+    def again(self, image: str | None, region: Region) -> Bitstream | None:
+        """Return this very image if it fits, unless another one of its function is pinned."""
+        bitstream = self.library.by_image.get(image or "")
+        if not (bitstream and bitstream.publishable):
+            return None
+        images = self._images_of(self.name_of(bitstream.function))
+        pinned = (one for one in images if one.image in self.pinned)
+        return self._current([bitstream, *pinned], region)
+
+    def all_for(self, region: Region) -> list[Bitstream]:
+        """Return all that may be loaded there. Pinned images lead, and then the current ones."""
+        found = [self.for_region(name, region) for name in sorted(self.library.by_name)]
+        found += [self.again(image, region) for image in self.library.by_image]
+        return sorted(dict.fromkeys(filter(None, found)), key=lambda b: b.image not in self.pinned)
 
     def other_than(self, bitstream: Bitstream, region: Region) -> Bitstream | None:
-        """Return another bitstream that fits the region, and prefer a pinned one."""
-        names = sorted(self.library.by_name, key=lambda name: (name not in self._pinned, name))
-        others = (found for name in names for found in self._images_of(name) if found != bitstream)
-        return next((b for b in others if b.image not in self._paused and fits(b, region)), None)
+        """Prefer another function, because the agent's report cannot tell two of one apart."""
+
+        def drawbacks(other: Bitstream) -> tuple[bool, bool]:
+            return self.is_failing(other), other.function.matches(bitstream.function)
+
+        others = (other for other in self.all_for(region) if other.image != bitstream.image)
+        return min(others, key=drawbacks, default=None)
+
+    def is_failing(self, bitstream: Bitstream) -> bool:
+        return bitstream.image in self._failing
+
+    def is_outdated(self, name: str, region: Region) -> bool:
+        return is_outdated(self._images_of(name), self.pinned, region)
 
     def replacement(self, region: Region) -> Bitstream | None:
-        """The pinned image, if the region holds its function and is not known to have a pin."""
-        for name in sorted(self.names_in(region) & self._pinned.keys()):
-            if region.images.isdisjoint(self._pinned[name]):
-                return self.for_region(name, region)
-        return None
+        """Return the pinned image, if the region holds its function from another one."""
+        outdated = (name for name in self.names_in(region) if self.is_outdated(name, region))
+        name = min(outdated, default=None)
+        return self.for_region(name, region) if name else None
 
-    def _first_that_fits(self, name: str, region: Region) -> Bitstream | None:
-        fitting = [bitstream for bitstream in self._images_of(name) if fits(bitstream, region)]
-        # An image built for this very type goes before one that names no type.
-        return min(fitting, key=lambda bitstream: not bitstream.region_types, default=None)
+    def _current(self, images: Sequence[Bitstream], region: Region) -> Bitstream | None:
+        found = current(images, self.pinned, region)
+        return None if found and found.image in self._paused else found
 
-    def _images_of(self, name: str) -> list[Bitstream]:
-        """In the catalog's order: its file first, then Glance's images from the newest."""
-        by_image = self.library.by_image
-        if name in self._pinned:
-            return [by_image[image] for image in self._pinned[name]]
-        functions = self.library.by_name.get(name, frozenset())
-        return [
-            bitstream
-            for bitstream in by_image.values()
-            if bitstream.function.id == name or overlap([bitstream.function], functions)
-        ]
-
-
-def fits(bitstream: Bitstream, region: Region) -> bool:
-    judged = fit_of(bitstream, region)
-    return not (judged.obstacles or judged.unconfirmed)
-
-
-def _blank(region: Region) -> Region:
-    return Region(types=region.types, vendors=region.vendors)
+    def _loadable(self, name: str) -> tuple[Bitstream, ...]:
+        return self.library.loadable(self.library.by_name.get(name, [Ident(name)]))

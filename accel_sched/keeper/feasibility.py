@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from accel_sched.errors import BadInput
 from accel_sched.fleet.regions import Region
-from accel_sched.keeper.bitstreams import Bitstreams, fits
+from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile
 from accel_sched.text import printable
 
@@ -23,7 +23,7 @@ def check(path: str, keep: KeepFile, bitstreams: Bitstreams, regions: Mapping[st
     alike = collections.Counter(regions.values())
     for function in keep.functions:
         for image in function.images:
-            if not any(fits(bitstreams.library.by_image[image], region) for region in alike):
+            if not any(map(bitstreams.library.by_image[image].fits, alike)):
                 raise refuse(f"image {image} of {function.name} is known to fit no region")
     idle = {function.name: function.idle for function in keep.functions if function.idle}
     homes = {

@@ -8,10 +8,13 @@ from accel_sched import files
 from accel_sched.files import Entry
 from accel_sched.fleet.identifiers import canonical_name, image_id
 from accel_sched.request.bitstreams import Library
+from accel_sched.request.profiles import FUNCTION_ID
 from accel_sched.text import nearest
 
 MAX_MEBIBYTES = 1
 SCHEMA = files.load_schema(__package__)
+
+UNPUBLISHABLE = f"needs the property {FUNCTION_ID}, without hyphens, or Cyborg's bind never ends"
 
 
 class KeptFunction(NamedTuple):
@@ -57,12 +60,15 @@ def unknown_name(name: str, library: Library) -> str | None:
         return f"no bitstream is named {name!r}; {fix}"
     if not any(found.image for f in library.by_name[name] for found in library.carrying(f)):
         return f"the catalog names no image of {name!r}, so Cyborg cannot load it"
+    if not library.loadable(library.by_name[name]):
+        return f"an image of {name!r} {UNPUBLISHABLE}"
     return None
 
 
 def unknown_image(image: str, library: Library) -> str | None:
-    if image in library.by_image:
-        return None
+    """Why this image cannot be loaded, if it cannot."""
+    if found := library.by_image.get(image):
+        return None if found.publishable else f"image {image} {UNPUBLISHABLE}"
     return (
         f"the catalog has no image with the id {image}; it must be active, have "
         "accel:function_id, and be public or a trusted project's"

@@ -47,6 +47,8 @@ class Hold(NamedTuple):
     # The provider's uuid.
     region: str
     request: CyborgRequest | None = None
+    # It is bound, and the agent still has time to read the function from the card.
+    awaits_report: bool = False
 
     @property
     def earlier_failures(self) -> int:
@@ -64,6 +66,6 @@ class Hold(NamedTuple):
 
     def is_over(self, now: float) -> bool:
         """Whether anyone may end it. ``now`` is a time from before the request was read."""
-        if self.state in (BOUND, BIND_FAILED):
+        if self.state in (BOUND, BIND_FAILED) and not self.awaits_report:
             return True
         return self.age(now) > (STUCK_AFTER if self.state else ABANDONED_AFTER)

@@ -1,35 +1,34 @@
 """Loading one region through Cyborg, with no server.
 
-To start: hold every slot, mark the region, make a profile and a request, and bind. To end: write
-down the result, delete the request and the profile, and let go. The hold comes first and goes
-last, and each step of the end may be repeated, so whoever finds a hold that is over can end it.
+To start: hold every slot, mark the region, make a profile and a request, and bind. To end, once
+the card has been read back or the load has failed: write down the result, delete the request and
+the profile, and let go. The hold comes first and goes last, and each step of the end may be
+repeated, so whoever finds a hold that is over can end it.
 """
 
 from __future__ import annotations
 
-import re
 import time
 from typing import NamedTuple
 
-from accel_sched.clients.cyborg import BIND_FAILED, BOUND, Deployable
+from accel_sched.clients.cyborg import BOUND, Deployable
 from accel_sched.clients.placement import retrying
+from accel_sched.clients.records import LOAD_ENDS_WITHIN
 from accel_sched.clients.rest import HttpError
 from accel_sched.errors import Error, ServiceError
-from accel_sched.fleet import marks, regions
+from accel_sched.fleet import failures, marks, regions
 from accel_sched.fleet.classes import CYBORG_FPGA
-from accel_sched.fleet.identifiers import canonical_id, overlap
+from accel_sched.fleet.identifiers import overlap
 from accel_sched.fleet.marks import Mark
 from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.regions import Region
-from accel_sched.keeper import failures, holds
+from accel_sched.fleet.regions import Fault, Region
+from accel_sched.keeper import holds, readback, repair
 from accel_sched.keeper.bitstreams import Bitstreams
+from accel_sched.keeper.file import UNPUBLISHABLE
 from accel_sched.keeper.holds import Hold
-from accel_sched.keeper.snapshot import Site, Snapshot, agent_disagrees
+from accel_sched.keeper.snapshot import Site, Snapshot
 from accel_sched.request import profiles
 from accel_sched.request.bitstreams import Bitstream, Library
-
-# Cyborg puts the id into a trait, and fails only after programming if it cannot.
-_PUBLISHABLE = re.compile("[A-Za-z0-9_]+")
 
 
 class Overtaken(Error):
@@ -67,15 +66,10 @@ class Loader:
 
         Cyborg skips the image of its record, and only loading another changes the record.
         """
-        region, deployable = seen.regions[uuid], self._cyborg.deployables().get(uuid)
-        if deployable is None:
-            raise UnfitRegion("Cyborg has no deployable for it; see accel-sched audit")
-        is_there = (
-            overlap(region.functions, [bitstream.function])
-            and len({function.id for function in region.published}) == 1
-            and not agent_disagrees(deployable, bitstream.function, self._site.vocabulary)
-        )
-        if deployable.image != bitstream.image or is_there:
+        region = seen.regions[uuid]
+        _check_region(region, bitstream)
+        is_skipped = seen.deployables[uuid].image == bitstream.image
+        if not is_skipped or self._is_known_to_hold(region, bitstream):
             return bitstream
         if other := bitstreams.other_than(bitstream, region):
             return other
@@ -89,13 +83,13 @@ class Loader:
     ) -> Hold:
         """After a ServiceError a hold may be left, which is over within a minute."""
         image = str(bitstream.image)
+        _check_region(seen.regions[uuid], bitstream)
         self.check_image(image)
-        provider = seen.providers[uuid]
         deadline = time.monotonic() + holds.BIND_WITHIN
-        hold = self._hold(provider, seen.regions[uuid].slots)
+        hold = self._hold(seen.providers[uuid], seen.regions[uuid].slots)
         try:
             self._check_alone(hold, max_loading)
-            self._mark(provider, Mark(image=image))
+            self._mark(seen, uuid, Mark(image=image))
         except (Overtaken, UnfitRegion):
             self._release(hold)
             raise
@@ -115,15 +109,22 @@ class Loader:
             self._cyborg.bind(request, seen.host(uuid).name, uuid, hold.consumer)
         except HttpError as error:
             # Where it skips the image, Cyborg binds, and then fails to tell Nova of the instance.
-            hold = self.refresh(hold)
+            hold = self._with_request(hold)
             if not hold.state:
                 if error.status < 500:  # Otherwise the call may yet take effect.
                     self.end(hold)
                 raise
         return hold
 
-    def refresh(self, hold: Hold) -> Hold:
-        return hold._replace(request=hold.request and self._cyborg.request(hold.request.uuid))
+    def refresh(self, hold: Hold, now: float) -> Hold:
+        """Read the bind again and, once that has worked, the agent's report."""
+        hold = self._with_request(hold)
+        if hold.state != BOUND:
+            return hold
+        provider = self._placement.provider(hold.region)
+        deployable = self._cyborg.deployable(provider.name)
+        region = self._shown(self._placement.read_traits(provider))
+        return readback.watch(hold, region, deployable, self._site.vocabulary, now)
 
     def end(self, hold: Hold) -> Outcome | None:
         """End a hold that is over. Return None if someone else has ended it."""
@@ -138,19 +139,32 @@ class Loader:
         record = self._site.glance.image(image)
         if not record or record["status"] != "active":
             raise UnfitImage(f"Glance has no active image {image}")
-        function = str(record.get(profiles.FUNCTION_ID, ""))
-        if not _PUBLISHABLE.fullmatch(function):
-            raise UnfitImage(
-                f"image {image} needs the property {profiles.FUNCTION_ID}, without hyphens, "
-                "or Cyborg's bind never ends"
-            )
+        in_glance = self._site.glance.bitstream_in(record)
+        if not (in_glance and in_glance.publishable):
+            raise UnfitImage(f"image {image} {UNPUBLISHABLE}")
         # Cyborg would publish Glance's, and the load would count as the region's failure.
-        expected = self._library.by_image[image].function.id
-        if canonical_id(function) != expected:
+        function, expected = in_glance.function.id, self._library.by_image[image].function.id
+        if function != expected:
             raise UnfitImage(
                 f"image {image} has {profiles.FUNCTION_ID} {function} in Glance, "
                 f"but the catalog gives it function {expected}"
             )
+
+    def _is_known_to_hold(self, region: Region, bitstream: Bitstream) -> bool:
+        record = region.record
+        if region.fault is Fault.FAILED and record and region.marks == record.marks:
+            # The load was bound, and the agent's report may merely have come late.
+            sound = region._replace(fault=None)
+            region = regions.with_record(sound, record, self._library.function_of)
+        is_alone = len({function.id for function in region.published}) == 1
+        return is_alone and not region.skipped and overlap(region.functions, [bitstream.function])
+
+    def _with_request(self, hold: Hold) -> Hold:
+        return hold._replace(request=hold.request and self._cyborg.request(hold.request.uuid))
+
+    def _shown(self, provider: Provider) -> Region:
+        vocabulary, function_of = self._site.vocabulary, self._library.function_of
+        return regions.from_traits(provider.traits, vocabulary, False, function_of)
 
     def _hold(self, provider: Provider, slots: int) -> Hold:
         consumer = holds.new_consumer(failures.count_in(provider.traits))
@@ -176,33 +190,39 @@ class Loader:
                     "see accel-sched audit"
                 )
 
-    def _mark(self, seen: Provider, mark: Mark) -> None:
-        def attempt(_: int) -> None:
-            provider = self._placement.read_traits(seen)
-            if provider.traits != seen.traits:
-                raise Overtaken("it has changed since it was chosen")
-            traits = marks.replacing(provider.traits, [mark])
-            self._placement.change_traits(seen.uuid, provider.generation, provider.traits, traits)
+    def _mark(self, seen: Snapshot, uuid: str, mark: Mark) -> None:
+        chosen, record = seen.providers[uuid], seen.deployables[uuid].image
+        traits = frozenset(marks.replacing(chosen.traits, [mark]))
+        old_marks = seen.shown[uuid].marks - {Mark(image=record)}
+        if old_marks and repair.doubt_about(seen.regions[uuid]):
+            # Only the old mark shows the doubt, which must outlast a load that is abandoned.
+            traits = failures.counted(traits, failures.count_in(traits) or 1)
 
-        retrying(attempt, f"provider {seen.uuid}")
+        def attempt(_: int) -> None:
+            provider = self._placement.read_traits(chosen)
+            if provider.traits != chosen.traits:
+                raise Overtaken("it has changed since it was chosen")
+            self._placement.change_traits(uuid, provider.generation, provider.traits, traits)
+
+        if (self._cyborg.deployable(chosen.name) or Deployable()).image != record:
+            raise Overtaken("it has been loaded since it was chosen")
+        retrying(attempt, f"provider {uuid}")
 
     def _write_result(self, hold: Hold) -> Outcome | None:
         # The generation is from before the check, so no server can have come by the write.
         provider = self._placement.read_traits(self._placement.provider(hold.region))
         if hold.consumer not in self._placement.consumers_of(hold.region):
             return None
-        region = regions.from_traits(
-            provider.traits, self._site.vocabulary, False, self._library.function_of
-        )
-        record = self._cyborg.deployables().get(hold.region, Deployable()).image
-        failure = _failure(hold, region, record)
+        region, deployable = self._shown(provider), self._cyborg.deployable(provider.name)
+        deployable = deployable or Deployable()
+        failure = readback.failure(hold, region, deployable, self._site.vocabulary)
         count = failures.count_in(provider.traits)
         if hold.state:
             count = hold.earlier_failures + 1 if failure else 0
         traits = failures.counted(provider.traits, count)
-        # After a failure, a mark that contradicts the function trait keeps boots away.
-        if not (count and region.contradictory):
-            traits = frozenset(marks.replacing(traits, [Mark(image=record)] if record else []))
+        # After a failure the mark stays, to say which image the agent may still be loading.
+        if not count:
+            traits = frozenset(marks.replacing(traits, regions.Record(deployable.image).marks))
         self._placement.change_traits(hold.region, provider.generation, provider.traits, traits)
         loaded = bool(hold.state) and not failure
         return Outcome(min(region.images, default=None), loaded, failure, count)
@@ -215,10 +235,12 @@ class Loader:
                 raise
 
 
-def _failure(hold: Hold, region: Region, record: str | None) -> str | None:
-    if hold.state == BIND_FAILED:
-        return "the bind failed; see the logs of cyborg-conductor and the host's cyborg-agent"
-    if hold.state == BOUND:
-        confirmed = record in region.images and region.published and not region.contradictory
-        return None if confirmed else "Cyborg bound it, but did not publish the function"
-    return hold.state and f"the bind had not ended after {holds.STUCK_AFTER // 60} minutes"
+def _check_region(region: Region, bitstream: Bitstream) -> None:
+    if region.record is None:
+        raise UnfitRegion("Cyborg has no deployable for it; see accel-sched audit")
+    if repair.may_be_programming(region) and bitstream.image not in region.images:
+        only = f"only image {min(region.images)}" if region.images else "no image"
+        raise UnfitRegion(
+            f"its agent may still be programming it, so {only} may be loaded until it has been "
+            f"left alone for {LOAD_ENDS_WITHIN // 60} minutes"
+        )

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Iterable
 
 from accel_sched.errors import BadInput, Error
+from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.identifiers import canonical_name, image_id
 from accel_sched.fleet.regions import Region
-from accel_sched.keeper import snapshot
-from accel_sched.keeper.bitstreams import Bitstreams, fit_of
+from accel_sched.keeper import repair, snapshot
+from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import unknown_image, unknown_name
+from accel_sched.keeper.hosts import DeadHosts
 from accel_sched.keeper.loader import Loader, Outcome, UnfitRegion
 from accel_sched.keeper.snapshot import Site, Snapshot
+from accel_sched.request import fit
+from accel_sched.request.accelerators import FunctionRequest, GroupRequest, Loading
 from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.text import nearest, printable
 
@@ -38,11 +43,15 @@ def select(seen: Snapshot, names: Iterable[str]) -> list[str]:
 class ManualLoad:
     """A load of a function if one is named, and otherwise of one image."""
 
-    def __init__(self, site: Site, library: Library, function: str | None, image: str) -> None:
+    def __init__(
+        self, site: Site, library: Library, function: str | None, image: str, log: logging.Logger
+    ) -> None:
         self._site = site
+        self._log = log
+        self._dead = DeadHosts(site.nova, log)
         self._library = library
         self._loader = Loader(site, library)
-        self._bitstreams = Bitstreams(library)
+        self._bitstreams = Bitstreams(library, pinned=site.placement.pinned_images())
         self._name = None if function is None else canonical_name(function)
         self._image = image_id(image) or image
         if self._name is None:
@@ -54,25 +63,25 @@ class ManualLoad:
 
     def choose(self, uuid: str) -> tuple[Bitstream, Bitstream]:
         """What to load first, and what last. An Error says why nothing can be loaded now."""
-        seen = self._look(uuid)
+        seen = self._look_at_idle(uuid)
         region = seen.regions[uuid]
-        if any(hold.region == uuid for hold in seen.holds):
-            raise UnfitRegion("another load holds it")
-        if region.busy:
-            raise UnfitRegion("a server is using it")
-        if not region.slots:
-            raise UnfitRegion("it is drained, and so cannot be held; undrain it first")
         bitstream = self._fitting(region)
         self._loader.check_image(str(bitstream.image))
         return self._loader.first_step(seen, uuid, bitstream, self._bitstreams), bitstream
 
     def load(self, uuid: str, bitstream: Bitstream, tick: Callable[[], object]) -> None:
         """Returns once the region has the bitstream, and is free again."""
-        hold = self._loader.start(self._look(uuid), uuid, bitstream)
+        seen = self._look_at_idle(uuid)
+        name = printable(seen.name(uuid))
+        self._log.info("%s: loading image %s", name, bitstream.image)
+        hold = self._loader.start(seen, uuid, bitstream)
         while True:
-            now, hold = time.time(), self._loader.refresh(hold)
+            now, was_waiting = time.time(), hold.awaits_report
+            hold = self._loader.refresh(hold, now)
             if hold.request is None or hold.is_over(now):
                 break
+            if hold.awaits_report and not was_waiting:
+                self._log.info("%s: waiting for Cyborg's agent to read the card back", name)
             time.sleep(POLL_INTERVAL)
             tick()
         outcome = self._loader.end(hold)
@@ -87,10 +96,23 @@ class ManualLoad:
             raise UnfitRegion("Cyborg has removed it")
         return seen
 
+    def _look_at_idle(self, uuid: str) -> Snapshot:
+        seen = self._look(uuid)
+        if seen.host(uuid).uuid in self._dead.nodes():
+            raise UnfitRegion("its host is down")
+        if any(hold.region == uuid for hold in seen.holds):
+            raise UnfitRegion("another load holds it")
+        if seen.regions[uuid].busy:
+            raise UnfitRegion("a server is using it")
+        if not seen.regions[uuid].slots:
+            raise UnfitRegion("it is drained, and so cannot be held; undrain it first")
+        return seen
+
     def _as_a_keeper_left_it(self, uuid: str, bitstream: Bitstream) -> Outcome:
         """A running keeper ends any load that is over, ours too."""
-        region = self._look(uuid).regions[uuid]
-        if region.images == {bitstream.image} and not region.contradictory:
+        seen = self._look(uuid)
+        shown, in_doubt = seen.shown[uuid], repair.doubt_about(seen.regions[uuid])
+        if shown.images == {bitstream.image} and shown.shows_mark and not (shown.fault or in_doubt):
             return Outcome(bitstream.image, loaded=True)
         return Outcome(bitstream.image, failure="a keeper ended the load; see its log")
 
@@ -102,6 +124,21 @@ class ManualLoad:
             raise UnfitRegion(f"no image of {self._name} is known to fit it (its type is {types})")
         # The operator named this very image, so only a known misfit is refused.
         bitstream = self._library.by_image[self._image]
-        if obstacles := fit_of(bitstream, region).obstacles:
+        if obstacles := _obstacles(bitstream, region):
             raise UnfitRegion(obstacles[0].reason)
         return bitstream
+
+
+def _obstacles(bitstream: Bitstream, region: Region) -> tuple[fit.Obstacle, ...]:
+    """Return what the scheduler would have against the image there, were the region blank."""
+    function = FunctionRequest(
+        bitstream.name or bitstream.function.id,
+        frozenset({bitstream.function}),
+        True,
+        bitstream.region_types,
+        bitstream.vendors,
+        Loading.BY_IMAGE,
+        bitstream.image,
+    )
+    group = GroupRequest("", ((CYBORG_FPGA, 1),), function, cyborg_binds=True)
+    return fit.of_region(group, Region(types=region.types, vendors=region.vendors)).obstacles

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.fleet.regions import Region
+from accel_sched.keeper import repair
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile
 from accel_sched.request.bitstreams import Bitstream
@@ -23,18 +25,20 @@ HORIZON = 0.5
 
 
 class RegionState(NamedTuple):
-    """A region that Cyborg can load. Drained ones, and those of disabled hosts, are left out."""
+    """A region that Cyborg can load. Drained ones, and those of unusable hosts, are left out."""
 
     uuid: str
     host: str
-    # The region's marks have been read.
+    # It has been judged by Cyborg's record.
     region: Region
     # Some keeper holds it. All its slots are then used, and its mark is the coming image.
     loading: bool = False
-    # Its last load failed, and it is too soon to try again.
+    # It is too soon to load it, as after a failure.
     backed_off: bool = False
     # Another keeper loaded it recently, so do not overwrite it for demand.
     loaded_by_others: bool = False
+    # A repair had to load another image first, and this one is still to follow.
+    owed: str | None = None
 
 
 class Load(NamedTuple):
@@ -58,11 +62,7 @@ def plan(
     planner = _Planner(keep, regions, bitstreams, demand)
     room = keep.max_loading - sum(state.loading for state in regions)
     loads: list[Load] = []
-    # The last idle region is left to boots, whatever the file says.
-    while len(loads) < room and len(planner.idle) > 1:
-        load = planner.for_stated_copy() or planner.for_pin() or planner.for_demand()
-        if not load:
-            break
+    while len(loads) < room and (load := planner.next_load()):
         planner.start(load)
         loads.append(load)
     return loads
@@ -84,8 +84,9 @@ class _Planner:
         self._stated = {function.name: function.idle for function in keep.functions}
         self._demand = demand
         self._follows_demand = keep.follow_demand
-        # These are the regions that may be loaded, by uuid.
-        self.idle: dict[str, RegionState] = {}
+        # Both have regions that may be loaded, by uuid. Those in doubt count for nothing else.
+        self._idle: dict[str, RegionState] = {}
+        self._in_doubt: dict[str, RegionState] = {}
         # Each by function name. Copies are whole regions, idle or loading.
         self._copies: collections.Counter[str] = collections.Counter()
         self._loading: collections.Counter[str] = collections.Counter()
@@ -94,29 +95,59 @@ class _Planner:
         # By host and function name.
         self._copies_on: collections.Counter[tuple[str, str]] = collections.Counter()
         for state in sorted(regions, key=lambda state: state.uuid):
-            self._count(state, self._names_in(state.region), 1)
+            is_sound = not repair.doubt_about(state.region)
+            if is_sound:
+                self._count(state, self._names_in(state.region), 1)
             if not (state.region.busy or state.loading or state.backed_off):
-                self.idle[state.uuid] = state
+                (self._idle if is_sound else self._in_doubt)[state.uuid] = state
+
+    def next_load(self) -> Load | None:
+        # The last idle region is left to boots, whatever the file says.
+        if len(self._idle) <= 1:
+            return self._for_repair()
+        # Repairs come first, so that a bad image is tried again where it has already done its harm.
+        return (
+            self._for_owed_image()
+            or self._for_repair()
+            or self._for_stated_copy()
+            or self._for_pin()
+            or self._for_demand()
+        )
 
     def start(self, load: Load) -> None:
-        state = self.idle.pop(load.uuid)
-        self._count(state, self._names_in(state.region), -1)
-        self._count(state._replace(loading=True), [self._name_of(load.bitstream)], 1)
+        if state := self._idle.pop(load.uuid, None):
+            self._count(state, self._names_in(state.region), -1)
+        else:
+            state = self._in_doubt.pop(load.uuid)
+        name = self._bitstreams.name_of(load.bitstream.function)
+        self._count(state._replace(loading=True), [name], 1)
 
-    def for_stated_copy(self) -> Load | None:
-        """The function with the fewest copies first, so that each gets one before any gets two."""
-        short = [name for name, count in self._stated.items() if self._copies[name] < count]
-        for name in sorted(short, key=lambda name: self._copies[name]):
+    def _for_owed_image(self) -> Load | None:
+        for state in self._spare():
+            if bitstream := self._bitstreams.again(state.owed, state.region):
+                return Load(state.uuid, bitstream, "Cyborg will no longer skip it")
+        return None
+
+    def _for_repair(self) -> Load | None:
+        short = self._short()
+        for state in self._in_doubt.values():
+            if bitstream := repair.choose(state.region, self._bitstreams, short):
+                reason = f"a repair, as {repair.doubt_about(state.region)}"
+                return Load(state.uuid, bitstream, reason)
+        return None
+
+    def _for_stated_copy(self) -> Load | None:
+        for name in self._short():
             reason = f"{name} has {self._copies[name]} of {self._stated[name]} idle copies"
             if load := self._into_cheapest(name, self._spare(), reason):
                 return load
         return None
 
-    def for_pin(self) -> Load | None:
-        for state in self.idle.values():
+    def _for_pin(self) -> Load | None:
+        for state in self._idle.values():
             if not (pinned := self._bitstreams.replacement(state.region)):
                 continue
-            name = self._name_of(pinned)
+            name = self._bitstreams.name_of(pinned.function)
             # A flavor that names the function finds no host while its only copy is held.
             is_only_copy = self._copies[name] - self._loading[name] == 1
             if is_only_copy and self._loading[name]:
@@ -128,10 +159,10 @@ class _Planner:
             return Load(state.uuid, pinned, f"another image of {name} is pinned")
         return None
 
-    def for_demand(self) -> Load | None:
+    def _for_demand(self) -> Load | None:
         if not self._follows_demand:
             return None
-        idle_of_type = collections.Counter(state.region.types for state in self.idle.values())
+        idle_of_type = collections.Counter(state.region.types for state in self._idle.values())
         spare = [
             state
             for state in self._spare()
@@ -154,20 +185,25 @@ class _Planner:
         )
         return self._into_cheapest(name, (s for s in spare if s.region == region), reason)
 
+    def _short(self) -> list[str]:
+        """The function with the fewest copies leads, so that each gets one before any gets two."""
+        short = (name for name, count in self._stated.items() if self._copies[name] < count)
+        return sorted(short, key=lambda name: self._copies[name])
+
     def _spare(self) -> Iterator[RegionState]:
         """The idle regions that hold no stated copy."""
-        for state in self.idle.values():
+        for state in self._idle.values():
             names = self._names_in(state.region)
             if all(self._copies[name] > self._stated.get(name, 0) for name in names):
                 yield state
 
     def _into_cheapest(self, name: str, states: Iterable[RegionState], reason: str) -> Load | None:
         """Among equals, prefer a host with few copies, since it may be too full to use them."""
-        idle_of_type = collections.Counter(state.region.types for state in self.idle.values())
+        idle_of_type = collections.Counter(state.region.types for state in self._idle.values())
 
         def cost(state: RegionState) -> tuple[float, ...]:
             names = self._names_in(state.region)
-            fewest_copies = min((self._copies[held] for held in names), default=len(self.idle) + 1)
+            fewest_copies = min((self._copies[held] for held in names), default=math.inf)
             is_last = idle_of_type[state.region.types] == 1
             here = self._copies_on[state.host, name]
             return is_last, bool(names), self._loss(state.region), -fewest_copies, here
@@ -177,10 +213,6 @@ class _Planner:
             if bitstream := self._bitstreams.for_region(name, state.region):
                 return Load(state.uuid, bitstream, reason)
         return None
-
-    def _name_of(self, bitstream: Bitstream) -> str:
-        [name] = self._names_in(Region(frozenset({bitstream.function})))
-        return name
 
     def _loss(self, region: Region) -> float:
         return sum(

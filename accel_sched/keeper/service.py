@@ -9,14 +9,16 @@ import time
 from collections.abc import Callable
 
 from accel_sched.errors import Error, ServiceError
-from accel_sched.fleet import regions
+from accel_sched.fleet import failures, regions
 from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.regions import Fault, Region
 from accel_sched.inventory import drain
-from accel_sched.keeper import failures, feasibility, file, planner, snapshot
+from accel_sched.keeper import backoff, feasibility, file, planner, progress, snapshot
+from accel_sched.keeper.backoff import Backoff
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.demand import ObservedDemand, OthersLoads
-from accel_sched.keeper.failures import Backoff
 from accel_sched.keeper.holds import Hold
+from accel_sched.keeper.hosts import DeadHosts
 from accel_sched.keeper.loader import Loader, Outcome, Overtaken, UnfitImage, UnfitRegion
 from accel_sched.keeper.planner import Load, RegionState
 from accel_sched.keeper.snapshot import Site, Snapshot
@@ -30,6 +32,9 @@ REREAD_INTERVAL = 60
 MAX_DRAINED_ONE_IN = 4
 # Tries in a row at one region.
 MAX_OVERTAKEN = 5
+# A region looks unsettled between a scheduler's mark and its claim, and while Cyborg finishes the
+# load of a server that was deleted. So it is repaired only after this many seconds without change.
+UNSETTLED_FOR = 60
 
 
 def describe(load: Load) -> str:
@@ -47,14 +52,20 @@ class Keeper:
         self._log = log
         self._demand = ObservedDemand()
         self._others = OthersLoads()
+        self._dead = DeadHosts(site.nova, log)
+        self._news = progress.RolloutNews()
         # By region, the consumer of the last hold that this keeper took there.
         self._own_holds: dict[str, str] = {}
-        self._regions = Backoff(failures.LONGEST_REGION_WAIT)
-        self._images = Backoff(failures.LONGEST_IMAGE_WAIT)
+        # By region, the image that a repair loaded first, and the one that is to follow.
+        self._owed: dict[str, tuple[str, str]] = {}
+        self._regions = Backoff(backoff.LONGEST_REGION_WAIT)
+        self._images = Backoff(backoff.LONGEST_IMAGE_WAIT)
         self._image_failures: collections.Counter[str] = collections.Counter()
         self._overtaken: collections.Counter[str] = collections.Counter()
+        self._pins_are_published = False
         self._stopping = False
         self.failed = False
+        self.progress = progress.Progress()
         seen = self._read()
         # What failed before this start is tried again at once.
         self._failures = {u: failures.count_in(seen.providers[u].traits) for u in seen.regions}
@@ -84,29 +95,14 @@ class Keeper:
 
     def step(self) -> bool:
         """True if there is more to do soon."""
-        self._reread_if_due()
-        seen = snapshot.take(self._site, self._library)
-        if over := [hold for hold in seen.holds if hold.is_over(seen.time)]:
-            for hold in over:
-                self._end(seen, hold)
-            seen = snapshot.take(self._site, self._library)
-        self._restore_drains(seen)
-        if self._stopping:
-            return any(hold.consumer in self._own_holds.values() for hold in seen.holds)
-        if not seen.steady:
-            return True
-        states, bitstreams = self._states(seen), self._bitstreams()
-        self._demand.observe(states, bitstreams)
-        loads = planner.plan(self._keep, states, bitstreams, self._demand.servers())
-        for load in loads:
-            if not self._start(seen, load, bitstreams):
-                break  # The rest of the plan counted on it.
-        return bool(loads or seen.holds)
+        is_busy = self._step()
+        self.progress.heartbeat = time.time()
+        return is_busy
 
     def preview(self) -> list[tuple[str, Load]]:
         """What ``run_once`` would load if every load worked, each with its region's name."""
-        seen = snapshot.take(self._site, self._library)
-        states, bitstreams = {s.uuid: s for s in self._states(seen)}, self._bitstreams()
+        seen, bitstreams = snapshot.take(self._site, self._library), self._bitstreams()
+        states = {state.uuid: state for state in self._states(seen, self._dead.nodes())}
         self._demand.observe(list(states.values()), bitstreams)
         for uuid, state in states.items():
             if state.loading:
@@ -117,19 +113,52 @@ class Keeper:
         while loads := planner.plan(self._keep, list(states.values()), bitstreams, demand):
             for load in loads:
                 found[load.uuid], state = load, states[load.uuid]
-                region = state.region._replace(published=frozenset({load.bitstream.function}))
-                mark = frozenset({Mark(image=load.bitstream.image)})
-                region = regions.with_marks(region, mark, self._library.function_of)
+                region = self._loaded(state.region, load.bitstream)
                 states[load.uuid] = state._replace(region=region)
         return [(seen.name(uuid), load) for uuid, load in found.items()]
+
+    def _step(self) -> bool:
+        self._reread_if_due()
+        if not self._pins_are_published:
+            self._site.placement.pin_images(self._bitstreams().pinned)
+            self._pins_are_published = True
+        seen = snapshot.take(self._site, self._library)
+        if over := [hold for hold in seen.holds if hold.is_over(seen.time)]:
+            for hold in over:
+                self._end(seen, hold)
+            seen = snapshot.take(self._site, self._library)
+        self._restore_drains(seen)
+        dead = self._dead.nodes()
+        live = [hold for hold in seen.holds if seen.host(hold.region).uuid not in dead]
+        if self._stopping:
+            return any(hold.consumer in self._own_holds.values() for hold in live)
+        if not seen.steady:
+            return True
+        states, bitstreams = self._states(seen, dead), self._bitstreams()
+        self._report(seen, states, bitstreams)
+        self._demand.observe(states, bitstreams)
+        loads = planner.plan(self._keep, states, bitstreams, self._demand.servers())
+        most_holds = self._keep.max_loading + len(seen.holds) - len(live)
+        for load in loads:
+            if not self._start(seen, load, bitstreams, most_holds):
+                break  # The rest of the plan counted on it.
+        return bool(loads or live)
+
+    def _loaded(self, region: Region, bitstream: Bitstream) -> Region:
+        region = region._replace(
+            published=frozenset({bitstream.function}), fault=None, record=None, skipped=None
+        )
+        mark = frozenset({Mark(image=bitstream.image)})
+        return regions.with_marks(region, mark, self._library.function_of)
 
     def _read(self) -> Snapshot:
         self._read_at = time.monotonic()
         library = self._read_library()
         keep = file.read(self._path, library)
         seen = snapshot.take(self._site, library)
-        feasibility.check(self._path, keep, Bitstreams(library, keep.functions), seen.regions)
+        feasibility.check(self._path, keep, Bitstreams(library, keep.functions), seen.shown)
         self._library, self._keep, self._loader = library, keep, Loader(self._site, library)
+        self._pins_are_published = False
         return seen
 
     def _reread_if_due(self) -> None:
@@ -141,64 +170,89 @@ class Keeper:
 
     def _bitstreams(self) -> Bitstreams:
         paused = self._images.waiting(time.monotonic())
-        return Bitstreams(self._library, self._keep.functions, paused)
+        failing = {image for image, count in self._image_failures.items() if count > 1}
+        return Bitstreams(self._library, self._keep.functions, paused, failing)
 
-    def _states(self, seen: Snapshot) -> list[RegionState]:
+    def _states(self, seen: Snapshot, dead: frozenset[str]) -> list[RegionState]:
         now, held = time.monotonic(), {hold.region for hold in seen.holds}
-        for uuid, region in seen.regions.items():
+        for uuid, region in seen.shown.items():
             self._others.observe(uuid, region, uuid in held, now)
-            count = failures.count_in(seen.providers[uuid].traits)
-            if count > self._failures.get(uuid, 0):  # Perhaps under another keeper.
-                self._regions.wait(uuid, count, now)
-            self._failures[uuid] = count
+            if uuid not in held:
+                self._note_changes(seen, uuid, now)
         waiting = self._regions.waiting(now)
+        # Cyborg is still busy for a server that has gone, or has a request that audit reports.
+        bound = {request.provider for request in seen.requests if request.occupies}
         return [
             RegionState(
                 uuid,
                 seen.providers[uuid].root,
                 region,
                 loading=uuid in held,
-                backed_off=uuid in waiting,
+                backed_off=uuid in waiting or self._may_settle(uuid, region),
                 loaded_by_others=self._others.is_recent(uuid, now),
+                owed=self._owed[uuid][1] if uuid in self._owed else None,
             )
             for uuid, region in seen.regions.items()
+            if seen.providers[uuid].root not in dead and (region.busy or uuid not in bound)
             # A load goes on, and counts toward max_loading, though its region be drained under it.
             if seen.in_service(uuid) or uuid in held
         ]
 
-    def _start(self, seen: Snapshot, load: Load, bitstreams: Bitstreams) -> bool:
+    def _note_changes(self, seen: Snapshot, uuid: str, now: float) -> None:
+        count, region = failures.count_in(seen.providers[uuid].traits), seen.shown[uuid]
+        if count > self._failures.get(uuid, 0):  # Perhaps under another keeper.
+            self._regions.wait(uuid, count, now)
+        self._failures[uuid] = count
+        if uuid in self._owed and (region.busy or self._owed[uuid][0] not in region.images):
+            del self._owed[uuid]  # The region has found another use.
+
+    def _may_settle(self, uuid: str, region: Region) -> bool:
+        if region.busy or region.fault is not Fault.UNSETTLED:
+            return False
+        return time.time() - self._site.placement.last_change(uuid)[1] < UNSETTLED_FOR
+
+    def _report(self, seen: Snapshot, states: list[RegionState], bitstreams: Bitstreams) -> None:
+        self.progress.shortfall = progress.shortfall(self._keep, states, bitstreams)
+        self.progress.rollouts = progress.rollouts(self._keep, states, bitstreams)
+        self.progress.faults = progress.faults(list(seen.regions.values()))
+        for line in self._news.lines(self.progress.rollouts):
+            self._log.info("%s", printable(line))
+
+    def _start(self, seen: Snapshot, load: Load, bitstreams: Bitstreams, most_holds: int) -> bool:
         name, bitstream, reason = printable(seen.name(load.uuid)), load.bitstream, load.reason
         try:
             bitstream = self._loader.first_step(seen, load.uuid, load.bitstream, bitstreams)
-            self._begin(seen, load.uuid, bitstream)
+            self._begin(seen, load.uuid, bitstream, most_holds)
         except Overtaken as error:
             self._log.debug("%s: not loaded, as %s", name, error)
             # Placement gives the same 409 for an inventory whose max_unit forbids a hold.
             self._overtaken[load.uuid] += 1
             if self._overtaken[load.uuid] >= MAX_OVERTAKEN:
                 self._log.warning("%s: passed over for now, as it could not be held", name)
-                self._regions.wait(load.uuid, failures.DRAIN_AFTER, time.monotonic())
+                self._regions.wait(load.uuid, backoff.DRAIN_AFTER, time.monotonic())
         except UnfitRegion as error:
             self._fail("%s: not loaded: %s", name, error)
-            self._regions.wait(load.uuid, failures.DRAIN_AFTER, time.monotonic())
+            self._regions.wait(load.uuid, backoff.DRAIN_AFTER, time.monotonic())
         except UnfitImage as error:
             self._fail("%s: not loaded: %s", name, error)
             self._images.wait(str(bitstream.image), 1, time.monotonic())
         else:
             if bitstream != load.bitstream:
                 reason = f"Cyborg would skip image {load.bitstream.image}, which is not there"
+                self._owed[load.uuid] = str(bitstream.image), str(load.bitstream.image)
             self._log.info("%s: loading %s", name, describe(Load(load.uuid, bitstream, reason)))
             del self._overtaken[load.uuid]
             return True
         return False
 
-    def _begin(self, seen: Snapshot, uuid: str, bitstream: Bitstream) -> None:
+    def _begin(self, seen: Snapshot, uuid: str, bitstream: Bitstream, most_holds: int) -> None:
         image = str(bitstream.image)
         try:
-            hold = self._loader.start(seen, uuid, bitstream, self._keep.max_loading)
+            hold = self._loader.start(seen, uuid, bitstream, most_holds)
         except ServiceError:
             # Each try takes a region from boots, for a minute if its hold is left.
             self._count_against(image)
+            self.progress.loads[progress.FAILED] += 1
             raise
         self._own_holds[uuid] = hold.consumer
         self._others.note_own(uuid, image)
@@ -208,18 +262,23 @@ class Keeper:
         if outcome is None:
             return
         if outcome.failure:
+            self.progress.loads[progress.FAILED] += 1
             self._fail("%s: load %d in a row failed: %s", name, outcome.failures, outcome.failure)
             self._back_off(seen, hold.region, outcome)
         elif outcome.loaded:
+            self.progress.loads[progress.LOADED] += 1
             self._log.info("%s: loaded image %s", name, outcome.image)
             del self._image_failures[str(outcome.image)]
         else:
+            self.progress.loads[progress.ABANDONED] += 1
             self._log.warning("%s: let go of a hold that its keeper had abandoned", name)
 
     def _back_off(self, seen: Snapshot, uuid: str, outcome: Outcome) -> None:
         self._regions.wait(uuid, outcome.failures, time.monotonic())
+        if seen.host(uuid).uuid in self._dead.nodes(fresh=True):
+            return  # Neither the image nor the card is to blame.
         self._count_against(str(outcome.image))
-        if outcome.failures < failures.DRAIN_AFTER:
+        if outcome.failures < backoff.DRAIN_AFTER:
             return
         traits = (seen.providers[other].traits for other in seen.regions)
         drained = sum(drain.DRAINED in some and failures.count_in(some) > 0 for some in traits)

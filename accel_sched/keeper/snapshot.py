@@ -9,29 +9,28 @@ from typing import NamedTuple
 
 import os_traits
 
+from accel_sched.clients.compute import Compute
 from accel_sched.clients.cyborg import Cyborg, CyborgRequest, Deployable
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.placement import PlacementClient
+from accel_sched.clients.records import Records
 from accel_sched.fleet import ownership
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.fleet import Fleet
-from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.regions import Region
+from accel_sched.fleet.regions import Region, with_record
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.inventory import drain
-from accel_sched.keeper import holds
+from accel_sched.keeper import holds, readback
 from accel_sched.keeper.holds import Hold
 from accel_sched.request.bitstreams import Library
-
-# Seconds. By default Cyborg's agent reads its devices once a minute.
-AGENT_REPORTS_WITHIN = 300
 
 
 class Site(NamedTuple):
     placement: PlacementClient
     cyborg: Cyborg
     glance: Glance
+    nova: Compute
     vocabulary: Vocabulary
 
 
@@ -41,8 +40,12 @@ class Snapshot:
     time: float
     # All of placement's, by uuid.
     providers: dict[str, Provider]
-    # Cyborg's alone, with their marks read.
+    # These are Cyborg's regions alone, as their traits show them.
+    shown: dict[str, Region]
+    # These are the same regions judged by Cyborg's records, as the scheduler would judge them.
     regions: dict[str, Region]
+    deployables: dict[str, Deployable]
+    requests: list[CyborgRequest]
     holds: list[Hold]
     # No load is just beginning or ending, so each held region's mark is its coming image.
     steady: bool
@@ -60,29 +63,35 @@ class Snapshot:
 
 
 def take(site: Site, library: Library) -> Snapshot:
-    """Cyborg is asked only while something is held, as its lists are slow."""
+    """Cyborg sets a load's trait, then its record, then ends its bind, so read them in reverse."""
     now = time.time()
     count = site.placement.count_consumers(holds.OWNER)
-    requests = site.cyborg.requests() if count else []
+    requests, deployables = site.cyborg.requests(), site.cyborg.deployables()
     providers = {provider.uuid: provider for provider in site.placement.survey()}
     summaries = {uuid: provider.summary() for uuid, provider in providers.items()}
     fleet = Fleet(summaries, site.vocabulary, library.function_of)
-    regions = {
+    shown = {
         uuid: region
         for uuid, region in fleet.regions().items()
         if CYBORG_FPGA in providers[uuid].inventories and ownership.is_cyborgs(providers[uuid])
     }
-    busy = (uuid for uuid, region in regions.items() if region.busy)
-    found = _find_holds(site.placement, busy, requests, count)
+    busy = (uuid for uuid, region in shown.items() if region.busy)
+    found = [
+        readback.watch(hold, shown[hold.region], deployables.get(hold.region), site.vocabulary, now)
+        for hold in _find_holds(site.placement, busy, requests, count)
+    ]
     steady = len(found) == count == site.placement.count_consumers(holds.OWNER)
-    return Snapshot(now, providers, regions, found, steady and all(hold.state for hold in found))
+    steady &= all(hold.state for hold in found)
 
-
-def agent_disagrees(deployable: Deployable, function: Ident, vocabulary: Vocabulary) -> bool:
-    """The device has another function than Cyborg's record, as when its driver failed quietly."""
-    read = vocabulary.functions_in(deployable.traits)
-    has_looked = time.time() - deployable.updated > AGENT_REPORTS_WITHIN
-    return has_looked and bool(read) and not overlap(read, [function])
+    records, held = Records(site.placement, site.cyborg, site.vocabulary), {h.region for h in found}
+    judged = dict(shown)
+    for uuid, region in shown.items():
+        if uuid in held:  # It is taken for what it will be once the load has worked.
+            judged[uuid] = region._replace(fault=None)
+        elif uuid in deployables:
+            record = records.of(uuid, region, deployables[uuid], requests)
+            judged[uuid] = with_record(region, record, library.function_of)
+    return Snapshot(now, providers, shown, judged, deployables, requests, found, steady)
 
 
 def _find_holds(

@@ -9,9 +9,11 @@ import pytest
 
 from accel_sched.cli import main
 from accel_sched.cli.deployment import Deployment
+from accel_sched.clients import records
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
-from accel_sched.fleet import marks
-from accel_sched.keeper import holds, loader, manual, service, snapshot
+from accel_sched.fleet import failures, marks
+from accel_sched.keeper import holds, hosts, loader, manual, service, snapshot
 from accel_sched.request.bitstreams import Library
 from accel_sched.tools import audit
 from tests.fake_cyborg import Cyborg
@@ -20,11 +22,11 @@ TYPES = {"a": "A" * 32, "b": "B" * 32}
 
 
 class Clock:
-    """Stands for the time module. Sleeping takes no time, and lets Cyborg finish programming."""
+    """Stands for the time module. A sleep takes no time, and lets Cyborg program and report."""
 
     def __init__(self):
         self.now = time.time()
-        self.on_sleep = []
+        self.before_sleep, self.on_sleep = [], []
 
     def time(self):
         return self.now
@@ -32,6 +34,8 @@ class Clock:
     monotonic = time
 
     def sleep(self, seconds):
+        for action in self.before_sleep:
+            action()
         self.now += seconds
         for action in self.on_sleep:
             action()
@@ -45,6 +49,8 @@ class Rig:
         self.placement = cloud.placement.client
         self.cli, self.file = cli, folder / "keep.yaml"
         self.images = {}
+        # By provider and generation, this is the clock's time when that change was made.
+        self._changes = {}
         for name in ("gzip", "fft"):
             for kind in TYPES:
                 self.upload(f"{name}-{kind}")
@@ -55,9 +61,34 @@ class Rig:
         self.cloud.reset(*map(sandbox.host, TYPES))
         self.cyborg.devices.clear()
         self.cyborg.programmed.clear()
+        self._changes.clear()
+        self.set_dead()
         for name in regions:
             traits = "CUSTOM_FPGA_INTEL", f"CUSTOM_FPGA_REGION_INTEL_{TYPES[name[0]]}"
             self.cyborg.add_device(name[0], name, *traits, slots=slots)
+
+    def set_dead(self, *names):
+        roots = (provider for provider in self.placement.providers() if not provider.parent)
+        self.services.hypervisors[:] = [
+            {"id": root.uuid, "state": "down" if root.name in names else "up"} for root in roots
+        ]
+
+    def note_changes(self):
+        for provider in self.placement.providers():
+            self._changes.setdefault((provider.uuid, provider.generation), self.clock.now)
+
+    def last_change(self, provider_uuid):
+        """Placement's own answer would be by the real clock."""
+        provider = self.placement.provider(provider_uuid)
+        return provider.name, self._changes.get(
+            (provider.uuid, provider.generation), self.clock.now
+        )
+
+    def silence_agents(self):
+        self.clock.on_sleep.remove(self.cyborg.report)
+
+    def failures(self, region):
+        return failures.count_in(self.provider(region).traits)
 
     def upload(self, label, **properties):
         """``label`` is function-type, or function-type-version."""
@@ -96,12 +127,15 @@ class Rig:
         result = self.cli("load", region, "--image", self.images[label])
         assert result.status == 0, result
 
-    def occupy(self, region, label=None):
+    def occupy(self, region, label=None, specs=None):
         """A server, with its allocation and its bound request."""
         server = str(uuid.uuid4())
         self.placement.allocate(server, {self.provider(region).uuid: {"FPGA": 1}}, "p", "u")
-        self.services.add_server("server", server)
+        flavor = {"extra_specs": {"accel:device_profile": f"for-{server}", **(specs or {})}}
+        record = {"id": server, "name": "web", "status": "ACTIVE", "flavor": flavor}
+        self.services.servers.append(record)
         self.cyborg.bind_for(server, region, self.images.get(label))
+        self.cyborg.profiles[f"for-{server}"][0]["resources:FPGA"] = "1"
         self.cyborg.finish_programming()
         return server
 
@@ -147,13 +181,18 @@ def rig(cloud, services, os_cloud, cli, tmp_path, monkeypatch):
     clock = Clock()
     # A hook of before_each_call must see the calls one by one.
     monkeypatch.setattr("accel_sched.clients.rest.CONCURRENT_REQUESTS", 1)
-    for module in (audit, holds, loader, manual, service, snapshot):
+    for module in (audit, holds, hosts, loader, manual, records, service, snapshot):
         monkeypatch.setattr(module, "time", clock)
     cyborg = Cyborg(cloud.placement.client, services.images, clock.time)
-    clock.on_sleep.append(cyborg.finish_programming)
+    clock.on_sleep += [cyborg.finish_programming, cyborg.report]
     clouds = pathlib.Path(os.environ["OS_CLIENT_CONFIG_FILE"])
     clouds.write_text(clouds.read_text().replace(f"{services.url}/accelerator", cyborg.url))
-    yield Rig(cloud, services, cyborg, clock, cli, tmp_path)
+    made = Rig(cloud, services, cyborg, clock, cli, tmp_path)
+    clock.before_sleep.append(made.note_changes)
+    monkeypatch.setattr(PlacementClient, "last_change", staticmethod(made.last_change))
+    yield made
+    # The sandbox's next test must not find this one's pins.
+    made.placement.pin_images([])
     cyborg.close()
 
 

@@ -29,7 +29,8 @@ PLAIN = Bitstreams(LIBRARY)
 
 
 def holding(region, bitstream):
-    region = region._replace(published=frozenset({bitstream.function}))
+    published = frozenset({bitstream.function})
+    region = region._replace(published=published, fault=None, record=None, skipped=None)
     return regions.with_marks(region, frozenset({Mark(bitstream.image)}), LIBRARY.function_of)
 
 
@@ -37,13 +38,20 @@ def fleet(words, slots=1):
     """A word is an image, or - for a blank region, and then any of these.
 
     * a server, ~ loading, ! backed off, + large, and @ on the second host.
+    ? failed its load long ago, ^ failed it just now, and # lost the image in a power cycle.
     """
     states = []
     for number, word in enumerate(words.split()):
         used = slots if "~" in word else word.count("*")
         region = regions.Region(types=LARGE if "+" in word else SMALL, slots=slots, used=used)
-        if bitstream := BITSTREAMS.get(word.strip("*~!+@")):
+        if bitstream := BITSTREAMS.get(word.strip("*~!+@?^#")):
             region = holding(region, bitstream)
+        if "?" in word or "^" in word:
+            record = regions.Record(is_recent="^" in word)
+            region = region._replace(fault=regions.Fault.FAILED, record=record)
+        elif "#" in word and bitstream:
+            record, region = regions.Record(bitstream.image), region._replace(published=frozenset())
+            region = regions.with_record(region, record, LIBRARY.function_of)
         host = "second" if "@" in word else "first"
         states.append(RegionState(f"{number:02}", host, region, "~" in word, "!" in word))
     return states

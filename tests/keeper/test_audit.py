@@ -1,8 +1,10 @@
 import pytest
 
+from accel_sched import sandbox
+from accel_sched.clients.records import LOAD_ENDS_WITHIN
 from accel_sched.fleet.marks import PREFIX, Mark
 from accel_sched.keeper import holds
-from tests.keeper.cyborg import FUNCTION_TRAIT
+from tests.fake_cyborg import FUNCTION_TRAIT
 
 
 @pytest.fixture
@@ -55,8 +57,7 @@ def test_a_power_cycle_is_found_and_the_fix_that_it_names_works(loaded):
     [
         ([], "warning", "unmarked"),
         (["fft-a"], "error", "wrong-mark"),
-        (["gzip-b"], "error", "wrong-mark"),
-        (["gzip-a", "fft-a"], "error", "wrong-mark"),
+        (["fft-a", "fft-b"], "error", "wrong-mark"),
     ],
 )
 def test_a_mark_is_put_right_only_while_no_server_is_there(loaded, labels, level, code):
@@ -64,12 +65,29 @@ def test_a_mark_is_put_right_only_while_no_server_is_there(loaded, labels, level
     server = loaded.occupy("a0")
     assert loaded.audit("--fix") == [f"a0 {level} {code}"]
     loaded.vacate(server)
+    loaded.clock.sleep(LOAD_ENDS_WITHIN)
     assert (loaded.audit("--fix"), loaded.marks("a0")) == ([f"a0 fixed {code}"], ["gzip-a"])
+
+
+def test_the_mark_of_a_load_that_may_still_be_running_is_left(loaded):
+    mark(loaded, "fft-a")
+    assert (loaded.audit("--fix"), loaded.marks("a0")) == (["a0 error wrong-mark"], ["fft-a"])
+    assert "the marked load may still be running" in loaded.cli("audit").out
+
+
+@pytest.mark.parametrize("labels", [["gzip-b"], ["gzip-a", "fft-a"]])
+def test_only_a_load_settles_which_image_of_a_function_a_region_has(loaded, labels):
+    mark(loaded, *labels)
+    loaded.clock.sleep(LOAD_ENDS_WITHIN)
+    assert (loaded.audit("--fix"), loaded.marks("a0")) == (["a0 error wrong-mark"], labels)
+    command = loaded.cli("audit").out.split("run accel-sched ")[1].split()
+    assert (loaded.cli(*command).status, loaded.audit()) == (0, [])
 
 
 def test_a_server_that_comes_during_the_fix_keeps_its_mark(loaded, before_each_call):
     servers = []
     mark(loaded, "fft-a")
+    loaded.clock.sleep(LOAD_ENDS_WITHIN)
     before_each_call(
         lambda m, _: m == "PUT" and not servers and servers.append(loaded.occupy("a0"))
     )
@@ -91,9 +109,9 @@ def test_two_functions_on_one_region_are_found_and_a_load_clears_them(loaded):
 
 def test_a_driver_that_failed_quietly_is_found_once_the_agent_has_had_time_to_look(loaded):
     device = loaded.cyborg.devices["a0"]
-    [device.reported] = (t for t in loaded.provider("a0").traits if t.startswith(FUNCTION_TRAIT))
     device.fault = "returns false"
-    loaded.load("a0", "fft-a")
+    mark(loaded, "fft-a")
+    loaded.vacate(loaded.occupy("a0", "fft-a"))
     assert loaded.audit() == []
     loaded.clock.sleep(301)
     assert loaded.audit() == ["a0 error not-loaded"]
@@ -157,3 +175,35 @@ def test_of_a_lost_servers_requests_the_one_being_programmed_for_is_left(loaded)
     assert loaded.audit("--fix") == ["a0 fixed orphan-request", "b0 error orphan-request"]
     loaded.cyborg.finish_programming()
     assert (loaded.audit("--fix")[0], loaded.leftovers()) == ("b0 fixed orphan-request", [])
+
+
+@pytest.mark.parametrize(
+    ("status", "task", "level"),
+    [
+        ("SHELVED_OFFLOADED", None, "fixed"),
+        ("SHELVED_OFFLOADED", "unshelving", "error"),
+        ("SHUTOFF", None, "error"),
+    ],
+)
+def test_the_request_of_a_failed_unshelve_is_deleted(loaded, status, task, level):
+    loaded.placement.delete_allocations(loaded.occupy("a0"))
+    loaded.services.servers[0].update({"status": status, "OS-EXT-STS:task_state": task})
+    assert loaded.audit("--fix") == [f"a0 {level} orphan-request"]
+    assert len(loaded.cyborg.requests) == (level == "error")
+
+
+def test_a_region_among_nova_computes_pci_devices_is_warned_of(rig):
+    managed = ["COMPUTE_MANAGED_PCI_DEVICE"]
+    devices = (sandbox.Provider(name, {name.upper(): 1}, managed) for name in ("fpga", "pgpu"))
+    rig.cloud.reset(sandbox.host("a", *devices))
+    assert (rig.audit(), rig.cli("audit").status) == (["fpga warning pci-region"], 0)
+
+
+def test_a_load_that_waits_for_its_report_is_neither_a_finding_nor_ended(loaded):
+    loaded.silence_agents()
+    loaded.keeper("functions: [{name: fft, idle: 1}]").step()
+    loaded.clock.sleep(200)
+    assert (loaded.audit("--fix"), loaded.held()) == ([], 1)
+    loaded.clock.sleep(301)
+    assert loaded.audit("--fix")[0] == "b0 fixed abandoned-hold"
+    assert (loaded.failures("b0"), loaded.leftovers()) == (1, [])

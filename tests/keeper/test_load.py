@@ -5,7 +5,7 @@ import pytest
 
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import ServiceError
-from tests.keeper.cyborg import FUNCTION_TRAIT
+from tests.fake_cyborg import FUNCTION_TRAIT
 
 
 def load(rig, *arguments):
@@ -91,8 +91,7 @@ def test_an_image_that_is_there_is_marked_and_not_programmed_again(rig):
 def test_after_a_power_cycle_another_image_goes_first_or_cyborg_would_skip(rig):
     rig.reset("a0")
     rig.load("a0", "gzip-a")
-    rig.cyborg.devices["a0"].image = None
-    rig.cyborg.change_traits("a0", drop=[FUNCTION_TRAIT])
+    rig.cyborg.power_cycle("a0")
     [row] = load(rig, "a0", "--function", "gzip")
     assert row.startswith(f"a0 loaded by way of image {rig.images['fft-a']}")
     assert (rig.hardware(), rig.audit()) == ({"a0": "gzip-a"}, [])
@@ -102,7 +101,7 @@ def test_after_a_power_cycle_another_image_goes_first_or_cyborg_would_skip(rig):
     assert "refused Cyborg would skip image" in load(rig, "a0", "--function", "gzip")[0]
 
 
-def test_a_failed_load_leaves_a_mark_that_the_trait_contradicts_until_one_works(rig):
+def test_a_failed_load_leaves_its_mark_and_its_trait_until_one_works(rig):
     rig.reset("a0")
     rig.load("a0", "gzip-a")
     rig.cyborg.devices["a0"].fault = "raises"
@@ -132,7 +131,9 @@ def test_a_bind_that_never_ends_is_waited_for_half_an_hour(rig):
 def test_an_image_whose_bind_would_hang_is_refused(rig, properties):
     rig.reset("a0")
     rig.upload("aes-a", **properties)
-    assert "needs the property accel:function_id" in load(rig, "a0", "--function", "aes")[0]
+    assert "needs the property accel:function_id" in rig.cli("load", "a0", "--function", "aes").err
+    assert "without hyphens" in rig.cli("load", "a0", "--image", rig.images["aes-a"]).err
+    assert "without hyphens" in rig.keep("functions: [{name: aes, idle: 1}]").err
     assert rig.cyborg.programmed == []
 
 

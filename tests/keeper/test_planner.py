@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accel_sched.keeper import planner
+from accel_sched.keeper import planner, repair
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile, KeptFunction
 from tests.keeper.planning import BITSTREAMS, LIBRARY, PLAIN, fleet, holding, image
@@ -91,6 +91,41 @@ def test_it_follows_demand_where_the_gain_is_clear(words, demand, expected):
     assert loads(keeping(), words, **demand) == ""
 
 
+@pytest.mark.parametrize(
+    ("keep", "words", "expected"),
+    [
+        pytest.param(keeping(), "fft? gzip# aes", "0:fft 1:gzip", id="what each was to have"),
+        pytest.param(keeping(), "gzip2#", "0:gzip2", id="even the last idle region"),
+        pytest.param(keeping(), "fft?* gzip#* aes?! - -", "", id="not busy or backed off"),
+        pytest.param(keeping(), "-?", "0:aes", id="anything that fits"),
+        pytest.param(keeping(gzip=1), "fft? - -", "0:gzip", id="a stated copy first"),
+        pytest.param(keeping(gzip=1), "fft^ - -", "0:fft 1:gzip", id="not while it may be loading"),
+        pytest.param(keeping(PIN, gzip=0), "gzip#", "0:gzip2", id="the pinned image"),
+        pytest.param(keeping(PIN, gzip=0), "gzip^", "", id="which may have to wait"),
+        pytest.param(keeping(), "-^", "", id="as after a load of an unknown image"),
+        pytest.param(keeping(gzip=1), "gzip?! - -", "1:gzip", id="a faulty region is no copy"),
+        pytest.param(keeping(gzip=1), "aes?! -", "", id="nor is it left to boots"),
+        pytest.param(keeping(max_loading=1), "aes? fft?", "0:aes", id="max_loading"),
+    ],
+)
+def test_it_repairs_idle_regions_in_doubt(keep, words, expected):
+    assert loads(keep, words) == expected
+
+
+@pytest.mark.parametrize(("words", "expected"), [("aes?", "big"), ("aes^", "aes")])
+def test_a_repair_takes_a_failing_image_only_if_it_must(words, expected):
+    bitstreams = Bitstreams(LIBRARY, failing={image("aes")})
+    [load] = planner.plan(keeping(), fleet(f"{words}+"), bitstreams, {})
+    assert WORDS[load.bitstream] == expected
+
+
+def test_a_repairs_second_load_spares_a_stated_copy():
+    first, *rest = fleet("aes -")
+    states = [first._replace(owed=image("gzip")), *rest]
+    assert [WORDS[load.bitstream] for load in plan(keeping(), states)] == ["gzip"]
+    assert plan(keeping(aes=1), states) == []
+
+
 def test_free_slots_beside_running_servers_count_as_room():
     keep = keeping(follow_demand=True)
     assert loads(keep, "gzip* - - -", slots=4, gzip=4) == ""
@@ -122,6 +157,8 @@ words = st.tuples(
     st.sampled_from(["", "+", "@"]),
 ).map("".join)
 fleets = st.builds(fleet, st.lists(words, max_size=16).map(" ".join), st.sampled_from([1, 1, 4]))
+doubts = st.sampled_from(["", "", "?", "^", "#"])
+sick_fleets = st.lists(st.tuples(words, doubts).map("".join), max_size=12).map(" ".join).map(fleet)
 keeps = st.builds(
     lambda pin, follow, most, idle: keeping(pin, follow, most, **idle),
     st.sampled_from([(), PIN]),
@@ -192,3 +229,17 @@ def test_left_alone_it_comes_to_rest_with_the_file_obeyed(keep, states, demand):
         assert not any(bitstreams.replacement(state.region) for state in idle(states))
     if len(idle(states)) > sum(function.idle for function in keep.functions):
         assert all(copies(states)[f.name] >= f.idle for f in keep.functions if f.name != "big")
+
+
+@given(keeps, sick_fleets, demands)
+def test_left_alone_it_repairs_all_that_it_safely_can(keep, states, demand):
+    for _ in range(3 * len(states) + 1):
+        planned, regions = plan(keep, states, demand), {s.uuid: s.region for s in idle(states)}
+        for load in planned:
+            region = regions[load.uuid]
+            assert load.bitstream.fits(region)
+            assert load.bitstream.image in region.images or not repair.may_be_programming(region)
+        states = after(states, planned)
+    assert not planned
+    left = (state.region for state in idle(states) if repair.doubt_about(state.region))
+    assert all(map(repair.may_be_programming, left))

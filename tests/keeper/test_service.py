@@ -5,7 +5,6 @@ import signal
 import pytest
 
 from accel_sched.errors import ServiceError
-from tests.keeper.cyborg import FUNCTION_TRAIT
 
 GZIP = "functions: [{name: gzip, idle: 1}]"
 
@@ -63,8 +62,7 @@ def test_a_lost_image_is_loaded_again_by_way_of_another(rig):
     rig.reset("a0", "a1", "b0")
     for region in ("a0", "a1"):
         rig.load(region, "gzip-a")
-        rig.cyborg.devices[region].image = None
-        rig.cyborg.change_traits(region, drop=[FUNCTION_TRAIT])
+        rig.cyborg.power_cycle(region)
     assert (
         rig.keep(f"functions: [{{name: gzip, idle: 2, image: {rig.images['gzip-a']}}}]").status == 0
     )
@@ -77,9 +75,10 @@ def test_after_a_kill_at_any_write_the_next_start_ends_the_load(rig, before_each
         if method != "GET" and next(countdown) == 0:
             raise Killed
 
-    # A driver's fault makes no difference before the bind, which is the sixth write.
-    for writes_made in itertools.count(6 if fault else 0):
+    # A driver's fault makes no difference before the bind, which is the seventh write.
+    for writes_made in itertools.count(7 if fault else 0):
         rig.reset("a0", "b0", slots=2)
+        rig.placement.pin_images([])
         rig.load("a0", "gzip-a")
         rig.cyborg.devices["a0"].fault = fault
         keeper = rig.keeper(pin(rig.images.get("gzip-a-2") or rig.upload("gzip-a-2")))
@@ -92,11 +91,13 @@ def test_after_a_kill_at_any_write_the_next_start_ends_the_load(rig, before_each
             pass
         finally:
             before_each_call(None)
-        rig.run(rig.keeper(""), 140, step=70)
+        successor = rig.keeper("")
+        successor.stop()  # It ends the load, and begins no repair.
+        rig.run(successor, 140, step=70)
         assert rig.leftovers() == []
-        assert rig.marks("a0") == [rig.hardware()["a0"]]
-        counts = [t[-1] for t in rig.provider("a0").traits if "FAILED_LOADS" in t]
-        assert counts == ["1"] * bool(fault and len(rig.cyborg.programmed) > 1)
+        has_failed = bool(fault and len(rig.cyborg.programmed) > 1)
+        assert rig.failures("a0") == has_failed
+        assert rig.marks("a0") == ["gzip-a-2" if has_failed else rig.hardware()["a0"]]
     assert writes_made >= 9
 
 
@@ -207,7 +208,7 @@ def test_the_service_outlasts_an_outage_and_ends_its_load_when_stopped(rig, befo
             os.kill(os.getpid(), signal.SIGTERM)
 
     rig.reset("a0", "a1", "a2")
-    outage = iter([True] * 3)
+    outage = iter([False, True, True, True])
     before_each_call(disturb)
     result = rig.cli("keep", rig.write("functions: [{name: gzip, idle: 2}]"))
     assert (result.status, result.err.count("Cyborg is down")) == (0, 1)

@@ -2,9 +2,10 @@
 
 import pathlib
 
+from accel_sched.fleet import failures
 from accel_sched.fleet.identifiers import Ident
 from accel_sched.inventory import drain
-from accel_sched.keeper import failures, file, holds
+from accel_sched.keeper import file, holds
 from accel_sched.keeper.file import KeepFile, KeptFunction
 from accel_sched.request.bitstreams import Bitstream, Library
 
@@ -33,3 +34,15 @@ def test_what_a_keeper_left_in_placement_and_cyborg_is_still_read():
     assert holds.profile_name(consumer) == f"accel-sched-load-{consumer}"
     assert failures.count_in(["CUSTOM_ACCEL_SCHED_FAILED_LOADS_3"]) == 3
     assert drain.DRAINED == "CUSTOM_ACCEL_SCHED_DRAINED"
+
+
+def test_a_pin_that_a_keeper_stored_in_placement_is_still_read_and_written(cloud):
+    trait = "CUSTOM_ACCEL_SCHED_PINNED_5F0C1F0E7A554C1B9D532F1F6F1F0A11"
+    image, placement = "5f0c1f0e-7a55-4c1b-9d53-2f1f6f1f0a11", cloud.placement.client
+    placement.create_trait(trait)
+    assert placement.pinned_images() == {image}
+    placement.pin_images([])
+    assert trait not in placement.traits()
+    placement.pin_images([image])
+    assert trait in placement.traits()
+    placement.pin_images([])
