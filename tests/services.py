@@ -89,6 +89,10 @@ class Services:
             names = query.get("name", "").split(",")
             found = [p for p in self.profiles if "name" not in query or p["name"] in names]
             return {"device_profiles": found}
+        if (folder, last) == ("accelerator/v2", "deployables"):
+            return {"deployables": []}
+        if (folder, last) == ("accelerator/v2", "accelerator_requests"):
+            return {"arqs": []}
         if (folder, last) == ("compute/flavors", "detail"):
             return self._flavors(query)
         if (folder, last) == ("compute", "os-aggregates"):

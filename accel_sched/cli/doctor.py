@@ -48,10 +48,15 @@ class Doctor(TextListing):
             )
 
     def _diagnose(self) -> list[tuple[str, str, str]]:
+        from accel_sched.tools import on_demand
+
         try:
             from accel_sched.tools.doctor import diagnosis
         except ImportError as error:
             raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
         nova = (lambda: self.deployment.cloud.nova) if self.deployment.names_a_cloud else None
-        findings = diagnosis.diagnose(self.deployment.config_files, nova)
+        files = self.deployment.config_files
+        findings = diagnosis.diagnose(
+            files, on_demand.read(files, self.deployment.nova_option), nova
+        )
         return [(f.code, f.level, f"{f.cause} {f.fix}".rstrip()) for f in findings]

@@ -16,6 +16,8 @@ from accel_sched import conf
 from accel_sched.errors import BadInput
 from accel_sched.text import printable
 
+NOTIFICATIONS = "oslo_messaging_notifications"
+
 _PROJECT, _PROGRAM = "nova", "nova-scheduler"
 
 
@@ -74,6 +76,7 @@ def read(files: Sequence[str]) -> cfg.ConfigOpts:
     config.register_opt(cfg.BoolOpt("pci_in_placement", default=False), "filter_scheduler")
     former = cfg.DeprecatedOpt("pci_alias", "DEFAULT")
     config.register_opt(cfg.MultiStrOpt("alias", default=[], deprecated_opts=[former]), "pci")
+    config.register_opt(cfg.MultiStrOpt("driver", default=[]), NOTIFICATIONS)
     # Nova takes a second to load, and only a value such as $state_path needs its options.
     settings = (setting for path in files for setting in settings_in(path))
     values = [text for section, _, text in settings if section.lower() in (conf.GROUP, "scheduler")]

@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import pathlib
 import re
@@ -9,9 +10,13 @@ from nova import exception
 from nova.scheduler import manager, weights
 
 from accel_sched import sandbox
+from accel_sched.clients.cyborg import Cyborg
+from accel_sched.clients.rest import HttpError
+from accel_sched.request.fit import CONDUCTOR_LINE
 from accel_sched.sandbox import STOCK, WEIGHERS, fpga_host, gpus
 from accel_sched.sandbox.configurations import FULL
 from tests.cli.companions import companions
+from tests.cli.cyborg_cloud import LINE
 from tests.flavors import SMALL, function_id, wanting
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"
@@ -64,12 +69,13 @@ def test_the_program_reports_what_it_found_and_changes_nothing(cloud, services, 
     services.add_image({})
     services.add_profile("one")
     services.add_profile("two")
+    services.add_profile("accel-sched-copy-1")
     command = [pathlib.Path(sys.executable).with_name("accel-sched"), "doctor"]
-    for path in nova_conf(), ETC / "nova.conf.example":
+    for path in nova_conf(LINE), ETC / "nova.conf.example":
         command += ["--config-file", path]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (result.returncode, result.stderr) == (0, "")
-    for fact in "FunctionWeigher", "placement: 3.", "bitstreams: 1.", "profiles: 2.":
+    for fact in "FunctionWeigher", "placement: 3.", "bitstreams: 1.", "profiles: 2.", "cell's":
         assert fact in result.stdout
     assert {line[:9].strip() for line in result.stdout.splitlines()} <= {"ok", ""}
     assert {request.split()[0] for request in cloud.placement.requests()} == {"GET"}
@@ -341,6 +347,64 @@ class TestGpus:
         [finding] = [found for found in doctor(lines) if "packing_weight_multiplier" in found]
         lines += f"packing_weight_multiplier = {finding.split()[-1].rstrip('.')}"
         assert winner(lines) == "narrow"
+
+
+class TestConductor:
+    @pytest.fixture
+    def doctor(self, doctor, cloud):
+        cloud.reset(sandbox.host("a", sandbox.Provider("r", {"FPGA": 1}, ["CUSTOM_FPGA_INTEL"])))
+        return lambda *lines: doctor(WEIGHERS, *lines)
+
+    def test_cyborgs_regions_want_the_line(self, doctor):
+        [finding] = doctor()
+        assert finding.startswith("warning conductor: Loading on demand is off")
+        assert CONDUCTOR_LINE in finding
+        assert "a cell's too" in finding
+        assert doctor(LINE, "driver = messagingv2") == []
+
+    def test_cards_that_cyborg_cannot_program_do_not(self, doctor, cloud):
+        cloud.reset(sandbox.host("a", sandbox.Provider("r", {"FPGA": 1}, ["CUSTOM_FPGA_XILINX"])))
+        assert doctor() == []
+
+    def test_two_drivers_on_one_line_are_an_error(self, doctor):
+        findings = doctor(LINE.replace("= ", "= messagingv2,"))
+        assert findings[0].startswith("error conductor: driver = messagingv2,accel_sched loads no")
+
+    @pytest.mark.parametrize(
+        ("option", "words"),
+        [("mark_regions = false", "mark_regions is off"), ("shadow = true", "shadow is on")],
+    )
+    def test_an_option_that_turns_it_off(self, doctor, option, words):
+        finding = doctor(LINE, "[accel_sched]", option)[-1]
+        assert finding.startswith(f"warning conductor: Loading on demand is off: {words}")
+        assert CONDUCTOR_LINE not in finding
+
+    def test_a_different_conductor_is_an_error_only_with_the_line(self, doctor, monkeypatch):
+        method = "nova.conductor.manager.ComputeTaskManager._create_and_bind_arq_for_instance"
+        monkeypatch.setattr(method, lambda self: None)
+        [finding] = doctor(LINE)
+        assert finding.startswith("error conductor")
+        assert "_create_and_bind_arq_for_instance" in finding
+        assert [finding.split(":")[0] for finding in doctor()] == ["warning conductor"] * 2
+
+    def test_a_driver_that_is_not_installed(self, doctor, monkeypatch):
+        found = importlib.metadata.distributions()
+        others = [one for one in found if "accel" not in one.metadata["Name"]]
+        with monkeypatch.context() as patch:
+            patch.setattr(importlib.metadata, "distributions", lambda **_: iter(others))
+            [finding] = doctor(LINE)
+        assert finding.startswith("error conductor: The notification driver accel_sched is not")
+
+    def test_the_user_must_be_allowed_to_list_deployables(self, doctor, cloud, monkeypatch):
+        def refuse(_):
+            raise HttpError("Cyborg answered 403 to GET /deployables", 403, None)
+
+        monkeypatch.setattr(Cyborg, "deployables", refuse)
+        [finding] = doctor(LINE)
+        assert finding.startswith("error cyborg: Cyborg answered 403 to GET /deployables")
+        assert "[placement] the role admin" in finding
+        cloud.reset(fpga_host("a", None))
+        assert doctor() == []
 
 
 def test_a_different_nova(doctor, monkeypatch):

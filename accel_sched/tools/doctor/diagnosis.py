@@ -11,15 +11,19 @@ from accel_sched import conf
 from accel_sched.clients.compute import Aggregate, Compute
 from accel_sched.clients.rest import NoSuchService
 from accel_sched.errors import Error
+from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.tools import configuration
-from accel_sched.tools.doctor import loading, ranking, services
+from accel_sched.tools.doctor import conductor, loading, ranking, services
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
+from accel_sched.tools.on_demand import Setup
 
 CONF = nova.conf.CONF
 
 
-def diagnose(files: Sequence[str], operators_nova: Callable[[], Compute] | None) -> list[Finding]:
+def diagnose(
+    files: Sequence[str], setup: Setup, operators_nova: Callable[[], Compute] | None
+) -> list[Finding]:
     """A finding's code is the name of its check. A check that fails does not stop the rest.
 
     ``operators_nova`` lists the aggregates if the scheduler's own credentials cannot.
@@ -31,6 +35,7 @@ def diagnose(files: Sequence[str], operators_nova: Callable[[], Compute] | None)
     hosts = ranking.group_hosts(by_node, fleet)
     # If the fleet shows no accelerators, assume regions, which need more of the set-up.
     has_regions = not hosts or any(some.have_regions for some in hosts)
+    needs_records = not hosts or CYBORG_FPGA in fleet.accelerator_classes
     checks: dict[str, Callable[[], Iterable[Finding]]] = {
         "files": lambda: loading.reading_order(files),
         "nova": loading.nova_release,
@@ -44,7 +49,8 @@ def diagnose(files: Sequence[str], operators_nova: Callable[[], Compute] | None)
         "fleet": lambda: unread or services.devices(fleet),
         "folding": loading.retired_options,
         "glance": lambda: services.glance(has_regions),
-        "cyborg": lambda: services.cyborg(has_regions),
+        "cyborg": lambda: services.cyborg(has_regions, needs_records),
+        "conductor": lambda: conductor.findings(setup, fleet),
     }
     return [found._replace(code=name) for name in checks for found in _run(checks[name])]
 

@@ -12,13 +12,14 @@ from keystoneauth1 import adapter, exceptions, loading
 from accel_sched import conf
 from accel_sched.clients import endpoints
 from accel_sched.clients.compute import Aggregate, Compute
-from accel_sched.clients.cyborg import list_profiles
+from accel_sched.clients.cyborg import Cyborg, list_profiles
 from accel_sched.clients.glance import Glance
+from accel_sched.clients.own_profiles import COPY_PREFIX, TURN_PREFIX
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.errors import BadInput, Error, ServiceError
 from accel_sched.fleet.fleet import Fleet
-from accel_sched.tools.findings import OK, WARNING, Finding
+from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
 
 CONF = nova.conf.CONF
 
@@ -59,13 +60,36 @@ def glance(has_regions: bool) -> Iterator[Finding]:
         yield _missing(failure, "only catalog_file names functions", "glance", has_regions)
 
 
-def cyborg(has_regions: bool) -> Iterator[Finding]:
+def cyborg(has_regions: bool, needs_records: bool) -> Iterator[Finding]:
+    """The scheduler asks for Cyborg's record of a region only if it is of class FPGA."""
+    section = CONF.accel_sched.auth_section
     try:
-        with _explaining("Cyborg", CONF.accel_sched.auth_section):
-            profiles = list_profiles(_service("cyborg"))
-            yield Finding(OK, f"Cyborg answers; device profiles: {len(profiles)}.")
+        with _explaining("Cyborg", section):
+            api = _service("cyborg")
+            profiles = sum(
+                not name.startswith((COPY_PREFIX, TURN_PREFIX)) for name in list_profiles(api)
+            )
+            yield Finding(OK, f"Cyborg answers; device profiles: {profiles}.")
+            if needs_records:
+                yield _deployables(Cyborg(api), section)
     except NoSuchService as failure:
         yield _missing(failure, "it will program no cold region", "cyborg", has_regions)
+
+
+def _deployables(api: Cyborg, section: str) -> Finding:
+    try:
+        count = len(api.deployables())
+    except HttpError as failure:
+        if failure.status != 403:
+            raise
+        cause = f"{failure}, so the scheduler cannot ask what a region holds."
+        return Finding(ERROR, cause, f"Give the user of [{section}] the role admin.")
+    return Finding(
+        OK,
+        f"The user of [{section}] may list deployables: {count}.",
+        "To see every project's binds, and to make the conductor's device profiles, it needs the "
+        "role admin, which is not checked here.",
+    )
 
 
 def _missing(failure: NoSuchService, loss: str, section: str, has_regions: bool) -> Finding:
