@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from accel_sched.tools.check.review import Reviewer
     from accel_sched.tools.findings import Finding
     from accel_sched.tools.flavors import Flavor
+    from accel_sched.tools.on_demand import Setup
 
 COLUMNS = ("Flavor", "Level", "Code", "Key", "Value", "Cause", "Fix")
 
@@ -80,7 +81,8 @@ class Check(TextListing):
                     raise
                 why_offline = f"The cloud cannot be used ({error})"
         self.notes.append(f"{why_offline}: regions, images and profiles were not checked.")
-        return self._review(Reviewer(deployment.catalog(offline=True), deployment.aliases), flavor)
+        reviewer = Reviewer(deployment.catalog(offline=True), deployment.aliases, self._setup())
+        return self._review(reviewer, flavor)
 
     def _cloud_reviewer(self) -> "Reviewer":
         from accel_sched.tools.check.review import CloudReviewer
@@ -88,8 +90,18 @@ class Check(TextListing):
         deployment = self.deployment
         cloud, marks = deployment.cloud, deployment.options.mark_regions
         return CloudReviewer(
-            deployment.catalog(), deployment.aliases, cloud.placement, cloud.glance, marks
+            deployment.catalog(),
+            deployment.aliases,
+            self._setup(),
+            cloud.placement,
+            cloud.glance,
+            marks,
         )
+
+    def _setup(self) -> "Setup":
+        from accel_sched.tools import on_demand
+
+        return on_demand.read(self.deployment.config_files, self.deployment.nova_option)
 
     def _review(self, reviewer: "Reviewer", flavor: "Flavor") -> list["Finding"]:
         findings = reviewer.findings(flavor)

@@ -14,14 +14,16 @@ ONE = {"resources1:FPGA": "1"}
 
 
 @pytest.fixture
-def check(cloud, os_cloud, cli, services):
-    """A cloud whose one region holds aes."""
+def check(cloud, os_cloud, cli, services, tmp_path):
+    """A cloud whose one region holds aes, and whose conductor is known to load nothing."""
+    (tmp_path / "nova.conf").write_text("")
     cloud.reset(host("h", Provider("r", {"FPGA": 1}, [function_trait("aes"), "CUSTOM_FAST"])))
 
     def run(specs):
         services.flavors.clear()
         services.add_flavor("my.flavor", specs)
-        return json.loads(cli("check", "my.flavor", "-f", "json").out)
+        result = cli("check", "my.flavor", "-f", "json", "--config-file", tmp_path / "nova.conf")
+        return json.loads(result.out)
 
     return run
 
@@ -60,6 +62,11 @@ def test_the_printed_profile_passes(check, services):
     image = services.add_image({"accel:function_id": GZIP, "accel:function_name": "gzip"})
     keys = {"function_name1:gzip": "required", "device_memory1:8GB": "required"}
     _, row = check({**ONE, "trait1:CUSTOM_FAST": "required", **keys})
+    *_, name, groups = shlex.split(row["Fix"].partition("after: ")[2])
+    services.add_profile("generic", *json.loads(groups))
+    assert image not in groups
+
+    _, row = check({"accel:device_profile": "generic", "function_name:gzip": "required"})
     *_, name, groups = shlex.split(row["Fix"].partition("after: ")[2])
     assert json.loads(groups) == [
         {

@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from accel_sched.sandbox import NoValidHost, Provider, gpus, host, region
+from tests.cli.cyborg_cloud import LINE
 from tests.flavors import BARE, function_id
 
 GZIP, AES, TYPE_A, TYPE_B = map(function_id, ["gzip", "aes", "type a", "type b"])
@@ -76,9 +77,10 @@ def test_cyborgs_devices_need_a_profile_and_the_proposed_one_passes(
     found = check(specs, device)
     assert found.keys() == {"error no-profile"}
     keys, (group,) = follow(found["error no-profile"]["Fix"], services)
-    assert group.get("accel:bitstream_id") == (image if loads else None)
-    assert len(keys) == 1 + ("function_name:gzip" in specs and not loads)
-    assert check(keys) == {}
+    assert "accel:bitstream_id" not in group
+    assert len(keys) == 1 + ("function_name:gzip" in specs)
+    assert ("nova-conductor" in found["error no-profile"]["Fix"]) == loads
+    assert check(keys, nova_conf=gpus.PLUGIN + LINE * loads) == {}
 
 
 def test_it_is_a_warning_if_only_some_of_the_devices_are_cyborgs(check):

@@ -8,22 +8,26 @@ from typing import Any
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service
 from accel_sched.fleet.identifiers import Ident, canonical_id, overlap
+from accel_sched.request.accelerators import FunctionRequest
 from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.request.keys import Keyword, RequestedKey
 from accel_sched.request.profiles import BITSTREAM_ID, FUNCTION_ID
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 
-_AFTER_PROGRAMMING = "Cyborg's bind fails after it has programmed the device"
+_AFTER_PROGRAMMING = "Cyborg's bind would fail after it has programmed the device"
 
 
 class Binding:
     def __init__(self, glance: Service) -> None:
         self._glance = Glance(glance)
         self._image = functools.cache(self._glance.image)
+        self._images_with = functools.cache(self._glance.images_with)
 
-    def by_image(self, requested: RequestedKey, image_id: str) -> Iterator[Finding]:
-        """Errors if Cyborg will load the image; otherwise warnings, for the day it does."""
-        level = ERROR if requested.key in (BITSTREAM_ID, FUNCTION_ID) else WARNING
+    def by_image(
+        self, requested: RequestedKey, image_id: str, is_loaded: bool
+    ) -> Iterator[Finding]:
+        """Errors if Cyborg is to load the image; otherwise warnings, for the day that it is."""
+        level = ERROR if is_loaded else WARNING
         image = self._image(image_id)
         if not image or image["status"] != "active":
             state = f"is {image['status']}, not active" if image else "is not in Glance"
@@ -47,7 +51,7 @@ class Binding:
             cause = f"the id has hyphens, so {_AFTER_PROGRAMMING}"
             fix = f"write {FUNCTION_ID}={requested.value.replace('-', '')}, here and on the image"
             yield Finding.of(ERROR, requested.problem("hyphenated-id", cause, fix))
-        found = self._glance.images_with(FUNCTION_ID, requested.value)
+        found = self._images_with(FUNCTION_ID, requested.value)
         images = [image["id"] for image in found]
         known = images or images_of([Ident(canonical_id(requested.value))], library)
         fix = f"write {BITSTREAM_ID}={known[0] if len(known) == 1 else 'IMAGE_ID'} in its place"
@@ -61,11 +65,16 @@ class Binding:
             cause = "Cyborg programs a function id every time, but skips an image that is loaded"
             yield Finding.of(WARNING, requested.problem("by-function-id", cause, fix))
             if found[0]["status"] != "active":
-                yield from self.by_image(requested, images[0])
+                yield from self.by_image(requested, images[0], is_loaded=True)
 
 
 def images_of(functions: Iterable[Ident], library: Library) -> list[str]:
     return sorted({b.image for one in functions for b in library.carrying(one) if b.image})
+
+
+def allowed_images(function: FunctionRequest) -> list[str]:
+    """Return the images among which the conductor chooses."""
+    return sorted(function.pinned or {one.image for one in function.bitstreams if one.image})
 
 
 def several_images(requested: RequestedKey, function: Ident, library: Library) -> Iterator[Finding]:
@@ -75,8 +84,8 @@ def several_images(requested: RequestedKey, function: Ident, library: Library) -
     if images := sorted({str(bitstream.image) for pair in rivals for bitstream in pair}):
         cause = f"images {', '.join(images)} carry one function, and its trait does not say which"
         fix = (
-            "keep mark_regions on, give each version a device profile of a new name, and keep the "
-            "old image active until accel-sched status shows it on no region"
+            "keep mark_regions on, pin the new image in a keep file, and keep the old image active "
+            "until accel-sched status shows it on no region"
         )
         yield Finding.of(WARNING, requested.problem("several-images", cause, fix))
 

@@ -9,11 +9,11 @@ from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.regions import Region
 from accel_sched.fleet.vocabulary import PROGRAMMABLE
 from accel_sched.request import fit, profiles
-from accel_sched.request.accelerators import GroupRequest, Loading
+from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.fit import Fit
 from accel_sched.request.groups import Group
 from accel_sched.tools.check import missing_profile
-from accel_sched.tools.check.hardware import Hardware, may_be_cyborgs
+from accel_sched.tools.check.hardware import Hardware, may_be_cyborgs, with_no_mark
 from accel_sched.tools.check.missing_profile import ReadFlavor, is_cyborgs_vendor, is_unloaded
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 
@@ -38,20 +38,21 @@ def findings(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding]:
 
 
 def loadable(flavor: ReadFlavor, hardware: Hardware) -> list[str]:
-    """The suffixes of the groups whose function Cyborg would load, if a profile named it."""
-    found = []
-    for group, asked in flavor.accelerators():
-        if is_unloaded(asked) and missing_profile.may_be_programmed(flavor, group, asked):
-            regions = hardware.idle_regions(filter(may_be_cyborgs, hardware.serving(group, asked)))
-            blank = (region._replace(published=frozenset()) for region in regions)
-            fits = _fits(_by_profile(asked), blank)
-            found += [group.suffix] * any(not one.obstacles for one in fits)
-    return found
+    """The suffixes of the groups that Cyborg could load, if a profile named the right image."""
+    return [
+        group.suffix
+        for group, asked in flavor.accelerators()
+        if is_unloaded(asked) and missing_profile.may_be_programmed(flavor, group, asked)
+        if any(one.image for one in loads_on_demand(group, asked, hardware))
+    ]
 
 
-def _by_profile(asked: GroupRequest) -> GroupRequest:
-    function = asked.function and dataclasses.replace(asked.function, loading=Loading.BY_IMAGE)
-    return dataclasses.replace(asked, function=function)
+def loads_on_demand(group: Group, asked: GroupRequest, hardware: Hardware) -> list[Fit]:
+    """Return the loads that the conductor would make, one for each kind of blank region."""
+    regions = hardware.idle_regions(filter(may_be_cyborgs, hardware.serving(group, asked)))
+    blank = (with_no_mark(region)._replace(published=frozenset()) for region in regions)
+    fits = _fits(dataclasses.replace(asked, cyborg_binds=True, on_demand=True), blank)
+    return [one for one in fits if not one.obstacles]
 
 
 def _fits(asked: GroupRequest, regions: Iterable[Region]) -> list[Fit]:
@@ -77,20 +78,29 @@ def _cannot_program(
 
 
 def _unmet(flavor: ReadFlavor, asked: GroupRequest, fits: list[Fit]) -> Finding:
-    assert asked.function
+    function = asked.function
+    assert function
     obstacles = {obstacle for one in fits for obstacle in one.obstacles}
-    if misfits := sorted(one.reason for one in obstacles if one.code != "nothing-loads"):
+    misfits = sorted(one.reason for one in obstacles if one.code != "nothing-loads")
+    if asked.on_demand and not function.bitstreams:
+        code = "no-function"
+        cause = f"no region holds {function.label}, and it has no image that Cyborg can load"
+        fix = f"upload a bitstream that is active, and whose {profiles.FUNCTION_ID} has no hyphens"
+    elif misfits:
         code, fix = "no-fit", "build the bitstream for these regions, or correct its properties"
         cause = f"on each region that could be programmed, {' or '.join(misfits)}"
+        if asked.on_demand and function.pinned:
+            cause += f" (only {' and '.join(sorted(function.pinned))} may be loaded)"
     else:
         code = "no-function"
-        cause = f"no region holds {asked.function.label}, and nothing would load it"
+        what = f"image {function.image}" if function.image else function.label
+        cause = f"no region holds {what}, and nothing would load it"
         fix = (
             "load it beforehand (for Cyborg's regions, with accel-sched load or keep), name its "
             f"bitstream in a device profile, or give {PROGRAMMABLE} to regions that you program"
         )
     problem = flavor.function_keys(asked.suffix)[0].problem(code, cause, fix)
-    return Finding.of(ERROR if asked.function.required else WARNING, problem)
+    return Finding.of(ERROR if function.required else WARNING, problem)
 
 
 def _is_provided_for(flavor: ReadFlavor, group: Group, fits: list[Fit]) -> bool:

@@ -45,16 +45,19 @@ class Hardware:
     def idle_regions(self, providers: Iterable[Provider]) -> set[Region]:
         """Return the distinct regions. A running load counts as done, and a failed one as blank."""
         kinds = {self._regions[p.uuid] for p in providers if p.uuid in self._regions}
-        return {
-            one._replace(published=one.functions, used=0, marks=frozenset(), marked=frozenset())
-            for one in kinds
-        }
+        idle = (one._replace(published=one.functions, used=0, fault=None) for one in kinds)
+        # The mark stays where it is true, because it tells one image of a function from another.
+        return {one if one.shows_mark else with_no_mark(one) for one in idle}
 
     def _has_traits(self, provider: Provider, group: Group) -> bool:
         traits = provider.traits
         if not group.suffix and provider.root in self._providers:
             traits |= self._providers[provider.root].traits
         return group.required_traits <= traits and group.forbidden_traits.isdisjoint(traits)
+
+
+def with_no_mark(region: Region) -> Region:
+    return region._replace(marks=frozenset(), marked=frozenset())
 
 
 def is_novas_pci(provider: Provider) -> bool:

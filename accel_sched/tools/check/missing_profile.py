@@ -17,8 +17,9 @@ from accel_sched.request.accelerators import AcceleratorRequest, GroupRequest, L
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.request.keys import Keyword, RequestedKey
 from accel_sched.request.profiles import BITSTREAM_ID, VIDEO_RAM
-from accel_sched.tools.check.binding import images_of
+from accel_sched.tools.check.binding import allowed_images
 from accel_sched.tools.findings import WARNING, Finding
+from accel_sched.tools.on_demand import Setup
 
 CODE = "no-profile"
 
@@ -33,6 +34,7 @@ class ReadFlavor:
     request: AcceleratorRequest
     pci_suffixes: Collection[str]
     classes: ResourceClasses
+    on_demand: Setup
 
     def accelerators(self) -> list[tuple[Group, GroupRequest]]:
         by_suffix = {group.suffix: group for group in self.groups}
@@ -59,6 +61,14 @@ class ReadFlavor:
         keys.sort(key=lambda key: not key.from_profile)
         return [k for k in keys if k.suffix == suffix] or [k for k in keys if not k.suffix]
 
+    def loaded_on_demand(self, key: RequestedKey) -> list[tuple[Group, GroupRequest]]:
+        """Return the groups into which the conductor would load this key's function."""
+        return [
+            (group, asked)
+            for group, asked in self.accelerators()
+            if asked.on_demand and key in self.function_keys(group.suffix)
+        ]
+
 
 def from_keys(flavor: ReadFlavor) -> Iterator[Finding]:
     """Judge by the keys alone, because without a cloud nothing shows who loads the regions."""
@@ -71,8 +81,12 @@ def from_keys(flavor: ReadFlavor) -> Iterator[Finding]:
 
 
 def is_unloaded(asked: GroupRequest) -> bool:
-    by_site = asked.function is not None and asked.function.loading is Loading.BY_SITE
-    return by_site and not asked.cyborg_programs
+    return _is_outside_profile(asked) and not asked.on_demand
+
+
+def _is_outside_profile(asked: GroupRequest) -> bool:
+    """The group has a function that its own device profile does not load."""
+    return asked.function is not None and asked.function.loading is Loading.BY_SITE
 
 
 def may_be_programmed(flavor: ReadFlavor, group: Group, asked: GroupRequest) -> bool:
@@ -92,42 +106,54 @@ def is_cyborgs_vendor(makers: Collection[str]) -> bool:
 
 def warning(flavor: ReadFlavor, suffix: str, loadable: Collection[str]) -> Finding:
     """A flavor has one profile, so it gets one warning. Cyborg could program the ``loadable``."""
-    cause = "no device profile names a bitstream, so Cyborg would not program a cold region"
-    if loadable:
+    if suffix in loadable and Group(suffix).profile_index is not None:
+        cause = "the profile names no bitstream, so Cyborg would not program a cold region"
+        fix = proposal(flavor, loadable, loadable)
+    elif loadable:
+        cause = "without a device profile, Cyborg would not program a cold region"
         fix = f"if Cyborg manages the regions, {proposal(flavor, loadable, loadable)}"
     else:
-        cause = "Cyborg programs only its own regions of class FPGA on Intel cards, where they fit"
+        cause = "Cyborg programs only its own Intel regions of class FPGA, with an image that fits"
         fix = f"load the function beforehand, or give {PROGRAMMABLE} to regions that you program"
     return Finding.of(WARNING, flavor.function_keys(suffix)[0].problem(CODE, cause, fix))
 
 
 def proposal(flavor: ReadFlavor, moved: Collection[str], loadable: Collection[str]) -> str:
-    """A profile with the present one's groups and the ``moved`` ones, by suffix."""
+    """A profile with the present one's groups and the ``moved`` ones, by suffix.
+
+    A moved group is generic, and its function stays a key of the flavor. A group that is in the
+    profile already gets its bitstream, which is the way to load it without the conductor.
+    """
     profile: list[dict[str, str]] = []
-    staying = []
+    staying, needs_conductor = [], False
+    fpgas = [one for one in flavor.request.groups if one.classes & flavor.classes.fpgas]
     for group, asked in flavor.devices():
-        if group.suffix in moved or group.profile_index is not None:
-            loads = asked.cyborg_programs or group.suffix in loadable
-            if is_unloaded(asked) and not loads:
-                staying.append(_moved_key(flavor.function_keys(group.suffix)[0], len(profile)))
-            profile.append(_profile_group(flavor, group, asked, loads))
+        is_new = group.profile_index is None
+        if is_new and group.suffix not in moved:
+            continue
+        loads = asked.cyborg_programs or (group.suffix in loadable and not is_new)
+        needs_conductor |= is_new and group.suffix in loadable
+        if _is_outside_profile(asked) and not loads:
+            suffix = f"device_profile_{len(profile)}" if fpgas[1:] else ""
+            staying.append(_moved_key(flavor.function_keys(group.suffix)[0], suffix))
+        profile.append(_profile_group(group, asked, loads))
     name = re.sub("[^a-zA-Z0-9_-]", "-", flavor.name) + "-profile" if flavor.name else "NAME"
     keys = " and ".join([f"{DEVICE_PROFILE_KEY}={name}", *staying])
+    setup = flavor.on_demand
+    first = f"{setup.fix}; then " if needs_conductor and not setup.is_on else ""
     return (
-        f"set {keys} in place of the flavor's accelerator groups and their keys, after: "
+        f"{first}set {keys} in place of the flavor's accelerator groups and their keys, after: "
         f"openstack accelerator device profile create {name} {shlex.quote(json.dumps(profile))}"
     )
 
 
-def _moved_key(requested: RequestedKey, index: int) -> str:
+def _moved_key(requested: RequestedKey, suffix: str) -> str:
     subject = getattr(requested.subject, "id", requested.subject)
     strength = "required" if requested.required else "preferred"
-    return f"{requested.keyword.value}device_profile_{index}:{subject}={strength}"
+    return f"{requested.keyword.value}{suffix}:{subject}={strength}"
 
 
-def _profile_group(
-    flavor: ReadFlavor, group: Group, asked: GroupRequest, loads: bool
-) -> dict[str, str]:
+def _profile_group(group: Group, asked: GroupRequest, loads: bool) -> dict[str, str]:
     # The unsuffixed group may also hold the server's own CPUs and memory.
     classes = group.resources if group.suffix else asked.classes
     keys = {f"resources:{name}": str(group.resources[name]) for name in sorted(classes)}
@@ -135,10 +161,8 @@ def _profile_group(
     traits |= dict.fromkeys(group.forbidden_traits, "forbidden")
     # Cyborg accepts only custom traits.
     keys |= {f"trait:{t}": traits[t] for t in sorted(traits) if t.startswith("CUSTOM_")}
-    if loads and asked.function:
-        own = flavor.function_keys(group.suffix)
-        images = [str(key.subject) for key in own if key.keyword is Keyword.BITSTREAM]
-        images = images[:1] or images_of(asked.function.functions, flavor.request.library)
+    if loads and (function := asked.function):
+        images = [function.image] if function.image else allowed_images(function)
         keys[BITSTREAM_ID] = images[0] if len(images) == 1 else "IMAGE_ID"
     if amounts := [memory.mebibytes for memory in asked.memory if memory.required]:
         keys[VIDEO_RAM] = f"{max(amounts)}MB"

@@ -7,12 +7,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.clients.own_profiles import COPY_PREFIX, TURN_PREFIX
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.identifiers import Ident
 from accel_sched.request import extra_specs, profiles, resolution
+from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.bitstreams import Profile
+from accel_sched.request.boot import Boot
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.request.keys import Keyword, Problem, RequestedKey
 from accel_sched.tools import query
@@ -24,15 +27,17 @@ from accel_sched.tools.check.spelling import Proofread, profile_slips
 from accel_sched.tools.check.supply import Supply
 from accel_sched.tools.findings import ERROR, WARNING, Finding
 from accel_sched.tools.flavors import Flavor
+from accel_sched.tools.on_demand import Setup
 from accel_sched.tools.pci import Aliases
 
 
 class Reviewer:
     """It needs no cloud, and checks only the keys and the catalog file."""
 
-    def __init__(self, catalog: DirectCatalog, aliases: Aliases) -> None:
+    def __init__(self, catalog: DirectCatalog, aliases: Aliases, on_demand: Setup) -> None:
         self._catalog = catalog
         self._aliases = aliases
+        self._on_demand = on_demand
         self._vocabulary = catalog.vocabulary
         self.validators = keys.Validators()
         # What could not be checked in the flavors so far.
@@ -42,11 +47,17 @@ class Reviewer:
         """Errors first."""
         proofread = Proofread(flavor.specs, self._vocabulary)
         found = [Finding.of(ERROR, problem) for problem in proofread.problems]
-        for finding in self._review(flavor.name, proofread.specs):
-            found.append(proofread.as_typed(_located(finding, proofread.specs)))
+        specs, setup = proofread.specs, self._on_demand
+        reviewed = list(self._review(flavor.name, specs, setup.is_on))
+        if reviewed and not setup.is_on and DEVICE_PROFILE_KEY in specs:
+            remaining = list(self._review(flavor.name, specs, on_demand=True))
+            reviewed = [_naming_the_line(finding, remaining, setup) for finding in reviewed]
+        found += [proofread.as_typed(_located(finding, specs)) for finding in reviewed]
         return sorted(dict.fromkeys(found), key=lambda finding: finding.level != ERROR)
 
-    def _review(self, flavor_name: str, specs: Mapping[str, str]) -> Iterator[Finding]:
+    def _review(
+        self, flavor_name: str, specs: Mapping[str, str], on_demand: bool
+    ) -> Iterator[Finding]:
         profile = self._catalog.profile_of(specs)
         pci = self._aliases.read(specs)
         self.notes.update(filter(None, [pci.note]))
@@ -58,7 +69,7 @@ class Reviewer:
         requested_keys = extra_specs.parse(specs, suffixes, self._vocabulary).requested_keys
         requested_keys += profiles.parse(profile or (), accelerators).requested_keys
 
-        request = self._catalog.resolve(specs, groups)
+        request = self._catalog.resolve(specs, groups, Boot(on_demand=on_demand))
         problems = request.all_problems()
         problems += filter(None, [pci.problem])
         found = [Finding.of(ERROR, problem) for problem in problems]
@@ -73,12 +84,13 @@ class Reviewer:
         sound = {key: value for key, value in specs.items() if key not in wrong}
         refusals = (self.validators.refusal(key, value, suffixes) for key, value in sound.items())
         yield from (Finding.of(ERROR, refusal) for refusal in refusals if refusal)
-        looked_up = list(
-            self._look_up(sound, profile, [k for k in requested_keys if k.key not in wrong])
-        )
-        yield from looked_up
         pci_suffixes, classes = {group.suffix for group in pci.groups}, self._vocabulary.classes
-        flavor = ReadFlavor(flavor_name, groups, requested_keys, request, pci_suffixes, classes)
+        flavor = ReadFlavor(
+            flavor_name, groups, requested_keys, request, pci_suffixes, classes, self._on_demand
+        )
+        sound_keys = [requested for requested in requested_keys if requested.key not in wrong]
+        looked_up = list(self._look_up(flavor, sound, profile, sound_keys))
+        yield from looked_up
         if flavor.devices() and not (problems or slips or profile is None or pci.is_unknown):
             said = {(one.subject, one.code) for one in looked_up}
             outcome = self._outcome(flavor, specs)
@@ -90,6 +102,7 @@ class Reviewer:
 
     def _look_up(
         self,
+        flavor: ReadFlavor,
         specs: Mapping[str, str],
         profile: Profile | None,
         requested_keys: Sequence[RequestedKey],
@@ -106,11 +119,12 @@ class CloudReviewer(Reviewer):
         self,
         catalog: DirectCatalog,
         aliases: Aliases,
+        on_demand: Setup,
         placement: PlacementClient,
         glance: Service,
         reads_marks: bool,
     ) -> None:
-        super().__init__(catalog, aliases)
+        super().__init__(catalog, aliases, on_demand)
         self._supply = Supply(placement, catalog.vocabulary, lambda: self._hardware)
         self._binding = Binding(glance)
         self._placement = placement
@@ -131,17 +145,22 @@ class CloudReviewer(Reviewer):
 
     def _look_up(
         self,
+        flavor: ReadFlavor,
         specs: Mapping[str, str],
         profile: Profile | None,
         requested_keys: Sequence[RequestedKey],
     ) -> Iterator[Finding]:
+        name = specs.get(DEVICE_PROFILE_KEY, "")
         if profile is None:
             cause = "Cyborg has no device profile of this name"
             fix = "create it, or name one from: openstack accelerator device profile list"
-            name = specs.get(DEVICE_PROFILE_KEY, "")
             yield Finding.of(
                 ERROR, Problem("unknown-profile", DEVICE_PROFILE_KEY, name, cause, fix)
             )
+        elif name.startswith((COPY_PREFIX, TURN_PREFIX)):
+            cause = "the conductor made this profile for itself, and deletes it once it is unused"
+            fix = "create a profile of your own with the same groups"
+            yield Finding(WARNING, cause, fix, "own-profile", DEVICE_PROFILE_KEY, name)
         for some_keys in (specs, *(profile or ())):
             yield from self._supply.key_findings(some_keys)
         for suffix in sorted({requested.suffix for requested in requested_keys}):
@@ -150,12 +169,13 @@ class CloudReviewer(Reviewer):
             )
         for requested in requested_keys:
             if requested.keyword is not Keyword.DEVICE_MEMORY:
-                yield from self._function_findings(requested)
+                yield from self._function_findings(flavor, requested)
 
-    def _function_findings(self, requested: RequestedKey) -> Iterator[Finding]:
+    def _function_findings(self, flavor: ReadFlavor, requested: RequestedKey) -> Iterator[Finding]:
         known = self._catalog.knowledge([requested])
         library, subject = known.library, requested.subject
-        if requested.key == profiles.FUNCTION_ID:
+        loaded = flavor.loaded_on_demand(requested)
+        if requested.key == profiles.FUNCTION_ID and not self._gets_an_image(loaded):
             yield from self._binding.by_function_id(requested, library)
             return
         if requested.keyword is Keyword.BITSTREAM:
@@ -169,12 +189,35 @@ class CloudReviewer(Reviewer):
                 label, carried = str(subject), library.by_name.get(str(subject), frozenset())
             images = binding.images_of(carried, library)
             yield from self._supply.function_findings(requested, label, carried, library)
-        for function in carried:
+        # The conductor chooses among a function's images itself.
+        for function in () if loaded else carried:
             yield from binding.several_images(requested, function, library)
+        needed = set(images) if requested.key == profiles.BITSTREAM_ID else set()
+        for asked in (asked.function for _, asked in loaded if asked.function):
+            # It passes over an image that Cyborg cannot load, which is no loss if another serves.
+            needed.update(binding.allowed_images(asked) or images)
         # A site that lists its bitstreams in a file need not keep them in Glance.
-        if self._catalog.glance or requested.key == profiles.BITSTREAM_ID:
-            for image in images:
-                yield from self._binding.by_image(requested, image)
+        for image in images:
+            if self._catalog.glance or image in needed:
+                yield from self._binding.by_image(requested, image, image in needed)
+
+    def _gets_an_image(self, loaded: Sequence[tuple[Group, GroupRequest]]) -> bool:
+        """Say whether the conductor always puts an image in place of a profile's function id."""
+        has_images = any(asked.function and asked.function.bitstreams for _, asked in loaded)
+        loads = (one for pair in loaded for one in functions.loads_on_demand(*pair, self._hardware))
+        return has_images and not any(one.by_function_id for one in loads)
+
+
+def _naming_the_line(finding: Finding, remaining: Sequence[Finding], setup: Setup) -> Finding:
+    """``remaining`` is what would be found if the conductor loaded on demand."""
+    of_key = [one for one in remaining if one.subject == finding.subject]
+    # The conductor copes with versions of a function, but they are no reason to set it up.
+    is_versions = (finding.level, finding.code) == (WARNING, "several-images")
+    if is_versions or finding.code in {one.code for one in of_key}:
+        return finding
+    may_work = not setup.is_known and all(one.level != ERROR for one in of_key)
+    level = WARNING if may_work else finding.level
+    return finding._replace(level=level, fix=f"{setup.fix}; or {finding.fix}")
 
 
 def _located(finding: Finding, specs: Mapping[str, str]) -> Finding:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 import os_resource_classes as orc
 
 from accel_sched.clients.placement import PlacementClient
+from accel_sched.fleet import marks, ownership
 from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.bitstreams import Library
@@ -54,7 +55,7 @@ class Supply:
                 continue
             if meant := self._respelled(name, known):
                 fix = f"write {key.removesuffix(name)}{meant}={value}"
-            elif close := nearest(name.upper(), known, 1):
+            elif close := nearest(name.upper(), filter(_is_for_flavors, known), 1):
                 fix += f"; the nearest that it has is {close[0]}"
             yield Finding.of(ERROR, Problem(_CODE, key, value, cause, fix))
 
@@ -103,6 +104,11 @@ class Supply:
     @functools.cached_property
     def _held_traits(self) -> frozenset[str]:
         return self._placement.traits(in_use=True)
+
+
+def _is_for_flavors(name: str) -> bool:
+    """Marks, pins and counts of failed loads come and go, so no flavor should name them."""
+    return name == ownership.MARK or not name.startswith(marks.PREFIX)
 
 
 def _letters(name: str) -> str:
