@@ -22,6 +22,14 @@ class Explain(TextListing):
             help="A key to add to the flavor, or to use without one. May repeat.",
         )
         parser.add_argument(
+            "--hint",
+            metavar="function_name=NAME",
+            action="append",
+            default=[],
+            help="The scheduler hint that names the function where the flavor names none. "
+            "It stands for a guest image's accel:function_name too.",
+        )
+        parser.add_argument(
             "--count", metavar="N", type=int, default=1, help="Servers in the request (default: 1)."
         )
         parser.add_argument(
@@ -33,7 +41,8 @@ class Explain(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.tools import flavors
+        from accel_sched.clients.cyborg import Cyborg
+        from accel_sched.tools import flavors, on_demand
         from accel_sched.tools.explain import explanation, rows
         from accel_sched.tools.explain.explanation import HostMultipliers
 
@@ -43,6 +52,7 @@ class Explain(TextListing):
             raise BadInput("give a flavor, --property KEY=VALUE or --candidates FILE")
         if parsed_args.count < 1:
             raise BadInput(f"--count {parsed_args.count}: a request has at least one server")
+        function_names = [_function_name(hint) for hint in parsed_args.hint]
         options = self.deployment.options
         cloud = self.deployment.cloud if name or not saved else None
         flavor = flavors.Flavor()
@@ -56,10 +66,12 @@ class Explain(TextListing):
             multipliers,
             options.mark_regions,
             self.deployment.aliases,
+            on_demand.read(self.deployment.config_files, self.deployment.nova_option),
+            function_names,
         )
         if cloud and not saved:
             limit = self.deployment.nova_option("scheduler", "max_placement_results")
-            found = explainer.live(cloud.placement, limit)
+            found = explainer.live(cloud.placement, Cyborg(cloud.cyborg), limit)
         else:
             found = explainer.saved(saved, cloud.placement if cloud else None)
         self.notes += found.notes
@@ -74,3 +86,12 @@ class Explain(TextListing):
         from accel_sched.tools.explain.rows import as_text
 
         return as_text(list(rows))
+
+
+def _function_name(hint: str) -> str:
+    from accel_sched.request.boot import HINT
+
+    key, _, name = hint.partition("=")
+    if key != HINT or not name.strip():
+        raise BadInput(f"--hint {hint!r} is not {HINT}=NAME, the only hint that the plugin reads")
+    return name

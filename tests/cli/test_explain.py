@@ -61,8 +61,8 @@ def test_it_ranks_hosts_and_regions_with_reasons(cloud, cli, services):
         f"   overwrite  group 1 on cold.r0: {overwrites}",
         "-- fixed",
         "   refused    group 1 on fixed.r0: occupies a copy of md5 (1 idle copy, 0% of recent "
-        "demand), without gzip; unsafe: nothing would load gzip (name a bitstream in a device "
-        "profile for class FPGA, or give CUSTOM_PROGRAMMABLE to regions that your own tools "
+        "demand), without gzip; unsafe: nothing would load gzip (ask for class FPGA in a "
+        "device profile, or give CUSTOM_PROGRAMMABLE to regions that your own tools "
         "program)",
     ]
     assert "other filters and weighers" in result.out

@@ -73,6 +73,13 @@ def test_administrators_and_services_keep_their_access(with_roles, cli, roles):
     assert cli("status").status == 0
 
 
+def test_the_reader_may_ask_what_confirms_a_region(with_roles, placement):
+    with_roles(READER)
+    region = sandbox.Provider("full.r0").uuid
+    assert placement.client.last_change(region)[0] == "full.r0"
+    assert placement.client.consumers_of(region) == {SERVER}
+
+
 def test_the_reader_writes_nothing(with_roles, placement):
     with_roles(READER)
     with pytest.raises(HttpError, match="403"):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from oslo_config import cfg
 
 from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.compute import Aggregate, Compute
+from accel_sched.clients.cyborg import Cyborg
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import HttpError
 from accel_sched.clients.scheduling import SchedulingPlacement
@@ -17,9 +18,11 @@ from accel_sched.errors import BadInput, ServiceError
 from accel_sched.fleet.candidates import Reply, by_host
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.request.bitstreams import Profile
+from accel_sched.request.boot import HINT, Boot
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.request.keys import Problem
 from accel_sched.request.query import CandidateQuery
+from accel_sched.rules.base import Option
 from accel_sched.schedule import choice
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.folding import Fold, Offer
@@ -30,8 +33,10 @@ from accel_sched.tools.check import keys
 from accel_sched.tools.check.spelling import Proofread, profile_slips
 from accel_sched.tools.explain import rows, saved_reply
 from accel_sched.tools.explain.asking import Candidates
+from accel_sched.tools.explain.confirming import Confirmation
 from accel_sched.tools.explain.rows import Row
 from accel_sched.tools.flavors import Flavor
+from accel_sched.tools.on_demand import Setup
 from accel_sched.tools.pci import Aliases
 
 LEFT_OUT = [
@@ -60,8 +65,11 @@ class Explainer:
     multipliers: Callable[[str], Multipliers]
     reads_marks: bool
     aliases: Aliases
+    on_demand: Setup
+    # These are the values of the scheduler hint.
+    function_names: Sequence[str]
 
-    def live(self, placement: SchedulingPlacement, limit: int) -> Explanation:
+    def live(self, placement: SchedulingPlacement, cyborg: Cyborg, limit: int) -> Explanation:
         profile, pci = self._profile(), self.aliases.read(self.flavor.specs)
         if pci.problem:
             return Explanation([], self._errors([pci.problem]))
@@ -78,7 +86,12 @@ class Explainer:
             if error.status != 400:
                 raise
             return self._nothing(candidates.why_none() or [str(error)])
-        explanation = self._explain(state, _namer(placement), candidates.check_stacking)
+        confirmation = Confirmation(state, placement, cyborg)
+        confirmation.demote_runners_up()
+        explanation = self._explain(
+            state, _namer(placement), candidates.check_stacking, confirmation.check
+        )
+        explanation.notes += [*confirmation.notes, *self._boot_notes(asked.groups)]
         named = _classes(query.request_groups(self.flavor.specs, profile))
         explanation.notes += [
             f"Nova ignores {name}, which is neither a standard class nor a CUSTOM_ one."
@@ -106,6 +119,9 @@ class Explainer:
         explanation = self._explain(state, _namer(placement) if placement else str)
         if not placement and any(group.profile_index is not None for group in groups):
             explanation.notes.append("Without a cloud, the device profile's own keys are unknown.")
+        if any(group.cyborg_binds for group in state.groups):
+            explanation.notes.append("Cyborg is not asked about the regions of a saved reply.")
+        explanation.notes += self._boot_notes(groups)
         return explanation
 
     def _profile(self) -> Profile:
@@ -115,9 +131,29 @@ class Explainer:
             raise BadInput(f"Cyborg has no device profile named {name!r}")
         return profile
 
+    def _boot_notes(self, groups: Sequence[Group]) -> Iterator[str]:
+        """Say where the hint changes nothing, and where loading on demand would."""
+        specs, setup = self.flavor.specs, self.on_demand
+        hinted, unhinted = (
+            self.catalog.resolve(specs, groups, Boot(names, on_demand=True))
+            for names in (self.function_names, ())
+        )
+        if self.function_names and hinted.groups == unhinted.groups:
+            yield f"Ignored: the hint {HINT} applies only to an FPGA group that names no function."
+        if setup.is_on or not any(group.on_demand for group in hinted.groups):
+            return
+        if setup.is_known:
+            yield f"Loading on demand is off: {setup.cause}. To turn it on, {setup.fix}."
+        else:
+            yield (
+                "No configuration is named, so this assumes that nothing loads on demand. "
+                "If nova-conductor does, give its --config-file."
+            )
+
     def _state(self, groups: Sequence[Group]) -> RequestState:
+        boot = Boot(self.function_names, on_demand=self.on_demand.is_on)
         return RequestState(
-            self.catalog.resolve(self.flavor.specs, groups),
+            self.catalog.resolve(self.flavor.specs, groups, boot),
             self.catalog.vocabulary,
             Shape(self.flavor.ram_mebibytes, self.flavor.vcpus),
             self.multipliers(""),
@@ -132,23 +168,31 @@ class Explainer:
         state: RequestState,
         name_of: Callable[[str], str],
         check_options: Callable[[], None] = lambda: None,
+        confirm: Callable[[Option | None], bool] = lambda _: False,
     ) -> Explanation:
         state.tie_break = name_of
         state.problems = state.request.all_problems(state.fleet.regions().values())
         state.forget(state.offers)
         for host in state.offers:
             state.note_facts(host, HostFacts(name_of(host), self.multipliers(host)))
-            if _takes_one_device(state):
-                state.add_options(host, _MAX_SINGLE_DEVICES)
+        unlisted = list(state.offers) if _takes_one_device(state) else []
         notes = self._errors(state.problems)
         notes += [f"Ignored: {problem}" for problem in state.request.overruled]
         decisions: list[Decision] = []
-        for _ in state.servers:
+        while not state.all_placed:
+            # A correction makes the state forget a host's options, so list them each time.
+            for host in unlisted:
+                state.add_options(host, _MAX_SINGLE_DEVICES)
             check_options()
-            decisions.append(choice.choose(state, list_every_option=True))
-            if not decisions[-1].ranking:
+            made = choice.choose(state, list_every_option=True)
+            best = made.ranking[0] if made.ranking else None
+            if confirm(best):
+                continue
+            decisions.append(made)
+            if best is None:
                 break
-            state.take(decisions[-1].ranking[0])
+            state.take(best)
+            unlisted = []
         placed = sum(made.choice is not None for made in decisions)
         if not placed:
             notes.append("No valid host: every candidate is refused.")
