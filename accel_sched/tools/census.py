@@ -13,6 +13,7 @@ from accel_sched.fleet.candidates import Summaries
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.marks import UNKNOWN
 from accel_sched.fleet.regions import FunctionOfMark, Region
 from accel_sched.fleet.vocabulary import Vocabulary
 
@@ -29,7 +30,7 @@ class Copies(NamedTuple):
     free_slots: int
     # These are the busy regions whose function trait has not arrived.
     loading: int
-    # Idle regions that were given the function, and do not show it. They are no copies.
+    # These regions were given the function, and are not known to hold it. They are no copies.
     suspect: int
 
 
@@ -116,8 +117,9 @@ class Census:
 
 
 def state_in_service(region: Region) -> str:
-    # Whatever an unknown image carries, some function trait should follow it.
-    if region.contradictory or (region.marks and not region.published):
+    if region.fault or UNKNOWN in region.marks:
+        return SUSPECT
+    if region.is_unconfirmed:
         return LOADING if region.busy else SUSPECT
     if region.busy:
         return BUSY
@@ -126,7 +128,8 @@ def state_in_service(region: Region) -> str:
 
 def function_ids(region: Region) -> list[str]:
     """What a server would find there or, in a suspect region, should have."""
-    return sorted({function.id for function in region.functions or region.marked})
+    ids = {function.id for function in region.functions or region.marked}
+    return sorted(ids.difference([UNKNOWN.function]))
 
 
 def _copies(function: str, holders: list[tuple[Region, str]]) -> Copies:
@@ -135,7 +138,7 @@ def _copies(function: str, holders: list[tuple[Region, str]]) -> Copies:
     return Copies(
         function,
         idle=states[IDLE] + states[BLANK],
-        busy=sum(region.busy for region, _ in holders),
+        busy=sum(region.busy and state_in_service(region) != SUSPECT for region, _ in holders),
         free_slots=sum(max(region.slots - region.used, 0) for region in usable),
         loading=states[LOADING],
         suspect=states[SUSPECT],

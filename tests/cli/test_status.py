@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.marks import UNKNOWN, Mark
 from accel_sched.sandbox import Provider, fpga_host, function_trait, gpus, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import function_id, gpu_host
@@ -188,3 +188,12 @@ def test_a_placement_that_refuses_or_is_down_gives_one_line(cli, services, tmp_p
     result = cli("status")
     assert (result.status, result.out, result.err.count("\n")) == (1, "", 1)
     assert cause in result.err
+
+
+def test_a_region_that_may_hold_anything_shows_no_function(cloud, cli):
+    failed = region("r1", "gzip", "CUSTOM_ACCEL_SCHED_FAILED_LOADS_1")
+    cloud.reset(host("h", region("r0", "gzip", UNKNOWN.trait, slots=2), failed))
+    cloud.occupy("r0", {FPGA: 1})
+    out = cli("status").out
+    assert out.splitlines()[1:3] == ["  r0  (suspect), 1 of 2 used", "  r1  (suspect), 0 of 1 used"]
+    assert rows(cli, "--functions") == [["", "", 0, 0, 0, 0, 2]]

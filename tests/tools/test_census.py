@@ -2,7 +2,7 @@ import pytest
 
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.identifiers import Ident
-from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.marks import UNKNOWN, Mark
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.tools.census import Census, Copies, Devices
@@ -11,6 +11,7 @@ GPU = "CUSTOM_PCI_10DE_2330"
 HOLDS_A, HOLDS_B = "CUSTOM_FPGA_FUNCTION_AAAA", "CUSTOM_FPGA_FUNCTION_BBBB"
 IMAGE_A = "5f0c1f0e-7a55-4c1b-9d53-2f1f6f1f0a11"
 GIVEN_A, GIVEN_UNKNOWN = Mark(IMAGE_A).trait, Mark(IMAGE_A.replace("5", "6")).trait
+FAILED = "CUSTOM_ACCEL_SCHED_FAILED_LOADS_2"
 LIBRARY = Library([Bitstream(Ident("AAAA"), IMAGE_A)])
 
 
@@ -41,6 +42,11 @@ def gpus(*used):
         ((4, 0, HOLDS_B, GIVEN_A), "suspect", ("AAAA", 0, 0, 0, 0, 1)),
         ((4, 0, GIVEN_UNKNOWN), "suspect", ("", 0, 0, 0, 0, 1)),
         ((4, 0, HOLDS_B, GIVEN_UNKNOWN), "idle", ("BBBB", 1, 0, 4, 0, 0)),
+        ((4, 0, HOLDS_A, GIVEN_A, FAILED), "suspect", ("AAAA", 0, 0, 0, 0, 1)),
+        ((4, 1, HOLDS_A, GIVEN_A, FAILED), "suspect", ("AAAA", 0, 0, 0, 0, 1)),
+        ((4, 0, HOLDS_A, FAILED), "suspect", ("", 0, 0, 0, 0, 1)),
+        ((4, 0, HOLDS_A, UNKNOWN.trait), "suspect", ("", 0, 0, 0, 0, 1)),
+        ((4, 1, HOLDS_A, UNKNOWN.trait), "suspect", ("", 0, 0, 0, 0, 1)),
         ((0, 1, HOLDS_A), "drained", ("AAAA", 0, 1, 0, 0, 0)),
     ],
 )
