@@ -11,6 +11,7 @@ from accel_sched.errors import BadInput
 class Unmark(TextListing):
     """Remove the marks that say which image each region was given, and delete their traits.
 
+    Without a NAME it also deletes the keeper's pins, and the conductor's unused device profiles.
     Set [accel_sched] mark_regions = false first: while it is on, they protect running servers.
     """
 
@@ -24,11 +25,12 @@ class Unmark(TextListing):
             "(default: every region).",
         )
         parser.add_argument(
-            "--dry-run", action="store_true", help="Show the marks, and write nothing."
+            "--dry-run", action="store_true", help="Show what would go, and write nothing."
         )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        from accel_sched.clients.cyborg import Cyborg
         from accel_sched.clients.rest import fan_out
         from accel_sched.fleet import hostlist
         from accel_sched.fleet.marks import marks_in
@@ -45,6 +47,10 @@ class Unmark(TextListing):
             fan_out(lambda provider: unmark.remove(placement, provider), marked, "region")
             unmark.delete_traits(placement, expect_none_left=not names)
             self.notes.append(f"Regions unmarked: {len(marked)}.")
+        if not names:
+            cyborg = Cyborg(self.deployment.cloud.cyborg)
+            self.notes += unmark.delete_pins(placement, parsed_args.dry_run)
+            self.notes += unmark.delete_profiles(cyborg, parsed_args.dry_run)
         return ("Provider", "Mark"), [
             (provider.name, trait)
             for provider in marked

@@ -1,10 +1,12 @@
-"""Taking marks off regions."""
+"""Taking marks off regions, and removing the pins and device profiles that go with them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from accel_sched.clients.rest import HttpError
+from accel_sched.clients.cyborg import Cyborg
+from accel_sched.clients.own_profiles import COPY_PREFIX, TURN_PREFIX, OwnProfiles
+from accel_sched.clients.rest import HttpError, NoSuchService
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import BadInput, ServiceError
 from accel_sched.fleet.hostlist import natural_order
@@ -48,3 +50,47 @@ def delete_traits(placement: SchedulingPlacement, expect_none_left: bool) -> Non
             f"placement still has traits of marks: {len(left)}. Either these credentials may not "
             "delete traits, or a scheduler or a keeper is still marking regions"
         )
+
+
+def delete_pins(placement: SchedulingPlacement, dry_run: bool) -> Iterator[str]:
+    """Yield what was done, in words."""
+    if pinned := placement.pinned_images():
+        if not dry_run:
+            placement.pin_images(())
+        yield f"Pins {_deleted(dry_run)}: {len(pinned)}."
+
+
+def delete_profiles(cyborg: Cyborg, dry_run: bool) -> Iterator[str]:
+    """Yield what was done, in words. Cyborg keeps a profile while a server's request uses it."""
+    if not (ours := _own_profiles(cyborg)):
+        return
+    profiles = OwnProfiles(cyborg)
+    unused = set(profiles.unused(spared_for=0))
+    if not dry_run:
+        profiles.delete_unused(spared_for=0)
+        if left := unused.intersection(profiles.unused(spared_for=0)):
+            raise ServiceError(
+                f"Cyborg still has unused device profiles of the conductor's: {len(left)}. "
+                "Deleting them needs the role admin"
+            )
+    if unused:
+        yield f"The conductor's device profiles {_deleted(dry_run)}: {len(unused)}."
+    if in_use := ours - unused:
+        yield f"The conductor's device profiles that stay while servers use them: {len(in_use)}."
+
+
+def _own_profiles(cyborg: Cyborg) -> set[str]:
+    try:
+        listed = cyborg.profiles()
+    except NoSuchService:
+        return set()
+    except HttpError as error:
+        # Credentials with a fixed endpoint, such as admin_token, give that one for every service.
+        if error.status != 404:
+            raise
+        return set()
+    return {one.name for one in listed if one.name.startswith((COPY_PREFIX, TURN_PREFIX))}
+
+
+def _deleted(dry_run: bool) -> str:
+    return "to delete" if dry_run else "deleted"

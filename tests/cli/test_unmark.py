@@ -3,8 +3,9 @@ import uuid
 
 import pytest
 
+from accel_sched.clients.cyborg import Cyborg
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.clients.rest import HttpError, Service
+from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.fleet import marks, ownership
 from accel_sched.fleet.marks import Mark
 from accel_sched.sandbox import function_trait, host, region
@@ -86,3 +87,48 @@ def test_traits_that_placement_keeps_are_reported(cli, monkeypatch):
     result = cli("unmark")
     assert result.status == 1
     assert "still has traits of marks" in result.err
+
+
+class TestPinsAndProfiles:
+    UNUSED = frozenset({"accel-sched-copy-idle", "accel-sched-turn-left"})
+
+    @pytest.fixture(autouse=True)
+    def _leftovers(self, site):
+        site.placement.pin_images([str(uuid.uuid4())])
+        for name in (*self.UNUSED, "accel-sched-copy-used"):
+            site.add_profile(name)
+        body = {"device_profile_name": "accel-sched-copy-used"}
+        site.cyborg.answer("POST", "/v2/accelerator_requests", {}, body, False)
+
+    def test_they_go_but_for_those_in_use_and_the_sites_own(self, site, cli):
+        result = cli("unmark")
+        assert result.out.splitlines()[-3:] == [
+            "Pins deleted: 1.",
+            "The conductor's device profiles deleted: 2.",
+            "The conductor's device profiles that stay while servers use them: 1.",
+        ]
+        assert (result.status, site.placement.pinned_images()) == (0, set())
+        assert site.cyborg.profiles.keys() == {"generic", "accel-sched-copy-used"}
+
+    @pytest.mark.parametrize(("argument", "says"), [("--dry-run", 2), ("a", 0)])
+    def test_a_dry_run_or_a_name_leaves_them(self, site, cli, argument, says):
+        assert cli("unmark", argument).out.count("to delete") == says
+        assert site.placement.pinned_images()
+        assert site.cyborg.profiles.keys() > self.UNUSED
+
+    def test_profiles_that_cyborg_keeps_are_reported(self, cli, monkeypatch):
+        def forbid(*_):
+            raise HttpError("forbidden", 403, None)
+
+        monkeypatch.setattr(Cyborg, "delete_profile", forbid)
+        result = cli("unmark")
+        assert (result.status, "needs the role admin" in result.err) == (1, True)
+
+    @pytest.mark.parametrize("error", [NoSuchService("no Cyborg"), HttpError("none", 404, None)])
+    def test_a_cloud_without_cyborg_is_fine(self, cli, monkeypatch, error):
+        def fail(*_):
+            raise error
+
+        monkeypatch.setattr(Cyborg, "profiles", fail)
+        result = cli("unmark")
+        assert (result.status, result.out.splitlines()[-1]) == (0, "Pins deleted: 1.")
