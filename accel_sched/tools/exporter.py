@@ -160,7 +160,9 @@ def _gauge(
     return gauge
 
 
-def listen(address: str, port: int, collector: Collector) -> http.server.HTTPServer:
+def listen(
+    address: str, port: int, collector: prometheus_client.registry.Collector
+) -> http.server.HTTPServer:
     ours = prometheus_client.CollectorRegistry()
     ours.register(collector)
 
