@@ -1,4 +1,4 @@
-# Prometheus alert rules over the gauges of accel-sched exporter.
+# Prometheus alert rules over the metrics of accel-sched exporter and accel-sched keep.
 groups:
   - name: accel-sched
     rules:
@@ -53,3 +53,20 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Every copy of {{ $labels.name }} is full, so its next server needs a load.
+
+      # The heartbeat moves at each look, so keep the limit above the keeper's --interval.
+      - alert: AccelSchedKeeperStopped
+        expr: >-
+          up{job="accel-sched-keeper"} == 0
+          or time() - accel_sched_keeper_heartbeat_timestamp_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The keeper at {{ $labels.instance }} is down, or every look fails. No region is repaired.
+
+      - alert: AccelSchedKeeperShortfall
+        expr: max by (name) (accel_sched_keeper_shortfall) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Idle copies of {{ $labels.name }} that the keeper cannot load: {{ $value }}. See its log."

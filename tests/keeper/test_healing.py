@@ -78,7 +78,8 @@ def test_a_quiet_failure_is_repaired_by_way_of_another_image(rig):
     [(region, _)] = rig.cyborg.programmed
     for device in rig.cyborg.devices.values():
         device.fault = None
-    rig.run(keeper, 420, step=140)
+    rig.clock.sleep(AGENT_REPORTS_WITHIN + 1)
+    rig.run(keeper, 80, step=80)
     assert (rig.failures(region), rig.held()) == (1, 0)
     assert (keeper.progress.shortfall, keeper.progress.faults[Fault.FAILED]) == ({"gzip": 1}, 1)
     keeper.run_once()

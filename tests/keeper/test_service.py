@@ -215,6 +215,19 @@ def test_the_service_outlasts_an_outage_and_ends_its_load_when_stopped(rig, befo
     assert (functions(rig), rig.leftovers()) == (["gzip"], [])
 
 
+def test_the_heartbeat_stops_while_every_look_fails(rig, before_each_call):
+    def refuse(*_):
+        raise ServiceError("placement is down")
+
+    rig.reset("a0")
+    keeper, began = rig.keeper(""), rig.clock.now
+    rig.run(keeper, 40)
+    before_each_call(refuse)
+    with pytest.raises(ServiceError):
+        keeper.step()
+    assert keeper.progress.heartbeat == began + 20
+
+
 def test_a_file_that_the_fleet_could_never_satisfy_is_refused(rig):
     rig.reset("a0", "a1", "b0", "b1")
     rig.upload("aes-a")

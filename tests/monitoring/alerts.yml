@@ -29,6 +29,17 @@ tests:
       - {series: 'accel_sched_function_copies{name="aes", state="busy"}', values: 2x90}
       - {series: 'accel_sched_function_free_slots{name="unused"}', values: 0x90}
       - {series: 'accel_sched_function_copies{name="unused", state="busy"}', values: 0x90}
+      - {series: 'up{job="accel-sched-keeper", instance="dead"}', values: 0x90}
+      - {series: 'up{job="accel-sched-keeper", instance="stuck"}', values: 1x90}
+      - {series: 'up{job="accel-sched-keeper", instance="restarted"}', values: 1x87 0x2}
+      - series: 'accel_sched_keeper_heartbeat_timestamp_seconds{job="accel-sched-keeper", instance="stuck"}'
+        values: 0+60x60 3600x29
+      - series: 'accel_sched_keeper_heartbeat_timestamp_seconds{job="accel-sched-keeper", instance="sound"}'
+        values: 0+60x90
+      - {series: 'accel_sched_keeper_shortfall{name="gzip", instance="one"}', values: 2x90}
+      - {series: 'accel_sched_keeper_shortfall{name="gzip", instance="two"}', values: 2x90}
+      - {series: 'accel_sched_keeper_shortfall{name="aes", instance="one"}', values: 0x80 1x9}
+      - {series: 'accel_sched_keeper_shortfall{name="fft", instance="one"}', values: 0x90}
     alert_rule_test:
       - alertname: AccelSchedExporterDown
         eval_time: 90m
@@ -72,3 +83,18 @@ tests:
           - exp_labels: {severity: info, name: gzip}
             exp_annotations:
               summary: Every copy of gzip is full, so its next server needs a load.
+      - alertname: AccelSchedKeeperStopped
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: accel-sched-keeper, instance: dead}
+            exp_annotations:
+              summary: The keeper at dead is down, or every look fails. No region is repaired.
+          - exp_labels: {severity: warning, job: accel-sched-keeper, instance: stuck}
+            exp_annotations:
+              summary: The keeper at stuck is down, or every look fails. No region is repaired.
+      - alertname: AccelSchedKeeperShortfall
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: gzip}
+            exp_annotations:
+              summary: "Idle copies of gzip that the keeper cannot load: 2. See its log."

@@ -1,13 +1,18 @@
+import functools
+import json
 import re
 import subprocess
 import sys
 import time
 import urllib.request
+import uuid
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from accel_sched.sandbox import Provider, fpga_host, host
+from accel_sched.fleet import providers
+from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.sandbox import Provider, fpga_host, function_trait, host
 from accel_sched.sandbox.hardware import FPGA
 from tests.cli.companions import companions
 from tests.flavors import function_id
@@ -16,12 +21,12 @@ _MAIN = "import sys; from accel_sched.cli.main import main; sys.exit(main())"
 
 
 class Exporter:
-    """The command, in a process of its own."""
+    """A command that serves metrics, in a process of its own."""
 
     def __init__(self, *arguments):
-        command = [sys.executable, "-c", _MAIN, "exporter", "--port=0", *arguments]
-        self._process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        self.greeting = self._process.stderr.readline()
+        command = [sys.executable, "-c", _MAIN, *arguments]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        self.greeting = self.process.stderr.readline()
         self.address = ":".join(re.findall(r"on (\S+), port (\d+)", self.greeting)[0])
 
     def scrape(self):
@@ -43,12 +48,12 @@ class Exporter:
 
     def stop(self):
         """Returns the rest of its log."""
-        self._process.terminate()
-        return "" if self._process.stderr.closed else self._process.communicate()[1]
+        self.process.terminate()
+        return "" if self.process.stderr.closed else self.process.communicate()[1]
 
 
 @pytest.fixture
-def start_exporter(os_cloud):
+def start_command(os_cloud):
     started = []
 
     def start(*arguments):
@@ -58,6 +63,36 @@ def start_exporter(os_cloud):
     yield start
     for exporter in started:
         exporter.stop()
+
+
+@pytest.fixture
+def start_exporter(start_command):
+    return functools.partial(start_command, "exporter", "--port=0")
+
+
+@pytest.fixture
+def start_keeper(fleet, cloud, services, start_command, tmp_path):
+    """Its only region is busy with an image of gzip that is not pinned, so it loads nothing."""
+
+    def start():
+        [root] = cloud.placement.client.providers(name="a")
+        region = providers.Provider(
+            str(uuid.uuid3(uuid.NAMESPACE_DNS, "card")), "card", root.uuid, root.uuid
+        )
+        generation = cloud.placement.client.create_provider(region)
+        inventories = {CYBORG_FPGA: providers.Inventory(1)}
+        generation = cloud.placement.client.set_inventories(region.uuid, generation, inventories)
+        cloud.placement.client.change_traits(region.uuid, generation, [], [function_trait("gzip")])
+        cloud.placement.client.allocate(
+            str(uuid.uuid4()), {region.uuid: {CYBORG_FPGA: 1}}, "p", "u"
+        )
+        properties = {"accel:function_id": function_id("gzip"), "accel:function_name": "gzip"}
+        kept = {"name": "gzip", "idle": 1, "image": services.add_image(properties)}
+        (tmp_path / "keep.yaml").write_text(json.dumps({"version": 1, "functions": [kept]}))
+        return start_command("keep", tmp_path / "keep.yaml", "--metrics-port=0", "--interval=0.2")
+
+    yield start
+    cloud.placement.client.pin_images([])
 
 
 @pytest.fixture

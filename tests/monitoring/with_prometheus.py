@@ -40,13 +40,19 @@ def exporter(fleet, start_exporter):
 
 
 @pytest.fixture
-def query(exporter, tmp_path):
-    """Asks a Prometheus that has the shipped configuration, and has scraped the exporter."""
+def keeper(start_keeper):
+    started = start_keeper()
+    started.scrape_until({("keeper_shortfall", "gzip"): 1})
+    return started
+
+
+@pytest.fixture
+def query(exporter, keeper, tmp_path):
+    """Asks a Prometheus that has the shipped configuration, and has scraped both commands."""
     config = yaml.safe_load((ETC / "prometheus.yml").read_text())
     config["rule_files"] = [str(ETC / name) for name in config["rule_files"]]
-    config["scrape_configs"][0].update(
-        scrape_interval="1s", static_configs=[{"targets": [exporter.address]}]
-    )
+    for job, target in zip(config["scrape_configs"], (exporter, keeper)):
+        job.update(scrape_interval="1s", static_configs=[{"targets": [target.address]}])
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -60,7 +66,7 @@ def query(exporter, tmp_path):
 
     def has_scraped():
         try:
-            return ask('up{job="accel-sched"}') == [1]
+            return ask('up{job=~"accel-sched|accel-sched-keeper"}') == [1, 1]
         except requests.RequestException:
             return False
 
@@ -75,7 +81,8 @@ def query(exporter, tmp_path):
         server.wait()
 
 
-def test_prometheus_has_data_for_each_panel_and_each_alert(exporter, query):
+def test_prometheus_has_data_for_each_panel_and_each_alert(exporter, keeper, query):
+    promtool("check", "metrics", text=keeper.text)
     promtool("check", "metrics", text=exporter.text)
     assert query('accel_sched_devices_stranded{resource_class="PGPU"}') == [2]
     panels = [target["expr"] for panel in PANELS for target in panel["targets"]]
