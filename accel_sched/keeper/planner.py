@@ -98,6 +98,8 @@ class _Planner:
             is_sound = not repair.doubt_about(state.region)
             if is_sound:
                 self._count(state, self._names_in(state.region), 1)
+            if state.region.busy and state.region.shared and not state.loading:
+                self._make_way_for_rollout(state.region)
             if not (state.region.busy or state.loading or state.backed_off):
                 (self._idle if is_sound else self._in_doubt)[state.uuid] = state
 
@@ -184,6 +186,12 @@ class _Planner:
             f"and room for {self._free_slots[name]} more"
         )
         return self._into_cheapest(name, (s for s in spare if s.region == region), reason)
+
+    def _make_way_for_rollout(self, region: Region) -> None:
+        """With no copy to go to, new servers would join the old image, and it would never drain."""
+        for name in self._names_in(region):
+            if self._bitstreams.is_outdated(name, region):
+                self._stated[name] = max(self._stated.get(name, 0), 1)
 
     def _short(self) -> list[str]:
         """The function with the fewest copies leads, so that each gets one before any gets two."""

@@ -72,6 +72,27 @@ def test_it_replaces_other_images_of_a_pinned_function(idle, words, expected):
     assert loads(keeping(PIN, gzip=idle, aes=int("aes" in words)), words) == expected
 
 
+@given(st.integers(2, 4), st.integers(1, 4), st.integers(0, 1), st.randoms(use_true_random=False))
+def test_a_rollout_finishes_while_servers_come_and_go(slots, busy, stated, chance):
+    """Nothing loads on demand, and a server joins the old image only if the new one has no room."""
+
+    def use(number, change):
+        region = states[number].region
+        states[number] = states[number]._replace(region=region._replace(used=region.used + change))
+
+    keep, states = keeping(PIN, max_loading=1, gzip=stated), fleet("gzip* " * busy + "- -", slots)
+    servers = list(range(busy))
+    for _ in range(busy):
+        while planned := plan(keep, states):
+            states = after(states, planned)
+        room = [n for n, s in enumerate(states) if s.region.functions and s.region.has_room]
+        pinned = [number for number in room if states[number].region.images == set(PIN)]
+        servers.append(chance.choice(pinned or room))
+        use(servers[-1], 1)
+        use(servers.pop(0), -1)
+    assert all(states[number].region.images == set(PIN) for number in servers)
+
+
 @pytest.mark.parametrize(
     ("words", "demand", "expected"),
     [
