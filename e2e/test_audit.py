@@ -1,7 +1,9 @@
 """audit finds each fault that is planted in the real placement and Cyborg, and its fixes work."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from controlplane import backends
 from controlplane.cards import OTHER_TYPE, SHARED, SINGLE, TYPE_B
 from controlplane.devices import FUNCTION_PREFIX, MARK_PREFIX, mark_of
@@ -9,6 +11,7 @@ from controlplane.devices import FUNCTION_PREFIX, MARK_PREFIX, mark_of
 CRC, RSA = "4f6e8d0c2b1a49385766a5b4c3d2e1f0", "9d8c7b6a5f4e43219081a2b3c4d5e6f7"
 
 
+@pytest.mark.usefixtures("reporting")
 def test_each_planted_fault_is_found_and_mended(control_plane, cloud, run_as):
     def run(*arguments):
         return run_as("service", "accel-sched", *arguments)
@@ -43,10 +46,20 @@ def test_each_planted_fault_is_found_and_mended(control_plane, cloud, run_as):
     )
     set_marks(mismarked, mark_of(rsa))
     cloud.cards.set_programming(misloaded, failure="returns False")
-    run("load", misloaded.name, "--function", "rsa")
+    with ThreadPoolExecutor() as pool:
+        load = pool.submit(run, "load", misloaded.name, "--function", "rsa")
+        control_plane.processes.wait_for(
+            "the bind", lambda: cloud.devices.show(misloaded).bitstream_id == rsa
+        )
+        # ``load`` gives the agent five minutes to read the function from the card.
+        aged = "UPDATE cyborg.deployables SET updated_at = updated_at - INTERVAL 10 MINUTE"
+        backends.sql(control_plane.workspace, control_plane.processes, aged)
+    assert load.result().returncode == 1
+    assert "did not read the function" in load.result().stdout
     cloud.cards.set_programming(misloaded)
     set_marks(misloaded)
-    aged = "UPDATE cyborg.deployables SET updated_at = updated_at - INTERVAL 10 MINUTE"
+    # A mark is left alone for ten minutes, in case its load is still running.
+    aged = "UPDATE placement.resource_providers SET updated_at = updated_at - INTERVAL 11 MINUTE"
     backends.sql(control_plane.workspace, control_plane.processes, aged)
     abandon_load(held)
     abandon_load(orphaned)

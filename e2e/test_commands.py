@@ -22,6 +22,7 @@ def flavor(cloud, image):
 
 
 def test_check_finds_each_flavors_mistake(cloud, rows, flavor, image):
+    cloud.reset()
     hyphenated = cloud.create_image("hyphenated", {"accel:function_id": HYPHENATED})
     cloud.create_profile_flavor("hyphenated", {"accel:bitstream_id": hyphenated})
     cloud.create_profile_flavor("by-function", {"accel:function_id": FUNCTION})
@@ -79,7 +80,7 @@ def test_explain_and_status_follow_the_scheduler(control_plane, cloud, rows, fla
 
 @pytest.mark.parametrize(("plugin", "complaints"), [(True, []), (False, ["weighers"])])
 def test_doctor_reaches_the_services_through_keystone(control_plane, rows, plugin, complaints):
-    configs = control_plane.scheduler_configs(plugin=plugin)
+    configs = *control_plane.scheduler_configs(plugin=plugin), control_plane.seam_config()
 
     found = rows("doctor", *configs, status=int(not plugin))
 

@@ -12,6 +12,7 @@ FUNCTION = "d8424dc4a4a3c413f89e433683f9040b"
 def type_in(control_plane, cloud, as_admin):
     """Run commands in one shell, in a folder with the bitstreams, and return their output."""
     cloud.reset(*SHARED)
+    profiles = cloud.device_profiles()
     for name in "gzip", "gzip-2":
         path = control_plane.workspace.state / f"{name}.gbs"
         path.write_text(Bitstream(name, FUNCTION, TYPE_A).dumps())
@@ -29,7 +30,8 @@ def type_in(control_plane, cloud, as_admin):
     # Both pages use these names.
     cloud.reset()
     control_plane.api.compute.delete(f"/flavors/{cloud.flavor_named('fpga.gzip')}")
-    cloud.delete_device_profile("gzip")
+    for profile in cloud.device_profiles().keys() - profiles:
+        cloud.delete_device_profile(profile)
     for image in control_plane.api.image.get("/images?name=in:gzip,gzip-2").json()["images"]:
         control_plane.api.image.delete(f"/images/{image['id']}")
 
@@ -57,7 +59,8 @@ def test_the_cyborg_page_leads_to_a_warm_boot_a_new_version_and_out(control_plan
     sections = {title: c for title, c in manual.commands("docs/cyborg.rst").items() if c}
     cloud.create_image("cirros")
 
-    with control_plane.scheduler("manual") as log:
+    # The page says that it needs nothing in the conductor.
+    with control_plane.scheduler("manual", seam=False) as log:
         output = type_in(sections.pop("From install to the first warm boot"))
         assert len(cloud.cards.program_calls()) == 1
         assert "errors: 0, warnings: 0" in output

@@ -88,7 +88,7 @@ class TestTheRealThing:
         return run_workload("steering")
 
     def test_regions_are_marked(self, run):
-        assert len(run.marks) == 2
+        assert len(run.marks) == 3
 
     def test_report_counts_the_drivers_programmings(self, run, report_of):
         figures = report_of(run.decision_log)

@@ -73,7 +73,7 @@ class Cloud:
     def delete_device_profile(self, name):
         self._api.accelerator.delete("/device_profiles", params={"value": name})
 
-    def device_profiles(self, prefix):
+    def device_profiles(self, prefix=""):
         """The uuid of each profile whose name begins so, by its name."""
         profiles = self._api.accelerator.get("/device_profiles").json()["device_profiles"]
         return {p["name"]: p["uuid"] for p in profiles if p["name"].startswith(prefix)}
