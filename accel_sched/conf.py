@@ -59,7 +59,8 @@ OPTS = [
         default=True,
         help="Note in placement, as a trait, which image each region is given. Without marks, "
         "servers that share a region are safe only once its function trait has arrived, and two "
-        "images of one function cannot be told apart. When off, existing marks are not read.",
+        "images of one function cannot be told apart. When off, existing marks are not read, "
+        "and the conductor loads nothing on demand.",
     ),
     cfg.StrOpt(
         "catalog_file",

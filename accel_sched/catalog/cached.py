@@ -16,7 +16,6 @@ from accel_sched.catalog.cache import Health
 from accel_sched.catalog.catalog import Catalog
 from accel_sched.clients import cyborg, endpoints
 from accel_sched.clients.glance import Glance
-from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
 from accel_sched.fleet.identifiers import Ident, image_id
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -34,7 +33,7 @@ _ALL = "all"
 
 
 def from_config(
-    config: cfg.ConfigOpts, placement: PlacementClient, wait: float | None = None
+    config: cfg.ConfigOpts, read_pins: Callable[[], frozenset[str]], wait: float | None = None
 ) -> CachedCatalog:
     """Make the catalog that nova.conf describes. No service is called yet."""
     options = conf.load(config)
@@ -48,7 +47,7 @@ def from_config(
         from_file,
         glance,
         endpoints.service(config, "cyborg"),
-        placement.pinned_images,
+        read_pins,
         options.catalog_refresh_interval,
         options.catalog_wait if wait is None else wait,
     )

@@ -120,12 +120,7 @@ class Server:
         marks = (mark for region in regions.values() for mark in marks_in(region.traits))
         images = {mark.image for mark in marks if mark.image}
         request = catalog.resolve(self._specs, self._groups, self._boot, images)
-        self.needs_us = any(
-            group.function
-            and group.function.required
-            and (group.on_demand or group.may_load_any_image)
-            for group in request.groups
-        )
+        self.needs_us = any(map(binding.needs_copy, request.groups))
         confirmer = Confirmer(
             runtime.placement,
             runtime.read_record,

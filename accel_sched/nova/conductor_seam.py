@@ -1,7 +1,7 @@
 """What we wrap in Nova's conductor, so that a flavor that names a function gets it.
 
 Cyborg loads only what a device profile names, and the conductor picks the profile. We rely on three
-things that no signature shows. tests/nova/test_conductor.py has a test for the first two.
+things that no signature shows. tests/nova/test_conductor.py tests two, and e2e/ the third.
 
 * A boot, a reschedule, an evacuation and an unshelve all bind through one method.
 * That method takes the profile's name from the flavor of the instance that it is given.
@@ -63,11 +63,8 @@ def _claim_resources(call: Call) -> Any:
 
 def _bind(call: Call) -> Any:
     """Bind with a copy of the device profile that names the image for the chosen region."""
-    context, instance, spec, networks = (call.arguments.get(name) for name in _BIND)
-    groups = request_spec.groups(spec)
-    if not conductor.shared().serves(groups):
-        return call.proceed()
-    assert instance
+    context, instance, spec = (call.arguments[name] for name in _BIND[:3])
+    networks = call.arguments.get("requested_networks")
 
     def bind_with(profile: str | None) -> Any:
         if profile is None:
@@ -78,6 +75,9 @@ def _bind(call: Call) -> Any:
 
     ours = None
     try:
+        groups = request_spec.groups(spec)
+        if not conductor.shared().serves(groups):
+            return call.proceed()
         names = request_spec.boot(spec).function_names or [_guests_function(instance)]
         boot = Boot(names, None, request_spec.port_profiles(networks), on_demand=True)
         ours = conductor.Server(instance.uuid, instance.flavor.extra_specs, groups, boot)
@@ -85,7 +85,9 @@ def _bind(call: Call) -> Any:
         must_wait = instance.task_state == task_states.UNSHELVING
         return ours.bind(request_spec.mappings(spec), bind_with, must_wait)
     except Exception as error:
-        if error is call.error or not (isinstance(error, Unsafe) or not ours or ours.needs_us):
+        # The scheduler may have chosen a cold region on our word, which Nova would not load.
+        needs_us = ours.needs_us if ours else DEVICE_PROFILE_KEY in instance.flavor.extra_specs
+        if error is call.error or not (needs_us or isinstance(error, Unsafe)):
             raise
         cause, is_bug = printable(str(error)), not isinstance(error, Error)
         LOG.error("Server %s is not built: %s", instance.uuid, cause, exc_info=is_bug)

@@ -38,7 +38,7 @@ class Runtime:
         """Reads every option and the catalog file, so that a mistake shows at start-up."""
         self.options = options = conf.load(CONF)
         self.placement = SchedulingPlacement(placement.service())
-        self.catalog = cached.from_config(CONF, self.placement, catalog_wait)
+        self.catalog = cached.from_config(CONF, self.placement.pinned_images, catalog_wait)
         self.cyborg = Cyborg(self.catalog.cyborg_api)
         self.records = Records(self.placement, self.cyborg, self.catalog.vocabulary)
         self.stored_traits = StoredTraits(

@@ -221,7 +221,7 @@ def _nothing_loads(group: GroupRequest, label: str) -> str:
     if group.may_load_any_image:
         return f"its device profile could not be read, so nothing is known to load {label}"
     if group.cyborg_binds:
-        fix = f"give nova-conductor the line {CONDUCTOR_LINE}, or run accel-sched keep"
+        fix = f"give nova-conductor the line {CONDUCTOR_LINE} and leave marks on, or run a keeper"
     else:
         fix = (
             "ask for class FPGA in a device profile, or give CUSTOM_PROGRAMMABLE to regions that "

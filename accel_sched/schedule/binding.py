@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from accel_sched.errors import Error
+from accel_sched.errors import Error, ServiceError
 from accel_sched.fleet.candidates import Candidate
 from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.regions import Fault
 from accel_sched.request import fit
-from accel_sched.request.accelerators import AcceleratorRequest
+from accel_sched.request.accelerators import AcceleratorRequest, GroupRequest
 from accel_sched.request.bitstreams import Profile
 from accel_sched.request.fit import Fit, Severity
 from accel_sched.request.groups import Group
@@ -76,6 +77,8 @@ class Binding:
             region = self._confirmer.shown(provider.traits, slots, others)
             if group.cyborg_binds:
                 region = self._confirmer.confirm(provider.uuid, region)
+            if region.fault is Fault.UNANSWERED:
+                raise ServiceError(f"Cyborg could not be asked about region {provider.name}")
             judged = fit.of_region(group, region)
             if judged.severity == Severity.UNSAFE:
                 raise Unsafe(f"region {provider.name} is unsafe: {max(judged.obstacles).reason}")
@@ -84,6 +87,12 @@ class Binding:
 
     def _slots(self, amounts: Mapping[str, int]) -> int:
         return sum(amounts.get(name, 0) for name in self._confirmer.vocabulary.classes.fpgas)
+
+
+def needs_copy(group: GroupRequest) -> bool:
+    """Say whether a bind with its own profile could leave it without a required function."""
+    is_required = group.function is not None and group.function.required
+    return (group.on_demand and is_required) or (group.may_load_any_image and not group.is_port)
 
 
 def will_program(judged: Fit) -> bool:

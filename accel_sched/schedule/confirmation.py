@@ -6,13 +6,15 @@ its image. Cyborg's record decides what it will program, so only that shows what
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from accel_sched.errors import ServiceError
 from accel_sched.fleet import regions
+from accel_sched.fleet.identifiers import overlap
 from accel_sched.fleet.regions import Fault, FunctionOfMark, Region
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request import fit
+from accel_sched.request.accelerators import GroupRequest
 from accel_sched.rules.base import Option
 from accel_sched.schedule.services import PlacementCalls, ReadRecord
 from accel_sched.schedule.state import RequestState
@@ -73,10 +75,8 @@ class Confirmer:
         chosen = [share for share in best.shares if share.group.cyborg_binds] if best else []
         unchecked = state.fleet.unloaded_regions({share.device.provider for share in chosen})
         if not (best and self._questions_left):
-            regions_ = state.fleet.unloaded_regions().items()
-            unchecked |= {
-                uuid: one for uuid, one in regions_ if one.is_unconfirmed and one.has_room
-            }
+            every = state.fleet.unloaded_regions().items()
+            unchecked |= {uuid: one for uuid, one in every if _may_mislead(one, groups)}
         changed = False
         for provider, shown in unchecked.items():
             confirmed = self.confirm(provider, shown)
@@ -107,3 +107,10 @@ class Confirmer:
             now = self.shown(self._placement.traits_of(provider)[1], shown.slots, shown.used)
             region = regions.with_record(now, record, self._function_of)
         return region
+
+
+def _may_mislead(region: Region, groups: Iterable[GroupRequest]) -> bool:
+    """A mark is in doubt if the trait does not show it, or cannot tell it from the image wanted."""
+    exact = (group.function for group in groups if group.function and group.function.image)
+    may_be_twin = any(overlap(function.functions, region.published) for function in exact)
+    return region.has_room and (region.is_unconfirmed or may_be_twin)

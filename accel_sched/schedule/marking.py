@@ -42,12 +42,19 @@ def stakes_of(parts: Iterable[Stake]) -> list[Stake]:
     """Join a server's parts by region. Where groups share one, the group that loads decides."""
     found: dict[str, Stake] = {}
     for part in sorted(parts, key=lambda part: (part.fit.changes_marks, part.fit.loads)):
-        group, earlier = part.fit.group, found.get(part.provider)
-        if not part.fit.region.flat and (earlier or group.function or group.cyborg_binds):
+        earlier = found.get(part.provider)
+        if earlier or _may_race(part.fit):
             found[part.provider] = part._replace(
                 slots=part.slots + (earlier.slots if earlier else 0)
             )
     return list(found.values())
+
+
+def _may_race(judged: Fit) -> bool:
+    """A region's only slot needs no second look, unless this server or Cyborg may load it."""
+    group, region = judged.group, judged.region
+    may_change = region.shared or judged.loads or judged.changes_marks
+    return not region.flat and (group.cyborg_binds or (bool(group.function) and may_change))
 
 
 class Marker:

@@ -25,11 +25,11 @@ class Steering:
         """``seal`` is for the alternates of a conductor that can check them."""
         self._state = state
         self.search = search = Search(state, services)
-        marker = None
+        self._marker = None
         if state.reads_marks:
-            marker = Marker(services.placement, search.confirmer, services.warner(NO_MARK))
+            self._marker = Marker(services.placement, search.confirmer, services.warner(NO_MARK))
         self._claims = Claims(
-            services.placement, state.fleet.root, marker, services.warner(_NO_RELEASE)
+            services.placement, state.fleet.root, self._marker, services.warner(_NO_RELEASE)
         )
         self._alternates = Alternates(state, search.confirmer, services.nova.max_attempts - 1, seal)
         self._made: Decision | None = None
@@ -63,7 +63,7 @@ class Steering:
         if self._result is not Result.WON:
             self.search.note_lost_claim(claimed, may_retry=self._result is not Result.UNKNOWN)
             return self.next_options()
-        self._placed.append(dataclasses.replace(self._made, ranking=()))
+        self._placed.append(self._as_claimed(self._made))
         self.search.take(claimed)
         return self._alternates.of(others) if len(self._state.servers) == 1 else others
 
@@ -80,3 +80,20 @@ class Steering:
         if refused.choice:  # There was a host, so Nova must have raised an error.
             refused = dataclasses.replace(refused, choice=None, cause=ERROR, ranking=())
         return [dataclasses.replace(refused, server=server) for server in self._state.servers]
+
+    def _as_claimed(self, made: Decision) -> Decision:
+        """Where a racer's mark of the same image came first, the conductor will load it once."""
+        assert made.choice
+        ours = self._marker.written if self._marker else {}
+        joined = {
+            device.provider
+            for group, device, _, fit in made.ranking[0].shares
+            if fit and group.on_demand and fit.changes_marks and fit.region.shared
+            if device.provider not in ours
+        }
+        devices = tuple(
+            dataclasses.replace(one, programs=False) if one.provider in joined else one
+            for one in made.choice.devices
+        )
+        chosen = dataclasses.replace(made.choice, devices=devices)
+        return dataclasses.replace(made, choice=chosen, ranking=())

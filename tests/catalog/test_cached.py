@@ -21,7 +21,7 @@ def start(services, tmp_path):
 
     def catalog(wait=30):
         text = f"[placement]\n{services.credentials()}[accel_sched]\ncatalog_wait = {wait}\n"
-        made.append(cached.from_config(nova_conf(tmp_path, text)))
+        made.append(cached.from_config(nova_conf(tmp_path, text), frozenset))
         return made[-1]
 
     yield catalog

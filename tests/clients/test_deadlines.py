@@ -18,7 +18,7 @@ from tests.catalog.helpers import eventually, nova_conf, soon
 
 logging.basicConfig(stream=sys.stdout, format="%(message)s")
 endpoints.TIMEOUT, cache.MISS_MEMORY = 1, 0
-catalog = cached.from_config(nova_conf(pathlib.Path(sys.argv[1]), sys.argv[2]))
+catalog = cached.from_config(nova_conf(pathlib.Path(sys.argv[1]), sys.argv[2]), frozenset)
 catalog.profile("p", soon())
 sys.stdout.flush()
 input()

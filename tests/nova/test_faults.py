@@ -246,3 +246,45 @@ def test_a_fault_at_a_workers_start_does_not_stop_it(cloud, monkeypatch, caplog)
         ZeroDivisionError
     ]
     caplog.clear()
+
+
+@pytest.mark.parametrize("strength", ["required", "preferred"])
+def test_a_fault_in_the_conductor_never_gives_a_required_function_a_wrong_card(
+    site, caplog, strength
+):
+    def build(on_call):
+        site.reset("a1", slots=2)
+        [server] = site.schedule("any", {"function_name:gzip": strength})
+        bind = site.conductor._create_and_bind_arq_for_instance
+
+        def traced(*args):
+            with tracing(on_call):
+                return bind(*args)
+
+        site.conductor._create_and_bind_arq_for_instance = traced
+        try:
+            return site.build(server)
+        finally:
+            del site.conductor._create_and_bind_arq_for_instance
+
+    called, outcomes = {}, set()
+    build(lambda _: None)
+    build(called.setdefault)
+    # The engine's functions are many, and all lie inside those of the conductor's own modules.
+    targets = [
+        code for code in called if "conductor" in code.co_filename or "binding" in code.co_filename
+    ]
+    assert targets.pop(0).co_name == "_bind"  # It is the guard here, and is spared like the other.
+    for target in targets:
+
+        def fail(code, target=target):
+            if code is target:
+                raise Injected
+
+        server = build(fail)
+        outcomes.add((server.status, server.got))
+        if strength == "required":
+            assert server.got in ("gzip-a", None), target
+        assert not site.cyborg.requests or server.status == "ACTIVE", target
+    assert (("ERROR", None) if strength == "required" else ("ACTIVE", "None")) in outcomes
+    caplog.clear()

@@ -8,6 +8,7 @@ from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
 from accel_sched.fleet.marks import Mark, replacing
+from accel_sched.request.fit import CONDUCTOR_LINE
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import SMALL, function_id, held_by, our_log, region_of, wanting
@@ -146,17 +147,19 @@ def test_a_load_that_never_began_does_not_lock_out_the_function_that_is_there(cl
     assert marks_of(cloud, "a") == []
 
 
-def test_a_profile_that_cannot_be_read_takes_the_mark_away(cloud, images):
+def test_a_profile_that_cannot_be_read_leaves_a_mark_that_draws_nobody(cloud, images):
     cloud.reset(*one_each(device("a", "gzip", images["gzip"]), device("b", "aes")))
     assert land(cloud, "unreadable", force_hosts=["a-host"]) == "a"
-    assert (marks_of(cloud, "a"), land(cloud, "gzip")) == ([], "b")
+    assert (marks_of(cloud, "a"), land(cloud, "gzip")) == (["UNKNOWN"], "b")
 
 
-def test_nor_does_a_flavor_key_make_a_busy_region_safe_for_it(cloud, images):
+def test_nor_is_such_a_profile_trusted_beside_a_server_or_to_load_a_flavors_function(cloud, images):
     cloud.reset(*one_each(device("busy", "fft", images["fft-v1"]), device("blank")))
     cloud.occupy("busy", {"FPGA": 1})
     key = {f"function:{function_id('fft')}": "required"}
-    assert cyborg.region(cyborg.boot(cloud, "unreadable", key)) == "blank"
+    with pytest.raises(NoValidHost):
+        cyborg.boot(cloud, "unreadable", key)
+    assert land(cloud, "unreadable") == "blank"
 
 
 def test_an_idle_region_past_the_cut_comes_before_a_risky_one(cloud, images, restart):
@@ -198,16 +201,19 @@ def test_without_an_image_a_shared_region_gets_a_function_mark(cloud, restart):
     assert (marks_of(cloud, "shared"), marks_of(cloud, "single")) == ([function_id("gzip")], [])
 
 
-@pytest.mark.parametrize(("slots", "reads"), [(1, []), (4, ["GET traits"])])
-def test_a_warm_boot_writes_no_mark_and_asks_cyborg_nothing(cloud, services, images, slots, reads):
-    """On a shared region it reads the mark once more: see the test of a rival below."""
+@pytest.mark.parametrize("slots", [1, 4])
+def test_a_warm_boot_writes_nothing_and_lists_nothing(cloud, services, images, slots):
     cloud.reset(*one_each(device("a", "gzip", images["gzip"], slots)))
     cloud.delete(cyborg.boot(cloud, "gzip"))
     cloud.placement.requests(), services.calls.clear()
     land(cloud, "gzip")
     calls = [call for call in cloud.placement.requests() if "allocation" not in call]
-    assert [f"{call.split()[0]} {call.rpartition('/')[2]}" for call in calls] == reads
-    assert services.calls == []
+    provider = f"GET /resource_providers/{Provider('a').uuid}"
+    assert calls == [provider, f"{provider}/traits", f"{provider}/usages"]
+    assert [call.rpartition("/")[2] for call in services.calls] == [
+        "device_profiles?name=gzip",
+        "deployables?filters.field=name&filters.value=a",
+    ]
 
 
 @pytest.mark.parametrize("flat", [False, True])
@@ -336,10 +342,10 @@ def test_a_loading_region_is_found_past_the_limit(cloud, images, restart, monkey
     assert land(cloud, "gzip") == "r11"
 
 
-def test_an_alternate_would_not_be_loaded_behind_another_images_mark(cloud, images):
-    warm, marked = device("warm", "gzip", images["gzip"]), device("marked", "aes", images["aes"])
-    cloud.reset(*one_each(warm, marked, device("unmarked", "md5")))
-    assert [cyborg.region(one) for one in cyborg.boot(cloud, "gzip").alternates] == ["unmarked"]
+def test_the_sites_own_tools_get_no_alternate_that_another_function_could_take(cloud, restart):
+    regions = region("warm", "gzip"), region("shared", slots=2), region("single", "aes")
+    cloud.reset(*one_each(*regions))
+    assert [region_of(one) for one in cloud.boot(wanting("gzip")).alternates] == ["single"]
 
 
 class TestWhatWouldLoad:
@@ -351,7 +357,7 @@ class TestWhatWouldLoad:
             cyborg.boot(cloud, "any", {key: "required"})
         cyborg.boot(cloud, "any", {key: "preferred"})
         refused, placed = our_log(caplog, "INFO")
-        assert "device profile" in refused and "CUSTOM_PROGRAMMABLE" in refused
+        assert CONDUCTOR_LINE in refused
         assert "overwrites" not in placed and marks_of(cloud, "a") == []
 
     def test_cyborg_programs_no_other_class(self, cloud, services, images):

@@ -18,7 +18,7 @@ from tests.schedule.builder import (
 BUSY = region("aes", 2, used=1)
 FIXED = region("aes", programmable=False)
 NOTHING_LOADS = (
-    "nothing would load gzip (name a bitstream in a device profile for class FPGA, or give "
+    "nothing would load gzip (ask for class FPGA in a device profile, or give "
     "CUSTOM_PROGRAMMABLE to regions that your own tools program)"
 )
 WRONG_TYPE = "the bitstream for fft does not fit its region type"
