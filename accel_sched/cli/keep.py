@@ -7,7 +7,7 @@ import contextlib
 import logging
 import signal
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from accel_sched.cli import extras
 from accel_sched.cli.base import Command
@@ -97,8 +97,7 @@ def _serving(progress: Progress, address: str, port: int | None) -> Iterator[Non
     from accel_sched.keeper import metrics
     from accel_sched.tools import exporter
 
-    collector: Any = metrics.Collector(progress)
-    with exporter.listen(address, port, collector) as listener:
+    with exporter.listen(address, port, metrics.Collector(progress)) as listener:
         LOG.info("Serving /metrics on %s, port %d.", address, listener.server_port)
         background.start(listener.serve_forever)
         try:

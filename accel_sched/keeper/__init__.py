@@ -1,1 +1,1 @@
-"""Loading regions ahead of demand."""
+"""Loading regions ahead of demand, and repairing those in doubt."""

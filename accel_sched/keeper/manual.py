@@ -21,7 +21,7 @@ from accel_sched.request.accelerators import FunctionRequest, GroupRequest, Load
 from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.text import nearest, printable
 
-# Seconds between looks at a bind.
+# Seconds between looks at a bind, and then at the agent's report.
 POLL_INTERVAL = 1.0
 
 
