@@ -41,21 +41,31 @@ MAX_LOOKUPS = 32
 class Health:
     """Logs an outage once, and its end."""
 
-    def __init__(self, service: str) -> None:
+    def __init__(self, service: str, is_patient: bool = False) -> None:
+        """Unless it ``is_patient``, a caller does not wait for a service that is failing."""
+        self._is_patient = is_patient
         self._service = service
         self._lock = threading.Lock()
         self._warned_slow_at = -math.inf
         self.failing_since: float | None = None
         # A request has stopped waiting for it, and it has not answered since.
-        self.is_slow = False
+        self._is_slow = False
 
     @property
     def failing(self) -> bool:
         return self.failing_since is not None
 
+    @property
+    def is_worth_waiting_for(self) -> bool:
+        return self._is_patient or not self.failing
+
+    @property
+    def is_ailing(self) -> bool:
+        return not self._is_patient and (self.failing or self._is_slow)
+
     def report(self, error: Exception | None) -> None:
         with self._lock:
-            self.is_slow = False
+            self._is_slow = False
             if self.failing == (error is not None):
                 return
             self.failing_since = None if error is None else time.monotonic()
@@ -71,7 +81,7 @@ class Health:
 
     def report_slow(self) -> None:
         with self._lock:
-            self.is_slow = True
+            self._is_slow = True
             if time.monotonic() - self._warned_slow_at < WARNING_INTERVAL:
                 return
             self._warned_slow_at = time.monotonic()
@@ -137,7 +147,7 @@ class Cache(Generic[V]):
 
     def get_fresh(self, key: str, deadline: float) -> V | None:
         """The answer to a call that begins now, or failing that, what is known."""
-        if self._health.failing:
+        if not self._health.is_worth_waiting_for:
             self.look_up(key, key, deadline=0)
             return self.peek(key)
         self._adopt_after_fork()
@@ -161,7 +171,7 @@ class Cache(Generic[V]):
                 under_way = (one for one in self._running() if one.key == key)
                 lookup = self._asked[question] = next(under_way, None) or self._start(key)
         # A question that an outage has already cost us a wait is asked without waiting.
-        if not (earlier and self._health.failing):
+        if not earlier or self._health.is_worth_waiting_for:
             # Its age counts against the wait, so that a stuck lookup holds up few requests.
             self._wait_for(lookup, deadline - (time.monotonic() - lookup.started))
         return lookup.answered and not self._health.failing

@@ -27,15 +27,20 @@ LOG = log.getLogger(__name__)
 
 # Seconds by which filling the caches may delay a worker's start.
 WARM_UP_WAIT = 10.0
+# Seconds that the conductor waits for a server's lookups.
+PATIENT_WAIT = 60.0
 
 # Glance is listed whole, so its cache has this one key.
 _ALL = "all"
 
 
 def from_config(
-    config: cfg.ConfigOpts, read_pins: Callable[[], frozenset[str]], wait: float | None = None
+    config: cfg.ConfigOpts, read_pins: Callable[[], frozenset[str]], is_patient: bool = False
 ) -> CachedCatalog:
-    """Make the catalog that nova.conf describes. No service is called yet."""
+    """Make the catalog that nova.conf describes. No service is called yet.
+
+    The scheduler can go on without an answer. The conductor would fail a build, so it is patient.
+    """
     options = conf.load(config)
     vocabulary = conf.vocabulary(options)
     from_file = file.read(options.catalog_file, vocabulary) if options.catalog_file else []
@@ -49,7 +54,8 @@ def from_config(
         endpoints.service(config, "cyborg"),
         read_pins,
         options.catalog_refresh_interval,
-        options.catalog_wait if wait is None else wait,
+        PATIENT_WAIT if is_patient else options.catalog_wait,
+        is_patient,
     )
 
 
@@ -63,11 +69,12 @@ class CachedCatalog(Catalog):
         read_pins: Callable[[], frozenset[str]],
         refresh_interval: float,
         wait: float,
+        is_patient: bool = False,
     ) -> None:
         super().__init__(vocabulary, wait)
         self._file_only = Library(from_file)
         self.cyborg_api = cyborg_api
-        self.cyborg_health = Health("Cyborg")
+        self.cyborg_health = Health("Cyborg", is_patient)
         self._profiles = cache.Cache(
             functools.partial(cyborg.fetch_profile, cyborg_api),
             self.cyborg_health,
@@ -76,7 +83,7 @@ class CachedCatalog(Catalog):
         )
         self._from_file = from_file
         self._glance = glance
-        health = Health("Glance")
+        health = Health("Glance", is_patient)
         self._listing = cache.Cache(
             self._fetch_library, health, refresh_interval, lambda: {_ALL: self._fetch_library(_ALL)}
         )

@@ -17,6 +17,7 @@ from accel_sched.request.profiles import BITSTREAM_ID
 
 COPY_PREFIX = "accel-sched-copy-"
 TURN_PREFIX = "accel-sched-turn-"
+OWN_PREFIXES = (COPY_PREFIX, TURN_PREFIX)
 
 # All are in seconds. A turn lasts for a load, and for the calls around it.
 TURN_MARGIN = 60
@@ -55,8 +56,8 @@ class OwnProfiles:
 
     def unused(self, spared_for: float = SPARED_FOR) -> list[str]:
         """Return the old profiles of ours that no request uses, and whose images no region has."""
-        prefixes, now = (COPY_PREFIX, TURN_PREFIX), time.time()
-        ours = (one for one in self._cyborg.profiles() if one.name.startswith(prefixes))
+        now = time.time()
+        ours = (one for one in self._cyborg.profiles() if one.name.startswith(OWN_PREFIXES))
         if not (old := [one for one in ours if now - one.created >= spared_for]):
             return []
         in_use = {request.profile for request in self._cyborg.requests()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import fnmatch
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import os_resource_classes as orc
 
@@ -88,6 +88,10 @@ class ResourceClasses:
         if not nested:
             return None
         return Role.ACCELERATOR if _seems_accelerator(name, traits) else Role.COMPANION
+
+    def slots_in(self, amounts: Mapping[str, int]) -> int:
+        """Count the slots of FPGA regions among these amounts, which are by class."""
+        return sum(amounts.get(name, 0) for name in self.fpgas)
 
     def is_accelerator(self, name: str, nested: bool = False, traits: Iterable[str] = ()) -> bool:
         return self.role(name, nested, traits) is Role.ACCELERATOR

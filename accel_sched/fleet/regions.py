@@ -21,8 +21,8 @@ class Fault(enum.Enum):
     FAILED = "its last load failed"
     MISREAD = "its card does not read back as the function that was loaded"
     LOST = "its card has lost its function under running servers, as in a power cycle"
-    UNSETTLED = "a load that Cyborg never finished may still change its card"
-    UNANSWERED = "its mark and its function trait disagree, and Cyborg could not be asked"
+    UNSETTLED = "a load that Cyborg never finished may have changed its card, or still may"
+    UNANSWERED = "Cyborg could not be asked what it holds"
 
 
 class Record(NamedTuple):
@@ -83,6 +83,11 @@ class Region(NamedTuple):
         return self.vendors <= {vendors.INTEL} and not self.flat
 
     @property
+    def seems_loadable(self) -> bool:
+        """Cyborg's fake devices, for one, show no vendor, type or function."""
+        return self.suits_cyborg and any((self.vendors, self.types, self.published, self.marks))
+
+    @property
     def images(self) -> frozenset[str]:
         return frozenset(mark.image for mark in self.marks if mark.image)
 
@@ -108,6 +113,15 @@ class Region(NamedTuple):
         if self.record and self.images:
             return self.marks != self.record.marks
         return self.is_unconfirmed
+
+    @property
+    def may_be_programming(self) -> bool:
+        """The agent may still be loading the marked image, so no other image may follow.
+
+        Cyborg reports a bind that timed out just as it reports one whose driver failed.
+        """
+        has_failed = self.fault in (Fault.FAILED, Fault.UNSETTLED)
+        return has_failed and self.record is not None and self.record.is_recent
 
     @property
     def functions(self) -> frozenset[Ident]:
@@ -148,37 +162,50 @@ def with_record(region: Region, record: Record, function_of: FunctionOfMark) -> 
     if region.fault or (region.programmable and not region.images):
         return region
     recorded = with_marks(region, record.marks, function_of)
-    if region.marks and region.marks != record.marks:
-        if disputed := _disputed(region, recorded, record):
-            return disputed
-    elif region.busy and not region.marks and record.bound < region.used:
-        # A server that left no mark has yet to bind, and may load anything.
-        return region if recorded.shows_mark or not record.image else _lost(recorded)
-    if not record.image:
-        return recorded
-    if not recorded.shows_mark:
+    if (
+        region.marks
+        and region.marks != record.marks
+        and not _is_mark_stale(region, recorded, record)
+    ):
+        return _after_marked_load(region, recorded, record)
+    if record.image and not recorded.shows_mark:
         return _lost(recorded)
-    if record.read is not None and not overlap(recorded.marked or region.published, record.read):
+    if record.image and _is_misread(recorded, record):
         return recorded._replace(fault=Fault.MISREAD, skipped=record.image)
-    return recorded
+    # A server that left no mark, and has yet to bind, may load anything.
+    return region if not region.marks and record.bound < region.used else recorded
 
 
-def _disputed(region: Region, recorded: Region, record: Record) -> Region | None:
-    """The mark and the record differ. Return None if the mark is merely out of date."""
-    if region.busy and not record.bound:
-        return region  # Its servers are waiting for the marked load.
-    if region.images and region.marked and region.shows_mark and recorded.contradictory:
-        # The load outlasted Cyborg's patience, and the agent has since read it from the card.
-        return region._replace(skipped=record.image)
+def _is_mark_stale(region: Region, recorded: Region, record: Record) -> bool:
+    """Say whether the record is right, and the mark names no load that has come or can come."""
+    if _ended_late(region, recorded):
+        return False
     if region.busy:
-        return None if record.bound >= region.used else region._replace(fault=Fault.UNSETTLED)
-    is_done = not region.images and region.shows_mark and recorded.shows_mark
-    if is_done or UNKNOWN in region.marks:
-        return None
-    if record.is_recent:
-        return region._replace(fault=Fault.UNSETTLED)
-    # If both images carry one function, its trait cannot tell which of them is there.
-    return _lost(recorded) if overlap(region.marked, recorded.marked) else None
+        return record.bound >= region.used
+    if not region.images:  # Such a mark names no image, so the record may well be of its load.
+        has_ended = region.shows_mark and recorded.shows_mark
+        return has_ended or UNKNOWN in region.marks or not record.is_recent
+    # If both images carry one function, its trait can never tell which of them is there.
+    return not (record.is_recent or overlap(region.marked, recorded.marked))
+
+
+def _after_marked_load(region: Region, recorded: Region, record: Record) -> Region:
+    """The marked load is under way, or has ended without Cyborg, or nobody knows."""
+    if region.busy and not record.bound:
+        return region
+    if _ended_late(region, recorded):
+        return region._replace(skipped=record.image)
+    return region._replace(fault=Fault.UNSETTLED, skipped=record.image)
+
+
+def _ended_late(region: Region, recorded: Region) -> bool:
+    """Cyborg gave up on the marked load, and its agent has since read it from the card."""
+    return bool(region.images and region.marked) and region.shows_mark and recorded.contradictory
+
+
+def _is_misread(recorded: Region, record: Record) -> bool:
+    expected = recorded.marked or recorded.published
+    return record.read is not None and not overlap(expected, record.read)
 
 
 def _lost(recorded: Region) -> Region:

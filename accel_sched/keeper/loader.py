@@ -238,7 +238,7 @@ class Loader:
 def _check_region(region: Region, bitstream: Bitstream) -> None:
     if region.record is None:
         raise UnfitRegion("Cyborg has no deployable for it; see accel-sched audit")
-    if repair.may_be_programming(region) and bitstream.image not in region.images:
+    if region.may_be_programming and bitstream.image not in region.images:
         only = f"only image {min(region.images)}" if region.images else "no image"
         raise UnfitRegion(
             f"its agent may still be programming it, so {only} may be loaded until it has been "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from accel_sched.fleet.regions import Fault, Region
+from accel_sched.fleet.regions import Region
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.request.bitstreams import Bitstream
 
@@ -16,19 +16,10 @@ def doubt_about(region: Region) -> str | None:
     return region.skipped and f"Cyborg wrongly believes that it has image {region.skipped}"
 
 
-def may_be_programming(region: Region) -> bool:
-    """Say whether the agent may still be loading the marked image, so that no other may follow.
-
-    Cyborg reports a bind that timed out just as it reports one whose driver failed.
-    """
-    has_failed = region.fault in (Fault.FAILED, Fault.UNSETTLED)
-    return has_failed and region.record is not None and region.record.is_recent
-
-
 def choose(region: Region, bitstreams: Bitstreams, short: Sequence[str]) -> Bitstream | None:
     """Prefer a function that is ``short`` of copies, then what the region was to have, then any."""
     marked = [bitstreams.again(image, region) for image in sorted(region.images)]
-    if may_be_programming(region):
+    if region.may_be_programming:
         return next((one for one in marked if one and one.image in region.images), None)
     wanted = [bitstreams.for_region(name, region) for name in short]
     recorded = bitstreams.again(region.record and region.record.image, region)

@@ -19,6 +19,7 @@ from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Candidate
 from accel_sched.fleet.marks import marks_in
 from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.regions import Record, Region
 from accel_sched.nova.runtime import Runtime
 from accel_sched.request.boot import Boot
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
@@ -26,13 +27,13 @@ from accel_sched.schedule import binding
 from accel_sched.schedule.binding import Binding, Mappings, Unsafe
 from accel_sched.schedule.confirmation import NO_RECORD, Confirmer
 from accel_sched.schedule.marking import NO_MARK, Stake
+from accel_sched.schedule.services import ReadRecord
 from accel_sched.text import printable
 
 CONF = nova.conf.CONF
 LOG = log.getLogger(__name__)
 
-# Both are in seconds. The scheduler would go on without an answer, but here the build would fail.
-CATALOG_WAIT = 60
+# Seconds between looks at a bind.
 POLL_INTERVAL = 0.5
 # A worker has 64 threads by default, and the computes' calls to the database need some of them.
 MAX_WAITING = 32
@@ -43,7 +44,7 @@ BindWith = Callable[["str | None"], list[str]]
 
 class ConductorRuntime(Runtime):
     def __init__(self) -> None:
-        super().__init__(CATALOG_WAIT)
+        super().__init__(is_patient=True)
         self.profiles = OwnProfiles(self.cyborg)
         self._waiting = threading.BoundedSemaphore(MAX_WAITING)
 
@@ -54,17 +55,17 @@ class ConductorRuntime(Runtime):
         return is_on and any(not fpgas.isdisjoint(group.resources) for group in groups)
 
     @contextlib.contextmanager
-    def leave_to_wait(self) -> Iterator[bool]:
+    def waiting_thread(self) -> Iterator[bool]:
         """Say whether one more thread may wait for a load."""
-        has_leave = self._waiting.acquire(blocking=False)
-        if not has_leave:
+        may_wait = self._waiting.acquire(blocking=False)
+        if not may_wait:
             self.warn(
                 "waiting", f"Over {MAX_WAITING} loads are under way, so some are not watched."
             )
         try:
-            yield has_leave
+            yield may_wait
         finally:
-            if has_leave:
+            if may_wait:
                 self._waiting.release()
 
     def sweep_if_due(self) -> None:
@@ -88,48 +89,61 @@ class Server:
         self._groups = groups
         self._boot = boot
         # Whether Nova's own bind could leave it without a function that it requires.
-        self.needs_us = True
+        self.needs_copy = True
 
     def claim(self, candidate: Candidate, attempt: Callable[[], object]) -> bool:
-        return self._look(candidate["mappings"]).claim(candidate, attempt)
+        regions = self._look(candidate["mappings"], self._runtime.read_record)
+        return regions.claim(candidate, attempt)
 
     def bind(self, mappings: Mappings, bind_with: BindWith, must_wait: bool) -> list[str]:
         """Return the accelerator requests, or raise an Error if the build must fail."""
-        parts = self._look(mappings).settle()
+        parts = self._settle(mappings)
         if not any(binding.will_program(part.fit) for part in parts):
             return self._bind(parts, bind_with)
-        with self._runtime.leave_to_wait() as has_leave, contextlib.ExitStack() as turns:
+        with self._runtime.waiting_thread() as may_wait, contextlib.ExitStack() as turns:
             loading = [part for part in parts if binding.will_program(part.fit)]
             # A second bind during a load would program the region again, under the first server.
-            if has_leave and (shared := {p.provider for p in loading if p.fit.region.shared}):
+            if may_wait and (shared := {p.provider for p in loading if p.fit.region.shared}):
                 for provider in sorted(shared):
                     turns.enter_context(
                         self._runtime.profiles.turn(provider, CONF.arq_binding_timeout)
                     )
-                parts = self._look(mappings).settle()
+                parts = self._settle(mappings)
             requests = self._bind(parts, bind_with)
-            if has_leave or must_wait:
+            if may_wait or must_wait:
                 self._wait_until_bound(requests)
         self._runtime.sweep_if_due()
         return requests
 
-    def _look(self, mappings: Mappings) -> Binding:
+    def _look(self, mappings: Mappings, read_record: ReadRecord) -> Binding:
         runtime, catalog = self._runtime, self._runtime.catalog
+        request = catalog.resolve(self._specs, self._groups, self._boot)
+        if any(group.may_load_any_image for group in request.groups):  # One error is no outage.
+            request = catalog.resolve(self._specs, self._groups, self._boot)
+        self.needs_copy = any(map(binding.needs_copy, request.groups))
         regions = self._regions(mappings)
-        # The scheduler may have chosen an image that this worker's catalog has yet to list.
         marks = (mark for region in regions.values() for mark in marks_in(region.traits))
-        images = {mark.image for mark in marks if mark.image}
-        request = catalog.resolve(self._specs, self._groups, self._boot, images)
-        self.needs_us = any(map(binding.needs_copy, request.groups))
+        # The scheduler may have chosen an image that this worker's catalog has yet to list.
+        if new := {mark.image for mark in marks if mark.image and not request.function_of(mark)}:
+            request = catalog.resolve(self._specs, self._groups, self._boot, new)
         confirmer = Confirmer(
             runtime.placement,
-            runtime.read_record,
+            read_record,
             catalog.vocabulary,
             request.function_of,
             runtime.warner(NO_RECORD),
+            regions_wanted=2 * len(regions),
         )
         warn = runtime.warner(NO_MARK)
         return Binding(self._uuid, request, regions, runtime.placement, confirmer, warn)
+
+    def _settle(self, mappings: Mappings) -> list[Stake]:
+        def read_record(provider: str, region: Region) -> Record | None:
+            """The recent change is our own claim and mark, and no sign of a load gone astray."""
+            record = self._runtime.read_record(provider, region)
+            return record and record._replace(is_recent=False)
+
+        return self._look(mappings, read_record).settle()
 
     def _regions(self, mappings: Mappings) -> dict[str, Provider]:
         """Return each group's region. A flat host has nothing to check or to mark."""

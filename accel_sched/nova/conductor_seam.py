@@ -63,7 +63,7 @@ def _claim_resources(call: Call) -> Any:
 
 def _bind(call: Call) -> Any:
     """Bind with a copy of the device profile that names the image for the chosen region."""
-    context, instance, spec = (call.arguments[name] for name in _BIND[:3])
+    instance, spec = call.arguments["instance"], call.arguments["request_spec"]
     networks = call.arguments.get("requested_networks")
 
     def bind_with(profile: str | None) -> Any:
@@ -86,16 +86,17 @@ def _bind(call: Call) -> Any:
         return ours.bind(request_spec.mappings(spec), bind_with, must_wait)
     except Exception as error:
         # The scheduler may have chosen a cold region on our word, which Nova would not load.
-        needs_us = ours.needs_us if ours else DEVICE_PROFILE_KEY in instance.flavor.extra_specs
-        if error is call.error or not (needs_us or isinstance(error, Unsafe)):
+        needs_copy = ours.needs_copy if ours else DEVICE_PROFILE_KEY in instance.flavor.extra_specs
+        if error is call.error or not (needs_copy or isinstance(error, Unsafe)):
             raise
         cause, is_bug = printable(str(error)), not isinstance(error, Error)
         LOG.error("Server %s is not built: %s", instance.uuid, cause, exc_info=is_bug)
-    # An exception would fail every server of a batch, and leave their allocations behind.
+    # An exception would fail every server of a batch, and leave their allocations behind. So we
+    # name a request that does not exist, and nova-compute fails this build as soon as it looks.
     made = call.result
     call.settle([str(uuid.uuid4())])
     if made:
-        cyborg.get_client(context).delete_arqs_by_uuid(made)
+        cyborg.get_client(call.arguments["context"]).delete_arqs_by_uuid(made)
     return call.result
 
 
@@ -112,7 +113,6 @@ def _guests_function(instance: Any) -> str:
     return str(instance.system_metadata.get(f"image_{FUNCTION_NAME}", "")) if instance else ""
 
 
-_BIND = ("context", "instance", "request_spec", "requested_networks")
 HOOKS = (
     Hook(
         query.SchedulerQueryClient,
@@ -131,7 +131,7 @@ HOOKS = (
     Hook(
         manager.ComputeTaskManager,
         "_create_and_bind_arq_for_instance",
-        _BIND,
+        ("context", "instance", "request_spec", "requested_networks"),
         _bind,
         repeatable=False,
     ),

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from oslo_log import log
 
@@ -86,6 +86,11 @@ class Call:
             self.error = error
             raise
         return self.result
+
+    def fail(self, error: Exception) -> NoReturn:
+        """Raise this as Nova's own error, and not as a fault of ours."""
+        self.error = error
+        raise error
 
     def settle(self, result: Any) -> None:
         """This is Nova's answer, whatever happens next."""

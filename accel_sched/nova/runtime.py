@@ -34,11 +34,11 @@ AILING_CYBORG_WAIT = 0.5
 
 
 class Runtime:
-    def __init__(self, catalog_wait: float | None = None) -> None:
+    def __init__(self, is_patient: bool = False) -> None:
         """Reads every option and the catalog file, so that a mistake shows at start-up."""
         self.options = options = conf.load(CONF)
         self.placement = SchedulingPlacement(placement.service())
-        self.catalog = cached.from_config(CONF, self.placement.pinned_images, catalog_wait)
+        self.catalog = cached.from_config(CONF, self.placement.pinned_images, is_patient)
         self.cyborg = Cyborg(self.catalog.cyborg_api)
         self.records = Records(self.placement, self.cyborg, self.catalog.vocabulary)
         self.stored_traits = StoredTraits(
@@ -54,12 +54,9 @@ class Runtime:
         self.recorder = Recorder(options, self.warn)
 
     def read_record(self, provider: str, region: Region) -> Record | None:
-        read, health = (
-            functools.partial(self.records.read, provider, region),
-            self.catalog.cyborg_health,
-        )
+        read = functools.partial(self.records.read, provider, region)
         try:
-            is_ailing = health.failing or health.is_slow
+            is_ailing = self.catalog.cyborg_health.is_ailing
             return background.call_within(AILING_CYBORG_WAIT, read) if is_ailing else read()
         except NoSuchService:
             return None

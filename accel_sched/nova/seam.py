@@ -17,18 +17,20 @@ from __future__ import annotations
 
 from typing import Any
 
+from nova import exception
 from nova.scheduler import host_manager, manager, utils
 from nova.scheduler.client import report
 from oslo_messaging import ExpectedException
 
 from accel_sched.clients.placement import MICROVERSION
 from accel_sched.fleet.candidates import Reply
-from accel_sched.nova import guard, request, request_spec
+from accel_sched.nova import guard, rebuild, request, request_spec
 from accel_sched.nova.guard import Call
 from accel_sched.nova.hooks import Hook
 from accel_sched.nova.hosts import Filtered
 from accel_sched.nova.request import SteeredRequest
 from accel_sched.request.query import CandidateQuery
+from accel_sched.text import printable
 
 
 def _pre_start_hook(call: Call) -> Any:
@@ -43,6 +45,7 @@ def _select_destinations(call: Call, ranks: bool = True) -> Any:
     scheduler, context, spec, servers = map(call.arguments.get, _SELECT)
     ours = request.begin(scheduler, context, spec, servers, ranks)
     if not ours:
+        _refuse_wrong_rebuild(call)
         return call.proceed()
     group_hosts = request_spec.group_hosts(spec)
     running = guard.Running(ours)
@@ -66,6 +69,18 @@ def _select_destinations(call: Call, ranks: bool = True) -> Any:
     if running.request:
         ours.finish(succeeded=True)
     return selections
+
+
+def _refuse_wrong_rebuild(call: Call) -> None:
+    spec, roles = call.arguments.get("spec_obj"), request.loaded(call.arguments["self"])
+    if not (spec and roles and utils.request_is_rebuild(spec)):
+        return
+    if function := rebuild.missing_function(next(iter(roles.values())), spec):
+        reason = f"The new image needs {printable(function)}, which the server's FPGA lacks."
+        try:
+            raise exception.NoValidHost(reason=reason)
+        except exception.NoValidHost:
+            call.fail(ExpectedException())  # It wraps the exception that is being handled.
 
 
 def _make_ready_to_start_again(call: Call, group_hosts: list[str] | None) -> bool:

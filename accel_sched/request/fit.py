@@ -105,9 +105,12 @@ def _image_to_load(group: GroupRequest, function: FunctionRequest, region: Regio
     if not group.on_demand:
         return None
     # While a load may be running, no other image may follow it.
-    begun = region.images if region.fault is Fault.UNSETTLED else frozenset()
+    begun = region.images if region.may_be_programming else frozenset()
     pinned = begun.intersection(one.image for one in function.bitstreams) or function.pinned
     found = bitstreams.current(function.bitstreams, pinned, region)
+    if found and found.image == region.skipped and function.loading is Loading.BY_FUNCTION_ID:
+        # Cyborg never skips a function id, but it needs exactly one image to have that id.
+        return found.image if function.bitstreams[1:] else None
     return found.image if found else None
 
 
@@ -151,9 +154,9 @@ def _warm_obstacle(found: Fit, function: FunctionRequest) -> Obstacle | None:
         reason = "it is in use, and Cyborg programs a function id each time"
         return Obstacle(Severity.UNSAFE, "busy", reason)
     if function.image:
-        return None if region.images else _risk("perhaps with another image")
+        return None if region.images else _risk(region, found.image, "perhaps with another image")
     if region.marks and not region.marked:
-        return _risk("with an image that the catalog does not know")
+        return _risk(region, None, "with an image that the catalog does not know")
     return None
 
 
@@ -191,12 +194,12 @@ def _cold_obstacle(
         if function.image and region.images:
             return unmet(required, "other-image", "a server of another image is using it")
         if not function.functions and (group.cyborg_programs or not group.cyborg_binds):
-            return _risk("perhaps for another function")
+            return _risk(region, image, "perhaps for another function")
         return unmet(required, "busy", "another server is using it")
     if image and image == region.skipped:
         reason = "Cyborg would skip the image, which it wrongly believes is there"
         return unmet(required, "skipped", f"{reason} (see accel-sched audit)")
-    if not (image or function.image) and _is_half_held(function, region):
+    if not (image or function.image) and _may_still_hold(function, region):
         return _SUSPECT
     if not function.functions:
         # What the catalog does not know is allowed, unless only the catalog could provide it.
@@ -233,23 +236,21 @@ def _nothing_loads(group: GroupRequest, label: str) -> str:
 def _for_unread_profile(found: Fit) -> Fit:
     """The profile may load any image, so the region's mark and its trait may soon be wrong."""
     region = found.region
-    attracts = bool(region.functions or region.marks)
-    found = found._replace(
-        marks=frozenset([UNKNOWN] if attracts and region.shared else []), unconfirmed=found.warm
-    )
+    marks = frozenset([UNKNOWN] if region.seems_loadable and region.shared else [])
+    found = found._replace(marks=marks, unconfirmed=found.warm)
     if not region.busy or found.severity == Severity.UNSAFE:
         return found
     reason = "it is in use, and a device profile that could not be read may load another image"
-    is_harmful = found.group.is_port or (attracts and UNKNOWN not in region.marks)
-    severity = Severity.UNSAFE if is_harmful else Severity.RISKY
+    severity = Severity.UNSAFE if region.seems_loadable or found.group.is_port else Severity.RISKY
     return found._replace(obstacles=(Obstacle(severity, "maybe-other-image", reason),))
 
 
 def _doubt(found: Fit) -> Obstacle | None:
     """Return what keeps even a server that names no function off the region."""
     group, region, fault = found.group, found.region, found.region.fault
-    if fault is Fault.UNSETTLED and found.loads and not (found.changes_marks or region.busy):
-        # The same load again leaves the card right, whichever of the two ends last.
+    # Any load settles it. While the first may still run, only the same one leaves the card right.
+    settles = found.loads and not (found.changes_marks and region.may_be_programming)
+    if fault is Fault.UNSETTLED and settles and not region.busy:
         others = [one for one in found.obstacles if one.severity > Severity.SUSPECT]
         return None if others else Obstacle(Severity.SUSPECT, "suspect", fault.value)
     if fault and fault is not Fault.LOST:
@@ -280,7 +281,7 @@ def _is_suspect(region: Region, image: str | None) -> bool:
     return image in region.images and not region.record
 
 
-def _is_half_held(function: FunctionRequest, region: Region) -> bool:
+def _may_still_hold(function: FunctionRequest, region: Region) -> bool:
     """The function's trait is there, but a later load was begun. It may never have happened."""
     return region.contradictory and overlap(function.functions, region.published)
 
@@ -301,5 +302,8 @@ def _is_in_use(region: Region) -> bool:
     return region.busy and not region.flat
 
 
-def _risk(doubt: str) -> Obstacle:
+def _risk(region: Region, image: str | None, doubt: str) -> Obstacle:
+    """It is a certainty once Cyborg's record shows that it would not skip the image."""
+    if image and region.record and region.record.image != image:
+        return Obstacle(Severity.UNSAFE, "busy", "it is in use, and Cyborg would program it")
     return Obstacle(Severity.RISKY, "maybe-other-image", f"it is in use, {doubt}")

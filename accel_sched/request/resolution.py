@@ -106,9 +106,7 @@ class _Resolver:
             function = dataclasses.replace(function, loading=Loading.BY_SITE)
         on_demand &= is_cyborgs and not (is_unread or group.port)
         on_demand &= function is not None and function.loading in _LOADED_ON_DEMAND
-        own = _with_suffix(self._functions, group.suffix)
-        if function and on_demand and function.bitstreams and any(k.from_profile for k in own):
-            # A profile's function name is only preferred where nothing would load it.
+        if function and on_demand and self._names_loadable_function(group, function):
             function = dataclasses.replace(function, required=True)
         memory = _with_suffix(self._memory, group.suffix)
         if all(requested.from_profile for requested in memory):
@@ -127,6 +125,12 @@ class _Resolver:
             on_demand=on_demand,
             is_port=bool(group.port),
         )
+
+    def _names_loadable_function(self, group: Group, function: FunctionRequest) -> bool:
+        """A profile's function name is only preferred if it is known that nothing can load it."""
+        own = (key for key in _with_suffix(self._functions, group.suffix) if key.from_profile)
+        is_known = bool(function.functions) or function.label in self._knowledge.missing_names
+        return any(own) and (bool(function.bitstreams) or not is_known)
 
     def unplaced(self) -> list[RequestedKey]:
         """A profile's key on a device that is no FPGA is Cyborg's to judge."""

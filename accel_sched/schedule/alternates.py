@@ -38,9 +38,7 @@ class Alternates:
         if self._seal:
             seal = {SEAL: self._seal()}
             return [
-                one._replace(candidate={**one.candidate, **seal})
-                if any(map(_matters, one.fits))
-                else one
+                one._replace(candidate=one.candidate | seal) if _needs_check(one) else one
                 for one in options
             ]
         lasting = [option for option in options if all(map(_stays_safe, option.fits))]
@@ -52,7 +50,7 @@ class Alternates:
         room = {state.facts(host).cell: self._most for host in state.placed}
         for option in options:
             cell = state.facts(option.host.uuid).cell
-            if not any(one.group.cyborg_binds and _matters(one) for one in option.fits):
+            if not any(one.group.cyborg_binds and _depends_on_contents(one) for one in option.fits):
                 found.append(option)
             elif room.get(cell) and option.host.uuid not in state.placed and self._is_sound(option):
                 room[cell] -= 1
@@ -63,22 +61,29 @@ class Alternates:
         confirmed = (
             fit.of_region(group, self._confirmer.confirm(device.provider, judged.region))
             for group, device, _, judged in option.shares
-            if judged and group.cyborg_binds and _matters(judged)
+            if judged and group.cyborg_binds and _depends_on_contents(judged)
         )
         return all(one.severity < Severity.UNSAFE for one in confirmed)
 
 
-def _matters(judged: Fit) -> bool:
+def _needs_check(option: Option) -> bool:
+    """A conductor with the seam refuses an unsafe region of Cyborg's at the bind, which is late."""
+    nested = (one for one in option.fits if not one.region.flat)
+    return any(one.group.cyborg_binds or not _stays_safe(one) for one in nested)
+
+
+def _depends_on_contents(judged: Fit) -> bool:
     """The server needs something of the region, or may load something into it."""
-    group = judged.group
-    return bool(group.function or group.may_load_any_image) and not judged.region.flat
+    group, region = judged.group, judged.region
+    may_load = group.may_load_any_image and region.seems_loadable
+    return bool(group.function or may_load) and not region.flat
 
 
 def _stays_safe(judged: Fit) -> bool:
     """Say whether it is safe whatever other servers do to the region before it is claimed."""
     group, region = judged.group, judged.region
     can_change = region.programmable or (group.cyborg_binds and region.suits_cyborg)
-    if not (_matters(judged) and can_change):
+    if not (_depends_on_contents(judged) and can_change):
         return True
     brings_its_own = group.cyborg_programs or region.programmable
     if region.shared and (brings_its_own or group.may_load_any_image):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from accel_sched.errors import Error, ServiceError
-from accel_sched.fleet.candidates import Candidate
+from accel_sched.fleet.candidates import Allocations, Candidate
 from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.regions import Fault
 from accel_sched.request import fit
@@ -41,7 +41,11 @@ class Binding:
     ) -> None:
         """``regions`` has each group's provider, by suffix, as placement has just shown it."""
         self._server = server
-        self._groups = [group for group in request.groups if group.suffix in regions]
+        groups = [group for group in request.groups if group.suffix in regions]
+        # A group that names no function takes whatever its server's other group has there.
+        spoken_for = {regions[group.suffix].uuid for group in groups if group.function}
+        self._groups = [g for g in groups if g.function or regions[g.suffix].uuid not in spoken_for]
+        self._slots = confirmer.vocabulary.classes.slots_in
         self._regions = regions
         self._placement = placement
         self._confirmer = confirmer
@@ -50,7 +54,8 @@ class Binding:
 
     def claim(self, candidate: Candidate, attempt: Callable[[], object]) -> bool:
         """Claim an alternate, if it is still safe. ``attempt`` is Nova's own claim."""
-        stakes = stakes_of(self._judge(own={}))
+        wanted = {uuid: share["resources"] for uuid, share in candidate["allocations"].items()}
+        stakes = self._stakes(self._judge(held={}), wanted)
         # A rescheduled server holds nothing else, so no provider's tree has to be known.
         claims = Claims(self._placement, lambda _: "", self._marker, self._warn)
         result = claims.claim(self._server, "", candidate, stakes, attempt)
@@ -63,17 +68,22 @@ class Binding:
         held = self._placement.allocations(self._server)
         if any(provider.uuid not in held for provider in self._regions.values()):
             raise Unsafe("it no longer holds its region; it may have been deleted")
-        parts = self._judge({uuid: self._slots(amounts) for uuid, amounts in held.items()})
-        if not self._marker.after_claim(stakes_of(parts)):
+        parts = self._judge(held)
+        if not self._marker.after_claim(self._stakes(parts, held)):
             raise Unsafe("another server has taken its region")
         return parts
 
-    def _judge(self, own: Mapping[str, int]) -> list[Stake]:
+    def _stakes(self, parts: Sequence[Stake], amounts: Allocations) -> list[Stake]:
+        return [one._replace(slots=self._slots(amounts[one.provider])) for one in stakes_of(parts)]
+
+    def _judge(self, held: Allocations) -> list[Stake]:
         parts = []
         for group in self._groups:
+            if group.may_load_any_image and not group.is_port:
+                raise ServiceError("its device profile could not be read from Cyborg")
             provider = self._regions[group.suffix]
             slots = self._slots({name: one.capacity for name, one in provider.inventories.items()})
-            others = self._slots(provider.used) - own.get(provider.uuid, 0)
+            others = self._slots(provider.used) - self._slots(held.get(provider.uuid, {}))
             region = self._confirmer.shown(provider.traits, slots, others)
             if group.cyborg_binds:
                 region = self._confirmer.confirm(provider.uuid, region)
@@ -84,9 +94,6 @@ class Binding:
                 raise Unsafe(f"region {provider.name} is unsafe: {max(judged.obstacles).reason}")
             parts.append(Stake(provider.uuid, judged, self._slots(dict(group.amounts))))
         return parts
-
-    def _slots(self, amounts: Mapping[str, int]) -> int:
-        return sum(amounts.get(name, 0) for name in self._confirmer.vocabulary.classes.fpgas)
 
 
 def needs_copy(group: GroupRequest) -> bool:

@@ -6,20 +6,19 @@ its image. Cyborg's record decides what it will program, so only that shows what
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from accel_sched.errors import ServiceError
 from accel_sched.fleet import regions
 from accel_sched.fleet.identifiers import overlap
 from accel_sched.fleet.regions import Fault, FunctionOfMark, Region
 from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request import fit
 from accel_sched.request.accelerators import GroupRequest
 from accel_sched.rules.base import Option
 from accel_sched.schedule.services import PlacementCalls, ReadRecord
 from accel_sched.schedule.state import RequestState
 
-# Cyborg is asked about this many regions for a request, beside one for each of its servers.
+# Cyborg is asked about this many regions for a request, beside those that its servers may take.
 MAX_REGIONS = 32
 
 NO_RECORD = (
@@ -39,7 +38,7 @@ class Confirmer:
         function_of: FunctionOfMark,
         warn: Callable[[str], None],
         reads_marks: bool = True,
-        servers: int = 1,
+        regions_wanted: int = 1,
     ) -> None:
         """``warn`` is told why Cyborg gave no answer. It is then not asked again."""
         self.vocabulary = vocabulary
@@ -48,7 +47,8 @@ class Confirmer:
         self._function_of = function_of
         self._warn = warn
         self._reads_marks = reads_marks
-        self._questions_left = MAX_REGIONS + servers
+        self._questions_left = MAX_REGIONS + regions_wanted
+        self._has_failed = False
         self._answers: dict[tuple[str, Region], Region] = {}
 
     def shown(self, traits: Collection[str], slots: int, used: int) -> Region:
@@ -72,30 +72,42 @@ class Confirmer:
         groups = [group for group in state.groups if group.cyborg_binds]
         if not groups:
             return False
-        chosen = [share for share in best.shares if share.group.cyborg_binds] if best else []
-        unchecked = state.fleet.unloaded_regions({share.device.provider for share in chosen})
-        if not (best and self._questions_left):
-            every = state.fleet.unloaded_regions().items()
-            unchecked |= {uuid: one for uuid, one in every if _may_mislead(one, groups)}
+        if best:
+            chosen = {share.device.provider for share in best.shares if share.group.cyborg_binds}
+            if not self._correct(state, groups, state.fleet.unloaded_regions(chosen)):
+                return False
+        every = state.fleet.unloaded_regions()
+        if not self._questions_left:  # The rest need no call, so they are all settled at once.
+            return self._correct(state, groups, every) or bool(best)
+        in_doubt = {uuid: one for uuid, one in every.items() if _may_mislead(one, groups)}
+        return bool(best) or self._correct(state, groups, in_doubt)
+
+    def _correct(
+        self, state: RequestState, groups: Sequence[GroupRequest], shown: Mapping[str, Region]
+    ) -> bool:
+        """Return whether any of the regions suits the groups otherwise than it seemed to."""
         changed = False
-        for provider, shown in unchecked.items():
-            confirmed = self.confirm(provider, shown)
-            before, after = ([fit.of_region(g, r) for g in groups] for r in (shown, confirmed))
-            if before != [one._replace(region=shown) for one in after]:
-                state.correct(provider, shown, confirmed)
+        for provider, region in shown.items():
+            confirmed = self.confirm(provider, region)
+            fits = ((state.fit(group, region), state.fit(group, confirmed)) for group in groups)
+            if any(before != after._replace(region=region) for before, after in fits):
+                state.correct(provider, region, confirmed)
                 changed = True
         return changed
 
     def _ask(self, provider: str, shown: Region) -> Region:
-        if self._questions_left and not shown.fault:
+        if shown.fault:
+            return shown
+        if self._questions_left:
             self._questions_left -= 1
             try:
                 return self._with_record(provider, shown)
             except ServiceError as error:
-                self._questions_left = 0
+                self._questions_left, self._has_failed = 0, True
                 self._warn(str(error))
-        is_in_doubt = shown.is_unconfirmed and not (shown.fault or shown.programmable)
-        return shown._replace(fault=Fault.UNANSWERED) if is_in_doubt else shown
+        # An outage must not stop every boot. A fleet that has used up our questions is in trouble.
+        is_trusted = shown.programmable or (self._has_failed and not shown.is_unconfirmed)
+        return shown if is_trusted else shown._replace(fault=Fault.UNANSWERED)
 
     def _with_record(self, provider: str, shown: Region) -> Region:
         record = self._read_record(provider, shown)
@@ -112,5 +124,5 @@ class Confirmer:
 def _may_mislead(region: Region, groups: Iterable[GroupRequest]) -> bool:
     """A mark is in doubt if the trait does not show it, or cannot tell it from the image wanted."""
     exact = (group.function for group in groups if group.function and group.function.image)
-    may_be_twin = any(overlap(function.functions, region.published) for function in exact)
-    return region.has_room and (region.is_unconfirmed or may_be_twin)
+    may_hold_it = any(overlap(function.functions, region.published) for function in exact)
+    return region.has_room and (region.is_unconfirmed or may_hold_it)

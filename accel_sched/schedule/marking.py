@@ -11,11 +11,12 @@ see the other, and both leave.
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.marks import Mark, marks_in
+from accel_sched.fleet.regions import Region
 from accel_sched.request import fit
 from accel_sched.request.fit import Fit, Severity
 from accel_sched.schedule.confirmation import Confirmer
@@ -57,6 +58,15 @@ def _may_race(judged: Fit) -> bool:
     return not region.flat and (group.cyborg_binds or (bool(group.function) and may_change))
 
 
+def _is_as_planned(judged: Fit, shown: Region) -> bool:
+    """Say whether the region has our mark, and still has any function that we rely on."""
+    if shown.fault or shown.marks != judged.marks:
+        return False
+    # A server that has come since is harmless only if a mark says that it has our image.
+    is_safe_company = not shown.busy or bool(shown.marks and not judged.by_function_id)
+    return is_safe_company and (judged.loads or shown.published == judged.region.published)
+
+
 class Marker:
     def __init__(
         self, placement: PlacementCalls, confirmer: Confirmer, warn: Callable[[str], None]
@@ -64,6 +74,7 @@ class Marker:
         """``warn`` is told why placement would not take a mark."""
         self._placement = placement
         self._confirmer = confirmer
+        self._slots = confirmer.vocabulary.classes.slots_in
         self._warn = warn
         # Each region that we marked has the marks it had before, and those that we wrote.
         self.written: dict[str, tuple[frozenset[Mark], frozenset[Mark]]] = {}
@@ -121,9 +132,7 @@ class Marker:
             return False  # Placement on MySQL can grant a slot twice in a race.
         others = used - own_slots - self._earlier[provider]
         shown = self._confirmer.shown(traits, judged.region.slots, others)
-        is_as_judged = judged.loads or shown.published == judged.region.published
-        is_own = shown.marks == judged.marks and not (judged.by_function_id or shown.fault)
-        if is_own and (judged.marks or not others) and is_as_judged:
+        if _is_as_planned(judged, shown):
             return True
         region = self._confirmer.confirm(provider, shown) if judged.group.cyborg_binds else shown
         now = fit.of_region(judged.group, region)
@@ -134,6 +143,3 @@ class Marker:
                 return None
             self.written[provider] = self.written.get(provider, (shown.marks,))[0], now.marks
         return True
-
-    def _slots(self, amounts: Mapping[str, int]) -> int:
-        return sum(amounts.get(name, 0) for name in self._confirmer.vocabulary.classes.fpgas)

@@ -43,7 +43,8 @@ class Search:
             state.request.function_of,
             services.warner(NO_RECORD),
             state.reads_marks,
-            len(state.servers),
+            # A region is asked about again after its claim, if another server has changed it.
+            len(state.request.groups) * (2 * len(state.servers) + services.nova.max_attempts),
         )
         self._has_counted_shape = False
         self._has_asked_again = False

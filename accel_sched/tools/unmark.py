@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.own_profiles import COPY_PREFIX, TURN_PREFIX, OwnProfiles
+from accel_sched.clients.own_profiles import OWN_PREFIXES, OwnProfiles
 from accel_sched.clients.rest import HttpError, NoSuchService
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import BadInput, ServiceError
@@ -89,7 +89,7 @@ def _own_profiles(cyborg: Cyborg) -> set[str]:
         if error.status != 404:
             raise
         return set()
-    return {one.name for one in listed if one.name.startswith((COPY_PREFIX, TURN_PREFIX))}
+    return {one.name for one in listed if one.name.startswith(OWN_PREFIXES)}
 
 
 def _deleted(dry_run: bool) -> str:

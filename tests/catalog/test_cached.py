@@ -35,19 +35,20 @@ def add_profile(services, name, function, **properties):
     services.add_profile(name, {"resources:FPGA": "1", "accel:bitstream_id": image})
 
 
-def function_of(catalog, profile, **options):
-    (group,) = catalog.resolve({DEVICE_PROFILE_KEY: profile}, GROUPS, **options).groups
+def function_of(catalog, profile):
+    (group,) = catalog.resolve({DEVICE_PROFILE_KEY: profile}, GROUPS).groups
     return group.function and "".join(one.id for one in group.function.functions)
 
 
-def test_after_the_warm_up_a_first_request_calls_nothing(services, start, caplog):
+def test_after_the_warm_up_a_first_request_reads_only_its_profile(services, start, caplog):
     add_profile(services, "public", "A1")
     add_profile(services, "private", "B2", visibility="private")
-    catalog = start(wait=0)
+    catalog = start()
     catalog.warm_up()
     services.calls.clear()
     assert [function_of(catalog, name) for name in ("public", "private")] == ["A1", "B2"]
-    assert services.calls == warnings(caplog) == []
+    assert [call.partition("?")[2] for call in services.calls] == ["name=public", "name=private"]
+    assert warnings(caplog) == []
 
 
 def test_a_cloud_without_the_services_starts_quietly(services, start, caplog):
@@ -101,10 +102,9 @@ def test_a_fresh_profile_is_the_one_that_was_remade(services, start):
     catalog.warm_up()
     services.profiles.clear()
     add_profile(services, "p", "B2")
-    assert function_of(catalog, "p") == "A1"
-    assert function_of(catalog, "p", fresh_profile=True) == "B2"
+    assert function_of(catalog, "p") == "B2"
     services.profiles.clear()
-    assert function_of(catalog, "p", fresh_profile=True) is None
+    assert function_of(catalog, "p") is None
 
 
 def test_in_a_known_outage_a_fresh_profile_is_not_waited_for(services, start):
@@ -112,10 +112,10 @@ def test_in_a_known_outage_a_fresh_profile_is_not_waited_for(services, start):
     catalog = start()
     catalog.warm_up()
     services.fault = 503
-    assert function_of(catalog, "p", fresh_profile=True) == "A1"
+    assert function_of(catalog, "p") == "A1"
     services.calls.clear()
     services.fault = "hang"
-    assert [function_of(catalog, "p", fresh_profile=True) for _ in "123"] == ["A1"] * 3
+    assert [function_of(catalog, "p") for _ in "123"] == ["A1"] * 3
     assert services.calls == []
 
 

@@ -58,7 +58,7 @@ F, E, NOTHING = (frozenset(map(Ident, ids)) for ids in ("F", "E", ""))
         (1, UNKNOWN, "E", "e1", {"bound": 1}, "e1 holds E"),
         (0, UNKNOWN, "E", "e1", {"is_recent": True}, "e1 holds E"),
         (0, Mark(function="F"), "F", "f1", {"is_recent": True}, "f1 holds F"),
-        (2, "f1", "E", "e1", {"bound": 1}, "f1 holds UNSETTLED"),
+        (2, "f1", "E", "e1", {"bound": 1}, "f1 holds skips e1 UNSETTLED"),
         # The card was power-cycled.
         (0, "f1", "", "f1", {}, "holds skips f1"),
         (0, None, "E", "f1", {}, "holds E skips f1"),
@@ -69,13 +69,13 @@ F, E, NOTHING = (frozenset(map(Ident, ids)) for ids in ("F", "E", ""))
         (0, "f1", "F", "f1", {"read": E}, "f1 holds skips f1 MISREAD"),
         (1, "f1", "F", "f1", {"read": NOTHING}, "f1 holds skips f1 MISREAD"),
         # Cyborg gave up on a load, or it never began.
-        (0, "f1", "E", "e1", {"is_recent": True}, "f1 holds UNSETTLED"),
-        (0, "f2", "F", "f1", {"is_recent": True}, "f2 holds UNSETTLED"),
+        (0, "f1", "E", "e1", {"is_recent": True}, "f1 holds skips e1 UNSETTLED"),
+        (0, "f2", "F", "f1", {"is_recent": True}, "f2 holds skips f1 UNSETTLED"),
         (0, "f1", "F", "e1", {"is_recent": True}, "f1 holds F skips e1"),
         (1, "f1", "F", "e1", {"bound": 1}, "f1 holds F skips e1"),
         (0, "f1", "E", "e1", {}, "e1 holds E"),
         (0, "f1", "", None, {}, "holds"),
-        (0, "f2", "F", "f1", {}, "holds F skips f1"),
+        (0, "f2", "F", "f1", {}, "f2 holds skips f1 UNSETTLED"),
     ],
 )
 def test_the_record_settles_what_a_region_holds(used, mark, trait, image, record, expected):

@@ -259,7 +259,7 @@ def test_left_alone_it_repairs_all_that_it_safely_can(keep, states, demand):
         for load in planned:
             region = regions[load.uuid]
             assert load.bitstream.fits(region)
-            assert load.bitstream.image in region.images or not repair.may_be_programming(region)
+            assert load.bitstream.image in region.images or not region.may_be_programming
         states = after(states, planned)
     assert not planned
     left = (state.region for state in idle(states) if repair.doubt_about(state.region))

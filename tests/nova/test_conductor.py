@@ -20,6 +20,7 @@ from accel_sched.nova import conductor, conductor_seam
 from accel_sched.records import reading
 from accel_sched.request.fit import CONDUCTOR_LINE
 from accel_sched.schedule.marking import Marker
+from tests import fake_cyborg
 from tests.flavors import function_id, held_by, our_log
 from tests.nova.whole_site import GENERIC
 
@@ -116,6 +117,12 @@ class TestLoading:
             site.cloud.occupy("a2", {"FPGA": 1})
         assert site.boot("two", {**specs, "group_policy": "none"}).got == f"gzip-a {second}-a"
         assert len(site.loads()) == loads
+
+    def test_a_group_that_names_none_may_share_its_servers_cold_region(self, site):
+        site.reset("a1", slots=2)
+        site.cyborg.profiles["two"] = [GENERIC, GENERIC]
+        specs = {"function_namedevice_profile_0:gzip": "required", "group_policy": "none"}
+        assert site.boot("two", specs).got == "gzip-a gzip-a"
 
     def test_a_preferred_function_is_not_loaded_under_another_server(self, site):
         site.reset("a1", slots=2)
@@ -289,6 +296,24 @@ class TestFailures:
         assert site.boot(profile).got == got
         caplog.clear()
 
+    def test_one_error_of_cyborgs_fails_no_build(self, site, monkeypatch):
+        def refuse_once(method, path, *more):
+            if "device_profiles" in path and not refused:
+                refused.append(path)
+                raise fake_cyborg.Refused(500)
+            return answer(method, path, *more)
+
+        site.reset("a1", "a2")
+        servers = [site.schedule(profile)[0] for profile in ("aes-a", "by-name")]
+        answer, refused = site.cyborg.answer, []
+        monkeypatch.setattr(site.cyborg, "answer", refuse_once)
+        assert [site.build(one).got for one in servers] == ["aes-a", "gzip-a"] and refused
+
+    def test_a_profiles_name_stays_required_while_glance_cannot_tell_it(self, site):
+        site.reset("a1")
+        site.services.fault = 500
+        assert site.boot("by-name").status == "NO HOST"
+
     def test_a_server_that_stock_nova_put_beside_another_image_is_not_built(self, site, caplog):
         site.restart(plugin=sandbox.STOCK)
         site.reset("a1", slots=2)
@@ -360,6 +385,13 @@ class TestReschedules:
         site.by_name("aes", on=taken)
         assert (site.reschedule(server).region, server.got) == (free, "gzip-a")
         assert site.label(site.cyborg.devices[taken].image) == "aes-a"
+
+    def test_a_server_that_names_no_function_passes_over_one_that_is_being_loaded(self, site):
+        site.reset("a1", "a2", "a3", slots=2)
+        server = site.boot("any")
+        taken, free = (one.service_host.removesuffix("-host") for one in server.alternates)
+        site.schedule("aes-a", on=taken)
+        assert site.reschedule(server).region == free
 
     def test_the_guest_images_function_goes_with_it(self, site):
         site.reset("a1", "a2")

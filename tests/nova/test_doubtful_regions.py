@@ -15,6 +15,7 @@ from accel_sched.clients import records
 from accel_sched.clients.cyborg import Cyborg
 from accel_sched.errors import ServiceError
 from accel_sched.fleet import failures
+from accel_sched.nova import runtime
 from accel_sched.records import reading
 from accel_sched.schedule import confirmation
 from tests.flavors import function_id, held_by, our_log
@@ -80,15 +81,28 @@ class TestPowerCycles:
         site.restart(plugin=sandbox.STOCK)
         assert site.boot("gzip-a").got == "None"
 
-    def test_a_fleet_of_them_costs_a_bounded_number_of_questions(self, site, monkeypatch):
+    @pytest.mark.parametrize("are_marked", [True, False])
+    def test_a_fleet_of_them_costs_few_questions_and_gets_no_server(
+        self, site, monkeypatch, are_marked
+    ):
         monkeypatch.setattr(confirmation, "MAX_REGIONS", 2)
-        site.reset(*(f"a{number}" for number in range(6)))
+        site.reset(*(f"a{number}" for number in range(10)))
         for name, device in site.cyborg.devices.items():
             device.record = site.images["gzip-a"]
-            site.mark(name, "gzip-a")
+            if are_marked:
+                site.mark(name, "gzip-a")
         asked, deployable = [], Cyborg.deployable
         monkeypatch.setattr(Cyborg, "deployable", lambda *a: asked.append(a) or deployable(*a))
-        assert (site.boot("gzip-a").status, len(asked)) == ("NO HOST", 3)
+        assert site.boot("gzip-a").status == "NO HOST"
+        assert len(asked) == 2 + 2 + 3  # The last are for its claim and for its alternates.
+
+    def test_a_function_id_is_programmed_again_as_stock_nova_would_have_it(self, site):
+        site.cyborg.profiles["by-id"] = [{**GENERIC, "accel:function_id": function_id("fft")}]
+        site.upload("fft-a")
+        site.reset("a1")
+        site.preload("a1", "fft-a")
+        site.cyborg.power_cycle("a1")
+        assert site.boot("by-id").got == "fft-a"
 
 
 class TestStaleMarks:
@@ -164,6 +178,21 @@ class TestLoadsThatGoWrong:
         wait(records.LOAD_ENDS_WITHIN + 1)
         assert (timed_out.by_name("gzip").got, timed_out.marks("a1")) == ("gzip-a", ["gzip-a"])
 
+    def test_a_late_version_of_the_same_function_is_in_doubt_until_a_load(self, site, wait):
+        site.reset("a1")
+        site.upload("gzip-a-2")
+        site.preload("a1", "gzip-a")
+        site.cyborg.devices["a1"].fault = "times out"
+        site.boot("gzip-a-2")
+        site.cyborg.devices["a1"].fault = None
+        site.cyborg.finish_late_loads()
+        site.cyborg.report()
+        wait(records.LOAD_ENDS_WITHIN + 1)
+        assert [site.boot(profile).status for profile in ("any", "gzip-a")] == ["NO HOST"] * 2
+        site.delete(site.boot("aes-a"))
+        wait(0)
+        assert site.boot("gzip-a").got == "gzip-a"
+
     @pytest.mark.parametrize(("fault", "status"), [(None, "ACTIVE"), ("returns false", "NO HOST")])
     def test_a_card_that_does_not_read_back_takes_no_server(self, site, wait, fault, status):
         site.reset("a1")
@@ -222,6 +251,40 @@ class TestTheVeryImage:
         site.reset("a1")
         site.services.fault = 500
         assert site.by_name("gzip").status == "NO HOST"
+
+
+class TestWhatIsNotKnown:
+    def test_an_image_that_glance_cannot_describe_is_not_loaded_under_a_server(self, site):
+        site.reset("a1", slots=2)
+        site.cyborg.devices["a1"].image = site.images["gzip-a"]
+        site.cyborg.report()
+        assert site.by_name("gzip").got == "gzip-a"
+        site.upload("fft-a")
+        site.services.fault = 500
+        assert (site.boot("fft-a").status, site.loads()) == ("NO HOST", [])
+
+    def test_two_profiles_that_cannot_be_read_do_not_share_a_region(self, site, monkeypatch):
+        site.reset("a1", slots=2)
+        monkeypatch.setattr(runtime.shared().catalog, "profile", lambda *_, **__: None)
+        servers = [site.schedule(profile)[0] for profile in ("gzip-a", "aes-a")]
+        assert [site.build(one).got for one in servers] == ["gzip-a", None]
+
+    @pytest.mark.parametrize(
+        ("name", "flavor", "is_placed"),
+        [("gzip", None, True), (None, None, True), ("aes", None, False), ("aes", "gzip", True)],
+    )
+    def test_a_rebuild_keeps_its_card_so_its_image_may_name_no_other_function(
+        self, site, name, flavor, is_placed
+    ):
+        site.reset("a1")
+        site.preload("a1", "gzip-a")
+        server = site.boot("any", {f"function_name:{flavor}": "required"} if flavor else {})
+        image = site.services.add_image({"accel:function_name": name} if name else {})
+        spec = server.spec
+        spec.instance_uuid, spec.requested_resources = server.uuid, None
+        spec.image = objects.ImageMeta.from_dict({"id": image, "properties": {}})
+        spec.scheduler_hints, spec.force_hosts = {"_nova_check_type": ["rebuild"]}, ["a1-host"]
+        assert bool(site.select(spec, [server])) is is_placed
 
 
 class TestPorts:

@@ -11,7 +11,7 @@ from accel_sched.fleet.marks import Mark, replacing
 from accel_sched.request.fit import CONDUCTOR_LINE
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, host, region
 from accel_sched.sandbox.hardware import FPGA
-from tests.flavors import SMALL, function_id, held_by, our_log, region_of, wanting
+from tests.flavors import SMALL, fail_builds, function_id, held_by, our_log, region_of, wanting
 from tests.nova import cyborg
 from tests.nova.cyborg import add_bitstream, device, marks_of, one_each
 
@@ -340,6 +340,12 @@ def test_a_loading_region_is_found_past_the_limit(cloud, images, restart, monkey
     assert land(cloud, "gzip", force_hosts=last) == land(cloud, "gzip") == "r11"
     restart(lines)
     assert land(cloud, "gzip") == "r11"
+
+
+def test_a_profile_that_cannot_be_read_gets_no_shared_alternate_that_could_be_loaded(cloud, images):
+    cloud.reset(*one_each(device("a"), device("b"), Provider("fake", {"FPGA": 4}), device("c")))
+    fail_builds(cloud, "fake-host")
+    assert [cyborg.region(one) for one in cyborg.boot(cloud, "unreadable").alternates] == ["fake"]
 
 
 def test_the_sites_own_tools_get_no_alternate_that_another_function_could_take(cloud, restart):

@@ -98,6 +98,8 @@ class Site:
 
     def reset(self, *regions, slots=1):
         accelerators = ["COMPUTE_ACCELERATORS"]
+        with self.cyborg.lock:
+            self.cyborg.finish_programming()  # A load may outlive its request, but not its fleet.
         self.cloud.reset(*(sandbox.host(f"{name}-host", traits=accelerators) for name in regions))
         with self.cyborg.lock:
             for held in (self.cyborg.devices, self.cyborg.programmed, self.cyborg.requests):
@@ -144,7 +146,7 @@ class Site:
             Server(self._instance(spec, dict(guest)), spec.obj_clone()) for _ in range(count)
         ]
         spec.instance_uuid = servers[0].uuid
-        for server, selections in zip(servers, self._schedule(spec, servers)):
+        for server, selections in zip(servers, self.select(spec, servers)):
             server.alternates, server.networks = list(selections), networks
         return servers
 
@@ -228,7 +230,7 @@ class Site:
         instance.create()
         return instance
 
-    def _schedule(self, spec, servers):
+    def select(self, spec, servers):
         uuids = [server.uuid for server in servers]
         try:
             return self.conductor._schedule_instances(self.cloud.context, spec, uuids, True)

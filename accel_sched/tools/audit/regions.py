@@ -107,7 +107,7 @@ def _of_region(
 def _of_marks(seen: Snapshot, uuid: str, reload: str) -> Iterator[Finding]:
     name, region, record = seen.name(uuid), seen.shown[uuid], seen.deployables[uuid].image
     fix = f"once it is idle, {_FIX}" if region.busy else _FIX
-    if repair.may_be_programming(seen.regions[uuid]):
+    if seen.regions[uuid].may_be_programming:
         fix = (
             "the marked load may still be running; leave it to a keeper, or audit again once the "
             f"region has been left alone for {LOAD_ENDS_WITHIN // 60} minutes"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from accel_sched.catalog.direct import DirectCatalog
-from accel_sched.clients.own_profiles import COPY_PREFIX, TURN_PREFIX
+from accel_sched.clients.own_profiles import OWN_PREFIXES
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
 from accel_sched.fleet.classes import CYBORG_FPGA
@@ -157,7 +157,7 @@ class CloudReviewer(Reviewer):
             yield Finding.of(
                 ERROR, Problem("unknown-profile", DEVICE_PROFILE_KEY, name, cause, fix)
             )
-        elif name.startswith((COPY_PREFIX, TURN_PREFIX)):
+        elif name.startswith(OWN_PREFIXES):
             cause = "the conductor made this profile for itself, and deletes it once it is unused"
             fix = "create a profile of your own with the same groups"
             yield Finding(WARNING, cause, fix, "own-profile", DEVICE_PROFILE_KEY, name)

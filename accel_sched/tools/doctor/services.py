@@ -14,7 +14,7 @@ from accel_sched.clients import endpoints
 from accel_sched.clients.compute import Aggregate, Compute
 from accel_sched.clients.cyborg import Cyborg, list_profiles
 from accel_sched.clients.glance import Glance
-from accel_sched.clients.own_profiles import COPY_PREFIX, TURN_PREFIX
+from accel_sched.clients.own_profiles import OWN_PREFIXES
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.errors import BadInput, Error, ServiceError
@@ -66,9 +66,7 @@ def cyborg(has_regions: bool, needs_records: bool) -> Iterator[Finding]:
     try:
         with _explaining("Cyborg", section):
             api = _service("cyborg")
-            profiles = sum(
-                not name.startswith((COPY_PREFIX, TURN_PREFIX)) for name in list_profiles(api)
-            )
+            profiles = sum(not name.startswith(OWN_PREFIXES) for name in list_profiles(api))
             yield Finding(OK, f"Cyborg answers; device profiles: {profiles}.")
             if needs_records:
                 yield _deployables(Cyborg(api), section)

@@ -35,7 +35,7 @@ class Confirmation:
             lambda cause: self.notes.append(_UNASKED.format(cause.rstrip("."))),
             state.reads_marks,
             # With the lists at hand, every region can have its question.
-            servers=len(state.fleet.regions()),
+            regions_wanted=len(state.fleet.regions()),
         )
 
     def demote_runners_up(self) -> None:
