@@ -4,11 +4,14 @@ import gc
 import statistics
 import sys
 import time
+import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from accel_sched import sandbox
-from accel_sched.sandbox import gpus
+from accel_sched.fleet.marks import Mark
+from accel_sched.request.groups import DEVICE_PROFILE_KEY
+from accel_sched.sandbox import cyborg, gpus
 from accel_sched.sandbox.hardware import RAM
 from benchmarks.fleets import WANTED, flavor, mixed_fleet, reply_limit
 
@@ -19,8 +22,13 @@ class Timing(NamedTuple):
     cpu: float
 
 
+def fields(specs: dict[str, str]) -> dict[str, object]:
+    """Nova's API turns a device profile into request groups."""
+    return {"requested_resources": cyborg.groups()} if DEVICE_PROFILE_KEY in specs else {}
+
+
 def time_request(cloud: sandbox.Sandbox, specs: dict[str, str], count: int) -> Timing:
-    spec = cloud.request_spec(specs)
+    spec = cloud.request_spec(specs, **fields(specs))
     gc.collect()
     wall, cpu = time.perf_counter(), time.process_time()
     servers = cloud.schedule(spec, count)
@@ -50,7 +58,7 @@ def compare(
         for nova_conf, seen in turns:
             cloud.restart(nova_conf + both)
             for earlier in first:  # A worker's first requests fill Nova's caches, and ours.
-                cloud.delete(cloud.boot(earlier))
+                cloud.delete(cloud.boot(earlier, **fields(earlier)))
             seen.append(time_request(cloud, specs, count))
         turns.reverse()
     wall = summary([timing.wall for timing in stock], [timing.wall for timing in ours])
@@ -103,6 +111,19 @@ def cold(cloud: sandbox.Sandbox) -> None:
     compare(cloud, "No warm host", flavor(WANTED))
 
 
+def profile(cloud: sandbox.Sandbox) -> None:
+    """The profile and the chosen region are read afresh, from a stand-in that has no database."""
+    image = str(uuid.uuid4())
+    specs = {DEVICE_PROFILE_KEY: image}
+    warm = [sandbox.function_trait(WANTED), Mark(image).trait]
+    with cyborg.Cyborg([image]) as api:
+        for size in 10, 1000:
+            regions = [sandbox.Provider(f"r{n}", {"FPGA": 1}, warm) for n in range(size)]
+            cloud.reset(*(sandbox.host(f"h{r.name}", r) for r in regions))
+            title = f"A device profile, {size:,} warm hosts"
+            compare(cloud, title, specs, both=api.nova_conf, first=[specs])
+
+
 def varied(cloud: sandbox.Sandbox) -> None:
     """No two hosts are alike, so each one is judged."""
     cloud.reset(*(gpus.gpu_host(f"h{n}", 8, link_size=4, ram=RAM + n) for n in range(250)))
@@ -138,7 +159,19 @@ def groups(cloud: sandbox.Sandbox) -> None:
 
 CASES = {
     case.__name__: case
-    for case in (control, one, plain, few_warm, cold, varied, outweighed, shadow, batch, groups)
+    for case in (
+        control,
+        one,
+        plain,
+        few_warm,
+        cold,
+        profile,
+        varied,
+        outweighed,
+        shadow,
+        batch,
+        groups,
+    )
 }
 
 

@@ -40,10 +40,13 @@ class Cyborg(fixtures.Fixture):
         self.nova_conf = f"[cyborg]\nendpoint_override = http://127.0.0.1:{server.server_port}/v2\n"
 
 
+def groups() -> list[Any]:
+    """Return the request groups that Nova's API makes of such a profile."""
+    return [objects.RequestGroup(requester_id=_GROUP, resources={CYBORG_FPGA: 1})]
+
+
 def boot(cloud: Sandbox, profile: str) -> Server:
-    """With the request group that Nova's API makes of such a profile."""
-    group = objects.RequestGroup(requester_id=_GROUP, resources={CYBORG_FPGA: 1})
-    return cloud.boot({"accel:device_profile": profile}, requested_resources=[group])
+    return cloud.boot({"accel:device_profile": profile}, requested_resources=groups())
 
 
 class _Server(http.server.HTTPServer):

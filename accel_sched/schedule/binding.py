@@ -82,7 +82,9 @@ class Binding:
             if group.may_load_any_image and not group.is_port:
                 raise ServiceError("its device profile could not be read from Cyborg")
             provider = self._regions[group.suffix]
-            slots = self._slots({name: one.capacity for name, one in provider.inventories.items()})
+            # A drain since the claim takes no slot from this server, so nothing counts as reserved.
+            whole = {name: one._replace(reserved=0) for name, one in provider.inventories.items()}
+            slots = self._slots({name: one.capacity for name, one in whole.items()})
             others = self._slots(provider.used) - self._slots(held.get(provider.uuid, {}))
             region = self._confirmer.shown(provider.traits, slots, others)
             if group.cyborg_binds:

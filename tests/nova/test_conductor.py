@@ -16,6 +16,7 @@ from nova.conductor import manager
 from accel_sched import sandbox
 from accel_sched.clients import own_profiles
 from accel_sched.errors import ServiceError, UnsupportedNova
+from accel_sched.inventory import drain
 from accel_sched.nova import conductor, conductor_seam
 from accel_sched.records import reading
 from accel_sched.request.fit import CONDUCTOR_LINE
@@ -320,6 +321,12 @@ class TestFailures:
         assert [site.boot(label).status for label in ("aes-a", "gzip-a")] == ["ACTIVE", "ERROR"]
         assert site.loads() == ["aes-a into a1"]
         assert "region a1 is unsafe" in our_log(caplog, "ERROR")[0]
+
+    def test_a_drain_after_the_claim_fails_no_build(self, site):
+        site.reset("a1")
+        [server] = site.schedule("any", {"function_name:gzip": "required"})
+        drain.set_drained(site.placement, site.cyborg.devices["a1"].provider, True)
+        assert site.build(server).got == "gzip-a"
 
     def test_a_card_that_loses_its_image_after_the_claim_gets_no_server(self, site):
         site.reset("a1")

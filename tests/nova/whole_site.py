@@ -97,10 +97,9 @@ class Site:
             self._monkeypatch.setattr(owner, name, method)
 
     def reset(self, *regions, slots=1):
-        accelerators = ["COMPUTE_ACCELERATORS"]
         with self.cyborg.lock:
             self.cyborg.finish_programming()  # A load may outlive its request, but not its fleet.
-        self.cloud.reset(*(sandbox.host(f"{name}-host", traits=accelerators) for name in regions))
+        self.cloud.reset(*(sandbox.host(f"{name}-host") for name in regions))
         with self.cyborg.lock:
             for held in (self.cyborg.devices, self.cyborg.programmed, self.cyborg.requests):
                 held.clear()
