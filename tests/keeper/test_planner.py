@@ -263,4 +263,4 @@ def test_left_alone_it_repairs_all_that_it_safely_can(keep, states, demand):
         states = after(states, planned)
     assert not planned
     left = (state.region for state in idle(states) if repair.doubt_about(state.region))
-    assert all(map(repair.may_be_programming, left))
+    assert all(region.may_be_programming for region in left)
