@@ -73,6 +73,8 @@ class GroupRequest:
     may_load_any_image: bool = False
     # The conductor will bind with a copy of the profile that names the image for the region.
     on_demand: bool = False
+    # The conductor will bind only once another server's load of the region has ended.
+    waits_for_loads: bool = False
     # The device profile is a port's, and not the flavor's.
     is_port: bool = False
 

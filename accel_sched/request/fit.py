@@ -70,8 +70,8 @@ class Fit(NamedTuple):
 
     @property
     def cyborg_programs(self) -> bool:
-        """Cyborg skips an image only once a load of it has ended, which the conductor waits for."""
-        repeats_load = self.region.is_loading and not self.group.on_demand
+        """Cyborg skips an image only once an earlier load of it has ended."""
+        repeats_load = self.region.is_loading and not self.group.waits_for_loads
         return self.by_function_id or (bool(self.image) and (self.loads or repeats_load))
 
 

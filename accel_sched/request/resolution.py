@@ -104,7 +104,8 @@ class _Resolver:
         is_cyborgs = CYBORG_FPGA in group.resources and group.profile_index is not None
         if function and function.loading in BY_CYBORG and not is_cyborgs:
             function = dataclasses.replace(function, loading=Loading.BY_SITE)
-        on_demand &= is_cyborgs and not (is_unread or group.port)
+        waits_for_loads = on_demand and is_cyborgs
+        on_demand = waits_for_loads and not (is_unread or group.port)
         on_demand &= function is not None and function.loading in _LOADED_ON_DEMAND
         if function and on_demand and self._names_loadable_function(group, function):
             function = dataclasses.replace(function, required=True)
@@ -123,6 +124,7 @@ class _Resolver:
             cyborg_binds=is_cyborgs,
             may_load_any_image=is_cyborgs and is_unread,
             on_demand=on_demand,
+            waits_for_loads=waits_for_loads,
             is_port=bool(group.port),
         )
 

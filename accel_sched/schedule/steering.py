@@ -88,7 +88,7 @@ class Steering:
         joined = {
             device.provider
             for group, device, _, fit in made.ranking[0].shares
-            if fit and group.on_demand and fit.changes_marks and fit.region.shared
+            if fit and group.waits_for_loads and fit.changes_marks and fit.region.shared
             if device.provider not in ours
         }
         devices = tuple(

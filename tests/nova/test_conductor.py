@@ -192,19 +192,23 @@ class TestSharedRegions:
         assert site.loads() == ["gzip-a into a1"]
         assert [name[:17] for name in site.our_profiles()] == [own_profiles.COPY_PREFIX]
 
-    def test_racers_for_one_blank_region_record_one_programming(self, site, monkeypatch, tmp_path):
+    @pytest.mark.parametrize("profile", ["by-name", "gzip-a"])
+    def test_racers_for_one_blank_region_record_one_programming(
+        self, site, monkeypatch, tmp_path, profile
+    ):
         def let_a_racer_in(*arguments):
             monkeypatch.setattr(Marker, "before_claim", before_claim)
-            in_background(site.schedule, *KEYS["name"](site)).result()
+            in_background(site.schedule, profile).result()
             return before_claim(*arguments)
 
         before_claim = Marker.before_claim
         monkeypatch.setattr(Marker, "before_claim", let_a_racer_in)
         site.restart(f"decision_log = {tmp_path / 'log'}")
-        site.reset("a1", slots=2)
-        site.schedule(*KEYS["name"](site))
+        site.reset("a1", slots=3)
+        for _ in range(2):
+            site.schedule(profile)
         records = reading.read([str(tmp_path / "log")], pytest.fail)
-        assert [one.decision.choice.devices[0].programs for one in records] == [True, False]
+        assert [one.decision.choice.devices[0].programs for one in records] == [True, False, False]
 
     def test_a_batch_is_loaded_once_for_each_region(self, site):
         site.reset("a1", "b1", slots=2)
