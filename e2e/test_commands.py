@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 from controlplane.cards import SINGLE
+from controlplane.cloud import GENERIC_PROFILE
 
 # Its own function and names, since every test shares the cloud.
 FUNCTION = "5A1E0C6B7D2F4E3A9B8C7D6E5F4A3B2C"
@@ -41,13 +42,33 @@ def test_check_finds_each_flavors_mistake(cloud, rows, flavor, image):
     assert {n: [row["Code"] for row in found if row["Flavor"] == n] for n in expected} == expected
 
 
-def test_cyborg_accepts_the_profile_that_check_prints(cloud, rows, image):
+def create_proposed_profile(cloud, row):
+    *_, name, groups = shlex.split(row["Fix"].partition("after: ")[2])
+    cloud.create_device_profile(name, *json.loads(groups))
+    return name, groups
+
+
+def test_cyborg_accepts_the_generic_profile_that_check_prints(control_plane, cloud, rows, image):
     cloud.reset()
     specs = {"resources1:FPGA": "1", "function_name1:zstd": "required"}
     (row,) = rows("check", cloud.create_flavor("unloaded", specs), status=1)
 
-    *_, name, groups = shlex.split(row["Fix"].partition("after: ")[2])
-    cloud.create_device_profile(name, *json.loads(groups))
+    name, _ = create_proposed_profile(cloud, row)
+
+    keys = f"accel:device_profile={name}", "function_name:zstd=required"
+    assert "driver = accel_sched" in row["Fix"]
+    assert " and ".join(keys) in row["Fix"]
+    configs = *control_plane.scheduler_configs(), control_plane.seam_config()
+    assert rows("check", *configs, *(f"--property={key}" for key in keys)) == []
+
+
+def test_cyborg_accepts_the_bitstream_profile_that_check_prints(cloud, rows, image):
+    cloud.reset()
+    specs = {"accel:device_profile": GENERIC_PROFILE, "function_name:zstd": "required"}
+    found = rows("check", cloud.create_flavor("no-seam", specs))
+    (row,) = (row for row in found if row["Code"] == "no-profile")
+
+    name, groups = create_proposed_profile(cloud, row)
 
     assert image in groups
     assert rows("check", f"--property=accel:device_profile={name}") == []
