@@ -34,6 +34,7 @@ def _sandbox():
 def cloud(_sandbox, caplog):
     """An empty cloud with a fresh scheduler, which has the one line of configuration."""
     caplog.set_level(logging.INFO, "accel_sched")
+    _sandbox.placement.client.pin_images(())  # No provider has a pin, so it outlasts a fleet.
     _sandbox.reset()
     _sandbox.restart(sandbox.WEIGHERS)
     yield _sandbox

@@ -48,7 +48,8 @@ def test_each_module_imports_unless_it_needs_the_sandbox_extra():
             import_module(module.name)
         except ModuleNotFoundError as error:
             missing.add(error.name)
-    assert missing <= {"fixtures", "nova"}
+    # Nova brings oslo.messaging, which alone loads the conductor's driver.
+    assert missing <= {"fixtures", "nova", "oslo_messaging"}
 
 
 def test_help_loads_every_command():

@@ -245,7 +245,7 @@ class TestALargeFleet:
         fleet(3)
         for function in ("gzip", "aes", "never-stored", "never-stored"):
             cloud.boot(wanting(function))
-        assert sum("/traits" in call for call in cloud.placement.requests()) == 2
+        assert sum(call.startswith("GET /traits") for call in cloud.placement.requests()) == 2
 
     def test_every_stored_spelling_is_asked_for(self, cloud, fleet):
         forms = ["FUNCTION_ID_INTEL_{}", "INTEL_FUNCTION_{}", "FUNCTION_{}"]
