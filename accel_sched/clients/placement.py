@@ -146,6 +146,10 @@ class PlacementClient:
         for image in sorted(pinned.difference(images)):
             self._call("DELETE", f"/traits/{PIN_PREFIX}{canonical_id(image)}", missing=[404])
 
+    def create_function_trait(self, function_id: str) -> None:
+        """Store the trait that Cyborg will publish. Of two binds that both store it, one hangs."""
+        self.create_trait(f"CUSTOM_FPGA_FUNCTION_ID_INTEL_{function_id}")
+
     def resource_classes(self) -> frozenset[str]:
         listed = self._call("GET", "/resource_classes")["resource_classes"]
         return frozenset(entry["name"] for entry in listed)

@@ -85,6 +85,7 @@ class Loader:
         image = str(bitstream.image)
         _check_region(seen.regions[uuid], bitstream)
         self.check_image(image)
+        self._placement.create_function_trait(bitstream.function.id)
         deadline = time.monotonic() + holds.BIND_WITHIN
         hold = self._hold(seen.providers[uuid], seen.regions[uuid].slots)
         try:

@@ -160,6 +160,9 @@ class Server:
     def _bind(self, parts: Sequence[Stake], bind_with: BindWith) -> list[str]:
         for provider, fit, _ in parts:
             if fit.group.function and binding.will_program(fit):
+                for function in fit.group.function.functions:
+                    with contextlib.suppress(ServiceError):  # Cyborg will then try it itself.
+                        self._runtime.placement.create_function_trait(function.id)
                 what = printable(fit.group.function.label)
                 LOG.info(
                     "Server %s loads %s (image %s) into %s.", self._uuid, what, fit.image, provider

@@ -73,6 +73,14 @@ class TestLoading:
         site.without_seam()
         assert site.by_name("gzip", scheduler_hints={key: [""]}).status == "NO HOST"
 
+    def test_the_functions_trait_is_stored_before_cyborg_can_race_itself_for_it(self, site):
+        name = uuid.uuid4().hex
+        site.upload(f"{name}-a")
+        site.reset("a1")
+        site.cyborg.devices["a1"].fault = "raises"  # So the stand-in never stores it.
+        site.by_name(name)
+        assert fake_cyborg.FUNCTION_TRAIT + function_id(name) in site.placement.traits()
+
     def test_what_nova_stores_stays_as_it_was(self, site):
         site.reset("a1")
         server = site.by_name("gzip")
