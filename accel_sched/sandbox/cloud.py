@@ -4,7 +4,7 @@ import dataclasses
 import json
 import pathlib
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import fixtures
@@ -47,6 +47,7 @@ class Sandbox(fixtures.Fixture):
         self._conf_file = pathlib.Path(self.useFixture(fixtures.TempDir()).path) / "nova.conf"
         self.placement: PlacementProcess = self.useFixture(PlacementProcess())
         self._hosts: dict[str, Provider] = {}
+        self._aggregates: list[Any] = []
         self.addCleanup(nova.conf.CONF.reset)
         self._configure(STOCK)
         rpc.init(nova.conf.CONF)
@@ -74,6 +75,8 @@ class Sandbox(fixtures.Fixture):
         self._hosts = {root.name: root for root in hosts}
         self.placement.replace_fleet(hosts)
         self._databases.replace_hosts(hosts)
+        if self._aggregates or any(root.location for root in hosts):
+            self._replace_aggregates(hosts)
         self._names = {node.uuid: node.name for root in hosts for node, _ in root.walk()}
         self._report_instances()
         self.placement.requests()
@@ -102,8 +105,12 @@ class Sandbox(fixtures.Fixture):
 
     def schedule(self, spec: Any, count: int = 1) -> list[Server]:
         """Select and claim, as the conductor asks, and nothing more. Raises NoValidHost."""
-        spec.num_instances = count
-        uuids = [spec.instance_uuid, *(str(uuid.uuid4()) for _ in range(count - 1))]
+        others = [str(uuid.uuid4()) for _ in range(count - 1)]
+        return self.schedule_servers(spec, [spec.instance_uuid, *others])
+
+    def schedule_servers(self, spec: Any, uuids: list[str]) -> list[Server]:
+        """Like ``schedule``, for a caller that must know the servers' uuids beforehand."""
+        spec.num_instances = len(uuids)
         try:
             selected = self.scheduler.select_destinations(
                 self.context,
@@ -168,6 +175,14 @@ class Sandbox(fixtures.Fixture):
         for host in self._hosts.keys() & hosts:
             if any(child.pci for child in self._hosts[host].children):
                 self.report_usage(host)
+
+    def _replace_aggregates(self, hosts: Sequence[Provider]) -> None:
+        """A scheduler reads aggregates when it starts. Afterwards the API tells it of changes."""
+        for aggregate in self._aggregates:
+            self.scheduler.delete_aggregate(self.context, aggregate)
+        self._databases.replace_aggregates(hosts)
+        self._aggregates = list(objects.AggregateList.get_all(self.context))
+        self.scheduler.update_aggregates(self.context, self._aggregates)
 
     def _configure(self, nova_conf: str) -> None:
         self._conf_file.write_text(BASE.format(url=self.placement.url) + nova_conf)

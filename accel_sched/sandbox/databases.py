@@ -18,7 +18,7 @@ from nova.db.main import api as main_db
 from nova.db.main import models as main_models
 from oslo_db.sqlalchemy import enginefacade
 
-from accel_sched.sandbox.hardware import Provider
+from accel_sched.sandbox.hardware import Provider, aggregates
 
 # Amounts by provider's uuid and resource class.
 Usages = collections.Counter[tuple[str, str]]
@@ -56,6 +56,16 @@ class Databases(fixtures.Fixture):
             self._api, api_models.HostMapping, [{"host": h.name, "cell_id": cell_id} for h in hosts]
         )
 
+    def replace_aggregates(self, hosts: Sequence[Provider]) -> None:
+        named, members, metadata = [], [], []
+        for number, aggregate in enumerate(aggregates(hosts), 1):
+            named.append({"id": number, "uuid": aggregate.uuid, "name": aggregate.name})
+            members += [{"aggregate_id": number, "host": host} for host in aggregate.hosts]
+            metadata += [{"aggregate_id": number, "key": aggregate.key, "value": aggregate.value}]
+        _fill(self._api, api_models.Aggregate, named)
+        _fill(self._api, api_models.AggregateHost, members)
+        _fill(self._api, api_models.AggregateMetadata, metadata)
+
     def set_usage(self, host: Provider, used: Usages) -> None:
         nodes = main_models.ComputeNode.__table__
         update = nodes.update().where(nodes.c.uuid == host.uuid)
@@ -84,9 +94,12 @@ def _compute_node(host: Provider) -> dict[str, Any]:
     return {
         **dict.fromkeys(("host", "hypervisor_hostname"), host.name),
         **_usage(host, collections.Counter()),
-        **{f"{kind}_allocation_ratio": 1.0 for kind in ("cpu", "ram", "disk")},
+        **{
+            f"{kind}_allocation_ratio": host.limits.get(name, {}).get("allocation_ratio", 1.0)
+            for kind, name in (("cpu", "VCPU"), ("ram", "MEMORY_MB"), ("disk", "DISK_GB"))
+        },
         "uuid": host.uuid,
-        "vcpus": host.inventory["VCPU"],
+        "vcpus": host.inventory.get("VCPU", 0) + host.inventory.get("PCPU", 0),
         "memory_mb": host.inventory["MEMORY_MB"],
         "local_gb": host.inventory["DISK_GB"],
         "hypervisor_type": "QEMU",

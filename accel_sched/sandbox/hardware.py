@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,6 +28,10 @@ class Provider:
     children: list[Provider] = dataclasses.field(default_factory=list)
     # For a device that nova-compute also keeps in a PCI pool.
     pci: PciIdentity | None = None
+    # By resource class, inventory fields such as ``reserved`` and ``allocation_ratio``.
+    limits: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
+    # For a host. Hosts with the same key and value share an aggregate that has that metadata.
+    location: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def uuid(self) -> str:
@@ -37,6 +42,28 @@ class Provider:
         yield self, parent
         for child in self.children:
             yield from child.walk(self)
+
+
+class Aggregate(NamedTuple):
+    key: str
+    value: str
+    hosts: list[str]
+
+    @property
+    def name(self) -> str:
+        return f"{self.key}-{self.value}"
+
+    @property
+    def uuid(self) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, self.name))
+
+
+def aggregates(hosts: Iterable[Provider]) -> list[Aggregate]:
+    members = collections.defaultdict(list)
+    for root in hosts:
+        for place in root.location.items():
+            members[place].append(root.name)
+    return [Aggregate(*place, names) for place, names in members.items()]
 
 
 def function_trait(name: str) -> str:

@@ -17,7 +17,7 @@ from accel_sched.clients import placement
 from accel_sched.clients.rest import Service
 from accel_sched.errors import Error
 from accel_sched.sandbox.databases import Usages
-from accel_sched.sandbox.hardware import Provider
+from accel_sched.sandbox.hardware import Provider, aggregates
 
 # In an order that deletes a row before the rows it refers to.
 _FLEET_TABLES = (
@@ -26,6 +26,7 @@ _FLEET_TABLES = (
     "inventories",
     "resource_provider_traits",
     "resource_provider_aggregates",
+    "placement_aggregates",
     "resource_providers",
 )
 _ALLOCATIONS_IN_TREE = sqlalchemy.text("""
@@ -114,8 +115,15 @@ class PlacementProcess(fixtures.Fixture):
                 {**owner, "trait_id": traits[trait]} for trait in set(node.traits)
             ]
             rows["inventories"] += [
-                {**owner, "resource_class_id": classes[name], **_inventory(total)}
-                for name, total in node.inventory.items()
+                {**owner, "resource_class_id": classes[name], **_inventory(node, name)}
+                for name in node.inventory
+            ]
+        # Nova's API mirrors each host aggregate in placement.
+        for number, aggregate in enumerate(aggregates(hosts), 1):
+            rows["placement_aggregates"].append({"id": number, "uuid": aggregate.uuid})
+            rows["resource_provider_aggregates"] += [
+                {"resource_provider_id": ids[name], "aggregate_id": number}
+                for name in aggregate.hosts
             ]
         tables = self._schema.tables
         with self._database.begin() as connection:
@@ -140,6 +148,7 @@ class PlacementProcess(fixtures.Fixture):
             }
 
 
-def _inventory(total: int) -> dict[str, float]:
+def _inventory(node: Provider, name: str) -> dict[str, float]:
+    total = node.inventory[name]
     limits = {"min_unit": 1, "max_unit": total, "step_size": 1, "allocation_ratio": 1.0}
-    return {"total": total, "reserved": 0, **limits}
+    return {"total": total, "reserved": 0, **limits, **node.limits.get(name, {})}
