@@ -7,6 +7,7 @@ from oslo_config import cfg
 
 from accel_sched.errors import BadInput
 from accel_sched.fleet.vocabulary import Vocabulary, compile_pattern
+from accel_sched.request.keys import CARD, LINK
 
 GROUP = "accel_sched"
 
@@ -131,9 +132,17 @@ OPTS = [
         help="The site's own spellings of link-group traits, beside CUSTOM_LINK_GROUP_{id}: "
         "CUSTOM_NVLINK_{id}.",
     ),
+    cfg.ListOpt(
+        "topology_keys",
+        default=[],
+        help="Keys of aggregate metadata that say where a host stands, narrowest first: "
+        "rack,spine. A batch or a server group with accelerators is then kept together. Set it for "
+        "nova-api and nova-conductor too, which read the flavor key others:together:<key>.",
+    ),
 ]
 
 _RESOURCE_CLASS = re.compile("[A-Z][A-Z0-9_]*")
+_TOPOLOGY_KEY = re.compile("[A-Za-z0-9_:.-]{1,200}")
 _CLASS_PATTERN = re.compile("[A-Z*][A-Z0-9_*?]*")
 
 
@@ -163,16 +172,31 @@ def vocabulary(options: cfg.ConfigOpts.GroupAttr) -> Vocabulary:
         options.accelerator_resource_classes,
         options.ignored_resource_classes,
         options.link_trait_patterns,
+        options.topology_keys,
     )
 
 
 def _check(name: str, value: object) -> None:
     if isinstance(value, float) and not math.isfinite(value):
         raise BadInput(f"{value} is not a finite number")
-    for item in value if isinstance(value, list) else ():
-        if name.endswith("_patterns"):
+    if not isinstance(value, list):
+        return
+    for item in value:
+        if name == "topology_keys":
+            _check_topology_key(item, value)
+        elif name.endswith("_patterns"):
             compile_pattern(item)
         elif name == "fpga_resource_classes" and not _RESOURCE_CLASS.fullmatch(item):
             raise BadInput(f"{item!r} is not a resource class, such as CUSTOM_ACME_FPGA")
         elif name.endswith("_classes") and not _CLASS_PATTERN.fullmatch(item):
             raise BadInput(f"{item!r} is not a resource class or a pattern, like CUSTOM_PCI_8086_*")
+
+
+def _check_topology_key(key: str, keys: list[str]) -> None:
+    """A flavor names these keys in any case, beside link and card."""
+    if not _TOPOLOGY_KEY.fullmatch(key):
+        raise BadInput(f"{key!r} is not a key of aggregate metadata; write them like rack,spine")
+    if key.lower() in (LINK, CARD):
+        raise BadInput(f"{key!r} already has a meaning in others:together; use another key")
+    if sum(other.lower() == key.lower() for other in keys) > 1:
+        raise BadInput(f"{key!r} is listed twice")

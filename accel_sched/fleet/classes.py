@@ -12,6 +12,7 @@ import os_resource_classes as orc
 CYBORG_FPGA: str = orc.FPGA
 ACCELERATOR_PREFIX = "CUSTOM_ACCELERATOR_"
 MEMORY_PREFIX = "CUSTOM_ACCELERATOR_MEMORY_"
+PHYSNET_PREFIX = "CUSTOM_PHYSNET_"
 # These belong to the host itself or to its shared storage, wherever placement has them.
 HOST_CLASSES = frozenset(
     {orc.VCPU, orc.PCPU, orc.MEMORY_MB, orc.DISK_GB, orc.MEM_ENCRYPTION_CONTEXT, orc.IPV4_ADDRESS}
@@ -31,10 +32,10 @@ _PCI_ACCELERATORS = re.compile(
     """,
     re.VERBOSE,
 )
-_PCI_BESIDE_GPUS = re.compile(
+_NVSWITCHES = re.compile("10DE_(1AC2|1AF1|22A3)")
+_CARD_FUNCTIONS = re.compile(
     """
-      10DE_(1AC2|1AF1|22A3)                          # NVSwitches
-    | 10DE_(0FB[089ABC]|10EF|10F[0-27-9A]|1AE[BF])   # A card's audio function
+      10DE_(0FB[089ABC]|10EF|10F[0-27-9A]|1AE[BF])   # A card's audio function
     | 10DE_(228[BE]|2291|22B[A-E]) | 1002_A[AB]..
     | 10DE_(1AD[6-9AB]|1AE[CD])                      # A card's USB functions
     """,
@@ -43,7 +44,7 @@ _PCI_BESIDE_GPUS = re.compile(
 # Cyborg has CUSTOM_NIC, CUSTOM_SSD and CUSTOM_PCI, and sites use such words in their own classes.
 _COMPANION_CLASS = re.compile("CUSTOM_PCI|CUSTOM(_.*)?_(NIC|SSD|NVME)(_.*)?")
 # A provider with a physical_network has the first of these.
-_COMPANION_TRAITS = ("CUSTOM_PHYSNET_", "CUSTOM_VNIC_TYPE_", "HW_NIC_", "STORAGE_DISK_")
+_COMPANION_TRAITS = (PHYSNET_PREFIX, "CUSTOM_VNIC_TYPE_", "HW_NIC_", "STORAGE_DISK_")
 
 
 class Role(enum.Enum):
@@ -107,6 +108,12 @@ def is_memory(resource_class: str) -> bool:
     return resource_class.startswith(MEMORY_PREFIX)
 
 
+def is_card_function(resource_class: str) -> bool:
+    """Say whether this is known to be a further function of a GPU's card, such as its audio."""
+    pci = _PCI_CLASS.fullmatch(resource_class)
+    return bool(pci and _CARD_FUNCTIONS.fullmatch(pci[1]))
+
+
 def _matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
@@ -115,5 +122,6 @@ def _seems_accelerator(name: str, traits: Iterable[str]) -> bool:
     if not orc.is_custom(name) or any(trait.startswith(_COMPANION_TRAITS) for trait in traits):
         return False
     if pci := _PCI_CLASS.fullmatch(name):
-        return bool(_PCI_ACCELERATORS.fullmatch(pci[1])) and not _PCI_BESIDE_GPUS.fullmatch(pci[1])
+        is_beside_gpu = _NVSWITCHES.fullmatch(pci[1]) or is_card_function(name)
+        return bool(_PCI_ACCELERATORS.fullmatch(pci[1])) and not is_beside_gpu
     return not _COMPANION_CLASS.fullmatch(name)

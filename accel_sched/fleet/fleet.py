@@ -1,4 +1,4 @@
-"""Every host that placement has shown, with what is free on it."""
+"""Every host that placement has shown, with what is free on it there and in Nova's PCI tracker."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from accel_sched.fleet.candidates import Candidate, Summaries, Summary, amounts_
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.regions import FunctionOfMark, Region
 from accel_sched.fleet.sources import placement
+from accel_sched.fleet.sources.pci_tracker import Report, TrackerReader
 from accel_sched.fleet.vocabulary import Vocabulary
 
 
@@ -19,6 +20,7 @@ class Fleet:
         summaries: Summaries,
         vocabulary: Vocabulary,
         function_of: FunctionOfMark | None = None,
+        asks_tracker: bool = False,
     ) -> None:
         """Without ``function_of``, marks are not read."""
         self.vocabulary = vocabulary
@@ -27,6 +29,7 @@ class Fleet:
         self.accelerator_classes: set[str] = set()
         self.companion_classes: set[str] = set()
         self._reader = placement.HostReader(vocabulary, function_of)
+        self.tracker = TrackerReader(vocabulary.classes, asks_tracker)
         self._children: dict[str, list[str]] = {}
         # A host's devices are indexed by provider and class when the first is looked up.
         self._devices: dict[str, dict[tuple[str, str], Device]] = {}
@@ -47,6 +50,12 @@ class Fleet:
                 children.setdefault(root, []).append(uuid)
         self._children.update(children)
         for root in children:
+            self._read(root)
+
+    def track(self, reports: Mapping[str, Report]) -> None:
+        """Take in what Nova's PCI tracker has on these hosts."""
+        self.tracker.add(reports, self.summaries)
+        for root in reports:
             self._read(root)
 
     def correct(self, provider: str, shown: Region, confirmed: Region) -> None:
@@ -112,6 +121,8 @@ class Fleet:
 
     def _read(self, root: str) -> None:
         host = self._reader.read(self.summaries, root, self._children[root])
+        if root in self.tracker.reports:
+            host = self.tracker.merge(host, self.summaries)
         if self._loading or self._corrected:
             host = host._replace(accelerators=tuple(map(self._as_known, host.accelerators)))
         self.hosts[root] = host

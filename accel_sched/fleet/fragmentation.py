@@ -7,15 +7,16 @@ tight fit, which lets large hosts drain and is all there is to go by on a cold s
 
 from __future__ import annotations
 
-import collections
 import functools
-import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from accel_sched.fleet import numa
 from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.numa import Cell, Node, Seating
 
-# This is charged for each whole device taken, times each device that stays free on the host.
+# This is charged for each whole device taken, times each device that stays free. A device on
+# another NUMA node than the taken ones counts half.
 LOOSE_FIT = 0.05
 # This is charged for each whole device, card or link group that is left partly used.
 BROKEN = 0.25
@@ -36,6 +37,8 @@ _Asked = tuple[tuple[str, int], ...]
 # What one shape could make of a host's free devices: those it could use times its share of the
 # requests, the RAM and CPUs of one server, and those of enough servers to use them all.
 _Use = tuple[float, int, int, float, float]
+# A shape that is bound to one NUMA node has its cell, and the number of servers, in their place.
+_NodeUse = tuple[float, Cell, float]
 
 
 class Shape(NamedTuple):
@@ -44,6 +47,13 @@ class Shape(NamedTuple):
     ram: int
     cpus: int
     devices: tuple[tuple[str, int], ...] = ()
+    # A server with a NUMA topology has these. Unless it is bound, its devices may be on any node.
+    cells: tuple[Cell, ...] = ()
+    is_bound: bool = False
+
+    @property
+    def needs_one_node(self) -> bool:
+        return self.is_bound and len(self.cells) == 1
 
 
 class Packer:
@@ -56,10 +66,18 @@ class Packer:
                 commonest = self._shapes.setdefault(resource_class, [])
                 if len(commonest) < MAX_SHAPES:
                     commonest.append((shape, count))
+        self._counts_nodes = any(shape.needs_one_node for shape in counts)
         self._uses = functools.lru_cache(MAX_MEMO // 8)(self._find_uses)
         self._unusable = functools.lru_cache(MAX_MEMO)(self._count_unusable)
+        self._usable_on_node = functools.lru_cache(MAX_MEMO)(self._count_usable_on_node)
 
-    def cost(self, host: Host, shape: Shape, taken: Iterable[tuple[Device, int]] = ()) -> float:
+    def cost(
+        self,
+        host: Host,
+        shape: Shape,
+        taken: Iterable[tuple[Device, int]] = (),
+        seating: Seating = (),
+    ) -> float:
         """Return the cost of placing a server that takes these amounts of the host's devices.
 
         A server without accelerators costs exactly 0 unless it strands some.
@@ -67,13 +85,19 @@ class Packer:
         before = host.accelerators
         if not before:
             return 0.0
+        after: Sequence[Device] = before
         cost, tally = 0.0, _tally(before)
-        was_unusable = self._unusable(host.free_ram, host.free_cpus, tally)
+        by_node = self._counts_nodes and bool(host.nodes)
+        was_unusable = self._unusable(host.free_ram, host.free_cpus, tally, by_node)
         if shape.devices:
             after = _after_taking(before, taken)
             cost, tally = _looseness(before, after), _tally(after)
         ram, cpus = host.free_ram - shape.ram, host.free_cpus - shape.cpus
-        cost += self._unusable(ram, cpus, tally) - was_unusable
+        cost += self._unusable(ram, cpus, tally, by_node) - was_unusable
+        if by_node:
+            nodes = numa.after_seating(host.nodes, seating, shape.cells)
+            cost += self._usable_on_nodes(host.free_ram, host.free_cpus, host.nodes, before)
+            cost -= self._usable_on_nodes(ram, cpus, nodes, after)
         # Rounding errors must not decide between placements that are as good.
         return round(cost, 9)
 
@@ -81,9 +105,12 @@ class Packer:
         """How many requests for this class the judgement rests on."""
         return sum(count for _, count in self._shapes.get(resource_class, ()))
 
-    def _count_unusable(self, ram: int, cpus: int, tally: _Tally) -> float:
-        """Free devices that a host full of one recent shape would leave idle, on average."""
-        unusable, uses = self._uses(tally)
+    def _count_unusable(self, ram: int, cpus: int, tally: _Tally, by_node: bool) -> float:
+        """Free devices that a host full of one recent shape would leave idle, on average.
+
+        ``by_node`` leaves out what the shapes that need one node could use, which is counted apart.
+        """
+        unusable, uses, _ = self._uses(tally, by_node)
         # This runs for every host of every boot, hence plain tuples and no calls to min().
         for worth, ram_for_one, cpus_for_one, ram_for_all, cpus_for_all in uses:
             if ram >= ram_for_one and cpus >= cpus_for_one:
@@ -93,12 +120,27 @@ class Packer:
                 unusable -= worth * share
         return unusable
 
-    def _find_uses(self, tally: _Tally) -> tuple[float, list[_Use]]:
+    def _usable_on_nodes(
+        self, ram: int, cpus: int, nodes: Sequence[Node], devices: Sequence[Device]
+    ) -> float:
+        # A server without a NUMA topology takes from the host, and no node shows it.
+        return sum(
+            self._usable_on_node(_within(node, ram, cpus), _tally(own))
+            for node, own in _by_node(nodes, devices)
+        )
+
+    def _count_usable_on_node(self, node: Node, tally: _Tally) -> float:
+        _, _, uses = self._uses(tally, True)
+        rooms = ((worth, node.room_for(cell), servers) for worth, cell, servers in uses)
+        return sum(worth * min(room / servers, 1) for worth, room, servers in rooms if room >= 1)
+
+    def _find_uses(self, tally: _Tally, by_node: bool) -> tuple[float, list[_Use], list[_NodeUse]]:
         """The free devices, and what each shape could make of them given RAM and CPUs."""
         free = _free_by_class(tally)
         reach_of = functools.cache(functools.partial(_within_reach, free))
         free_devices = 0.0
         uses: list[_Use] = []
+        node_uses: list[_NodeUse] = []
         for name in sorted(free):
             size = max(capacity for (other, _, capacity), _ in tally if other == name)
             devices = sum(left * count for left, count in free[name]) / size
@@ -107,24 +149,54 @@ class Packer:
             if requests < FIRST_REQUESTS:
                 uses.append((devices * (1 - requests / FIRST_REQUESTS), ASSUMED_RAM, 1, 0, 0))
                 requests = FIRST_REQUESTS
-            for (ram, cpus, asked), count in self._shapes.get(name, ()):
+            for shape, count in self._shapes.get(name, ()):
+                ram, cpus, asked, cells, _ = shape
                 if units := reach_of(asked).get(name):
                     servers = units / sum(amount for other, amount in asked if other == name)
                     worth = units / size * count / requests
-                    uses.append((worth, ram, cpus, ram * servers, cpus * servers))
-        return free_devices, uses
+                    if by_node and shape.needs_one_node:
+                        node_uses.append((worth, cells[0], servers))
+                    else:
+                        uses.append((worth, ram, cpus, ram * servers, cpus * servers))
+        return free_devices, uses, node_uses
 
 
 def stranded(host: Host, shapes: Iterable[Shape]) -> int:
     """How many devices have something free that none of these shapes can use."""
-    free = _free_by_class(_tally(host.accelerators))
-    least: dict[str, float] = collections.defaultdict(lambda: math.inf)
+    usable: set[Device] = set()
     for shape in shapes:
-        has_room = shape.ram <= host.free_ram and shape.cpus <= host.free_cpus
-        if has_room and _within_reach(free, shape.devices):
-            for name, amount in shape.devices:
-                least[name] = min(least[name], amount)
-    return sum(0 < device.free < least[device.resource_class] for device in host.accelerators)
+        if shape.ram > host.free_ram or shape.cpus > host.free_cpus:
+            continue
+        parts: Iterable[Sequence[Device]] = [host.accelerators]
+        if shape.needs_one_node and host.nodes:
+            on_nodes = _by_node(host.nodes, host.accelerators)
+            parts = (own for node, own in on_nodes if node.room_for(shape.cells[0]) >= 1)
+        for devices in parts:
+            if _within_reach(_free_by_class(_tally(devices)), shape.devices):
+                usable.update(
+                    device
+                    for name, amount in set(shape.devices)
+                    for device in devices
+                    if device.resource_class == name and device.free >= amount
+                )
+    return sum(device.free > 0 and device not in usable for device in host.accelerators)
+
+
+def _by_node(nodes: Sequence[Node], devices: Sequence[Device]) -> list[tuple[Node, list[Device]]]:
+    """A device of no node could serve any, and is counted with the roomiest."""
+    roomiest = max(nodes, key=lambda node: node.free_ram)
+    return [
+        (node, [d for d in devices if d.node == node.id or (d.node is None and node is roomiest)])
+        for node in nodes
+    ]
+
+
+def _within(node: Node, ram: int, cpus: int) -> Node:
+    return node._replace(
+        free_ram=min(node.free_ram, ram),
+        free_pinned_cpus=min(node.free_pinned_cpus, cpus),
+        free_shared_cpus=min(node.free_shared_cpus, cpus),
+    )
 
 
 def _after_taking(devices: Sequence[Device], taken: Iterable[tuple[Device, int]]) -> list[Device]:
@@ -167,25 +239,24 @@ def _looseness(before: Sequence[Device], after: Sequence[Device]) -> float:
     taken = [(old, new) for old, new in zip(before, after) if old.free != new.free]
     classes = {new.resource_class for _, new in taken}
     whole_devices = sum(old.free - new.free == old.total for old, new in taken)
-    on_host = _free_devices(new for new in after if new.resource_class in classes)
-    cost = (LOOSE_FIT * whole_devices + LEFT_ON_HOST) * on_host
+    rivals = [new for new in after if new.resource_class in classes]
+    nodes = {new.node for _, new in taken}
+    on_host = _free_devices(rivals)
+    on_nodes = _free_devices(new for new in rivals if new.node in nodes)
+    cost = LOOSE_FIT * whole_devices * (on_host + on_nodes) / 2 + LEFT_ON_HOST * on_host
     cost += LEFT_IN_PART * _free_devices(new for _, new in taken)
     cost += BROKEN * sum(old.free == old.total and new.free > 0 for old, new in taken)
-    for part_of in _link_group, _card:
-        for part in {part_of(new) for _, new in taken} - {None}:
-            left = _free_devices(new for new in after if part_of(new) == part)
-            cost += LEFT_IN_PART * left
-            if left and all(old.free == old.total for old in before if part_of(old) == part):
-                cost += BROKEN
+    for part in {part for _, new in taken for part in _parts_of(new)}:
+        left = _free_devices(new for new in after if part in _parts_of(new))
+        cost += LEFT_IN_PART * left
+        if left and all(old.free == old.total for old in before if part in _parts_of(old)):
+            cost += BROKEN
     return cost
 
 
-def _link_group(device: Device) -> Hashable:
-    return min(device.links) if device.links else None
-
-
-def _card(device: Device) -> Hashable:
-    return device.card
+def _parts_of(device: Device) -> Collection[Hashable]:
+    """Return the device's link groups, which may nest, and its card."""
+    return device.links if device.card is None else (*device.links, device.card)
 
 
 def _free_devices(devices: Iterable[Device]) -> float:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import os_resource_classes as orc
 
+from accel_sched.fleet.numa import Node
 from accel_sched.fleet.regions import Region
 
 
@@ -26,6 +27,10 @@ class Device(NamedTuple):
     # A flat device is the compute node's own inventory, which stands for all of the real ones.
     flat: bool = False
     region: Region | None = None
+    # Only Nova's PCI tracker knows a device's NUMA node.
+    node: int | None = None
+    # These are the ids of the current request's PCI requests that the tracker could give it to.
+    serves: frozenset[str] = frozenset()
 
     @property
     def key(self) -> tuple[str, str]:
@@ -50,28 +55,29 @@ class Device(NamedTuple):
     def card_id(self) -> int | str:
         return self.provider if self.card is None else self.card
 
-    @property
-    def link_group(self) -> str:
-        """A device outside every link group is a group by itself."""
-        return min(self.links, default=self.provider)
-
 
 class Host(NamedTuple):
     uuid: str
     # RAM is in MiB. Shared and dedicated CPUs are counted together.
     free_ram: int
     free_cpus: int
-    # These include the devices that are full.
+    # These include the devices that are full, unless only Nova's PCI tracker knows them.
     accelerators: tuple[Device, ...] = ()
     companions: tuple[Device, ...] = ()
+    # A host has these once Nova has loaded it, if it has PCI devices.
+    nodes: tuple[Node, ...] = ()
+    # The tracker shows only free devices, so a host of its that runs anything may have more.
+    has_unknown_total: bool = False
+    # This RAM is claimed by servers whose devices the tracker does not show as taken yet.
+    unreported_ram: int = 0
 
     @property
     def likeness(self) -> Hashable:
         """This is equal for hosts that no rule can tell apart."""
         accelerators = tuple([device[1:] for device in self.accelerators])
         companions = tuple([device[1:] for device in self.companions])
-        return self.free_ram, self.free_cpus, accelerators, companions
+        return self.free_ram, self.free_cpus, accelerators, companions, self[5:]
 
     @property
     def is_whole(self) -> bool:
-        return all(device.is_whole for device in self.accelerators)
+        return not self.has_unknown_total and all(device.is_whole for device in self.accelerators)

@@ -37,7 +37,10 @@ class Vocabulary:
         accelerator_classes: Iterable[str] = (),
         ignored_classes: Iterable[str] = (),
         link_patterns: Iterable[str] = (),
+        topology_keys: Iterable[str] = (),
     ) -> None:
+        # These are keys of aggregate metadata, such as rack and spine, narrowest first.
+        self.topology_keys = tuple(topology_keys)
         self._site_patterns = [("FUNCTION", compile_pattern(p)) for p in function_patterns]
         self._site_patterns += [("REGION", compile_pattern(p)) for p in region_patterns]
         self._link_patterns = [compile_pattern(p) for p in (LINK_PREFIX + "{id}", *link_patterns)]

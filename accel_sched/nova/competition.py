@@ -43,10 +43,11 @@ class OtherWeighers:
         weigher = self._soft_weigher
         is_on = weigher and weigher.weight_multiplier(_host_in([])) > 0
         if policy in _SOFT_WEIGHERS and not is_on:
-            return ServerGroup()
+            return ServerGroup(exists=True)
         quota = CONF.quota.server_group_members
         has_hosts = bool(request_spec.group_hosts(self._spec))
-        group = ServerGroup(policy, has_hosts)
+        per_host = request_spec.max_servers_per_host(self._spec)
+        group = ServerGroup(policy, has_hosts, exists=policy is not None, max_per_host=per_host)
         return group._replace(max_members=quota) if quota > 0 else group
 
     def count_members(self, host: Any) -> int:

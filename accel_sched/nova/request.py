@@ -9,20 +9,22 @@ import random
 import time
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from nova.scheduler import utils
 from oslo_log import log
 
 from accel_sched.fleet.candidates import Candidate, Reply
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.nova import request_spec
+from accel_sched.fleet.locations import Domain, Topology, domain_at
+from accel_sched.nova import peers, request_spec
 from accel_sched.nova.competition import OtherWeighers
 from accel_sched.nova.hosts import HostState, LoadedHosts, WatchedHosts
+from accel_sched.nova.pci import PciReader
 from accel_sched.nova.placement import RequestPlacement
 from accel_sched.nova.runtime import Runtime
 from accel_sched.request.query import CandidateQuery
 from accel_sched.rules.affinity_room import AFFINITY
+from accel_sched.rules.one_rack import required_levels
 from accel_sched.schedule import choice, multipliers, wording
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.multipliers import Multipliers
@@ -38,6 +40,19 @@ LOG = log.getLogger(__name__)
 SortHosts = Callable[[list[HostState]], list[HostState]]
 
 
+# A batch that must stay in one rack is started in this many racks at most.
+MAX_RACKS_TRIED = 3
+
+
+class Attempt(NamedTuple):
+    """How to go about a request. After a refusal, another way may be worth a try."""
+
+    # Unless we rank, the request gets our refusals and Nova's own order of hosts.
+    ranks: bool = True
+    # These domains have turned out too small for the batch.
+    spent: frozenset[Domain] = frozenset()
+
+
 def loaded(manager: Any) -> dict[str, Runtime]:
     """Return the role of each of our classes that this scheduler has loaded, with its runtime."""
     extensions = (*manager.host_manager.weighers, *manager.host_manager.enabled_filters)
@@ -46,14 +61,14 @@ def loaded(manager: Any) -> dict[str, Runtime]:
 
 
 def begin(
-    manager: Any, context: Any, spec: Any, servers: Any, ranks: bool = True
+    manager: Any, context: Any, spec: Any, servers: Any, attempt: Attempt
 ) -> ScheduledRequest | None:
     """Return None where Nova will claim nothing: for a rebuild, or if no server is named."""
     roles = loaded(manager)
     if not (spec and servers and roles) or utils.request_is_rebuild(spec):
         return None
     kind = WatchedRequest if next(iter(roles.values())).options.shadow else SteeredRequest
-    return kind(manager, context, spec, list(servers), ranks)
+    return kind(manager, context, spec, list(servers), attempt)
 
 
 class ScheduledRequest(abc.ABC):
@@ -64,10 +79,9 @@ class ScheduledRequest(abc.ABC):
     _engine: Steering | Shadow
 
     def __init__(
-        self, manager: Any, context: Any, spec: Any, servers: list[str], ranks: bool
+        self, manager: Any, context: Any, spec: Any, servers: list[str], attempt: Attempt
     ) -> None:
-        """Unless it ``ranks``, the request gets our refusals and Nova's own order of hosts."""
-        self.ranks = ranks
+        self.ranks = attempt.ranks
         self._start = time.monotonic()
         self._context = context
         self._spec = spec
@@ -80,10 +94,13 @@ class ScheduledRequest(abc.ABC):
         others, ours = OtherWeighers(manager, spec), _OurMultipliers(runtime, roles)
         # Shadow mode must not draw Nova's random numbers. Otherwise a seed repeats a simulation.
         salt = (random.Random() if runtime.options.shadow else random).getrandbits(32)
+        pci = PciReader(spec)
+        groups = [*self._groups, *pci.tracked_groups()]
+        request = runtime.catalog.resolve(request_spec.extra_specs(spec), groups, self._boot)
         self._state = state = RequestState(
-            runtime.catalog.resolve(request_spec.extra_specs(spec), self._groups, self._boot),
+            request,
             runtime.catalog.vocabulary,
-            Shape(spec.memory_mb, spec.vcpus),
+            pci.shape(),
             ours.defaults,
             servers,
             others.server_group(),
@@ -91,16 +108,23 @@ class ScheduledRequest(abc.ABC):
             reads_marks=runtime.options.mark_regions,
             history=runtime.history,
             tie_break=lambda name: hash((salt, zlib.crc32(name.encode()))),
+            pci_requests=pci.requests,
+            topology=_topology(manager, runtime.options.topology_keys if request.groups else ()),
+            spent=attempt.spent,
         )
-        if state.request.groups and ranks:
+        if state.request.groups and self.ranks:
             state.competition = others.competition(ours.on, servers)
         self.hosts = self.hosts_class(
-            manager, context, spec, functools.partial(_facts, ours, others)
+            manager, context, spec, functools.partial(_facts, ours, others, pci)
         )
         self.hosts.fills_in_order = bool(state.request.groups)
         self._services = Services(
             self._placement, runtime.stored_traits, self.hosts, runtime.read_record, runtime.warner
         )
+        if state.topology:
+            state.peer_hosts = peers.of_group(spec, servers, self._services)
+            if not state.peer_hosts and not all(one.is_about_devices for one in request.together):
+                state.peer_hosts = peers.source(context, spec)
 
     @abc.abstractmethod
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply | None: ...
@@ -136,25 +160,37 @@ class SteeredRequest(ScheduledRequest):
         self._queue: list[HostState] = []
         self._place = 0
 
-    def give_way(self) -> bool:
-        """After a refusal, return whether Nova's own choice of host might have done better.
+    def next_attempt(self) -> Attempt | None:
+        """After a refusal, return another way if our choice for the first server may be the cause.
 
-        Placement does not show all that limits a host, such as its NUMA nodes or IoOpsFilter. So
-        the host that we chose for an affinity group may turn out too small for the batch.
+        Placement does not show all that limits a host, such as IoOpsFilter. So the host that we
+        chose for an affinity group, or a required rack, may turn out too small for the batch.
+        Racers may also have taken the rest of that rack.
         """
         state = self._state
         group, first = state.server_group, next(iter(state.placed), None)
+        if not (first and self.ranks):
+            return None
         was_filtered = first in state.rejected_hosts or first in state.rejected_candidates
-        if not (group.policy == AFFINITY and not group.has_hosts and was_filtered and self.ranks):
-            return False
+        levels = required_levels(state)
+        domain = domain_at(state.location(first), levels[0]) if levels else None
+        if group.policy == AFFINITY and not group.has_hosts and was_filtered:
+            attempt = Attempt(ranks=False)
+        elif domain and not state.peer_hosts and len(state.spent) + 1 < MAX_RACKS_TRIED:
+            attempt = Attempt(spent=state.spent | {domain})
+        else:
+            return None
         self._engine.abandon()
-        return True
+        return attempt
 
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply:
-        """Nova loads the hosts that the summaries name, so it gets only the leading ones."""
+        """Nova loads the hosts that the summaries name, so it may get just the leading ones."""
+        state = self._state
         self._engine.search.ask(query, ask_nova)
-        leading, summaries = self._engine.search.leading_candidates(), self._state.fleet.summaries
-        return Reply(list(map(_Uncopied, leading.values())), {h: summaries[h] for h in leading})
+        leading = self._engine.search.leading_candidates()
+        hosts = state.offers if state.needs_every_host else leading
+        summaries = {host: state.fleet.summaries[host] for host in hosts}
+        return Reply(list(map(_Uncopied, leading.values())), summaries)
 
     def sort(self, hosts: list[HostState], sort_hosts: SortHosts) -> list[HostState]:
         if not self._state.placed:
@@ -199,7 +235,9 @@ class WatchedRequest(ScheduledRequest):
         self.hosts.weighed = ()
         self._queue = passed = sort_hosts(hosts)
         self._weights = self.hosts.total_weights()
-        self.hosts.watch(hosts, passed, is_same_question=self._state.is_plain)
+        state = self._state
+        asks_placement = state.folded_classes or any(not group.tracked for group in state.groups)
+        self.hosts.watch(hosts, passed, is_same_question=not asks_placement)
         self._engine.decide()
         return passed
 
@@ -249,9 +287,16 @@ class _OurMultipliers:
         )
 
 
-def _facts(ours: _OurMultipliers, others: OtherWeighers, host: HostState) -> HostFacts:
-    members, fails_builds = others.count_members(host), others.shuns(host)
-    return HostFacts(host.host, ours.on(host), members, fails_builds, host.cell_uuid)
+def _facts(
+    ours: _OurMultipliers, others: OtherWeighers, pci: PciReader, host: HostState
+) -> HostFacts:
+    members, fails_builds, report = others.count_members(host), others.shuns(host), pci.report(host)
+    return HostFacts(host.host, ours.on(host), members, fails_builds, host.cell_uuid, report)
+
+
+def _topology(manager: Any, keys: Sequence[str]) -> Topology:
+    aggregates = list(manager.host_manager.aggs_by_id.values()) if keys else []
+    return Topology(keys, ((one.metadata, one.hosts) for one in aggregates))
 
 
 def _log(made: Decision) -> None:

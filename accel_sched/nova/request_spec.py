@@ -14,13 +14,13 @@ _CONDUCTOR_KEY = "accel_sched:conductor/loads"
 
 
 def extra_specs(spec: Any) -> Mapping[str, str]:
-    return _field(spec.flavor, "extra_specs") or {}
+    return field(spec.flavor, "extra_specs") or {}
 
 
 def groups(spec: Any) -> list[Group]:
     """Return the flavor's groups, and those of device profiles, ports and PCI aliases."""
-    image_properties = _field(_field(spec, "image"), "properties")
-    image_traits = _field(image_properties, "traits_required") or ()
+    image_properties = field(field(spec, "image"), "properties")
+    image_traits = field(image_properties, "traits_required") or ()
     from_image = {f"trait:{trait}": "required" for trait in image_traits}
     return flavor_groups({**extra_specs(spec), **from_image}) + [
         Group(
@@ -28,16 +28,16 @@ def groups(spec: Any) -> list[Group]:
             {name: amount for name, amount in group.resources.items() if amount},
             set(group.required_traits),
         )
-        for group in _field(spec, "requested_resources") or ()
+        for group in field(spec, "requested_resources") or ()
     ]
 
 
 def boot(spec: Any) -> Boot:
-    names = [name for name in (_field(spec, "scheduler_hints") or {}).get(HINT, ()) if name.strip()]
-    ports = port_profiles(_field(spec, "requested_networks"))
+    names = [name for name in (field(spec, "scheduler_hints") or {}).get(HINT, ()) if name.strip()]
+    ports = port_profiles(field(spec, "requested_networks"))
     if (guests := extra_specs(spec).get(_CONDUCTOR_KEY)) is not None:
         return Boot(names or [guests], None, ports, on_demand=True)
-    return Boot(names, _field(_field(spec, "image"), "id"), ports)
+    return Boot(names, field(field(spec, "image"), "id"), ports)
 
 
 def from_loading_conductor(spec: Any, guests_function: str) -> Any:
@@ -48,14 +48,14 @@ def from_loading_conductor(spec: Any, guests_function: str) -> Any:
 
 
 def port_profiles(requested_networks: Any) -> dict[str, str]:
-    ports = ((_field(n, "port_id"), _field(n, "device_profile")) for n in requested_networks or ())
+    ports = ((field(n, "port_id"), field(n, "device_profile")) for n in requested_networks or ())
     return {port: profile for port, profile in ports if port and profile}
 
 
 def mappings(spec: Any) -> dict[str, list[str]]:
     """Return the chosen providers of the groups that do not come from the flavor's keys."""
-    requested = _field(spec, "requested_resources") or ()
-    return {group.requester_id: _field(group, "provider_uuids") or [] for group in requested}
+    requested = field(spec, "requested_resources") or ()
+    return {group.requester_id: field(group, "provider_uuids") or [] for group in requested}
 
 
 def seal(groups: Sequence[Group], boot: Boot) -> dict[str, Any]:
@@ -70,42 +70,46 @@ def unseal(sealed: Mapping[str, Any]) -> tuple[list[Group], Boot]:
 
 
 def flavor_name(spec: Any) -> str | None:
-    name: str | None = _field(spec.flavor, "name")
+    name: str | None = field(spec.flavor, "name")
     return name
 
 
 def project(spec: Any) -> str | None:
-    project_id: str | None = _field(spec, "project_id")
+    project_id: str | None = field(spec, "project_id")
     return project_id
 
 
 def group_policy(spec: Any) -> str | None:
-    policy: str | None = _field(_field(spec, "instance_group"), "policy")
+    policy: str | None = field(field(spec, "instance_group"), "policy")
     return policy
 
 
+def max_servers_per_host(spec: Any) -> int:
+    group = field(spec, "instance_group")
+    rules = group.rules if field(group, "_rules") else {}
+    return int(rules.get("max_server_per_host", 1))
+
+
 def group_members(spec: Any) -> frozenset[str]:
-    return frozenset(_field(_field(spec, "instance_group"), "members") or ())
+    return frozenset(field(field(spec, "instance_group"), "members") or ())
 
 
 def group_hosts(spec: Any) -> list[str] | None:
     """Return a copy of the server group's hosts, to which Nova adds as it places servers."""
-    hosts = _field(_field(spec, "instance_group"), "hosts")
+    hosts = field(field(spec, "instance_group"), "hosts")
     return None if hosts is None else list(hosts)
 
 
 def may_change_cell(spec: Any) -> bool:
-    destination = _field(spec, "requested_destination")
-    return bool(_field(destination, "cell") and destination.allow_cross_cell_move)
+    destination = field(spec, "requested_destination")
+    return bool(field(destination, "cell") and destination.allow_cross_cell_move)
 
 
 def is_move(spec: Any) -> bool:
     """The conductor keeps a move off its source host, or within its cell, or both."""
-    return bool(
-        _field(spec, "ignore_hosts") or _field(_field(spec, "requested_destination"), "cell")
-    )
+    return bool(field(spec, "ignore_hosts") or field(field(spec, "requested_destination"), "cell"))
 
 
-def _field(versioned: Any, name: str) -> Any:
+def field(versioned: Any, name: str) -> Any:
     """Reading an unset field of a versioned object raises, or loads it from the database."""
     return getattr(versioned, name) if versioned is not None and name in versioned else None

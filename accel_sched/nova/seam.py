@@ -28,7 +28,7 @@ from accel_sched.nova import guard, rebuild, request, request_spec
 from accel_sched.nova.guard import Call
 from accel_sched.nova.hooks import Hook
 from accel_sched.nova.hosts import Filtered
-from accel_sched.nova.request import SteeredRequest
+from accel_sched.nova.request import Attempt, SteeredRequest
 from accel_sched.request.query import CandidateQuery
 from accel_sched.text import printable
 
@@ -40,10 +40,10 @@ def _pre_start_hook(call: Call) -> Any:
     return call.proceed()
 
 
-def _select_destinations(call: Call, ranks: bool = True) -> Any:
+def _select_destinations(call: Call, attempt: Attempt | None = None) -> Any:
     """Begin and end the request."""
     scheduler, context, spec, servers = map(call.arguments.get, _SELECT)
-    ours = request.begin(scheduler, context, spec, servers, ranks)
+    ours = request.begin(scheduler, context, spec, servers, attempt or Attempt())
     if not ours:
         _refuse_wrong_rebuild(call)
         return call.proceed()
@@ -54,9 +54,10 @@ def _select_destinations(call: Call, ranks: bool = True) -> Any:
         selections = call.proceed()
     except ExpectedException:  # This wraps NoValidHost.
         # Our fault, or our choice of host, may be what left Nova with too few candidates.
-        is_ours = isinstance(ours, SteeredRequest) and (not running.request or ours.give_way())
-        if is_ours and _make_ready_to_start_again(call, group_hosts):
-            return _select_destinations(call, ranks=False) if running.request else call.proceed()
+        if isinstance(ours, SteeredRequest):
+            attempt = ours.next_attempt() if running.request else None
+            if (attempt or not running.request) and _make_ready_to_start_again(call, group_hosts):
+                return _select_destinations(call, attempt) if attempt else call.proceed()
         if running.request:
             ours.finish(succeeded=False)
         raise

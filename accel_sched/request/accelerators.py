@@ -77,6 +77,8 @@ class GroupRequest:
     waits_for_loads: bool = False
     # The device profile is a port's, and not the flavor's.
     is_port: bool = False
+    # Only Nova's PCI tracker is asked for the device, under this id, so nova-compute will pick it.
+    tracked: str | None = None
 
     @property
     def cyborg_programs(self) -> bool:

@@ -87,7 +87,9 @@ def _parse_key(
     for keyword_text, argument, strength in items:
         try:
             if keyword_text.strip().lower() == TOGETHER:
-                yield _together(argument.strip().lower(), strength, suffix, key, value)
+                unit = _unit(argument.strip().lower(), suffix, vocabulary)
+                required = _is_required(strength, f"{OTHERS}:{TOGETHER}:{unit}")
+                yield Together(unit, required, key, value)
                 continue
             keyword = _keyword(keyword_text, f"{suffix}:{argument.strip()}={strength.strip()}")
             subject = _subject(keyword, argument.strip(), suffix, vocabulary)
@@ -122,16 +124,20 @@ def _keyword(text: str, rest_of_key: str) -> Keyword:
     raise _Mistake("unknown-keyword", f"{text.strip()!r} is not a keyword", fix)
 
 
-def _together(unit: str, strength: str, suffix: str, key: str, value: str) -> Together:
-    if unit not in (LINK, CARD):
-        choices = nearest(unit, (LINK, CARD), 1) or (LINK, CARD)
-        fix = "write " + " or ".join(f"{OTHERS}:{TOGETHER}:{choice}" for choice in choices)
-        raise _Mistake("bad-together", f"{unit!r} is neither {LINK} nor {CARD}", fix)
-    meant = f"{OTHERS}:{TOGETHER}:{unit}"
+def _unit(text: str, suffix: str, vocabulary: Vocabulary) -> str:
+    units = {unit.lower(): unit for unit in (LINK, CARD, *vocabulary.topology_keys)}
+    if text not in units:
+        close = nearest(text, units, 1)
+        fix = "write " + " or ".join(f"{OTHERS}:{TOGETHER}:{unit}" for unit in close or units)
+        if text and not close:
+            fix += ", or add it to topology_keys for nova-api, nova-conductor and nova-scheduler"
+        cause = f"{text!r} is not {LINK}, {CARD} or one of [accel_sched] topology_keys"
+        raise _Mistake("bad-together", cause, fix)
     if suffix:
         cause = f"{TOGETHER} is about all of a server's accelerators, not one group's"
-        raise _Mistake("bad-together", cause, f"write {meant}, without a suffix")
-    return Together(unit, _is_required(strength, meant), key, value)
+        fix = f"write {OTHERS}:{TOGETHER}:{text}, without a suffix"
+        raise _Mistake("bad-together", cause, fix)
+    return units[text]
 
 
 def _subject(

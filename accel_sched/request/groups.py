@@ -19,6 +19,9 @@ class Group:
     resources: dict[str, int] = dataclasses.field(default_factory=dict)
     required_traits: set[str] = dataclasses.field(default_factory=set)
     forbidden_traits: set[str] = dataclasses.field(default_factory=set)
+    # A PCI alias makes a group for each device. Where placement is not asked for that device, this
+    # is the id of its request to Nova's PCI tracker.
+    tracked: str | None = None
 
     @property
     def profile_index(self) -> int | None:

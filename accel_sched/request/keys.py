@@ -34,12 +34,19 @@ class Problem:
 
 @dataclasses.dataclass(frozen=True)
 class Together:
-    """All of a server's accelerators are to share one ``unit``: a link group or a card."""
+    """A server's accelerators are to share one ``unit``: a link group or a card.
+
+    Any other unit is a topology key, and is for the servers of a batch or of a server group.
+    """
 
     unit: str
     required: bool
     key: str
     value: str
+
+    @property
+    def is_about_devices(self) -> bool:
+        return self.unit in (LINK, CARD)
 
 
 @dataclasses.dataclass(frozen=True)

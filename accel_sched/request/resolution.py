@@ -126,6 +126,7 @@ class _Resolver:
             on_demand=on_demand,
             waits_for_loads=waits_for_loads,
             is_port=bool(group.port),
+            tracked=group.tracked,
         )
 
     def _names_loadable_function(self, group: Group, function: FunctionRequest) -> bool:

@@ -9,6 +9,7 @@ from accel_sched.fleet.candidates import Candidate
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.fit import Fit, Obstacle, Severity
+from accel_sched.request.pci import Build
 
 if TYPE_CHECKING:
     from accel_sched.schedule.state import RequestState
@@ -35,6 +36,7 @@ class Option(NamedTuple):
     # A companion is listed once for each group that it serves.
     companions: tuple[Device, ...]
     candidate: Candidate
+    build: Build = Build()
 
     @property
     def fits(self) -> list[Fit]:
@@ -65,6 +67,8 @@ class Rule:
     judges_host: ClassVar[bool] = False
     # Placing a server on one host can raise the cost on another.
     looks_at_other_hosts: ClassVar[bool] = False
+    # Any change to one host can change the cost of every other, either way.
+    looks_at_whole_fleet: ClassVar[bool] = False
     # After a lost race, costs this near count as equal, so that the racers spread out.
     slack: ClassVar[float] = 0
 

@@ -18,18 +18,18 @@ if TYPE_CHECKING:
 class EnoughMemory(ObstacleRule):
     def applies(self, state: RequestState) -> bool:
         claims_memory = any(map(is_memory, state.request.classes))
-        return any(group.memory or claims_memory for group in state.groups)
+        return any(group.memory or claims_memory for group in state.groups if not group.tracked)
 
     def obstacles(self, state: RequestState, option: Option) -> Iterator[Obstacle]:
         for share in option.shares:
             most = max(share.device.memory, default=0)
-            for asked in share.group.memory:
+            for asked in () if share.group.tracked else share.group.memory:
                 if most < asked.mebibytes and (most or not asked.unreported_passes):
                     has = f"has {format_mebibytes(most)} of" if most else "reports no"
                     reason = f"it {has} memory, and {format_mebibytes(asked.mebibytes)} is wanted"
                     yield unmet(asked.required, "memory", reason)
         # With several accelerators, nothing says which of them the memory is meant for.
-        if len(state.groups) == len(option.shares) == 1:
+        if len(state.groups) == len(option.shares) == 1 and not state.asks_tracker:
             own = set(state.fleet.lineage(option.shares[0].device.provider))
             claimed = {uuid for uuid, name, _ in amounts_in(option.candidate) if is_memory(name)}
             if claimed - own:

@@ -1,9 +1,11 @@
-"""A server's NICs and disks are in the link groups of its accelerators where they can be."""
+"""Each accelerator gets the nearest NIC, disk or audio function: on its card, link or NUMA node."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from accel_sched.fleet import links
+from accel_sched.fleet.links import Distance
 from accel_sched.rules.base import PACKING, Option, Rule, Score
 
 if TYPE_CHECKING:
@@ -14,12 +16,18 @@ class NearCompanions(Rule):
     weigher = PACKING
 
     def applies(self, state: RequestState) -> bool:
-        return bool(state.groups) and state.asks_for_companions
+        return state.asks_for_companions and any(not group.tracked for group in state.groups)
 
     def score(self, state: RequestState, option: Option) -> Score:
-        links = {link for share in option.shares for link in share.device.links}
-        apart = sum(links.isdisjoint(device.links) for device in option.companions)
-        is_known = links and any(device.links for device in option.host.companions)
-        if apart and is_known:
-            return Score(apart, "some of its other devices share no link with its accelerators")
-        return Score(apart)
+        accelerators = [share.device for share in option.shares]
+        distances: list[Distance] = []
+        for name in {device.resource_class for device in option.companions}:
+            alike = [device for device in option.companions if device.resource_class == name]
+            distances += links.pair_off(accelerators, alike, len(alike)).values()
+        is_known = any(one.links for one in accelerators) and any(
+            one.links for one in option.host.companions
+        )
+        if is_known and max(distances, default=0) > Distance.WIDER_LINK:
+            reason = "some of its other devices share no link with its accelerators"
+            return Score(sum(distances), reason)
+        return Score(sum(distances))

@@ -24,14 +24,15 @@ class Packing(Rule):
         if not host.accelerators:
             return NO_COST
         direction = state.facts(host.uuid).multipliers.packing_direction
+        seating = option.build.seating
         if not option.shares:  # Spreading is no reason to strand anything.
-            cost = abs(direction) * state.packer.cost(host, state.shape)
+            cost = abs(direction) * state.packer.cost(host, state.shape, (), seating)
             return Score(cost, "it would strand accelerators there" if cost else "")
         taken = [(share.device, share.amount) for share in option.shares]
-        compute = functools.partial(state.packer.cost, host, state.shape, taken)
+        compute = functools.partial(state.packer.cost, host, state.shape, taken, seating)
         if len(taken) == 1:  # The cost is slow to compute, and the same whatever a region holds.
             [(device, amount)] = taken
-            key = "packing", device._replace(provider="", region=None), amount
+            key = "packing", device._replace(provider="", region=None), amount, seating
             cost = direction * state.about_host(host.uuid, key, compute)
         else:
             cost = direction * compute()
@@ -45,4 +46,6 @@ def _what_is_left(option: Option) -> str:
     if not devices:  # Another tree shares them with this host.
         return ""
     left = sum(device.free for device in devices) - sum(share.amount for share in option.shares)
+    if option.host.has_unknown_total:
+        return f"leaves {left} free"
     return f"leaves {left} of {sum(device.total for device in devices)} free"

@@ -20,7 +20,7 @@ class Scarcity(Rule):
     judges_host = True
 
     def applies(self, state: RequestState) -> bool:
-        return not state.fleet.accelerator_classes <= state.request.classes
+        return not state.fleet.accelerator_classes <= state.classes
 
     def score(self, state: RequestState, option: Option) -> Score:
         """The cost is the share of hosts that lack these, so what all hosts have is free."""
@@ -38,7 +38,7 @@ class Scarcity(Rule):
 
 def _spare_classes(state: RequestState, host: Host) -> set[str]:
     free = {device.resource_class for device in host.accelerators if device.free}
-    return free - state.request.classes
+    return free - state.classes
 
 
 def _shares_of_hosts(state: RequestState) -> dict[str, float]:

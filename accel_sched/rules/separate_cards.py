@@ -17,7 +17,7 @@ class SeparateCards(Rule):
     weigher = PACKING
 
     def applies(self, state: RequestState) -> bool:
-        return len(state.groups) > 1
+        return sum(not group.tracked for group in state.groups) > 1
 
     def score(self, state: RequestState, option: Option) -> Score:
         slices = [share.device.card_id for share in option.shares if share.device.is_slice]

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from accel_sched.fleet import links
+from accel_sched.fleet.classes import is_card_function
+from accel_sched.fleet.hosts import Device
 from accel_sched.request.fit import Obstacle, unmet
-from accel_sched.request.keys import LINK
+from accel_sched.request.keys import CARD, LINK
 from accel_sched.rules.base import ObstacleRule, Option
-from accel_sched.rules.closeness import count_link_groups
 
 if TYPE_CHECKING:
     from accel_sched.schedule.state import RequestState
@@ -16,7 +18,8 @@ if TYPE_CHECKING:
 
 class Together(ObstacleRule):
     def applies(self, state: RequestState) -> bool:
-        return bool(state.groups and state.request.together)
+        is_asked = any(asked.is_about_devices for asked in state.request.together)
+        return is_asked and bool(state.groups) and not state.asks_tracker
 
     def obstacles(self, state: RequestState, option: Option) -> Iterator[Obstacle]:
         devices = [share.device for share in option.shares]
@@ -27,8 +30,23 @@ class Together(ObstacleRule):
             if asked.unit == LINK:
                 # A companion counts only if the site has put it in a link group.
                 linked = [*devices, *(one for one in option.companions if one.links)]
-                parts, name = count_link_groups(linked), "link group"
+                parts, name = links.count_groups(linked), "link group"
+            elif asked.unit == CARD:
+                on_cards = [*devices, *_card_functions(option)]
+                parts, name = len({device.card_id for device in on_cards}), "card"
             else:
-                parts, name = len({device.card_id for device in devices}), "card"
+                continue
             if parts > 1 or is_unknown:
                 yield unmet(asked.required, "not-together", f"the devices do not share one {name}")
+
+
+def _card_functions(option: Option) -> list[Device]:
+    """Return the companions of a kind that comes on an accelerator's card, as a NIC does not."""
+    host = option.host
+    cards = {device.card for device in host.accelerators} - {None}
+    kinds = {device.resource_class for device in host.companions if device.card in cards}
+    return [
+        device
+        for device in option.companions
+        if device.resource_class in kinds or is_card_function(device.resource_class)
+    ]

@@ -9,10 +9,10 @@ import collections
 import dataclasses
 import itertools
 import random
-import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from accel_sched.fleet import links, numa
 from accel_sched.fleet.candidates import Candidate, amounts_in, candidate_of
 from accel_sched.fleet.hosts import Device
 from accel_sched.schedule.folding import Offer
@@ -20,18 +20,15 @@ from accel_sched.schedule.folding import Offer
 if TYPE_CHECKING:
     from accel_sched.schedule.state import RequestState
 
-# Devices that are alike to us may differ to Nova's NUMA filter, so two of each kind are likely.
+# Devices that are alike to us may differ to Nova's filters, so two of each kind are likely.
 TWINS = 2
-# This many of a host's link groups and cards are tried, the most promising first.
+# This many of a host's NUMA nodes, link groups and cards are tried, the most promising first.
 COMPACT_PARTS = 4
 # Where accelerator groups differ, this many assignments are judged, which is all on most hosts.
 EXHAUSTIVE = 36
 # These bound the search on a host with hundreds of devices, or with no way to serve the request.
 MAX_DEAD_ENDS = 500
 MAX_PICKS = 20_000
-
-# Each PCI alias has a request id, and may have a NUMA policy that placement does not see.
-_PCI_SUFFIX = re.compile("([0-9a-f-]{36})-[0-9]+")
 
 # Amounts by provider and class.
 Taken = collections.Counter[tuple[str, str]]
@@ -66,11 +63,13 @@ class Combiner:
         self._host = host
         self._isolates = offer.fold.isolates
         self._amounts = {s: pool.amounts for pool in offer.fold.pools for s in pool.suffixes}
-        needs = (
+        needs = [
             self._need(suffixes, providers)
             for pool, providers in zip(offer.fold.pools, offer.providers)
             for suffixes in self._split(pool.suffixes)
-        )
+        ]
+        if companions := [need for need in needs if not need.is_accelerator]:
+            needs = [_by_nearest(need, companions) for need in needs]
         # A group with a warm region chooses first, and companions follow their accelerators.
         self._needs = sorted(needs, key=_order_of_choosing)
         self._dead_ends = 0
@@ -96,9 +95,10 @@ class Combiner:
     def _split(self, suffixes: Iterable[str]) -> Iterable[list[str]]:
         alike: dict[Hashable, list[str]] = collections.defaultdict(list)
         for suffix in suffixes:
-            group, alias = self._state.group(suffix), _PCI_SUFFIX.fullmatch(suffix)
+            group = self._state.group(suffix)
             keys = group and dataclasses.replace(group, suffix="")
-            alike[keys, alias and alias[1]].append(suffix)
+            # Each PCI alias may have a NUMA policy, which placement does not see.
+            alike[keys, self._state.pci_request(suffix)].append(suffix)
         return alike.values()
 
     def _need(self, suffixes: list[str], providers: Iterable[str]) -> _Need:
@@ -135,9 +135,11 @@ class Combiner:
             fewest_choices_first = sorted(needs, key=lambda need: len(need.choices))
             best = self._first(needs, base, earlier)
             if best := best or self._first(fewest_choices_first, base, earlier):
-                compact = (self._first(part, base, earlier) for part in self._parts(needs))
-                yield from itertools.islice(itertools.chain.from_iterable(compact), COMPACT_PARTS)
-                yield from self._first(list(map(_by_fewest_links, needs)), base, earlier)
+                for scopes in self._on_one_node(needs), self._seated(needs):
+                    feasible = (scope for scope in scopes if self._first(scope, base, earlier))
+                    for scope in itertools.islice(feasible, COMPACT_PARTS):
+                        yield from self._compact(scope, base, earlier)
+                yield from self._compact(needs, base, earlier)
                 yield from best
                 if sum(need.is_accelerator for need in needs) > 1:
                     # The need that chooses first may take what a later one needs more.
@@ -146,20 +148,51 @@ class Combiner:
                     yield from itertools.islice(self._assignments(needs, base, earlier), EXHAUSTIVE)
                 return
 
+    def _compact(
+        self, needs: Sequence[_Need], base: Candidate, earlier: Taken
+    ) -> Iterator[_Assignment]:
+        in_parts = (self._first(part, base, earlier) for part in self._parts(needs))
+        yield from itertools.islice(itertools.chain.from_iterable(in_parts), COMPACT_PARTS)
+        by_links = [_by_fewest(need, _link_path(need)) for need in needs]
+        yield from self._first(by_links, base, earlier)
+        if len(_nodes_of(needs)) > 1:
+            by_nodes = [_by_fewest(need, lambda device: (device.node,)) for need in needs]
+            yield from self._first(by_nodes, base, earlier)
+
+    def _on_one_node(self, needs: Sequence[_Need]) -> Iterator[list[_Need]]:
+        """Yield the needs with the accelerators of each NUMA node in turn, the tightest first."""
+        nodes = _nodes_of(needs)
+        for node in sorted(nodes, key=nodes.__getitem__) if len(nodes) > 1 else ():
+            yield [_on_nodes(need, {node}) if need.is_accelerator else need for need in needs]
+
+    def _seated(self, needs: Sequence[_Need]) -> Iterator[list[_Need]]:
+        """Yield the needs as their PCI NUMA policies confine them, for each seating in turn."""
+        state, offered = self._state, _nodes_of(needs)
+        nodes = sorted(state.fleet.hosts[self._host].nodes, key=lambda node: offered[node.id])
+        requests = [state.pci_request(need.suffixes[0]) for need in needs]
+        for seating in numa.seatings(nodes, state.shape.cells) if state.shape.cells else ():
+            yield [
+                _on_nodes(need, numa.reach(request.numa_policy, seating, nodes))
+                if request
+                else need
+                for need, request in zip(needs, requests)
+            ]
+
     def _parts(self, needs: Sequence[_Need]) -> list[list[_Need]]:
         """Return the needs confined to each link group, each card and their overlaps in turn."""
-        parts: dict[Hashable, set[str]] = collections.defaultdict(set)
+        parts: dict[tuple[str | None, Hashable], set[str]] = collections.defaultdict(set)
+        is_together = any(asked.is_about_devices for asked in self._state.request.together)
         for need in needs:
             for device in (choice.device for choice in need.choices if need.is_accelerator):
                 # Slices of one device share a card only if the flavor asks for that.
-                card = device.card_id if self._state.request.together else device.card
-                for key in itertools.product((None, *device.links), (None, card)):
+                card = device.card_id if is_together else device.card
+                for key in itertools.product((None, *sorted(device.links)), (None, card)):
                     parts[key].add(device.provider)
         parts.pop((None, None), None)
-        confined = [
-            [_confined(need, providers) for need in needs]
-            for providers in sorted(parts.values(), key=len)
-        ]
+        sizes = links.group_sizes(self._state.fleet.hosts[self._host].accelerators)
+        # The devices were met in their order of merit, which so settles a tie between parts.
+        smallest_first = sorted(parts, key=lambda key: (sizes[key[0] or ""], len(parts[key])))
+        confined = [[_confined(need, parts[key]) for need in needs] for key in smallest_first]
         return sorted(confined, key=_promise)
 
     def _first(self, needs: Sequence[_Need], base: Candidate, earlier: Taken) -> list[_Assignment]:
@@ -200,7 +233,6 @@ class Combiner:
         for suffix, provider in chosen:
             own.update({(provider, name): n for name, n in self._amounts[suffix].items()})
         in_use = others | {provider for suffix, provider in chosen if suffix}
-        links = frozenset() if need.is_accelerator else self._links_of(chosen)
         isolated = self._isolates and need.suffixes[0]
         taken, slots = earlier + own, []
         on_card: collections.Counter[int | str] = collections.Counter()
@@ -219,18 +251,22 @@ class Combiner:
                     sharers = on_card[device.card_id] if is_slice else nth
                     order = suitability, sharers + 1 if provider in in_use else sharers
                 on_card[device.card_id] += 1
-                slots.append((links.isdisjoint(device.links), order, position, provider))
-        return [slot[-1] for slot in sorted(slots)]
+                slots.append((order, position))
+        devices = [need.choices[position].device for _, position in sorted(slots)]
+        if not need.is_accelerator:
+            nearest = links.pair_off(self._accelerators_of(chosen), devices, len(need.suffixes))
+            others_last = sorted(range(len(devices)), key=lambda index: index not in nearest)
+            devices = [devices[index] for index in others_last]
+        return [device.provider for device in devices]
 
     def _free_slots(self, need: _Need, provider: str, taken: Taken) -> int:
         free = self._state.fleet.free
         slots = [(free(provider, n) - taken[provider, n]) // a for n, a in need.amounts.items()]
         return max(min(slots), 0)
 
-    def _links_of(self, chosen: _Assignment) -> frozenset[str]:
-        providers = {provider for _, provider in chosen}
+    def _accelerators_of(self, chosen: _Assignment) -> list[Device]:
         devices = self._state.fleet.hosts[self._host].accelerators
-        return frozenset().union(*(one.links for one in devices if one.provider in providers))
+        return [one for _, provider in chosen for one in devices if one.provider == provider]
 
     def _candidate(self, base: Candidate, assignment: _Assignment) -> Candidate:
         amounts, mappings = list(amounts_in(base)), dict(base["mappings"])
@@ -251,18 +287,39 @@ def _confined(need: _Need, providers: set[str]) -> _Need:
     return need._replace(choices=[one for one in need.choices if one.device.provider in providers])
 
 
+def _on_nodes(need: _Need, nodes: set[int | None]) -> _Need:
+    return need._replace(choices=[one for one in need.choices if one.device.node in nodes])
+
+
+def _nodes_of(needs: Sequence[_Need]) -> collections.Counter[int | None]:
+    """Count the accelerators on offer by NUMA node."""
+    return collections.Counter(
+        choice.device.node for need in needs if need.is_accelerator for choice in need.choices
+    )
+
+
+def _by_nearest(need: _Need, companions: Sequence[_Need]) -> _Need:
+    """Of accelerators that suit as well, put first those whose companions are still free."""
+
+    def order(choice: _Choice) -> tuple[object, ...]:
+        distances = (
+            min((links.distance(choice.device, one.device) for one in other.choices), default=0)
+            for other in companions
+        )
+        return choice.suitability, sum(distances)
+
+    return need._replace(choices=sorted(need.choices, key=order)) if need.is_accelerator else need
+
+
 def _promise(needs: Sequence[_Need]) -> tuple[object, ...]:
     """Sort parts by their worst device's suitability, then by the companions that lack a link."""
     firsts = [
         one for need in needs if need.is_accelerator for one in need.choices[: len(need.suffixes)]
     ]
-    links = [choice.device.links for choice in firsts] or [frozenset()]
-    common = links[0].intersection(*links[1:])
+    own = frozenset().union(*(choice.device.links for choice in firsts))
     lacking = sum(
         max(
-            len(need.suffixes)
-            - sum(c.device.free for c in need.choices if c.device.links & common),
-            0,
+            len(need.suffixes) - sum(c.device.free for c in need.choices if c.device.links & own), 0
         )
         for need in needs
         if not need.is_accelerator
@@ -270,16 +327,28 @@ def _promise(needs: Sequence[_Need]) -> tuple[object, ...]:
     return sorted((choice.suitability for choice in firsts), reverse=True), lacking
 
 
-def _by_fewest_links(need: _Need) -> _Need:
-    """Put first the largest link groups, and for the remainder the smallest that holds it."""
-    groups: dict[str, list[_Choice]] = collections.defaultdict(list)
-    for choice in need.choices:
-        groups[choice.device.link_group].append(choice)
-    if len(groups) == len(need.choices):
+def _link_path(need: _Need) -> Callable[[Device], tuple[Hashable, ...]]:
+    """Return a function that lists a device's link groups from the outermost inwards."""
+    sizes = links.group_sizes(choice.device for choice in need.choices)
+    return lambda device: tuple(sorted(device.links, key=lambda link: (-sizes[link], link)))
+
+
+def _by_fewest(need: _Need, path_of: Callable[[Device], tuple[Hashable, ...]]) -> _Need:
+    """Put first the largest groups, and for the remainder the smallest that holds it."""
+
+    def arranged(choices: Sequence[_Choice], wanted: int, depth: int) -> list[_Choice]:
+        groups: dict[Hashable, list[_Choice]] = collections.defaultdict(list)
+        for choice in choices:
+            groups[path_of(choice.device)[depth : depth + 1] or choice.device.key].append(choice)
+        if len(groups) == len(choices):
+            return list(choices)
+        left = sorted(groups.values(), key=len)
+        first: list[_Choice] = []
+        while left and (missing := wanted - len(first)) > 0:
+            best = left.pop(next((i for i, one in enumerate(left) if len(one) >= missing), -1))
+            first += arranged(best, missing, depth + 1)
+        return [*first, *itertools.chain.from_iterable(left)]
+
+    if not need.is_accelerator:
         return need
-    left = sorted(groups.values(), key=len)
-    first: list[_Choice] = []
-    while left and len(first) < len(need.suffixes):
-        missing = len(need.suffixes) - len(first)
-        first += left.pop(next((i for i, one in enumerate(left) if len(one) >= missing), -1))
-    return need._replace(choices=[*first, *itertools.chain.from_iterable(left)])
+    return need._replace(choices=arranged(need.choices, len(need.suffixes), 0))

@@ -11,9 +11,11 @@ import os_resource_classes as orc
 
 from accel_sched.fleet.candidates import Candidate, amounts_in
 from accel_sched.fleet.hosts import Device
+from accel_sched.request import pci
 from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.fit import Obstacle
-from accel_sched.rules.base import FUNCTION, Option, Share
+from accel_sched.request.pci import Build
+from accel_sched.rules.base import FUNCTION, Option, Rule, Share
 from accel_sched.schedule.combinations import Combiner, Taken
 from accel_sched.schedule.folding import Offer
 
@@ -33,7 +35,7 @@ class Judged(NamedTuple):
 
 def judge(state: RequestState, option: Option) -> Judged:
     costs = tuple([rule.score(state, option).cost for rule in state.rules])
-    return Judged(option, costs, _refusal(state, option))
+    return Judged(option, costs, _refusal(state, option, state.refusing_rules))
 
 
 def judge_device(
@@ -42,7 +44,7 @@ def judge_device(
     """Judge one device by itself. Return how it suits the group, a refusal first, and the rest."""
     share = _share(state, group, device, dict(group.amounts).get(device.resource_class, 1))
     option = Option(state.fleet.hosts[host], (share,), (), {"allocations": {}, "mappings": {}})
-    suitability: list[float] = [_refusal(state, option) is not None]
+    suitability: list[float] = [_refuses_devices(state, option)]
     other_costs: list[float] = []
     for rule in state.rules:
         if not rule.judges_host:
@@ -68,7 +70,16 @@ def option_of(state: RequestState, host: str, candidate: Candidate) -> Option:
             for device in fleet.hosts[host].companions
             if device.provider in providers and _takes(candidate, *device.key)
         ]
-    return Option(fleet.hosts[host], tuple(shares), tuple(companions), candidate)
+    build = _foresee(state, host, candidate)
+    waiting = [group for group in state.groups if group.tracked] if build.picked else []
+    for request, device in build.picked:
+        group = next((group for group in waiting if group.tracked == request), None)
+        if group and device.resource_class in fleet.accelerator_classes:
+            waiting.remove(group)
+            shares.append(Share(group, device, 1))
+        else:
+            companions.append(device)
+    return Option(fleet.hosts[host], tuple(shares), tuple(companions), candidate, build)
 
 
 def likely_candidates(state: RequestState, host: str) -> Iterator[Candidate]:
@@ -94,6 +105,8 @@ def other_candidates(state: RequestState, host: str) -> Iterator[Candidate]:
 
 def count_room(state: RequestState, host: str, most: int) -> int:
     """Count how many of the request's servers the host could take safely, up to ``most``."""
+    if _can_foresee(state, host):
+        most = pci.count_room(state.fleet.hosts[host], state.shape, state.pci_requests, most)
     taken: Taken = collections.Counter()
     offers = [
         (Combiner(state, host, offer) if offer.providers else None, bases)
@@ -101,7 +114,7 @@ def count_room(state: RequestState, host: str, most: int) -> int:
     ]
     for count in range(most):
         options = (option_of(state, host, one) for one in _still_free(state, offers, taken))
-        option = next((one for one in options if not _refusal(state, one)), None)
+        option = next((one for one in options if not _refuses_devices(state, one)), None)
         if not option:
             return count
         taken.update({(uuid, name): n for uuid, name, n in amounts_in(option.candidate)})
@@ -110,6 +123,28 @@ def count_room(state: RequestState, host: str, most: int) -> int:
                 # Cyborg would program the region again, so no other server can join this one.
                 taken[device.key] += 0 if device.flat else device.free
     return most
+
+
+def _can_foresee(state: RequestState, host: str) -> bool:
+    """Until Nova has loaded a host, it is taken to be able to build the server."""
+    return bool(state.pci_requests or state.shape.cells) and host in state.loaded
+
+
+def _foresee(state: RequestState, host: str, candidate: Candidate) -> Build:
+    if not _can_foresee(state, host):
+        return Build()
+    found = state.fleet.hosts[host]
+    chosen = [
+        (request, device)
+        for suffix, providers in (candidate["mappings"].items() if state.shape.cells else ())
+        if (request := state.pci_request(suffix))
+        for device in (*found.accelerators, *found.companions)
+        if device.provider in providers
+    ]
+    key = "build", frozenset([(request.numa_policy, device.node) for request, device in chosen])
+    return state.about_host(
+        host, key, lambda: pci.foresee(found, state.shape, state.pci_requests, chosen)
+    )
 
 
 def _still_free(
@@ -144,8 +179,13 @@ def _takes(candidate: Candidate, provider: str, resource_class: str) -> bool:
     return allocation is not None and resource_class in allocation["resources"]
 
 
-def _refusal(state: RequestState, option: Option) -> Obstacle | None:
-    for rule in state.refusing_rules:
+def _refuses_devices(state: RequestState, option: Option) -> bool:
+    rules = (rule for rule in state.refusing_rules if not rule.judges_host)
+    return _refusal(state, option, rules) is not None
+
+
+def _refusal(state: RequestState, option: Option, rules: Iterable[Rule]) -> Obstacle | None:
+    for rule in rules:
         if refusal := rule.refuses(state, option):
             return refusal
     return None

@@ -21,7 +21,7 @@ def describe(state: RequestState, option: Option, weight: float | None) -> Choic
     said = [(one.severity, one.reason) for r in state.rules if (one := r.refuses(state, option))]
     scores = (rule.score(state, option) for rule in state.rules)
     remarks = [*said, *((score.severity, score.reason) for score in scores if score.reason)]
-    devices = tuple(_device(state, share) for share in option.shares)
+    devices = tuple(_device(state, option, share) for share in option.shares)
     if severities := [severity for severity, _ in remarks if severity]:
         verdict = max(severities).name.lower()
     else:
@@ -36,7 +36,8 @@ def describe(state: RequestState, option: Option, weight: float | None) -> Choic
 
 
 def describe_request(group: GroupRequest) -> str:
-    amounts = " and ".join(f"{amount} {name}" for name, amount in group.amounts)
+    joint = " or " if group.tracked else " and "
+    amounts = joint.join(f"{amount} {name}" for name, amount in group.amounts)
     function = f" with {group.function.label}" if group.function else ""
     return f"{describe_group(group.suffix)}: {amounts}{function}"
 
@@ -45,8 +46,11 @@ def _remark(severity: Severity | None, reason: str) -> str:
     return f"{severity.name.lower()}: {reason}" if severity else reason
 
 
-def _device(state: RequestState, share: Share) -> DeviceChoice:
+def _device(state: RequestState, option: Option, share: Share) -> DeviceChoice:
     group, device, _, fit = share
+    if group.tracked:
+        description = f"a free {device.resource_class}, which nova-compute will pick"
+        return DeviceChoice(group.suffix, option.host.uuid, "free", description)
     memory = f", with {format_mebibytes(size)}" if (size := fitting_memory(share)) else ""
     if not fit:
         return DeviceChoice(group.suffix, device.provider, "free", f"a free device{memory}")

@@ -56,6 +56,10 @@ class Retries:
                 self.has_raced = True
                 del self._lost[host]
 
+    def hosts_that_lost(self) -> list[str]:
+        """Return the hosts that have not been read again since they lost a claim."""
+        return list(self._lost)
+
     def renew(self, host: str) -> bool:
         """Read an outdated host again. Return False if the current server must give it up."""
         lost = self._lost.pop(host, None)

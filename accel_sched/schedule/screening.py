@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from accel_sched.fleet.candidates import Candidate
 from accel_sched.schedule import choice, inquiry, options, weights
@@ -33,13 +33,14 @@ class Screening:
     def __init__(self, state: RequestState, services: Services) -> None:
         self._state = state
         self._services = services
-        # These hosts are out for this server, though a later one may try them.
-        self.given_up: set[str] = set()
+        self._given_up: set[str] = set()
         self.hosts_tried = 0
         self._batch_size = FIRST_HOSTS
         # Each host has the number of times that Nova's filters refused all of its options.
         self._failures: dict[str, int] = collections.defaultdict(int)
         self._further_options = 0
+        self._load_size = FIRST_HOSTS
+        self._tried: set[str] = set()
 
     def leader(self) -> str | None:
         """Return the best healthy host that has passed, once Nova has enough to pick among."""
@@ -53,7 +54,7 @@ class Screening:
         """Return the hosts that might still pass Nova's filters, the best first."""
         state = self._state
         may_retry = self._further_options < (ENOUGH_OPTIONS if state.passed else MAX_OPTIONS)
-        hosts = state.offers.keys() - state.passed.keys() - state.rejected_hosts - self.given_up
+        hosts = state.offers.keys() - state.passed.keys() - state.rejected_hosts - self._given_up
         if skip_outdated:
             hosts -= state.outdated
         if state.is_plain:  # Nova is to see them all, so they need no order.
@@ -97,17 +98,42 @@ class Screening:
     def leading_hosts(self) -> list[str]:
         return self.next_batch(self.contenders(self.waiting(skip_outdated=True), None))
 
+    def untried(self) -> list[str]:
+        """Return the hosts with room that Nova's filters have not seen yet."""
+        state = self._state
+        waiting = self.waiting(skip_outdated=True)
+        return [host for host in waiting if host not in self._tried and state.room(host, 1)]
+
+    def give_up(self, host: str) -> None:
+        """The host is out for this server, though a later one may try it."""
+        self._given_up.add(host)
+        self._state.note_failing([host])
+
+    def load(self, hosts: Collection[str]) -> list[str]:
+        """Return those of the hosts that Nova knows."""
+        state, facts = self._state, self._services.nova.load(hosts)
+        state.rejected_hosts.update(host for host in hosts if host not in facts)
+        state.note_facts(facts)
+        return [host for host in hosts if host in facts]
+
+    def advance(self, contenders: list[str]) -> None:
+        """Screen the next batch, or first load it if its NUMA nodes may change which hosts lead."""
+        state, batch = self._state, self.next_batch(contenders)
+        if state.groups and state.pci_requests and any(h not in state.loaded for h in batch):
+            unloaded = [host for host in contenders if host not in state.loaded]
+            self.load(unloaded[: max(self._load_size, len(batch))])
+            self._load_size *= GROWTH
+        else:
+            self.screen(batch)
+
     def screen(self, hosts: list[str]) -> None:
         """Load the hosts, and run Nova's filters over the best options that each has left."""
         state, nova = self._state, self._services.nova
-        facts = nova.load(hosts)
-        shown: dict[str, list[Judged]] = {}
-        for host in hosts:
-            if host not in facts:
-                state.rejected_hosts.add(host)
-            elif host not in self._failures or self._further_options < MAX_OPTIONS:
-                state.note_facts(host, facts[host])
-                shown[host] = self._next_options(host)
+        shown = {
+            host: self._next_options(host)
+            for host in self.load(hosts)
+            if host not in self._failures or self._further_options < MAX_OPTIONS
+        }
         candidates = {host: [one.option.candidate for one in shown[host]] for host in shown}
         every = itertools.chain.from_iterable(candidates.values())
         if state.folded_classes and inquiry.check_stacking(state, self._services.placement, every):
@@ -115,6 +141,7 @@ class Screening:
         if len(hosts) >= self._batch_size:
             self._batch_size *= GROWTH
         self.hosts_tried += len(hosts)
+        self._tried.update(hosts)
         left = nova.filter({host: some for host, some in candidates.items() if some})
         for host, judged in shown.items():
             if best := self._best_of(host, judged, left.get(host, ())):
@@ -124,7 +151,8 @@ class Screening:
                 state.reject_options(host, judged)
                 state.add_options(host, self._options_to_show(host))
             else:
-                (state.rejected_hosts if judged else self.given_up).add(host)
+                (state.rejected_hosts if judged else self._given_up).add(host)
+        state.note_failing(hosts, state.passed)
 
     def _options_to_show(self, host: str) -> int:
         return int(FIRST_OPTIONS * GROWTH ** self._failures.get(host, 0))

@@ -11,9 +11,10 @@ from accel_sched.request.accelerators import Loading
 from accel_sched.request.query import CandidateQuery
 from accel_sched.rules.affinity_room import AFFINITY
 from accel_sched.rules.base import Option
+from accel_sched.rules.one_rack import OneRack
 from accel_sched.rules.soft_policy import SOFT_AFFINITY, SOFT_ANTI_AFFINITY
 from accel_sched.rules.warmth import Warmth
-from accel_sched.schedule import choice, weights
+from accel_sched.schedule import alternates, choice, weights
 from accel_sched.schedule.confirmation import NO_RECORD, Confirmer
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.inquiry import Inquiry, Reach
@@ -48,6 +49,7 @@ class Search:
         )
         self._has_counted_shape = False
         self._has_asked_again = False
+        self._has_roomy_alternates = False
         state.nova_order = {}
 
     def ask(self, query: CandidateQuery, ask_nova: AskNova) -> None:
@@ -79,6 +81,7 @@ class Search:
                 pass
             return made
         while True:
+            self._survey()
             self._weigh()
             made = choice.choose(self._state)
             if not (
@@ -91,7 +94,7 @@ class Search:
         state.lost_claims += 1
         del state.passed[option.host.uuid]
         if not (may_retry and self._retries.note_lost_claim(option)):
-            self._screening.given_up.add(option.host.uuid)
+            self._screening.give_up(option.host.uuid)
         elif state.lost_claims == 2 and any(fit.warm for fit in option.fits):
             # Racers use up the few warm regions. One question shows which are left, where trying
             # each in turn would take four calls.
@@ -114,17 +117,24 @@ class Search:
                 state.history.demand.record(function_id)
 
     def _count_shape(self) -> None:
-        """Packing is to keep room for a request like this, even if this one finds no host."""
-        state = self._state
         if not self._has_counted_shape:
             self._has_counted_shape = True
-            # Until a reply shows otherwise, a custom class is taken for an accelerator.
-            groups = state.groups if state.offers else state.request.groups
-            state.history.shapes.record(state.shape_with(groups))
+            self._state.remember_shape()
+
+    def _survey(self) -> None:
+        """Load every host, if the rules cannot rank them from placement's reply."""
+        state = self._state
+        if state.refuses_flavor or not state.needs_every_host:
+            return
+        if unloaded := state.offers.keys() - state.loaded.keys() - state.rejected_hosts:
+            self._screening.load(unloaded)
+            self._count_shape()
 
     def _has_any_option(self) -> bool:
         state = self._state
-        if state.offers:  # The first option to be judged must find the shape counted.
+        # The first option to be judged must find the shape counted. The tracker's classes, and so
+        # its shapes, are known only once the hosts are loaded.
+        if state.offers and not state.asks_tracker:
             self._count_shape()
         standings = map(state.standing, state.offers)
         return any(standing.costs is not None or standing.refusals for standing in standings)
@@ -137,7 +147,8 @@ class Search:
         if not function or function.loading is Loading.PREPROGRAMMED or query.values("in_tree"):
             return []
         has_group = state.server_group.policy in (AFFINITY, SOFT_AFFINITY, SOFT_ANTI_AFFINITY)
-        is_sure = weights.count_decisive_rules(state) > self._warmth_index() and not has_group
+        is_sure = weights.count_decisive_rules(state) > self._warmth_index()
+        is_sure &= not (has_group or state.topology)
         if is_sure and state.history.replies.is_large(state.request.classes):
             return self._services.traits.of_warm_regions(function)
         return []
@@ -165,12 +176,14 @@ class Search:
         state, screening = self._state, self._screening
         if state.refuses_flavor or state.all_placed or state.lost_claims >= MAX_LOST_CLAIMS:
             return False
+        if self._count_room_in_racks():
+            return True
         leader = screening.leader()
         if contenders := screening.contenders(screening.waiting(), leader):
-            if contenders[0] not in state.outdated:
-                screening.screen(screening.next_batch(contenders))
-            elif not self._retries.renew(contenders[0]):
-                screening.given_up.add(contenders[0])
+            if contenders[0] in state.outdated:
+                self._renew(contenders[0])
+            else:
+                screening.advance(contenders)
             return True
         if any(inquiry.reach < Reach.WHOLE for inquiry in self._inquiries):
             is_warm = leader and not any(state.passed[leader].costs[: self._warmth_index() + 1])
@@ -179,6 +192,24 @@ class Search:
         if self._confirm(made):
             return True
         return not made.ranking and self._look_before_refusing()
+
+    def _count_room_in_racks(self) -> bool:
+        """A rack's room counts only hosts that pass Nova's filters, and that no racer has taken."""
+        state = self._state
+        if not any(isinstance(rule, OneRack) for rule in state.rules):
+            return False
+        if lost := self._retries.hosts_that_lost():
+            self._renew(lost[0])
+            return True
+        picks_a_rack = not state.placed and (len(state.servers) > 1 or not state.peer_hosts)
+        if picks_a_rack and (untried := self._screening.untried()):
+            self._screening.screen(untried)
+            return True
+        return False
+
+    def _renew(self, host: str) -> None:
+        if not self._retries.renew(host):
+            self._screening.give_up(host)
 
     def _confirm(self, made: Decision) -> bool:
         return self.confirmer.check(self._state, made.ranking[0] if made.ranking else None)
@@ -200,10 +231,16 @@ class Search:
         )
         if state.refuses_flavor or has_done_enough:
             return False
+        wanted = self._services.nova.max_attempts - 1
+        if alternates.go_by_room(state) and not self._has_roomy_alternates:
+            self._has_roomy_alternates = True
+            waiting = alternates.best_first(state, screening.waiting(skip_outdated=True))
+            if roomiest := waiting[: 2 * wanted]:
+                screening.screen(roomiest)
+                return True
         chosen = set(state.placed if state.all_placed else [o.host.uuid for o in made.ranking[:1]])
         others = map(state.facts, state.passed.keys() - chosen)
         cells = collections.Counter(facts.cell for facts in others if not facts.fails_builds)
-        wanted = self._services.nova.max_attempts - 1
         if all(cells[state.facts(host).cell] >= wanted for host in chosen):
             return False
         if hosts := screening.leading_hosts():

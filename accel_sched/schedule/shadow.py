@@ -111,7 +111,8 @@ class Shadow:
                 known = state.fleet.hosts
                 new = reply.summaries.items()
                 state.fleet.update({u: s for u, s in new if s["root_provider_uuid"] not in known})
-        state.loaded.setdefault(novas.host, novas.facts)
+        if novas.host not in state.loaded:
+            state.note_facts({novas.host: novas.facts})
         return options.option_of(state, novas.host, novas.candidate)
 
     def _novas_cause(self) -> str:

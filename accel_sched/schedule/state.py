@@ -16,16 +16,19 @@ from typing import Any, NamedTuple, TypeVar
 import os_resource_classes as orc
 
 from accel_sched import rules
-from accel_sched.fleet import regions
+from accel_sched.fleet import numa, regions
 from accel_sched.fleet.candidates import Candidate, amounts_in, identity
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.fleet.fragmentation import Packer, Shape
 from accel_sched.fleet.hosts import Device
+from accel_sched.fleet.locations import Domain, Location, Topology
 from accel_sched.fleet.regions import FunctionOfMark, Region
+from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request import fit
 from accel_sched.request.accelerators import AcceleratorRequest, GroupRequest
 from accel_sched.request.fit import Fit, Obstacle
+from accel_sched.request.pci import PciRequest
 from accel_sched.request.resolution import UNKNOWN_NAME
 from accel_sched.rules.base import Option, Rule
 from accel_sched.schedule import options
@@ -45,6 +48,10 @@ class ServerGroup(NamedTuple):
     has_hosts: bool = False
     # The site's quota limits the members. This default is Nova's.
     max_members: int = 10
+    # A group exists even where the site has turned its soft policy off.
+    exists: bool = False
+    # This is the rule max_server_per_host of an anti-affinity group.
+    max_per_host: int = 1
 
 
 class HostFacts(NamedTuple):
@@ -56,6 +63,7 @@ class HostFacts(NamedTuple):
     # Nova's own weighers put such a host behind every other.
     fails_builds: bool = False
     cell: str | None = None
+    report: Report | None = None
 
 
 class Standing(NamedTuple):
@@ -74,7 +82,7 @@ class Standing(NamedTuple):
 class RequestState:
     request: AcceleratorRequest
     vocabulary: Vocabulary
-    # These are each server's RAM and CPUs.
+    # These are each server's RAM, CPUs and NUMA cells.
     size: Shape
     multipliers: Multipliers
     servers: Sequence[str] = ("1",)
@@ -85,9 +93,16 @@ class RequestState:
     history: History = dataclasses.field(default_factory=History)
     # This orders hosts and devices that tie. The scheduler's differs for each request.
     tie_break: Callable[[str], Any] = str
+    pci_requests: Sequence[PciRequest] = ()
+    topology: Topology = dataclasses.field(default_factory=Topology)
+    # These name the hosts whose rack the servers are to share.
+    peer_hosts: Sequence[str] = ()
+    # An earlier try at this batch found these domains too small.
+    spent: frozenset[Domain] = frozenset()
 
     def __post_init__(self) -> None:
-        self.fleet = Fleet({}, self.vocabulary, self.function_of)
+        asks_tracker = any(group.tracked for group in self.request.groups)
+        self.fleet = Fleet({}, self.vocabulary, self.function_of, asks_tracker)
         self.demand = functools.cache(self.history.demand.share)
         self.problems = list(self.request.problems)
         self.placement_answered = False
@@ -108,6 +123,8 @@ class RequestState:
         # Nova's filters have removed these hosts, and these candidates of other hosts.
         self.rejected_hosts: set[str] = set()
         self.rejected_candidates: dict[str, set[Hashable]] = collections.defaultdict(set)
+        # These hosts got no option through the filters, or no claim through, when last tried.
+        self.failing_hosts: set[str] = set()
         # The rest is about the current server. It has each host's best option that passed Nova's
         # filters, and those hosts in Nova's order with their weights. Without Nova that is None.
         self.passed: dict[str, Judged] = {}
@@ -129,6 +146,12 @@ class RequestState:
         return not (self.groups or self.folded_classes)
 
     @property
+    def needs_every_host(self) -> bool:
+        """Say whether placement's reply is too little to rank by, so Nova must load them all."""
+        is_about_layout = bool(self.pci_requests and (self.shape.cells or self.request.together))
+        return bool(self.groups and (self.asks_tracker or is_about_layout or self.topology))
+
+    @property
     def all_placed(self) -> bool:
         return len(self.placed) == len(self.servers)
 
@@ -145,9 +168,20 @@ class RequestState:
     def packer(self) -> Packer:
         return self.history.shapes.packer()
 
-    def shape_with(self, groups: Iterable[GroupRequest]) -> Shape:
-        devices = sorted(amount for group in groups for amount in group.amounts)
-        return self.size._replace(devices=tuple(devices))
+    def remember_shape(self) -> None:
+        """Packing is to keep room for a request like this, even if this one finds no host."""
+        # Until a reply shows otherwise, a custom class is taken for an accelerator.
+        groups = self.groups if self.offers else self.request.groups
+        # An alias that matches several models is a demand for each of them.
+        for model in range(max((len(g.amounts) for g in groups if g.tracked), default=1)):
+            self.history.shapes.record(self._shape_with(groups, model))
+        vars(self).pop("packer", None)
+
+    def pci_request(self, suffix: str) -> PciRequest | None:
+        return next((request for request in self.pci_requests if request.owns(suffix)), None)
+
+    def location(self, host: str) -> Location:
+        return self.topology.locate(self.loaded[host].name if host in self.loaded else "")
 
     def group(self, suffix: str) -> GroupRequest | None:
         return next((group for group in self.groups if group.suffix == suffix), None)
@@ -187,7 +221,13 @@ class RequestState:
         return options.judge_device(self, host, group, device)
 
     def room(self, host: str, most: int) -> int:
-        return self.about_host(host, "room", lambda: options.count_room(self, host, most))
+        def count() -> int:
+            key = self._likeness(host), host in self.loaded, most
+            if key not in self._rooms:
+                self._rooms[key] = options.count_room(self, host, most)
+            return self._rooms[key]
+
+        return self.about_host(host, ("room", most), count)
 
     def options(self, host: str) -> list[Judged]:
         """Return the host's options so far, the best first and the refused ones last."""
@@ -206,8 +246,9 @@ class RequestState:
 
     def standing(self, host: str) -> Standing:
         if host not in self._standings:
-            is_ordinary = bool(self.groups) and host not in self.loaded
-            key = self._likeness(host) if is_ordinary else None
+            is_known = host in self._options or host in self.rejected_candidates
+            is_ordinary = bool(self.groups) and not is_known
+            key = (self._likeness(host), self._facts_that_count(host)) if is_ordinary else None
             if not (standing := self._by_likeness.get(key)):
                 judged = self.options(host)
                 best = judged[0] if judged and not judged[0].refusal else None
@@ -245,11 +286,29 @@ class RequestState:
         self.fleet.correct(provider, shown, confirmed)
         self.forget([self.fleet.root(provider)])
 
-    def note_facts(self, host: str, facts: HostFacts) -> None:
-        known = self.facts(host)
-        if (facts.multipliers, facts.group_members) != (known.multipliers, known.group_members):
-            self.forget([host])
-        self.loaded[host] = facts
+    def note_facts(self, loaded: Mapping[str, HostFacts]) -> None:
+        """Only a host's first report is read, because later ones may or may not show our claims."""
+        reports = {
+            h: one.report for h, one in loaded.items() if one.report and h not in self.loaded
+        }
+        before = list(map(self._facts_that_count, loaded))
+        self.loaded.update(loaded)
+        classes = self._classes_seen()
+        self.fleet.track(reports)
+        if classes != self._classes_seen():
+            self._read_request()
+        elif changed := [
+            host
+            for host, facts in zip(loaded, before)
+            if host in reports or facts != self._facts_that_count(host)
+        ]:
+            self.forget(changed)
+
+    def note_failing(self, failed: Iterable[str], passed: Iterable[str] = ()) -> None:
+        failing = self.failing_hosts.union(failed).difference(passed)
+        if failing != self.failing_hosts:
+            self.failing_hosts = failing
+            self._judge_fleet_again()
 
     def reject_options(self, host: str, rejected: Sequence[Judged]) -> None:
         self.rejected_candidates[host].update(identity(one.option.candidate) for one in rejected)
@@ -266,6 +325,11 @@ class RequestState:
             for share in option.shares
             if share.fit
         }
+        if report := self.fleet.tracker.reports.get(host):
+            _, seating, picked = option.build
+            nodes = numa.after_seating(report.nodes, seating, self.shape.cells)
+            report = report.after_build((device for _, device in picked), nodes, self.shape.ram)
+            self.fleet.tracker.reports[host] = report
         touched = self.fleet.take(option.candidate, loading)
         facts = self.facts(host)
         self.loaded[host] = facts._replace(group_members=facts.group_members + 1)
@@ -285,6 +349,17 @@ class RequestState:
         for host in hosts:
             for known in (self._options, self._standings, self._about_hosts, self.passed):
                 known.pop(host, None)
+        self._judge_fleet_again()
+
+    def _judge_fleet_again(self) -> None:
+        """Only some rules need this. What has passed Nova's filters need not pass them again."""
+        if not any(rule.looks_at_whole_fleet for rule in self.rules):
+            return
+        for known in (self._derived, self._options, self._standings, self._by_likeness):
+            known.clear()
+        judged = {host: options.judge(self, one.option) for host, one in self.passed.items()}
+        self.passed = {host: one for host, one in judged.items() if not one.refusal}
+        self.nova_order = None if self.nova_order is None else {}
 
     def _hosts_now_worse(self) -> list[str]:
         """Such costs only rise, so a host whose best option costs the same still ranks the same."""
@@ -306,9 +381,12 @@ class RequestState:
         self.groups = [
             group for asked in self.request.groups if (group := _on_devices(asked, fleet))
         ]
-        self.shape = self.shape_with(self.groups)
+        self.shape = self._shape_with(self.groups)
+        self.asks_tracker = any(group.tracked for group in self.groups)
+        # These are the classes that the server asks for, or that its PCI requests match.
+        self.classes = self.request.classes.union(*fleet.tracker.serving.values())
         self.asks_for_regions = any(name in classes.fpgas for name, _ in self.shape.devices)
-        self.asks_for_companions = not self.request.classes.isdisjoint(fleet.companion_classes)
+        self.asks_for_companions = not self.classes.isdisjoint(fleet.companion_classes)
         self.rules = self._rules_that_apply()
         self.refusing_rules = [r for r in self.rules if type(r).refuses is not Rule.refuses]
         self.passed = {}
@@ -318,6 +396,29 @@ class RequestState:
         self._standings: dict[str, Standing] = {}
         self._by_likeness: dict[Hashable, Standing] = {}
         self._about_hosts: dict[str, dict[Hashable, Any]] = {}
+        self._rooms: dict[Hashable, int] = {}
+
+    def _shape_with(self, groups: Iterable[GroupRequest], model: int = 0) -> Shape:
+        """A group for the tracker takes one of its classes, and any other group takes them all."""
+        devices = [
+            amount
+            for group in groups
+            for amount in (
+                [group.amounts[model % len(group.amounts)]] if group.tracked else group.amounts
+            )
+        ]
+        return self.size._replace(devices=tuple(sorted(devices)))
+
+    def _classes_seen(self) -> Hashable:
+        fleet = self.fleet
+        served = sum(map(len, fleet.tracker.serving.values()))
+        return len(fleet.accelerator_classes), len(fleet.companion_classes), served
+
+    def _facts_that_count(self, host: str) -> Hashable:
+        """Return what the rules can see of Nova's facts about the host."""
+        if not (facts := self.loaded.get(host)):
+            return self.multipliers, 0, False, self.topology.locate("")
+        return facts.multipliers, facts.group_members, bool(self.pci_requests), self.location(host)
 
     def _rules_that_apply(self) -> tuple[Rule, ...]:
         return tuple(rule for rule in rules.ORDER if rule.applies(self))
@@ -334,7 +435,7 @@ class RequestState:
     def _likeness(self, uuid: str) -> Hashable:
         """Return a value that is equal for hosts that are alike and have offers that are alike."""
         fleet, offers = self.fleet, self.offers[uuid]
-        if not all(offer.providers and not offer.fold.unfolded for offer in offers):
+        if not all(map(_has_one_base_or_pools, offers)):
             return uuid
         # A provider of another tree keeps its uuid.
         positions = {provider: index for index, provider in enumerate(fleet.tree(uuid))}
@@ -344,7 +445,7 @@ class RequestState:
             for providers in offer.providers
         ]
         host = fleet.hosts[uuid]
-        layout = [positions[device.provider] for device in (*host.accelerators, *host.companions)]
+        layout = [positions.get(one.provider) for one in (*host.accelerators, *host.companions)]
         # A pool's class may be no device, as with device memory or a licence.
         layout += [fleet.free(uuid, name) for name in self.folded_classes]
         for name in self.folded_classes - fleet.accelerator_classes - fleet.companion_classes:
@@ -354,7 +455,8 @@ class RequestState:
             layout.append(orc.PCPU in fleet.summaries[uuid]["resources"])
         for allowed in filter(None, self.can_take.values()):
             layout += [provider in allowed for provider in positions]
-        if self.has_changed or self.server_group.policy:  # The room on its disk may matter.
+        if self.has_changed or self.server_group.policy or self.topology or self.asks_tracker:
+            # The room on its disk may matter.
             bases = (base for offer in offers for base in offer.bases)
             layout += [fleet.free(*amount[:2]) for base in bases for amount in amounts_in(base)]
         return host.likeness, *offered, *layout
@@ -370,11 +472,21 @@ class RequestState:
         return region
 
 
+def _has_one_base_or_pools(offer: Offer) -> bool:
+    """Say whether the host and its providers tell all about an offer's candidates."""
+    if offer.providers:
+        return not offer.fold.unfolded
+    return len(offer.bases) == 1 and len(offer.bases[0]["allocations"]) == 1
+
+
 def _on_devices(group: GroupRequest, fleet: Fleet) -> GroupRequest | None:
-    """Return the group without the custom classes that the reply shows to be no accelerators."""
-    amounts = tuple(
-        (name, amount)
-        for name, amount in group.amounts
-        if name in fleet.accelerator_classes or fleet.vocabulary.classes.is_accelerator(name)
-    )
+    """Return the group without the custom classes that the hosts show to be no accelerators."""
+    amounts = group.amounts
+    if not group.tracked:
+        is_accelerator = fleet.vocabulary.classes.is_accelerator
+        amounts = tuple(
+            one for one in amounts if one[0] in fleet.accelerator_classes or is_accelerator(one[0])
+        )
+    elif served := fleet.tracker.serving.get(group.tracked):
+        amounts = tuple((name, 1) for name in sorted(served & fleet.accelerator_classes))
     return dataclasses.replace(group, amounts=amounts) if amounts else None

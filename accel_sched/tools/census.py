@@ -159,8 +159,8 @@ def _are_whole(devices: Collection[Device]) -> bool:
 
 def _whole_link_groups(host: Host, name: str) -> int:
     linked = [device for device in _of_class(host, name) if device.links]
-    groups = {device.link_group for device in linked}
-    return sum(_are_whole([one for one in linked if one.link_group == group]) for group in groups)
+    groups = {link for device in linked for link in device.links}
+    return sum(_are_whole([one for one in linked if group in one.links]) for group in groups)
 
 
 def _stranded(host: Host, name: str, shapes: Collection[Shape]) -> int:

@@ -216,7 +216,7 @@ def request(wants, fleet, servers=1, ram=2, policy=None, members=(), demand=(), 
     query = CandidateQuery((*params, ("group_policy", specs.get("group_policy", "none"))))
     _ask(state, query, summaries_of(fleet))
     for name, count in dict(members).items():
-        state.note_facts(name, HostFacts(name, state.multipliers, group_members=count))
+        state.note_facts({name: HostFacts(name, state.multipliers, group_members=count)})
     return state
 
 

@@ -258,7 +258,7 @@ def drawn(wants, fleet, lost_claims, competition=USUAL, failing=()):
     """Return the hosts that many racers would try next."""
     state = request(wants, fleet, competition=competition)
     for name in failing:
-        state.note_facts(name, HostFacts(name, DEFAULTS, fails_builds=True))
+        state.note_facts({name: HostFacts(name, DEFAULTS, fails_builds=True)})
     state.lost_claims = lost_claims
     found = set()
     for seed in range(40):

@@ -143,13 +143,13 @@ def test_at_zero_no_host_leads_and_the_best_region_is_still_taken():
 def test_an_aggregate_scales_what_its_host_gains_or_loses_and_lifts_no_cold_host(name, expected):
     fleet = {"warm": host(region("gzip")), "blank": host(region()), "other": host(region("aes"))}
     state = request([GZIP], fleet)
-    state.note_facts(name, HostFacts(name, DEFAULTS._replace(function=500)))
+    state.note_facts({name: HostFacts(name, DEFAULTS._replace(function=500))})
     assert list(totals(state).values()) == expected
 
 
 def test_a_host_that_fails_builds_does_not_take_the_lead_from_the_healthy_ones():
     state = request([GPU], {"failing": gpus(1), "tight": gpus(2), "loose": gpus(3)})
-    state.note_facts("failing", HostFacts("failing", DEFAULTS, fails_builds=True))
+    state.note_facts({"failing": HostFacts("failing", DEFAULTS, fails_builds=True)})
     found = totals(state)
     assert (found["tight"], found["loose"]) == (0, -10)
 

@@ -173,8 +173,7 @@ class Explainer:
         state.tie_break = name_of
         state.problems = state.request.all_problems(state.fleet.regions().values())
         state.forget(state.offers)
-        for host in state.offers:
-            state.note_facts(host, HostFacts(name_of(host), self.multipliers(host)))
+        state.note_facts({h: HostFacts(name_of(h), self.multipliers(h)) for h in state.offers})
         unlisted = list(state.offers) if _takes_one_device(state) else []
         notes = self._errors(state.problems)
         notes += [f"Ignored: {problem}" for problem in state.request.overruled]

@@ -1,0 +1,106 @@
+"""A host's NUMA nodes, and which of them could hold a server.
+
+This follows Nova's own fit closely enough to rank by. Nova's filter has the last word.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+# These are Nova's codes for hw:mem_page_size. Any other size is in KiB.
+SMALL_PAGES, LARGE_PAGES, ANY_PAGES = -1, -2, -3
+# These are the values of a PCI NUMA policy.
+REQUIRED, LEGACY, PREFERRED, SOCKET = "required", "legacy", "preferred", "socket"
+# This bounds the search on a host with many nodes. It is all of the ways to take 4 of 8.
+MAX_SEATINGS = 70
+
+
+class Cell(NamedTuple):
+    """What a server asks of one node. RAM is in MiB."""
+
+    ram: int
+    pinned_cpus: int = 0
+    shared_cpus: int = 0
+    page_size: int | None = None
+
+
+class Node(NamedTuple):
+    """What is free on one node. Its RAM and its shared CPUs include what may be overcommitted."""
+
+    id: int
+    socket: int | None
+    free_ram: int
+    free_pinned_cpus: int
+    free_shared_cpus: int
+    # Each page size has its free MiB. The smallest size comes first.
+    free_pages: tuple[tuple[int, int], ...] = ()
+
+    def room_for(self, cell: Cell) -> float:
+        """Count how many such cells fit, with the part of one more."""
+        pages = self._pages_for(cell)
+        ram = self.free_ram if pages is None else min(pages[1], self.free_ram)
+        needs = (
+            (ram, cell.ram),
+            (self.free_pinned_cpus, cell.pinned_cpus),
+            (self.free_shared_cpus, cell.shared_cpus),
+        )
+        return min(free / amount for free, amount in needs if amount)
+
+    def without(self, cell: Cell) -> Node:
+        size, _ = self._pages_for(cell) or (None, 0)
+        return self._replace(
+            free_ram=self.free_ram - cell.ram,
+            free_pinned_cpus=self.free_pinned_cpus - cell.pinned_cpus,
+            free_shared_cpus=self.free_shared_cpus - cell.shared_cpus,
+            free_pages=tuple((s, free - cell.ram * (s == size)) for s, free in self.free_pages),
+        )
+
+    def _pages_for(self, cell: Cell) -> tuple[int, int] | None:
+        """Return the largest pages that hold the cell, or None if it needs no free pages."""
+        size, pages = cell.page_size, self.free_pages
+        if not (size or (cell.pinned_cpus and pages)):
+            return None
+        if size in (None, SMALL_PAGES):
+            pages = pages[:1]
+        elif size == LARGE_PAGES:
+            pages = pages[1:]
+        elif size != ANY_PAGES:
+            pages = tuple(one for one in pages if one[0] == size)
+        return max((one for one in pages if one[1] >= cell.ram), default=(0, 0))
+
+
+# A seating has a node for each of a server's cells, in the order of the cells.
+Seating = tuple[Node, ...]
+
+
+def seatings(nodes: Sequence[Node], cells: Sequence[Cell]) -> Iterator[Seating]:
+    """Yield each set of nodes that can hold the cells once, with the earlier nodes first."""
+    usable = [node for node in nodes if any(node.room_for(cell) >= 1 for cell in set(cells))]
+    for some in itertools.islice(itertools.combinations(usable, len(cells)), MAX_SEATINGS):
+        orders = itertools.permutations(some) if len(set(cells)) > 1 else [some]
+        for seating in itertools.islice(orders, MAX_SEATINGS):
+            if all(node.room_for(cell) >= 1 for node, cell in zip(seating, cells)):
+                yield seating
+                break
+
+
+def after_seating(
+    nodes: Sequence[Node], seating: Seating, cells: Sequence[Cell]
+) -> tuple[Node, ...]:
+    cell_on = {node.id: cell for node, cell in zip(seating, cells)}
+    return tuple(node.without(cell_on[node.id]) if node.id in cell_on else node for node in nodes)
+
+
+def reach(policy: str, seating: Seating, nodes: Sequence[Node]) -> set[int | None]:
+    """Return the nodes whose devices the server may have. None is for a device of no node."""
+    own: set[int | None] = {node.id for node in seating}
+    if policy == REQUIRED:
+        return own
+    if policy == SOCKET:
+        sockets = {node.socket for node in seating} - {None}
+        return {node.id for node in nodes if node.socket in sockets}
+    if policy == PREFERRED:
+        return {None, *(node.id for node in nodes)}
+    return own | {None}

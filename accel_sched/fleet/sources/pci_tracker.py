@@ -1,0 +1,136 @@
+"""Adding what Nova's PCI tracker reports to a host that placement has shown.
+
+The tracker lists free devices only, so it gives no totals. A device that placement has too counts
+once, and gains its NUMA node and its card.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import os_resource_classes as orc
+import os_traits
+
+from accel_sched.fleet.candidates import Summaries
+from accel_sched.fleet.classes import PHYSNET_PREFIX, ResourceClasses
+from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.numa import Node
+
+
+class Pool(NamedTuple):
+    """One PCI function, or the virtual functions of one."""
+
+    # This is its provider's uuid if it has one, and otherwise any name that is unique on the host.
+    name: str
+    # This is the class that placement gives it unless the site names another.
+    resource_class: str
+    free: int
+    address: str = ""
+    node: int | None = None
+    has_physical_network: bool = False
+    # These are the ids of the current request's PCI requests that it could serve.
+    serves: frozenset[str] = frozenset()
+
+
+class Report(NamedTuple):
+    """What nova-compute last said of a host. It takes devices from the pools in their order."""
+
+    pools: tuple[Pool, ...]
+    nodes: tuple[Node, ...] = ()
+    # This is in MiB, and includes what is reserved for the host itself.
+    used_ram: int = 0
+
+    def after_build(self, picked: Iterable[Device], nodes: tuple[Node, ...], ram: int) -> Report:
+        taken = collections.Counter(device.provider.partition("/")[0] for device in picked)
+        pools = tuple(pool._replace(free=pool.free - taken[pool.name]) for pool in self.pools)
+        return Report(pools, nodes, self.used_ram + ram)
+
+
+class TrackerReader:
+    def __init__(self, classes: ResourceClasses, is_asked: bool) -> None:
+        """If the request ``is_asked`` of the tracker, the tracker says what is free."""
+        self.reports: dict[str, Report] = {}
+        # Each PCI request's id has the classes of the devices that could serve it.
+        self.serving: dict[str, set[str]] = collections.defaultdict(set)
+        self._is_asked = is_asked
+        self._is_accelerator = functools.cache(classes.is_accelerator)
+        # Halfway through a move to placement, the hosts that have moved show the site's classes.
+        self._site_classes: dict[str, str] = {}
+
+    def add(self, reports: Mapping[str, Report], summaries: Summaries) -> None:
+        self.reports.update(reports)
+        for pool in (pool for report in reports.values() for pool in report.pools):
+            if pool.name in summaries and len(own := summaries[pool.name]["resources"]) == 1:
+                self._site_classes.setdefault(pool.resource_class, next(iter(own)))
+
+    def merge(self, host: Host, summaries: Summaries) -> Host:
+        report = self.reports[host.uuid]
+        unpaired = {device.provider: device for device in (*host.accelerators, *host.companions)}
+        in_placement = {device.resource_class for device in unpaired.values()}
+        placed_accelerators = {device.provider for device in host.accelerators}
+        cards = _cards([pool for pool in report.pools if pool.name in unpaired], len(unpaired))
+        accelerators: list[Device] = []
+        companions: list[Device] = []
+        hides_taken = False
+        for pool in report.pools:
+            name = self._site_classes.get(pool.resource_class, pool.resource_class)
+            if device := unpaired.pop(pool.name, None):
+                name = device.resource_class
+                (accelerators if pool.name in placed_accelerators else companions).append(
+                    device._replace(
+                        free=pool.free if self._is_asked else device.free,
+                        card=cards.get(pool.name, device.card),
+                        node=pool.node,
+                        serves=pool.serves,
+                    )
+                )
+            elif name in in_placement and not self._is_asked:
+                continue  # Just after a restart, a pool may not name its provider yet.
+            elif self._is_accelerator(name, True, (PHYSNET_PREFIX,) * pool.has_physical_network):
+                # Without totals, a virtual function cannot be told as a part of its card.
+                accelerators += [
+                    _device(f"{pool.name}/{n}", name, 1, pool) for n in range(pool.free)
+                ]
+                hides_taken = True
+            elif pool.free:
+                companions.append(_device(pool.name, name, pool.free, pool))
+            for request in pool.serves:
+                self.serving[request].add(name)
+        accelerators += self._without_pools(host.accelerators, unpaired, summaries)
+        companions += self._without_pools(host.companions, unpaired, summaries)
+        ram = summaries[host.uuid]["resources"].get(orc.MEMORY_MB)
+        claimed_ram = ram["used"] if ram else 0
+        return host._replace(
+            accelerators=tuple(accelerators),
+            companions=tuple(companions),
+            nodes=report.nodes,
+            has_unknown_total=hides_taken and claimed_ram > 0,
+            unreported_ram=max(claimed_ram - report.used_ram, 0) if self._is_asked else 0,
+        )
+
+    def _without_pools(
+        self, devices: Iterable[Device], unpaired: Mapping[str, Device], summaries: Summaries
+    ) -> Iterator[Device]:
+        """A pool that is empty may be missing, and placement may not have its allocation yet."""
+        for device in devices:
+            if device.provider in unpaired:
+                traits = summaries[device.provider]["traits"]
+                is_taken = self._is_asked and os_traits.COMPUTE_MANAGED_PCI_DEVICE in traits
+                yield device._replace(free=0) if is_taken else device
+
+
+def _device(provider: str, resource_class: str, free: int, pool: Pool) -> Device:
+    return Device(provider, resource_class, free, free, node=pool.node, serves=pool.serves)
+
+
+def _cards(pools: Iterable[Pool], first_number: int) -> dict[str, int]:
+    """The functions of one PCI slot are one card."""
+    slots: dict[str, list[str]] = collections.defaultdict(list)
+    for pool in pools:
+        if pool.address:
+            slots[pool.address.rpartition(".")[0]].append(pool.name)
+    shared = (names for names in slots.values() if len(names) > 1)
+    return {name: number for number, names in enumerate(shared, first_number) for name in names}

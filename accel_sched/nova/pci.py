@@ -1,0 +1,138 @@
+"""What Nova says of PCI devices and NUMA nodes: in a request, and in a host's state."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import os_resource_classes as orc
+from nova.compute import pci_placement_translator
+from nova.pci import stats, utils
+from oslo_utils import strutils
+
+from accel_sched.fleet import numa
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.numa import Cell, Node
+from accel_sched.fleet.sources.pci_tracker import Pool, Report
+from accel_sched.nova.request_spec import field
+from accel_sched.request.groups import Group
+from accel_sched.request.pci import PciRequest
+from accel_sched.request.resolution import MAX_ACCELERATOR_GROUPS
+
+_Tags = Mapping[str, Any]
+# Nova gives a device of these types only to a request that names the type.
+_TYPES_ON_REQUEST = ("type-PF", "vdpa")
+
+
+class PciReader:
+    """Each request has its own."""
+
+    def __init__(self, spec: Any) -> None:
+        self._spec = spec
+        groups = [group.requester_id or "" for group in field(spec, "requested_resources") or ()]
+        self.requests: list[PciRequest] = []
+        # Each request that goes to the tracker alone has Nova's own object, by its id.
+        self._tracked: dict[str, Any] = {}
+        for number, asked in enumerate(field(field(spec, "pci_requests"), "requests") or ()):
+            request = PciRequest(
+                field(asked, "request_id") or f"pci{number}",
+                asked.count,
+                field(asked, "numa_policy") or numa.LEGACY,
+                is_port=not field(asked, "alias_name"),
+            )
+            self.requests.append(request._replace(is_tracked=not any(map(request.owns, groups))))
+            if self.requests[-1].is_tracked:
+                self._tracked[request.id] = asked
+        specs = (tags for asked in self._tracked.values() for tags in asked.spec)
+        self._keys = sorted({"dev_type", "remote_managed"}.union(*specs))
+        self._serves: dict[Hashable, frozenset[str]] = {}
+
+    def shape(self) -> Shape:
+        spec = self._spec
+        topology = field(spec, "numa_topology")
+        cells = [_cell(cell) for cell in field(topology, "cells") or ()]
+        if cells and topology.emulator_threads_isolated:
+            cells[0] = cells[0]._replace(pinned_cpus=cells[0].pinned_cpus + 1)
+        policies = {request.numa_policy for request in self.requests if not request.is_port}
+        is_bound = bool(cells and policies & {numa.REQUIRED, numa.LEGACY})
+        return Shape(spec.memory_mb, spec.vcpus, (), tuple(cells), is_bound)
+
+    def tracked_groups(self) -> Iterator[Group]:
+        """Yield the groups that Nova would make of the aliases with PCI in placement."""
+        for request in self.requests:
+            if request.is_tracked and not request.is_port:
+                asked = self._tracked[request.id]
+                classes = {_alias_class(asked.alias_name, tags): 1 for tags in asked.spec}
+                for number in range(min(request.devices, MAX_ACCELERATOR_GROUPS + 1)):
+                    yield Group(f"{request.id}-{number}", classes, tracked=request.id)
+
+    def report(self, host: Any) -> Report | None:
+        """Return None for a host without free PCI devices."""
+        pools = host.pci_stats.pools if host.pci_stats else ()
+        if not pools:
+            return None
+        cells = host.numa_topology.cells if host.numa_topology else ()
+        return Report(
+            tuple([self._pool(number, tags) for number, tags in enumerate(pools)]),
+            tuple([_node(cell, host) for cell in cells]),
+            host.total_usable_ram_mb - host.free_ram_mb,
+        )
+
+    def _pool(self, number: int, tags: _Tags) -> Pool:
+        kind = repr([tags.get(key) for key in self._keys]) if self._tracked else None
+        if kind not in self._serves:
+            served = (id_ for id_, asked in self._tracked.items() if _matches(tags, asked.spec))
+            self._serves[kind] = frozenset(served)
+        return Pool(
+            tags.get("rp_uuid") or f"pool {number}",
+            f"CUSTOM_PCI_{tags['vendor_id']}_{tags['product_id']}".upper(),
+            tags["count"],
+            tags.get("address") or "",
+            tags.get("numa_node"),
+            bool(tags.get("physical_network")),
+            self._serves[kind],
+        )
+
+
+def _matches(pool: _Tags, specs: list[_Tags]) -> bool:
+    """This is what PciDeviceStats asks of a pool, in methods that are private to it."""
+    ignored = stats.PciDeviceStats.ignored_spec_tags
+    wanted = [{key: value for key, value in spec.items() if key not in ignored} for spec in specs]
+    kind = pool.get("dev_type")
+    if kind in _TYPES_ON_REQUEST and all(spec.get("dev_type") != kind for spec in specs):
+        return False
+    if _is_remote_managed(pool) and not any(map(_is_remote_managed, specs)):
+        return False
+    return bool(utils.pci_device_prop_match(pool, wanted))
+
+
+def _is_remote_managed(tags: _Tags) -> bool:
+    return bool(strutils.bool_from_string(tags.get("remote_managed")))
+
+
+def _alias_class(alias: str, tags: _Tags) -> str:
+    """An alias may name no product. Its name then serves as a class, until the hosts show one."""
+    ids = tags.get("vendor_id"), tags.get("product_id")
+    if not (all(ids) or tags.get("resource_class")):
+        return str(orc.normalize_name(alias))
+    return str(pci_placement_translator.get_resource_class(tags.get("resource_class"), *ids))
+
+
+def _cell(cell: Any) -> Cell:
+    pinned, shared = (len(field(cell, name) or ()) for name in ("pcpuset", "cpuset"))
+    return Cell(cell.memory, pinned, shared, field(cell, "pagesize"))
+
+
+def _node(cell: Any, host: Any) -> Node:
+    pages = (
+        (one.size_kb, (one.total - one.used - (field(one, "reserved") or 0)) * one.size_kb // 1024)
+        for one in field(cell, "mempages") or ()
+    )
+    return Node(
+        cell.id,
+        field(cell, "socket"),
+        int(cell.memory * (host.ram_allocation_ratio or 1)) - cell.memory_usage,
+        len(field(cell, "pcpuset") or ()) - len(cell.pinned_cpus),
+        int(len(cell.cpuset) * (host.cpu_allocation_ratio or 1)) - cell.cpu_usage,
+        tuple(sorted(pages)),
+    )

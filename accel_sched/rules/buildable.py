@@ -1,0 +1,33 @@
+"""A host goes last if nova-compute seems unable to build the server there.
+
+Placement claims no device of the PCI tracker's. So if a burst of servers were all sent to the last
+free GPU of the tightest host, all but one would fail on the compute node. This refuses nothing,
+because Nova's filters have the last word.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from accel_sched.request.pci import Outlook
+from accel_sched.rules.base import Option, Rule, Score
+
+if TYPE_CHECKING:
+    from accel_sched.schedule.state import RequestState
+
+_REASONS = {
+    Outlook.FITS: "",
+    Outlook.CONTESTED: "servers that are on their way there may take its last free devices",
+    Outlook.NO_ROOM: "its free PCI devices and NUMA nodes do not seem to hold the server",
+}
+
+
+class Buildable(Rule):
+    lead = 1.0
+    absolute = True
+
+    def applies(self, state: RequestState) -> bool:
+        return bool(state.pci_requests) and not state.is_plain
+
+    def score(self, state: RequestState, option: Option) -> Score:
+        return Score(option.build.outlook, _REASONS[option.build.outlook])
