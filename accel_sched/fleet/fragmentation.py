@@ -244,6 +244,8 @@ def _looseness(before: Sequence[Device], after: Sequence[Device]) -> float:
     on_host = _free_devices(rivals)
     on_nodes = _free_devices(new for new in rivals if new.node in nodes)
     cost = LOOSE_FIT * whole_devices * (on_host + on_nodes) / 2 + LEFT_ON_HOST * on_host
+    # Each further NUMA node costs as much as one more free device on the host.
+    cost += LOOSE_FIT * max(len(nodes) - 1, 0)
     cost += LEFT_IN_PART * _free_devices(new for _, new in taken)
     cost += BROKEN * sum(old.free == old.total and new.free > 0 for old, new in taken)
     for part in {part for _, new in taken for part in _parts_of(new)}:

@@ -39,6 +39,8 @@ class Outlook(enum.IntEnum):
     # Servers that are on their way to the host may take the last devices first.
     CONTESTED = 1
     NO_ROOM = 2
+    # The chosen devices are on more NUMA nodes than their policy allows, whatever is free.
+    SCATTERED = 3
 
 
 class Build(NamedTuple):
@@ -55,6 +57,8 @@ def foresee(
     chosen: Sequence[tuple[PciRequest, Device]] = (),
 ) -> Build:
     """``chosen`` has the PCI devices that placement's candidate names."""
+    if shape.cells and _count_seats_needed(host, chosen) > len(shape.cells):
+        return Build(Outlook.SCATTERED)
     builds = _builds_in_turn(host, shape, requests, chosen)
     first = next(builds, None)
     if not first:
@@ -70,6 +74,14 @@ def count_room(host: Host, shape: Shape, requests: Sequence[PciRequest], most: i
     earlier = _count_on_their_way(host, shape)
     builds = _builds_in_turn(host, shape, requests, ())
     return sum(1 for _ in itertools.islice(builds, earlier, earlier + most))
+
+
+def _count_seats_needed(host: Host, chosen: Sequence[tuple[PciRequest, Device]]) -> int:
+    socket_of: dict[int | None, int | None] = {node.id: node.socket for node in host.nodes}
+    placed = [(request.numa_policy, one.node) for request, one in chosen if one.node in socket_of]
+    nodes = {node for policy, node in placed if policy in (numa.REQUIRED, numa.LEGACY)}
+    sockets = {socket_of[node] for policy, node in placed if policy == numa.SOCKET}
+    return len(nodes) + len(sockets - {socket_of[node] for node in nodes})
 
 
 def _count_on_their_way(host: Host, shape: Shape) -> int:

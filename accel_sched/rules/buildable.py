@@ -1,14 +1,15 @@
 """A host goes last if nova-compute seems unable to build the server there.
 
 Placement claims no device of the PCI tracker's. So if a burst of servers were all sent to the last
-free GPU of the tightest host, all but one would fail on the compute node. This refuses nothing,
-because Nova's filters have the last word.
+free GPU of the tightest host, all but one would fail on the compute node. Beyond that, Nova's
+filters have the last word.
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from accel_sched.request.fit import Obstacle, Severity
 from accel_sched.request.pci import Outlook
 from accel_sched.rules.base import Option, Rule, Score
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from accel_sched.schedule.state import RequestState
 
 _REASONS = {
-    Outlook.FITS: "",
     Outlook.CONTESTED: "servers that are on their way there may take its last free devices",
     Outlook.NO_ROOM: "its free PCI devices and NUMA nodes do not seem to hold the server",
 }
@@ -29,5 +29,15 @@ class Buildable(Rule):
     def applies(self, state: RequestState) -> bool:
         return bool(state.pci_requests) and not state.is_plain
 
+    def refuses(self, state: RequestState, option: Option) -> Obstacle | None:
+        """Nova passes scattered virtual functions if the near NICs have enough free between them.
+
+        It then builds the server with the near ones alone, which are too few.
+        """
+        if option.build.outlook is not Outlook.SCATTERED:
+            return None
+        reason = "the devices are on more NUMA nodes than the server may use"
+        return Obstacle(Severity.UNSAFE, "numa", reason)
+
     def score(self, state: RequestState, option: Option) -> Score:
-        return Score(option.build.outlook, _REASONS[option.build.outlook])
+        return Score(option.build.outlook, _REASONS.get(option.build.outlook, ""))

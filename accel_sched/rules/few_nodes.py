@@ -1,9 +1,18 @@
-"""A server's devices share as few NUMA nodes as they can, and the nodes of its own CPUs."""
+"""A server's devices share as few NUMA nodes as they can, and the nodes of its own CPUs.
+
+For a server whose CPUs float, this only picks devices within a host, and packing weighs the nodes
+between hosts. Otherwise two GPUs would break a whole host rather than sit on two nodes, and more
+large servers would be refused than under Nova's own PCI weigher.
+"""
 
 from __future__ import annotations
 
+import collections
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from accel_sched.fleet.hosts import Device, Host
 from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
 
 if TYPE_CHECKING:
@@ -19,11 +28,25 @@ class FewNodes(Rule):
 
     def score(self, state: RequestState, option: Option) -> Score:
         devices = [*(share.device for share in option.shares), *option.companions]
-        nodes = {device.node for device in devices if device.node is not None}
-        seats = {node.id for node in option.build.seating}
-        if seats and nodes - seats:
-            reason = "some of its devices are on another NUMA node than its CPUs"
+        devices = [device for device in devices if device.node is not None]
+        if not devices:
+            return NO_COST
+        nodes = {device.node for device in devices}
+        reason = f"across {len(nodes)} NUMA nodes" if len(nodes) > 1 else "on one NUMA node"
+        if seats := {node.id for node in option.build.seating}:
+            if nodes - seats:
+                reason = "some of its devices are on another NUMA node than its CPUs"
             return Score(len(nodes) - 1 + len(nodes - seats), reason)
-        if len(nodes) > 1:
-            return Score(len(nodes) - 1, f"across {len(nodes)} NUMA nodes")
-        return Score(0, "on one NUMA node") if nodes else NO_COST
+        if state.asks_tracker:  # The host has no other devices to offer.
+            return Score(0, reason)
+        return Score(len(nodes) - max(_fewest_nodes(option.host, devices)), reason)
+
+
+def _fewest_nodes(host: Host, devices: Sequence[Device]) -> Iterator[int]:
+    """Yield, for each class, how few of the host's nodes have that many free."""
+    for name, wanted in collections.Counter(device.resource_class for device in devices).items():
+        free: collections.Counter[int | None] = collections.Counter()
+        for device in (*host.accelerators, *host.companions):
+            free[device.node] += device.free if device.resource_class == name else 0
+        totals = itertools.accumulate(sorted(free.values(), reverse=True))
+        yield 1 + sum(total < wanted for total in totals)
