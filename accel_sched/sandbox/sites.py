@@ -128,8 +128,12 @@ class GpuSite:
         ram: int = GIB,
         pinned_to: int | None = None,
     ) -> Guest:
-        """Put a server with these devices on a host. ``pinned_to`` is a NUMA node."""
-        is_pinned, compute = pinned_to is not None, self.computes[host]
+        """Put a server with these devices on a host.
+
+        ``pinned_to`` is a NUMA node. A host without shared CPUs pins the server in any case.
+        """
+        compute = self.computes[host]
+        is_pinned = pinned_to is not None or not any(n.shared_cpus for n in compute.machine.nodes)
         spec = self.request_spec("", PINNED if is_pinned else {}, vcpus=vcpus, ram=ram)
         server = spec.instance_uuid
         compute.assign(server, spec.flavor, spec.numa_topology, devices, pinned_to)
