@@ -172,9 +172,10 @@ def summaries(rooms: dict[str, Host]) -> Summaries:
         }
 
     found = {}
-    for name, (_, ram, cpus, cards, _) in rooms.items():
+    for name, room in rooms.items():
+        ram, cpus = room.free_ram, room.free_cpus
         found[name] = summary(name, None, MEMORY_MB=(ram, ram), VCPU=(cpus, cpus))
-        for index, card in enumerate(cards):
+        for index, card in enumerate(room.accelerators):
             found[f"{name}.{index}"] = summary(name, name, VGPU=(card.free, CARD))
     return found
 
