@@ -14,7 +14,7 @@ from accel_sched.fleet import numa
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.numa import Cell, Node
 from accel_sched.fleet.sources.pci_tracker import Pool, Report
-from accel_sched.nova.request_spec import field
+from accel_sched.nova.request_spec import field, is_move
 from accel_sched.request.groups import Group
 from accel_sched.request.pci import PciRequest
 from accel_sched.request.resolution import MAX_ACCELERATOR_GROUPS
@@ -31,7 +31,7 @@ class PciReader:
         self._spec = spec
         groups = [group.requester_id or "" for group in field(spec, "requested_resources") or ()]
         self.requests: list[PciRequest] = []
-        # Each request that goes to the tracker alone has Nova's own object, by its id.
+        # Each request whose devices nova-compute will pick has Nova's own object, by its id.
         self._tracked: dict[str, Any] = {}
         for number, asked in enumerate(field(field(spec, "pci_requests"), "requests") or ()):
             request = PciRequest(
@@ -41,7 +41,7 @@ class PciReader:
                 is_port=not field(asked, "alias_name"),
             )
             self.requests.append(request._replace(is_tracked=not any(map(request.owns, groups))))
-            if self.requests[-1].is_tracked:
+            if self.requests[-1].is_tracked or is_move(spec):
                 self._tracked[request.id] = asked
         specs = (tags for asked in self._tracked.values() for tags in asked.spec)
         self._keys = sorted({"dev_type", "remote_managed"}.union(*specs))

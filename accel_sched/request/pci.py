@@ -76,6 +76,21 @@ def count_room(host: Host, shape: Shape, requests: Sequence[PciRequest], most: i
     return sum(1 for _ in itertools.islice(builds, earlier, earlier + most))
 
 
+def picks_of_move(
+    host: Host, shape: Shape, requests: Sequence[PciRequest]
+) -> dict[str, collections.Counter[str]]:
+    """Count, for each request, the devices that a resized or evacuated server gets by provider.
+
+    On such a move nova-compute forgets what placement chose, and takes the first devices that fit.
+    It then adds those to the allocation, so a server given any others would hold both for good.
+    """
+    tracked = [request._replace(is_tracked=True) for request in requests]
+    picks: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for request, device in foresee(host, shape, tracked).picked:
+        picks[request][device.provider] += 1
+    return picks
+
+
 def _count_seats_needed(host: Host, chosen: Sequence[tuple[PciRequest, Device]]) -> int:
     socket_of: dict[int | None, int | None] = {node.id: node.socket for node in host.nodes}
     placed = [(request.numa_policy, one.node) for request, one in chosen if one.node in socket_of]

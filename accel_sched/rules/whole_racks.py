@@ -31,7 +31,7 @@ class WholeRacks(Rule):
         broken = [domain for domain in own if whole_hosts[domain] >= state.topology.sizes[domain]]
         cost = len(broken) + whole_hosts[own[0]] / (whole_hosts[own[0]] + 1)
         reason = (
-            f"starts on {state.topology.describe(broken[-1])}, which was whole" if broken else ""
+            f"starts on {state.topology.describe(broken[0])}, which was whole" if broken else ""
         )
         return Score(cost, reason)
 

@@ -9,13 +9,26 @@ import collections
 import dataclasses
 import itertools
 import random
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from accel_sched.fleet import links, numa
 from accel_sched.fleet.candidates import Candidate, amounts_in, candidate_of
 from accel_sched.fleet.hosts import Device
+from accel_sched.request import pci
 from accel_sched.schedule.folding import Offer
+from accel_sched.schedule.needs import (
+    Choice,
+    Need,
+    by_fewest_links,
+    by_fewest_nodes,
+    by_nearest,
+    confined,
+    nodes_of,
+    on_nodes,
+    order_of_choosing,
+    promise,
+)
 
 if TYPE_CHECKING:
     from accel_sched.schedule.state import RequestState
@@ -36,27 +49,6 @@ Taken = collections.Counter[tuple[str, str]]
 _Assignment = tuple[tuple[str, str], ...]
 
 
-class _Choice(NamedTuple):
-    # The rules' verdict on this device alone. Its first part says how it suits the group.
-    suitability: tuple[float, ...]
-    other_costs: tuple[float, ...]
-    device: Device
-
-    @property
-    def is_refused(self) -> bool:
-        return any(self.suitability[:1])
-
-
-class _Need(NamedTuple):
-    """Groups that are alike to placement, to Nova's filters and to us."""
-
-    suffixes: Sequence[str]
-    amounts: Mapping[str, int]
-    is_accelerator: bool
-    # The best come first.
-    choices: Sequence[_Choice]
-
-
 class Combiner:
     def __init__(self, state: RequestState, host: str, offer: Offer) -> None:
         self._state = state
@@ -69,9 +61,9 @@ class Combiner:
             for suffixes in self._split(pool.suffixes)
         ]
         if companions := [need for need in needs if not need.is_accelerator]:
-            needs = [_by_nearest(need, companions) for need in needs]
+            needs = [by_nearest(need, companions) for need in needs]
         # A group with a warm region chooses first, and companions follow their accelerators.
-        self._needs = sorted(needs, key=_order_of_choosing)
+        self._needs = sorted(needs, key=order_of_choosing)
         self._dead_ends = 0
 
     def likely(self, base: Candidate, earlier: Taken) -> Iterator[Candidate]:
@@ -101,21 +93,29 @@ class Combiner:
             alike[keys, self._state.pci_request(suffix)].append(suffix)
         return alike.values()
 
-    def _need(self, suffixes: list[str], providers: Iterable[str]) -> _Need:
+    def _need(self, suffixes: list[str], providers: set[str]) -> Need:
         state, amounts = self._state, self._amounts[suffixes[0]]
         group, name = state.group(suffixes[0]), min(amounts)
-        choices, known = [], {}
-        for provider in sorted(providers, key=state.tie_break):
+        fixed, choices, known = self._fixed(suffixes[0], providers), [], {}
+        for provider in sorted(fixed or providers, key=state.tie_break):
             device = state.fleet.device(provider, name) or Device(provider, name)
             if not group:
-                choices.append(_Choice((), (-device.free / max(device.total, 1),), device))
+                choices.append(Choice((), (-device.free / max(device.total, 1),), device))
             elif len(self._amounts) == 1:  # Each will be judged as a whole option.
-                choices.append(_Choice((), (), device))
+                choices.append(Choice((), (), device))
             else:
                 if device.likeness not in known:
                     known[device.likeness] = state.judge_device(self._host, group, device)
-                choices.append(_Choice(*known[device.likeness], device))
-        return _Need(suffixes, amounts, bool(group), sorted(choices, key=lambda one: one[:2]))
+                choices.append(Choice(*known[device.likeness], device))
+        return Need(suffixes, amounts, bool(group), sorted(choices, key=lambda one: one[:2]), fixed)
+
+    def _fixed(self, suffix: str, providers: set[str]) -> Mapping[str, int]:
+        state = self._state
+        if not (state.is_move and (request := state.pci_request(suffix))):
+            return {}
+        host = state.fleet.hosts[self._host]
+        picks = pci.picks_of_move(host, state.shape, state.pci_requests)[request.id]
+        return picks if picks.keys() <= providers else {}
 
     def _singles(self, earlier: Taken) -> Iterator[_Assignment]:
         [need] = self._needs
@@ -149,36 +149,32 @@ class Combiner:
                 return
 
     def _compact(
-        self, needs: Sequence[_Need], base: Candidate, earlier: Taken
+        self, needs: Sequence[Need], base: Candidate, earlier: Taken
     ) -> Iterator[_Assignment]:
         in_parts = (self._first(part, base, earlier) for part in self._parts(needs))
         yield from itertools.islice(itertools.chain.from_iterable(in_parts), COMPACT_PARTS)
-        by_links = [_by_fewest(need, _link_path(need)) for need in needs]
-        yield from self._first(by_links, base, earlier)
-        if len(_nodes_of(needs)) > 1:
-            by_nodes = [_by_fewest(need, lambda device: (device.node,)) for need in needs]
-            yield from self._first(by_nodes, base, earlier)
+        yield from self._first(list(map(by_fewest_links, needs)), base, earlier)
+        if len(nodes_of(needs)) > 1:
+            yield from self._first(list(map(by_fewest_nodes, needs)), base, earlier)
 
-    def _on_one_node(self, needs: Sequence[_Need]) -> Iterator[list[_Need]]:
+    def _on_one_node(self, needs: Sequence[Need]) -> Iterator[list[Need]]:
         """Yield the needs with the accelerators of each NUMA node in turn, the tightest first."""
-        nodes = _nodes_of(needs)
+        nodes = nodes_of(needs)
         for node in sorted(nodes, key=nodes.__getitem__) if len(nodes) > 1 else ():
-            yield [_on_nodes(need, {node}) if need.is_accelerator else need for need in needs]
+            yield [on_nodes(need, {node}) if need.is_accelerator else need for need in needs]
 
-    def _seated(self, needs: Sequence[_Need]) -> Iterator[list[_Need]]:
+    def _seated(self, needs: Sequence[Need]) -> Iterator[list[Need]]:
         """Yield the needs as their PCI NUMA policies confine them, for each seating in turn."""
-        state, offered = self._state, _nodes_of(needs)
+        state, offered = self._state, nodes_of(needs)
         nodes = sorted(state.fleet.hosts[self._host].nodes, key=lambda node: offered[node.id])
         requests = [state.pci_request(need.suffixes[0]) for need in needs]
         for seating in numa.seatings(nodes, state.shape.cells) if state.shape.cells else ():
             yield [
-                _on_nodes(need, numa.reach(request.numa_policy, seating, nodes))
-                if request
-                else need
+                on_nodes(need, numa.reach(request.numa_policy, seating, nodes)) if request else need
                 for need, request in zip(needs, requests)
             ]
 
-    def _parts(self, needs: Sequence[_Need]) -> list[list[_Need]]:
+    def _parts(self, needs: Sequence[Need]) -> list[list[Need]]:
         """Return the needs confined to each link group, each card and their overlaps in turn."""
         parts: dict[tuple[str | None, Hashable], set[str]] = collections.defaultdict(set)
         is_together = any(asked.is_about_devices for asked in self._state.request.together)
@@ -192,21 +188,21 @@ class Combiner:
         sizes = links.group_sizes(self._state.fleet.hosts[self._host].accelerators)
         # The devices were met in their order of merit, which so settles a tie between parts.
         smallest_first = sorted(parts, key=lambda key: (sizes[key[0] or ""], len(parts[key])))
-        confined = [[_confined(need, parts[key]) for need in needs] for key in smallest_first]
-        return sorted(confined, key=_promise)
+        narrowed = [[confined(need, parts[key]) for need in needs] for key in smallest_first]
+        return sorted(narrowed, key=promise)
 
-    def _first(self, needs: Sequence[_Need], base: Candidate, earlier: Taken) -> list[_Assignment]:
+    def _first(self, needs: Sequence[Need], base: Candidate, earlier: Taken) -> list[_Assignment]:
         return list(itertools.islice(self._assignments(needs, base, earlier), 1))
 
     def _assignments(
-        self, needs: Sequence[_Need], base: Candidate, earlier: Taken
+        self, needs: Sequence[Need], base: Candidate, earlier: Taken
     ) -> Iterator[_Assignment]:
         self._dead_ends = 0
         others = {uuid for suffix, some in base["mappings"].items() if suffix for uuid in some}
         return self._extend((), needs, others, earlier)
 
     def _extend(
-        self, chosen: _Assignment, needs: Sequence[_Need], others: set[str], earlier: Taken
+        self, chosen: _Assignment, needs: Sequence[Need], others: set[str], earlier: Taken
     ) -> Iterator[_Assignment]:
         """Search depth first, so that the first assignment gives each need its best providers."""
         if not needs:
@@ -226,7 +222,7 @@ class Combiner:
                 yield from self._extend(longer, needs[1:], others, earlier)
 
     def _slots(
-        self, need: _Need, chosen: _Assignment, others: set[str], earlier: Taken
+        self, need: Need, chosen: _Assignment, others: set[str], earlier: Taken
     ) -> list[str]:
         """List each provider once for each of the need's groups that it can still serve."""
         own: Taken = collections.Counter()
@@ -259,10 +255,10 @@ class Combiner:
             devices = [devices[index] for index in others_last]
         return [device.provider for device in devices]
 
-    def _free_slots(self, need: _Need, provider: str, taken: Taken) -> int:
+    def _free_slots(self, need: Need, provider: str, taken: Taken) -> int:
         free = self._state.fleet.free
         slots = [(free(provider, n) - taken[provider, n]) // a for n, a in need.amounts.items()]
-        return max(min(slots), 0)
+        return max(min(*slots, need.fixed.get(provider, len(need.suffixes))), 0)
 
     def _accelerators_of(self, chosen: _Assignment) -> list[Device]:
         devices = self._state.fleet.hosts[self._host].accelerators
@@ -274,81 +270,3 @@ class Combiner:
             mappings[suffix] = list(dict.fromkeys([*mappings.get(suffix, ()), provider]))
             amounts += [(provider, name, amount) for name, amount in self._amounts[suffix].items()]
         return candidate_of(amounts, mappings)
-
-
-def _order_of_choosing(need: _Need) -> tuple[object, ...]:
-    best = [choice.suitability for choice in need.choices[:1]]
-    return not need.is_accelerator, best, len(need.choices)
-
-
-def _confined(need: _Need, providers: set[str]) -> _Need:
-    if not need.is_accelerator:
-        return need
-    return need._replace(choices=[one for one in need.choices if one.device.provider in providers])
-
-
-def _on_nodes(need: _Need, nodes: set[int | None]) -> _Need:
-    return need._replace(choices=[one for one in need.choices if one.device.node in nodes])
-
-
-def _nodes_of(needs: Sequence[_Need]) -> collections.Counter[int | None]:
-    """Count the accelerators on offer by NUMA node."""
-    return collections.Counter(
-        choice.device.node for need in needs if need.is_accelerator for choice in need.choices
-    )
-
-
-def _by_nearest(need: _Need, companions: Sequence[_Need]) -> _Need:
-    """Of accelerators that suit as well, put first those whose companions are still free."""
-
-    def order(choice: _Choice) -> tuple[object, ...]:
-        distances = (
-            min((links.distance(choice.device, one.device) for one in other.choices), default=0)
-            for other in companions
-        )
-        return choice.suitability, sum(distances)
-
-    return need._replace(choices=sorted(need.choices, key=order)) if need.is_accelerator else need
-
-
-def _promise(needs: Sequence[_Need]) -> tuple[object, ...]:
-    """Sort parts by their worst device's suitability, then by the companions that lack a link."""
-    firsts = [
-        one for need in needs if need.is_accelerator for one in need.choices[: len(need.suffixes)]
-    ]
-    own = frozenset().union(*(choice.device.links for choice in firsts))
-    lacking = sum(
-        max(
-            len(need.suffixes) - sum(c.device.free for c in need.choices if c.device.links & own), 0
-        )
-        for need in needs
-        if not need.is_accelerator
-    )
-    return sorted((choice.suitability for choice in firsts), reverse=True), lacking
-
-
-def _link_path(need: _Need) -> Callable[[Device], tuple[Hashable, ...]]:
-    """Return a function that lists a device's link groups from the outermost inwards."""
-    sizes = links.group_sizes(choice.device for choice in need.choices)
-    return lambda device: tuple(sorted(device.links, key=lambda link: (-sizes[link], link)))
-
-
-def _by_fewest(need: _Need, path_of: Callable[[Device], tuple[Hashable, ...]]) -> _Need:
-    """Put first the largest groups, and for the remainder the smallest that holds it."""
-
-    def arranged(choices: Sequence[_Choice], wanted: int, depth: int) -> list[_Choice]:
-        groups: dict[Hashable, list[_Choice]] = collections.defaultdict(list)
-        for choice in choices:
-            groups[path_of(choice.device)[depth : depth + 1] or choice.device.key].append(choice)
-        if len(groups) == len(choices):
-            return list(choices)
-        left = sorted(groups.values(), key=len)
-        first: list[_Choice] = []
-        while left and (missing := wanted - len(first)) > 0:
-            best = left.pop(next((i for i, one in enumerate(left) if len(one) >= missing), -1))
-            first += arranged(best, missing, depth + 1)
-        return [*first, *itertools.chain.from_iterable(left)]
-
-    if not need.is_accelerator:
-        return need
-    return need._replace(choices=arranged(need.choices, len(need.suffixes), 0))

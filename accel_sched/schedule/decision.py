@@ -20,7 +20,7 @@ CAUSES = {
     NO_REPLY: "placement gave no reply, or Nova refused the request before asking it",
     NO_CANDIDATES: "placement had no candidates",
     MALFORMED: "the flavor has an error",
-    UNSAFE: "every candidate that was left was unsafe",
+    UNSAFE: "every candidate that was left was refused",
     FILTERED: "Nova's other filters removed every host",
     CLAIMS_LOST: "every claim failed",
     TOO_FEW: "not all of the request's servers fit",

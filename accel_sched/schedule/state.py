@@ -13,11 +13,9 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import os_resource_classes as orc
-
 from accel_sched import rules
 from accel_sched.fleet import numa, regions
-from accel_sched.fleet.candidates import Candidate, amounts_in, identity
+from accel_sched.fleet.candidates import Candidate, identity
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.fleet.fragmentation import Packer, Shape
 from accel_sched.fleet.hosts import Device
@@ -31,7 +29,7 @@ from accel_sched.request.fit import Fit, Obstacle
 from accel_sched.request.pci import PciRequest
 from accel_sched.request.resolution import UNKNOWN_NAME
 from accel_sched.rules.base import Option, Rule
-from accel_sched.schedule import options
+from accel_sched.schedule import likeness, options
 from accel_sched.schedule.folding import Fold, Offer
 from accel_sched.schedule.history import History
 from accel_sched.schedule.multipliers import Competition, Multipliers
@@ -148,7 +146,8 @@ class RequestState:
     @property
     def needs_every_host(self) -> bool:
         """Say whether placement's reply is too little to rank by, so Nova must load them all."""
-        is_about_layout = bool(self.pci_requests and (self.shape.cells or self.request.together))
+        layout_counts = self.shape.cells or self.request.together or self.is_move
+        is_about_layout = bool(self.pci_requests and layout_counts)
         return bool(self.groups and (self.asks_tracker or is_about_layout or self.topology))
 
     @property
@@ -222,7 +221,7 @@ class RequestState:
 
     def room(self, host: str, most: int) -> int:
         def count() -> int:
-            key = self._likeness(host), host in self.loaded, most
+            key = likeness.of_host(self, host), host in self.loaded, most
             if key not in self._rooms:
                 self._rooms[key] = options.count_room(self, host, most)
             return self._rooms[key]
@@ -248,7 +247,7 @@ class RequestState:
         if host not in self._standings:
             is_known = host in self._options or host in self.rejected_candidates
             is_ordinary = bool(self.groups) and not is_known
-            key = (self._likeness(host), self._facts_that_count(host)) if is_ordinary else None
+            key = is_ordinary and (likeness.of_host(self, host), likeness.of_facts(self, host))
             if not (standing := self._by_likeness.get(key)):
                 judged = self.options(host)
                 best = judged[0] if judged and not judged[0].refusal else None
@@ -291,7 +290,7 @@ class RequestState:
         reports = {
             h: one.report for h, one in loaded.items() if one.report and h not in self.loaded
         }
-        before = list(map(self._facts_that_count, loaded))
+        before = [likeness.of_facts(self, host) for host in loaded]
         self.loaded.update(loaded)
         classes = self._classes_seen()
         self.fleet.track(reports)
@@ -300,7 +299,7 @@ class RequestState:
         elif changed := [
             host
             for host, facts in zip(loaded, before)
-            if host in reports or facts != self._facts_that_count(host)
+            if host in reports or facts != likeness.of_facts(self, host)
         ]:
             self.forget(changed)
 
@@ -414,12 +413,6 @@ class RequestState:
         served = sum(map(len, fleet.tracker.serving.values()))
         return len(fleet.accelerator_classes), len(fleet.companion_classes), served
 
-    def _facts_that_count(self, host: str) -> Hashable:
-        """Return what the rules can see of Nova's facts about the host."""
-        if not (facts := self.loaded.get(host)):
-            return self.multipliers, 0, False, self.topology.locate("")
-        return facts.multipliers, facts.group_members, bool(self.pci_requests), self.location(host)
-
     def _rules_that_apply(self) -> tuple[Rule, ...]:
         return tuple(rule for rule in rules.ORDER if rule.applies(self))
 
@@ -432,35 +425,6 @@ class RequestState:
             judged.sort(key=lambda one: (one.refusal is not None, one.costs))
         self._standings.pop(host, None)
 
-    def _likeness(self, uuid: str) -> Hashable:
-        """Return a value that is equal for hosts that are alike and have offers that are alike."""
-        fleet, offers = self.fleet, self.offers[uuid]
-        if not all(map(_has_one_base_or_pools, offers)):
-            return uuid
-        # A provider of another tree keeps its uuid.
-        positions = {provider: index for index, provider in enumerate(fleet.tree(uuid))}
-        offered = [
-            frozenset([positions.get(provider, provider) for provider in providers])
-            for offer in offers
-            for providers in offer.providers
-        ]
-        host = fleet.hosts[uuid]
-        layout = [positions.get(one.provider) for one in (*host.accelerators, *host.companions)]
-        # A pool's class may be no device, as with device memory or a licence.
-        layout += [fleet.free(uuid, name) for name in self.folded_classes]
-        for name in self.folded_classes - fleet.accelerator_classes - fleet.companion_classes:
-            layout += [fleet.free(provider, name) for provider in positions]
-        if self.is_pinned:  # Which offers count depends on whether the host reports PCPU.
-            layout += [offer.fold.is_pinned for offer in offers]
-            layout.append(orc.PCPU in fleet.summaries[uuid]["resources"])
-        for allowed in filter(None, self.can_take.values()):
-            layout += [provider in allowed for provider in positions]
-        if self.has_changed or self.server_group.policy or self.topology or self.asks_tracker:
-            # The room on its disk may matter.
-            bases = (base for offer in offers for base in offer.bases)
-            layout += [fleet.free(*amount[:2]) for base in bases for amount in amounts_in(base)]
-        return host.likeness, *offered, *layout
-
     def _once_loaded(self, taken: Fit) -> Region:
         region, function = taken.region, taken.group.function
         if region.flat and taken.loads and function:
@@ -470,13 +434,6 @@ class RequestState:
         if taken.changes_marks:
             return regions.with_marks(region, taken.marks, self.request.function_of)
         return region
-
-
-def _has_one_base_or_pools(offer: Offer) -> bool:
-    """Say whether the host and its providers tell all about an offer's candidates."""
-    if offer.providers:
-        return not offer.fold.unfolded
-    return len(offer.bases) == 1 and len(offer.bases[0]["allocations"]) == 1
 
 
 def _on_devices(group: GroupRequest, fleet: Fleet) -> GroupRequest | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable
 
 from accel_sched.fleet.hostlist import natural_order
@@ -18,7 +19,11 @@ def reason(choice: Choice, name_of: Callable[[str], str] = str) -> str:
     ]
     are_plain = all(device.state == "free" and not device.function for device in choice.devices)
     if devices[1:] and are_plain and len({device.description for device in choice.devices}) == 1:
-        names = sorted((name_of(device.provider) for device in choice.devices), key=natural_order)
+        counts = collections.Counter(name_of(device.provider) for device in choice.devices)
+        names = [
+            name if counts[name] == 1 else f"{counts[name]} on {name}"
+            for name in sorted(counts, key=natural_order)
+        ]
         devices = [f"{', '.join(names)}: each {choice.devices[0].description}"]
     return printable("; ".join([*devices, *choice.remarks])) or "the server asks for no accelerator"
 

@@ -46,7 +46,7 @@ def test_no_valid_host_has_its_cause(fleet, cloud, cli, log):
     with pytest.raises(NoValidHost):
         cloud.schedule(spec)
     _, cause, refused = said(cli("why", spec.instance_uuid, log))
-    assert cause == "no valid host every candidate that was left was unsafe"
+    assert cause == "no valid host every candidate that was left was refused"
     assert refused.startswith("refused nothing would load")
 
 

@@ -4,6 +4,8 @@ from accel_sched.rules.closeness import Closeness
 from tests.rules.judging import applies, ranks, says
 from tests.schedule.builder import GPU, NIC, VGPU, card, gpu, gpus, host, nic, vgpus
 
+WIDER = "in one link group, though not in one of the host's smaller ones"
+
 
 def linked(*links):
     return host(*(gpu(link=link) for link in links))
@@ -15,6 +17,10 @@ def linked(*links):
         ([GPU] * 2, linked("A", "A"), "in one link group"),
         ([GPU] * 2, linked("AC", "BC"), "in one link group"),
         ([GPU] * 3, linked("A", "A", "B"), "across 2 link groups"),
+        ([GPU] * 2, linked("AQ", "AQ", "BQ", "BQ"), "in one link group"),
+        ([GPU] * 2, linked("AQ", "BQ", "AQ", "BQ"), WIDER),
+        ([GPU] * 3, linked("AQ", "BQ", "AQ", "BQ"), "in one link group"),
+        ([GPU] * 6, linked("AQ", "AQ", "BQ", "BQ", "CR", "CR"), "across 2 link groups"),
         ([GPU] * 2, linked("A", "B"), ""),
         ([GPU] * 2, linked("", ""), ""),
         ([GPU] * 2, host(card(gpu(), gpu(), link="A")), "in one link group"),
@@ -29,6 +35,8 @@ def test_it_names_the_link_groups_only_where_a_link_joins_some_devices(wants, on
     ("wants", "hosts", "expected"),
     [
         ([GPU] * 3, [linked(*"AAA"), linked(*"AAB"), linked(*"ABC")], [1, 2, 3]),
+        # A pair is as good as a switch that joins all four, and better than half of two pairs.
+        ([GPU] * 2, [linked("AQ", "AQ", "Q"), linked(*"QQQQ"), linked("AQ", "Q", "AQ")], [1, 1, 2]),
         ([GPU] * 2, [linked("A", "A"), linked("A", ""), linked("", "")], [1, 2, 2]),
     ],
 )

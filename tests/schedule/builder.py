@@ -15,11 +15,15 @@ from typing import NamedTuple
 from accel_sched.fleet.candidates import Reply, by_host, candidate_of
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.locations import Topology
 from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.numa import Cell, Node
+from accel_sched.fleet.sources.pci_tracker import Pool, Report
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request import extra_specs, profiles, resolution
 from accel_sched.request.bitstreams import Bitstream, Knowledge, Library
-from accel_sched.request.groups import flavor_groups, profile_group
+from accel_sched.request.groups import Group, flavor_groups, profile_group
+from accel_sched.request.pci import PciRequest
 from accel_sched.request.query import CandidateQuery, format_amounts
 from accel_sched.schedule import options
 from accel_sched.schedule.folding import Fold, Offer
@@ -29,6 +33,9 @@ from accel_sched.schedule.state import HostFacts, RequestState, ServerGroup
 GIB = 1024
 DEFAULTS = Multipliers(function=100, scarcity=10, packing=20)
 MEMORY, VF, SHARING = "CUSTOM_ACCELERATOR_MEMORY_HBM", "SRIOV_NET_VF", "MISC_SHARES_VIA_AGGREGATE"
+H100, AUDIO, IB = "CUSTOM_PCI_10DE_2330", "CUSTOM_PCI_10DE_228E", "CUSTOM_PCI_15B3_1021"
+TOPOLOGY_KEYS = ("rack", "spine")
+PINNED = (Cell(2 * GIB, pinned_cpus=4),)
 
 # The catalog has these functions, with one image each. Only fft says which region type it fits.
 FUNCTIONS = {"gzip": "AA", "aes": "BB", "fft": "CC"}
@@ -45,13 +52,58 @@ class Provider(NamedTuple):
     resources: dict[str, tuple[int, int]]
     traits: tuple[str, ...] = ()
     children: tuple[Provider, ...] = ()
+    # Only Nova knows the rest. A PCI device has a pool, and may be missing from placement.
+    pool: Pool | None = None
+    in_placement: bool = True
+    nodes: tuple[Node, ...] = ()
+    location: str = ""
+    reported_ram: int = 0
 
 
-def host(*devices, ram=256, cpus=64, disk=1000, own=(), traits=()):
-    """RAM is in GiB. ``own`` has the compute node's further classes, as in the flat model."""
+def host(*devices, ram=256, cpus=64, disk=1000, own=(), traits=(), nodes=(), at="", **use):
+    """RAM is in GiB. ``own`` has the compute node's further classes, as in the flat model.
+
+    ``at`` has a letter for its rack and one for its spine. It may have RAM ``used``, of which
+    nova-compute has not seen the ``unreported`` part yet.
+    """
     totals = {"MEMORY_MB": ram * GIB, "VCPU": cpus, "DISK_GB": disk, **dict(own)}
     resources = {name: (total, 0) for name, total in totals.items() if total}
-    return Provider(resources, ("COMPUTE_NODE", *traits), devices)
+    used, unreported = use.get("used", 0) * GIB, use.get("unreported", 0) * GIB
+    if used:
+        resources["MEMORY_MB"] = ram * GIB, used
+    known_to_nova = {"nodes": tuple(nodes), "location": at, "reported_ram": used - unreported}
+    return Provider(resources, ("COMPUTE_NODE", *traits), devices, **known_to_nova)
+
+
+def pci(resource_class=H100, node=0, total=1, used=0, address="", in_placement=True, **fields):
+    found = device(resource_class, total, used, ["COMPUTE_MANAGED_PCI_DEVICE"], **fields)
+    pool = Pool("", resource_class, total - used, address, node)
+    return found._replace(pool=pool, in_placement=in_placement)
+
+
+def on_nodes(*counts, resource_class=H100, **fields):
+    """Return this many free PCI devices for each NUMA node."""
+    return [
+        pci(resource_class, n, **fields) for n, count in enumerate(counts) for _ in range(count)
+    ]
+
+
+def tracked(*counts, **fields):
+    """Return a host whose free GPUs only the PCI tracker has, with this many on each node."""
+    return host(*on_nodes(*counts, in_placement=False), **fields)
+
+
+def numa_nodes(*cpus, ram=128):
+    """Each node has this many CPUs free to pin, and two nodes share a socket."""
+    return [Node(n, n // 2, ram * GIB, free, 0) for n, free in enumerate(cpus)]
+
+
+def alias(count=1, resource_class=H100, policy="legacy", in_placement=True):
+    return {"alias": (count, resource_class, policy, in_placement)}
+
+
+def of_tracker(count=1, resource_class=H100, policy="legacy"):
+    return alias(count, resource_class, policy, in_placement=False)
 
 
 def shared_storage(disk=1000):
@@ -66,7 +118,7 @@ def card(*devices, link="", memory=0):
 
 
 def device(resource_class, total=1, used=0, traits=(), **of_card):
-    resources, links, _ = card(**of_card)
+    resources, links, *_ = card(**of_card)
     return Provider({resource_class: (total, used), **resources}, (*traits, *links))
 
 
@@ -141,7 +193,8 @@ def summaries_of(fleet):
             "root_provider_uuid": uuid.split(".")[0],
         }
         for number, child in enumerate(provider.children):
-            add(f"{uuid}.{number}", child, uuid)
+            if child.in_placement:
+                add(f"{uuid}.{number}", child, uuid)
 
     for name, provider in fleet.items():
         add(name, provider, None)
@@ -188,8 +241,12 @@ def request(wants, fleet, servers=1, ram=2, policy=None, members=(), demand=(), 
     """Return the state once placement has answered. ``wants`` lists groups and further keys.
 
     ``policy`` is the server group's, and ``members`` counts its servers by host. ``demand`` lists
-    the functions that were asked for lately. ``fields`` go to the RequestState.
+    the functions that were asked for lately. ``cells`` are the server's NUMA cells, and other
+    ``fields`` go to the RequestState.
     """
+    aliases = {f"alias{n}": keys["alias"] for n, keys in enumerate(wants) if "alias" in keys}
+    wants = [keys for keys in wants if "alias" not in keys]
+    cells = tuple(fields.pop("cells", ()))
     specs = {
         "resources:VCPU": "1",
         "resources:MEMORY_MB": str(ram * GIB),
@@ -199,25 +256,66 @@ def request(wants, fleet, servers=1, ram=2, policy=None, members=(), demand=(), 
     for number, keys in enumerate((keys for keys in wants if keys not in profile), 1):
         specs.update({key.replace("#", str(number)): value for key, value in keys.items()})
     groups = [*flavor_groups(specs), *itertools.starmap(profile_group, enumerate(profile))]
-    vocabulary = Vocabulary()
+    groups += [
+        Group(f"{name}-{number}", {resource_class: 1}, tracked=None if in_placement else name)
+        for name, (count, resource_class, _, in_placement) in aliases.items()
+        for number in range(count)
+    ]
+    vocabulary = Vocabulary(topology_keys=TOPOLOGY_KEYS)
+    aggregates = [(dict(zip(TOPOLOGY_KEYS, one.location)), [name]) for name, one in fleet.items()]
     parsed = extra_specs.parse(specs, {one.suffix for one in groups}, vocabulary)
     parsed.requested_keys.extend(profiles.parse(profile, groups).requested_keys)
     state = RequestState(
         resolution.resolve(groups, parsed, Knowledge(LIBRARY), vocabulary),
         vocabulary,
-        Shape(ram * GIB, 1),
+        Shape(ram * GIB, 1, (), cells, is_bound=bool(cells)),
         servers=[str(number + 1) for number in range(servers)],
-        server_group=ServerGroup(policy, has_hosts=bool(members)),
+        server_group=ServerGroup(policy, has_hosts=bool(members), exists=bool(policy)),
+        pci_requests=[
+            PciRequest(name, count, numa_policy, not in_placement)
+            for name, (count, _, numa_policy, in_placement) in aliases.items()
+        ],
+        topology=Topology(TOPOLOGY_KEYS, aggregates),
+        peer_hosts=list(members),
         **{"multipliers": DEFAULTS, **fields},
     )
     for function in demand:
         state.history.demand.record(FUNCTIONS[function])
-    params = [(f"resources{one.suffix}", format_amounts(one.resources)) for one in groups]
+    asked = (one for one in groups if not one.tracked)
+    params = [(f"resources{one.suffix}", format_amounts(one.resources)) for one in asked]
     query = CandidateQuery((*params, ("group_policy", specs.get("group_policy", "none"))))
     _ask(state, query, summaries_of(fleet))
-    for name, count in dict(members).items():
-        state.note_facts({name: HostFacts(name, state.multipliers, group_members=count)})
+    loaded = state.offers if aliases or state.topology or _have_pools(fleet) else members
+    state.note_facts(
+        {
+            name: HostFacts(
+                name,
+                state.multipliers,
+                group_members=dict(members).get(name, 0),
+                report=_report(name, fleet[name], aliases),
+            )
+            for name in loaded
+        }
+    )
     return state
+
+
+def _have_pools(fleet):
+    return any(child.pool for one in fleet.values() for child in one.children)
+
+
+def _report(name, provider, aliases):
+    """Like nova-compute, this leaves out the pools that have nothing free."""
+    asked = {id_: fields[1] for id_, fields in aliases.items()}
+    pools = tuple(
+        pool._replace(
+            name=f"{name}.{number}" if child.in_placement else f"pool {number}",
+            serves=frozenset(id_ for id_ in asked if asked[id_] == pool.resource_class),
+        )
+        for number, child in enumerate(provider.children)
+        if (pool := child.pool) and pool.free
+    )
+    return Report(pools, provider.nodes, provider.reported_ram) if pools else None
 
 
 def every_option(state, name, max_units=()):

@@ -9,17 +9,20 @@ from accel_sched.schedule import options
 from tests.schedule.builder import (
     FPGA,
     GPU,
+    IB,
     ISOLATE,
     NIC,
     VF,
     VGPU,
     Provider,
+    alias,
     every_option,
     fpga,
     gpu,
     group,
     host,
     nic,
+    pci,
     region,
     request,
     shared_storage,
@@ -149,3 +152,20 @@ def test_eight_groups_on_sixteen_gpus_give_a_few_options_and_one_stays_in_a_link
     state = request([GPU] * 8, {"a": host(*(gpu(link="AB"[n % 2]) for n in range(16)))})
     assert len(few(state)) < 10
     assert len({share.device.links for share in few(state)[0].shares}) == 1
+
+
+@pytest.mark.parametrize(
+    ("wants", "devices", "expected"),
+    [
+        ([alias(2)], [pci(node=0), pci(node=1), pci(node=1)], ["a.0", "a.1"]),
+        ([alias()], [pci(used=1), pci(node=0), pci(node=0), pci(node=1)], ["a.1"]),
+        ([alias(3, IB)], [pci(IB, total=2), pci(IB, total=4), pci(IB)], ["a.0", "a.0", "a.1"]),
+    ],
+)
+def test_a_move_claims_the_devices_that_nova_compute_will_take_anyway(wants, devices, expected):
+    def claimed(is_move):
+        [best, *_] = request(wants, {"a": host(*devices)}, is_move=is_move).options("a")
+        mappings = best.option.candidate["mappings"]
+        return sorted(uuid for suffix, uuids in mappings.items() if suffix for uuid in uuids)
+
+    assert claimed(is_move=True) == expected != claimed(is_move=False)

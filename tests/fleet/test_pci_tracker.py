@@ -1,0 +1,74 @@
+import pytest
+
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.fleet.sources.pci_tracker import Pool, Report
+from accel_sched.fleet.vocabulary import Vocabulary
+from tests.schedule.builder import AUDIO, H100, IB, host, pci, summaries_of
+
+
+def read(fleet, pools, asks_tracker=True):
+    found = Fleet(summaries_of(fleet), Vocabulary(), asks_tracker=asks_tracker)
+    found.track({name: Report(tuple(some)) for name, some in pools.items()})
+    return found.hosts
+
+
+def free(devices):
+    return sorted((device.resource_class, device.free) for device in devices)
+
+
+@pytest.mark.parametrize(
+    ("pool", "accelerators", "companions"),
+    [
+        (Pool("p", H100, 1), [(H100, 1)], []),
+        (Pool("p", H100, 0), [], []),
+        (Pool("p", H100, 3), [(H100, 1)] * 3, []),
+        (Pool("p", IB, 3), [], [(IB, 3)]),
+        (Pool("p", AUDIO, 1), [], [(AUDIO, 1)]),
+        (
+            Pool("p", "CUSTOM_PCI_10EE_5000", 1, has_physical_network=True),
+            [],
+            [("CUSTOM_PCI_10EE_5000", 1)],
+        ),
+    ],
+)
+def test_a_pool_has_the_role_that_placement_would_give_it(pool, accelerators, companions):
+    found = read({"a": host()}, {"a": [pool]})["a"]
+    assert (free(found.accelerators), free(found.companions)) == (accelerators, companions)
+
+
+@pytest.mark.parametrize(
+    ("pools", "asks_tracker", "expected"),
+    [
+        ([Pool("a.0", H100, 1), Pool("a.1", H100, 1)], True, 2),
+        ([Pool("a.0", H100, 1), Pool("a.1", H100, 1)], False, 2),
+        # Placement has not heard of the second device's server yet.
+        ([Pool("a.0", H100, 1)], True, 1),
+        ([Pool("a.0", H100, 1), Pool("a.1", H100, 0)], True, 1),
+        # The pools do not name their providers yet.
+        ([Pool("p", H100, 1), Pool("q", H100, 1)], True, 2),
+        ([Pool("p", H100, 1), Pool("q", H100, 1)], False, 2),
+    ],
+)
+def test_a_device_that_both_show_counts_once(pools, asks_tracker, expected):
+    found = read({"a": host(pci(), pci())}, {"a": pools}, asks_tracker)["a"]
+    assert sum(device.free for device in found.accelerators) == expected
+
+
+def test_a_host_that_has_not_moved_to_placement_gets_the_class_of_those_that_have():
+    fleet = {"old": host(), "moved": host(pci("CUSTOM_H100"))}
+    found = read(fleet, {"old": [Pool("p", H100, 1)], "moved": [Pool("moved.0", H100, 1)]})
+    assert free(found["old"].accelerators) == [("CUSTOM_H100", 1)]
+
+
+def test_a_device_of_placements_gains_its_node_and_the_card_of_its_slot():
+    addresses = ["0000:17:00.0", "0000:17:00.1", "0000:31:00.0"]
+    pools = [Pool(f"a.{n}", "", 1, address, node=n // 2) for n, address in enumerate(addresses)]
+    found = read({"a": host(pci(link="A"), pci(AUDIO), pci())}, {"a": pools})["a"]
+    (first, second), [audio] = found.accelerators, found.companions
+    assert first.card_id == audio.card_id != second.card_id
+    assert (first.node, second.node, first.links) == (0, 1, {"CUSTOM_LINK_GROUP_A"})
+
+
+@pytest.mark.parametrize(("used", "expected"), [(0, True), (2, False)])
+def test_without_totals_only_a_host_that_runs_nothing_is_whole(used, expected):
+    assert read({"a": host(used=used)}, {"a": [Pool("p", H100, 1)]})["a"].is_whole is expected

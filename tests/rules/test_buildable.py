@@ -1,0 +1,82 @@
+import pytest
+
+from accel_sched.rules.buildable import Buildable
+from tests.rules.judging import applies, ranks, says
+from tests.schedule.builder import (
+    GPU,
+    IB,
+    PINNED,
+    alias,
+    gpus,
+    host,
+    numa_nodes,
+    of_tracker,
+    on_nodes,
+    pci,
+    tracked,
+)
+
+CONTESTED = "servers that are on their way there may take its last free devices"
+NO_ROOM = "its free PCI devices and NUMA nodes do not seem to hold the server"
+SCATTERED = "refused (numa): the devices are on more NUMA nodes than the server may use"
+
+
+@pytest.mark.parametrize(
+    ("wants", "on", "expected"),
+    [
+        ([of_tracker(2)], tracked(1, 1), ""),
+        ([of_tracker(3)], tracked(1, 1), NO_ROOM),
+        ([of_tracker()], host(), NO_ROOM),
+        ([of_tracker(), of_tracker(1, IB)], tracked(4), NO_ROOM),
+        # The server has 2 GiB, so that much unreported RAM stands for one like it.
+        ([of_tracker()], tracked(1, used=8), ""),
+        ([of_tracker()], tracked(1, used=8, unreported=2), CONTESTED),
+        ([of_tracker()], tracked(2, used=8, unreported=2), ""),
+        ([of_tracker()], tracked(2, used=8, unreported=3), CONTESTED),
+        # Placement has the devices of servers that are on their way, so nothing is in doubt.
+        ([alias()], host(pci(), used=8, unreported=8), ""),
+    ],
+)
+def test_it_foresees_whether_the_tracker_has_the_devices(wants, on, expected):
+    assert says(Buildable(), wants, on) == expected
+
+
+@pytest.mark.parametrize(
+    ("wants", "devices", "cpus", "expected"),
+    [
+        ([alias(2)], on_nodes(2, 0), (4, 0), ""),
+        ([alias(2)], on_nodes(2, 0), (3, 8), NO_ROOM),
+        ([alias(2)], on_nodes(1, 1), (8, 8), SCATTERED),
+        ([alias(2, policy="required")], on_nodes(1, 1), (8, 8), SCATTERED),
+        ([alias(2, policy="socket")], on_nodes(1, 1), (8, 8), ""),
+        ([alias(2, policy="socket")], on_nodes(1, 0, 1), (8, 8, 8), SCATTERED),
+        ([alias(2, policy="preferred")], on_nodes(1, 1), (8, 8), ""),
+        ([alias(2)], [pci(node=0), pci(node=None)], (8, 8), ""),
+        ([alias(1, policy="required")], [pci(node=None)], (8, 8), NO_ROOM),
+        ([alias(), alias(1, IB)], [pci(node=0), pci(IB, 1)], (8, 8), SCATTERED),
+        ([alias(), alias(1, IB, "preferred")], [pci(node=0), pci(IB, 1)], (8, 8), ""),
+        ([alias(), of_tracker(1, IB)], [pci(), pci(IB, 1, in_placement=False)], (8, 8), NO_ROOM),
+    ],
+)
+def test_it_follows_a_pinned_servers_numa_policies(wants, devices, cpus, expected):
+    assert (
+        says(Buildable(), wants, host(*devices, nodes=numa_nodes(*cpus)), cells=PINNED) == expected
+    )
+
+
+def test_a_contested_host_comes_after_a_sure_one_and_before_one_without_room():
+    hosts = [tracked(8), tracked(1, used=2, unreported=2), host()]
+    assert ranks(Buildable(), [of_tracker()], hosts) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("wants", "on", "expected"),
+    [
+        ([of_tracker()], tracked(1), True),
+        ([alias()], host(pci()), True),
+        ([GPU], gpus(1), False),
+        ([of_tracker(1, IB)], host(pci(IB, in_placement=False)), False),
+    ],
+)
+def test_it_applies_to_pci_devices_unless_the_server_is_plain(wants, on, expected):
+    assert applies(Buildable(), wants, on) is expected
