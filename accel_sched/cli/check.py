@@ -44,9 +44,11 @@ class Check(TextListing):
         if parsed_args.all == bool(names or specs):
             raise BadInput("give either --all, or flavors and --property KEY=VALUE arguments")
         if names or parsed_args.all:
-            reviewer, listed = self._cloud_reviewer(), flavors.list_all(self.deployment.cloud.nova)
+            listed = flavors.list_all(self.deployment.cloud.nova)
             chosen = [flavors.find(listed, name) for name in dict.fromkeys(names)] or listed
-            reviews = [(f.name, self._review(reviewer, f.with_specs(specs))) for f in chosen]
+            chosen = [flavor.with_specs(specs) for flavor in chosen]
+            reviewer = self._cloud_reviewer(chosen)
+            reviews = [(flavor.name, self._review(reviewer, flavor)) for flavor in chosen]
         else:
             reviews = [("", self._review_keys(flavors.Flavor(specs=specs)))]
         rows = [
@@ -75,27 +77,30 @@ class Check(TextListing):
         deployment, why_offline = self.deployment, "No cloud is named"
         if deployment.names_a_cloud:
             try:
-                return self._review(self._cloud_reviewer(), flavor)
+                return self._review(self._cloud_reviewer([flavor]), flavor)
             except Error as error:
                 if self.app.options.os_cloud != os.environ.get("OS_CLOUD"):
                     raise
                 why_offline = f"The cloud cannot be used ({error})"
         self.notes.append(f"{why_offline}: regions, images and profiles were not checked.")
-        reviewer = Reviewer(deployment.catalog(offline=True), deployment.aliases, self._setup())
-        return self._review(reviewer, flavor)
+        assumed = deployment.keys_to_assume([flavor])
+        catalog = deployment.catalog(offline=True, assumed_keys=assumed)
+        return self._review(Reviewer(catalog, deployment.aliases, self._setup(), assumed), flavor)
 
-    def _cloud_reviewer(self) -> "Reviewer":
+    def _cloud_reviewer(self, flavors: Iterable["Flavor"]) -> "Reviewer":
         from accel_sched.tools.check.review import CloudReviewer
 
         deployment = self.deployment
-        cloud, marks = deployment.cloud, deployment.options.mark_regions
+        cloud, assumed = deployment.cloud, deployment.keys_to_assume(flavors)
         return CloudReviewer(
-            deployment.catalog(),
+            deployment.catalog(assumed_keys=assumed),
             deployment.aliases,
             self._setup(),
+            assumed,
             cloud.placement,
             cloud.glance,
-            marks,
+            cloud.nova,
+            deployment.options.mark_regions,
         )
 
     def _setup(self) -> "Setup":

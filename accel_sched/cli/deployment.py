@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import copy
 import functools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from keystoneauth1 import adapter, exceptions
@@ -30,6 +31,7 @@ from accel_sched.request.bitstreams import Library
 from accel_sched.text import printable
 from accel_sched.tools import configuration
 from accel_sched.tools.census import Census
+from accel_sched.tools.flavors import Flavor
 from accel_sched.tools.pci import Aliases
 
 LOG = logging.getLogger(__name__)
@@ -79,9 +81,13 @@ class Deployment:
         except cfg.Error as error:  # A bad value shows only when it is read.
             raise BadInput(f"{', '.join(self.config_files)}: {error}") from None
 
-    def catalog(self, offline: bool = False) -> DirectCatalog:
-        """Each call makes a new catalog, which remembers what it reads of Glance and Cyborg."""
-        options, vocabulary = self.options, self.vocabulary
+    def catalog(self, offline: bool = False, assumed_keys: Sequence[str] = ()) -> DirectCatalog:
+        """Each call makes a new catalog, which remembers what it reads of Glance and Cyborg.
+
+        It reads flavors as if ``assumed_keys`` were among the topology keys.
+        """
+        options, vocabulary = self.options, copy.copy(self.vocabulary)
+        vocabulary.topology_keys += tuple(assumed_keys)
         from_file = file.read(options.catalog_file, vocabulary) if options.catalog_file else []
         if offline:
             return DirectCatalog(vocabulary, from_file, complete=not options.use_glance)
@@ -93,6 +99,13 @@ class Deployment:
             self.cloud.cyborg,
             placement=self.cloud.placement,
         )
+
+    def keys_to_assume(self, flavors: Iterable[Flavor]) -> list[str]:
+        """Return the topology keys of these flavors that only a configuration could confirm."""
+        from accel_sched.tools.check import racks
+
+        specs = (flavor.specs for flavor in flavors)
+        return [] if self.config_files else racks.keys_to_assume(specs, self.vocabulary)
 
     def library_or_file(self, catalog: DirectCatalog) -> Library:
         """If Glance fails, warn and go on with the catalog file alone."""

@@ -44,7 +44,7 @@ class Explain(TextListing):
         from accel_sched.clients.cyborg import Cyborg
         from accel_sched.tools import flavors, on_demand
         from accel_sched.tools.explain import explanation, rows
-        from accel_sched.tools.explain.explanation import HostMultipliers
+        from accel_sched.tools.explain.hosts import HostSettings
 
         name, saved = parsed_args.flavor, parsed_args.candidates
         specs = flavors.parse_properties(parsed_args.property)
@@ -58,12 +58,14 @@ class Explain(TextListing):
         flavor = flavors.Flavor()
         if cloud and name:
             flavor = flavors.find(flavors.list_all(cloud.nova), name)
-        multipliers = HostMultipliers(options, cloud.nova if cloud else None)
+        flavor = flavor.with_specs(specs)
+        assumed_keys = self.deployment.keys_to_assume([flavor])
+        hosts = HostSettings(options, cloud.nova if cloud else None)
         explainer = explanation.Explainer(
-            flavor.with_specs(specs),
+            flavor,
             parsed_args.count,
-            self.deployment.catalog(offline=not cloud),
-            multipliers,
+            self.deployment.catalog(not cloud, assumed_keys),
+            hosts,
             options.mark_regions,
             self.deployment.aliases,
             on_demand.read(self.deployment.config_files, self.deployment.nova_option),
@@ -76,7 +78,7 @@ class Explain(TextListing):
             found = explainer.saved(saved, cloud.placement if cloud else None)
         self.notes += found.notes
         if found.choices:
-            self.notes += [*multipliers.notes, *explanation.LEFT_OUT]
+            self.notes += [*hosts.notes, *explanation.LEFT_OUT]
         if options.shadow:
             self.notes.append(explanation.IN_SHADOW)
         self.failed = not found.fits

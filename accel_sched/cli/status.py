@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 LOG = logging.getLogger(__name__)
 
+_TRACKER = "Devices that only Nova's PCI tracker has are not shown. The scheduler does see them."
+
 
 class Status(TextListing):
     """Show hosts, cards and regions, each function's copies, and what is free of each class."""
@@ -43,6 +45,9 @@ class Status(TextListing):
         self._lines = list(tree.lines())
         if not self._lines:
             self.notes.append("Placement has no accelerators.")
+        aliases = self.deployment.aliases
+        if not aliases.in_placement and (aliases.lines or not self._lines):
+            self.notes.append(_TRACKER)
         if parsed_args.functions:
             self._lines = list(status.function_lines(functions))
             return status.FUNCTION_COLUMNS, functions

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -52,19 +51,10 @@ class Compute:
             raise NoSuchService("Nova's endpoint has no list of aggregates")
         return [Aggregate(a["name"], a["hosts"], a["metadata"]) for a in reply["aggregates"]]
 
-    def multiplier_aggregates(self) -> dict[str, list[Aggregate]]:
-        """Return the aggregates that set a multiplier, by the uuid of each compute node in them."""
-        by_host = collections.defaultdict(list)
-        for aggregate in self.aggregates():
-            if aggregate.multipliers:
-                for host in aggregate.hosts:
-                    by_host[host].append(aggregate)
-        if not by_host:
-            return {}
-        # An aggregate lists nova-compute's hosts, whose names need not be those in placement.
+    def hosts_of_nodes(self) -> dict[str, str]:
+        """Return each compute node's host by its uuid. Placement may have another name for it."""
         nodes = self._each("/os-hypervisors/detail", "hypervisors", {})
-        hosts = {node["id"]: node["service"]["host"] for node in nodes}
-        return {uuid: by_host[host] for uuid, host in hosts.items() if host in by_host}
+        return {node["id"]: node["service"]["host"] for node in nodes}
 
     def dead_nodes(self) -> frozenset[str]:
         """Return the uuids of the compute nodes whose service is down, or is forced down."""

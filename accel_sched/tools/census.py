@@ -41,7 +41,8 @@ class Devices(NamedTuple):
     capacity: int
     used: int
     free: int
-    # A host or a link group is whole if every device of the class is free.
+    # A host or a link group is whole if every device of the class is free. Where link groups nest,
+    # only the smallest count, so that no device counts twice.
     whole_hosts: int
     whole_link_groups: int
     # Free, but of no use to any shape. None if no shape asks for the class.
@@ -159,8 +160,11 @@ def _are_whole(devices: Collection[Device]) -> bool:
 
 def _whole_link_groups(host: Host, name: str) -> int:
     linked = [device for device in _of_class(host, name) if device.links]
-    groups = {link for device in linked for link in device.links}
-    return sum(_are_whole([one for one in linked if group in one.links]) for group in groups)
+    links = {link for device in linked for link in device.links}
+    groups = {frozenset(one for one in linked if link in one.links) for link in links}
+    # A group of one within a larger group only ties a device to its NIC.
+    groups -= {one for one in groups if len(one) == 1 and any(one < other for other in groups)}
+    return sum(_are_whole(group) for group in groups if not any(one < group for one in groups))
 
 
 def _stranded(host: Host, name: str, shapes: Collection[Shape]) -> int:

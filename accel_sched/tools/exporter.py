@@ -32,7 +32,10 @@ _OF_CLASSES = {
     "devices_free": ("free", "Those that are neither allocated nor on a disabled host."),
     "devices_stranded": ("stranded", "Those that are free, but of no use to any flavor."),
     "whole_hosts": ("whole_hosts", "Hosts with every device of the class free."),
-    "whole_link_groups": ("whole_link_groups", "Link groups with every device of the class free."),
+    "whole_link_groups": (
+        "whole_link_groups",
+        "Link groups with every device of the class free. Of nested groups, the smallest count.",
+    ),
 }
 
 # Seconds that a client may stay silent.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import json
 import re
@@ -21,8 +22,9 @@ KEY = "pci_passthrough:alias"
 
 _ITEM = re.compile(r"([^:]+):\s*([0-9]{1,9})\s*")
 _UNREAD = f"{KEY} was not read: give the --config-file that has nova-api's [pci] alias."
-_UNSEEN = (
-    f"[filter_scheduler] pci_in_placement is off, so neither placement nor the plugin sees {KEY}."
+_TRACKED = (
+    f"[filter_scheduler] pci_in_placement is off, so the devices of {KEY} come from Nova's PCI "
+    "tracker. The scheduler sees them there, and this command cannot."
 )
 
 
@@ -32,7 +34,7 @@ class Alias(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """What a flavor's key comes to. Without groups, the note or the problem says why."""
+    """What a flavor's key comes to. The note or the problem says what is not known."""
 
     groups: Sequence[Group] = ()
     note: str = ""
@@ -42,6 +44,11 @@ class Reading(NamedTuple):
     def is_unknown(self) -> bool:
         """Whether the server may have devices in placement that we cannot name."""
         return self.problem is not None or self.note == _UNREAD
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether Nova's PCI tracker is asked for the devices, and placement is not."""
+        return any(group.tracked for group in self.groups)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,15 +82,16 @@ class Aliases:
                 fix = f"add it, or give nova-api's --config-file too{close}"
                 return refusal("unknown-alias", f"[pci] alias has no {name!r}", fix)
         if not self.in_placement:
-            return Reading(note=_UNSEEN)
+            return Reading(_tracked_groups(asked, known), _TRACKED)
         if sum(count for _, count in asked) > MAX_ACCELERATOR_GROUPS:
             cause = f"it asks for more than {MAX_ACCELERATOR_GROUPS} devices"
             return refusal("too-many", cause, "ask for fewer")
         names = (name for name, count in asked for _ in range(count))
-        return Reading([_group(name, number, known[name]) for number, name in enumerate(names)])
+        return Reading([_group(name, number, known[name][0]) for number, name in enumerate(names)])
 
-    def _by_name(self) -> dict[str, Alias]:
-        known = {}
+    def _by_name(self) -> dict[str, list[Alias]]:
+        """For the tracker, several lines of one name are models of which any will do."""
+        known = collections.defaultdict(list)
         for fields in map(_fields, self.lines):
             name = fields["name"].strip()
             has_ids = "vendor_id" in fields and "product_id" in fields
@@ -92,7 +100,10 @@ class Aliases:
             if self.in_placement and not (has_ids or fields.get("resource_class")):
                 raise BadInput(f"{name!r} has neither resource_class nor vendor_id and product_id")
             traits = fields["traits"].split(",") if fields.get("traits") else []
-            known[name] = Alias(_resource_class(fields), set(map(_trait, traits)))
+            # Like the scheduler, let the name stand for the class of an alias with no product.
+            is_vague = not (has_ids or fields.get("resource_class"))
+            resource_class = str(orc.normalize_name(name)) if is_vague else _resource_class(fields)
+            known[name].append(Alias(resource_class, set(map(_trait, traits))))
         return known
 
 
@@ -122,6 +133,20 @@ def _trait(name: str) -> str:
 
 
 def _group(name: str, number: int, alias: Alias) -> Group:
-    """Nova's suffix has a random uuid where this has the alias, which reads better."""
-    suffix = f"{re.sub('[^a-zA-Z0-9_]', '_', name)[:40]}-{number}"
-    return Group(suffix, {alias.resource_class: 1}, set(alias.traits))
+    return Group(_suffix(name, number), {alias.resource_class: 1}, set(alias.traits))
+
+
+def _tracked_groups(
+    asked: Sequence[tuple[str, int]], known: Mapping[str, Sequence[Alias]]
+) -> list[Group]:
+    """These are the scheduler's own groups, so one too many is enough to be refused."""
+    names = (name for name, count in asked for _ in range(min(count, MAX_ACCELERATOR_GROUPS + 1)))
+    return [
+        Group(_suffix(name, number), {one.resource_class: 1 for one in known[name]}, tracked=name)
+        for number, name in enumerate(names)
+    ]
+
+
+def _suffix(name: str, number: int) -> str:
+    """Nova's has a random uuid where this has the alias, which reads better."""
+    return f"{re.sub('[^a-zA-Z0-9_]', '_', name)[:40]}-{number}"

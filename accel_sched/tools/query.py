@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import os_resource_classes as orc
@@ -51,7 +51,7 @@ def of_flavor(flavor: Flavor, profile: Profile, pci_groups: Sequence[Group] = ()
         for name in [n for n in group.resources if not (n in orc.STANDARDS or orc.is_custom(n))]:
             del group.resources[name]
     groups.setdefault("", Group("")).resources.update(_sizes(flavor, groups.values()))
-    groups.update((group.suffix, group) for group in pci_groups)
+    groups.update((group.suffix, group) for group in pci_groups if not group.tracked)
     policy = flavor.specs.get(GROUP_POLICY)
     if policy not in GROUP_POLICIES:
         defaulted = sum(map(bool, groups)) > 1 and not needs_group_policy(flavor.specs)
@@ -103,12 +103,21 @@ def shapes_of(flavors: Iterable[Flavor], catalog: DirectCatalog, aliases: Aliase
     for flavor in flavors:
         # A profile that Cyborg lacks adds no devices.
         pci, profile = aliases.read(flavor.specs), catalog.profile_of(flavor.specs) or ()
-        shape = _shape(of_flavor(flavor, profile, pci.groups).groups, catalog.vocabulary)
+        groups = of_flavor(flavor, profile, pci.groups).groups
         if pci.is_unknown:
             shapes.unread.append(flavor.name)
-        elif shape.devices:
-            shapes.known.add(shape)
+            continue
+        for tracked in _each_model([group for group in pci.groups if group.tracked]):
+            if (shape := _shape([*groups, *tracked], catalog.vocabulary)).devices:
+                shapes.known.add(shape)
     return shapes
+
+
+def _each_model(tracked: Sequence[Group]) -> Iterator[list[Group]]:
+    """A group for the tracker takes any one of its classes, so each makes a shape."""
+    classes = [sorted(group.resources) for group in tracked]
+    for model in range(max(map(len, classes), default=1)):
+        yield [Group("", {names[model % len(names)]: 1}) for names in classes]
 
 
 def _shape(groups: Sequence[Group], vocabulary: Vocabulary) -> Shape:

@@ -18,3 +18,10 @@ def site(cloud, os_cloud, services, cli, tmp_path):
     yield CyborgCloud(cloud, services, cyborg, cli, tmp_path)
     cyborg.close()
     cloud.placement.client.pin_images(())
+
+
+@pytest.fixture
+def gpu_site(cloud, os_cloud, services, cli, tmp_path):
+    from tests.cli.gpu_sites import CommandSite
+
+    return CommandSite(cloud, services, cli, tmp_path)

@@ -149,11 +149,9 @@ class TestGpus:
     def _linked_pairs(self, cloud):
         cloud.reset(gpus.gpu_host("a", 4, link_size=2), gpus.gpu_host("b", 4, link_size=2))
 
-    @pytest.mark.parametrize(
-        ("count", "unit", "fits"), [(2, "link", True), (3, "link", False), (2, "card", False)]
-    )
-    def test_together_needs_a_part_that_is_large_enough(self, check, cloud, count, unit, fits):
-        key = f"others:together:{unit}"
+    @pytest.mark.parametrize(("count", "fits"), [(2, True), (3, False)])
+    def test_together_needs_a_link_group_that_is_large_enough(self, check, cloud, count, fits):
+        key = "others:together:link"
         cloud.restart(gpus.PLUGIN)
         specs = gpus.flavor(count) | {key: "required"}
         if fits:
@@ -182,7 +180,7 @@ class TestGpus:
         assert check(specs, nova_conf="") == {}
         assert "pci_passthrough:alias was not read" in check.notes
         off = f"{gpus.PLUGIN}pci_in_placement = false"
-        assert check(specs, nova_conf=off).keys() == {"error no-group"}
+        assert check(specs, nova_conf=off).keys() == {"error not-in-placement"}
         assert "pci_in_placement is off" in check.notes
 
 

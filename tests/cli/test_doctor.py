@@ -327,9 +327,20 @@ class TestGpus:
             == []
         )
 
-    def test_aliases_that_the_plugin_cannot_see(self, doctor):
-        [finding] = doctor(gpus.PLUGIN, "pci_in_placement = false")
-        assert finding.startswith("warning fleet: Placement has PCI devices")
+    def test_pci_in_placement_may_be_off(self, doctor):
+        assert doctor(gpus.PLUGIN, "pci_in_placement = false") == []
+
+    @pytest.mark.parametrize("sign", ["an alias", "a flavor"])
+    def test_only_the_tracker_may_have_them(self, doctor, cloud, services, sign):
+        cloud.reset(sandbox.host("a"))
+        if sign == "a flavor":
+            services.add_flavor("one", gpus.flavor(1))
+        lines = f"{gpus.PLUGIN}pci_in_placement = false" if sign == "an alias" else WEIGHERS
+        no_cyborg = "[bare]\nauth_type = none\n[cyborg]\nendpoint_override =\n[accel_sched]"
+        assert doctor(lines, no_cyborg, "auth_section = bare") == []
+        services.add_aggregate("x", {"packing_weight_multiplier": "1"}, sandbox.Provider("a"))
+        [finding] = doctor(lines)
+        assert finding.startswith("warning multipliers: packing_weight_multiplier is 1 in")
 
     def test_a_list_of_weighers_from_before_packing(self, doctor):
         weighers = "nova.scheduler.weights.all_weighers,accel_sched.nova.weighers.FunctionWeigher"
@@ -347,6 +358,90 @@ class TestGpus:
         [finding] = [found for found in doctor(lines) if "packing_weight_multiplier" in found]
         lines += f"packing_weight_multiplier = {finding.split()[-1].rstrip('.')}"
         assert winner(lines) == "narrow"
+
+
+class TestRacks:
+    KEYS = "[accel_sched]\ntopology_keys = rack,spine"
+
+    @pytest.fixture
+    def doctor(self, doctor, cloud, os_cloud):
+        cloud.reset(*(gpus.gpu_host(name, 1) for name in "abc"), sandbox.host("plain"))
+        return lambda *lines: doctor(gpus.PLUGIN, self.KEYS, *lines)
+
+    @pytest.fixture
+    def put(self, services):
+        def put(hosts, **metadata):
+            services.add_aggregate(hosts, metadata, *map(sandbox.Provider, hosts))
+
+        return put
+
+    @pytest.fixture
+    def _racks(self, put):
+        put("ab", rack="1")
+        put("c", rack="2")
+        put("abc", spine="s")
+
+    @pytest.mark.usefixtures("_racks")
+    def test_sound_racks_are_counted(self, doctor, cli, nova_conf):
+        assert doctor() == []
+        out = cli("doctor", "--config-file", nova_conf(gpus.PLUGIN, self.KEYS)).out
+        assert "racks        Domains in aggregates: rack 2, spine 1." in out
+
+    def test_keys_that_no_aggregate_sets(self, doctor, put):
+        put("abc", Rack="1")
+        rack, spine = doctor()
+        assert rack.startswith("warning racks: No aggregate gives a host the key 'rack'")
+        assert "Aggregates have 'Rack'" in rack
+        assert "spine=NAME" in spine
+
+    def test_an_accelerator_host_in_no_rack(self, doctor, put):
+        put("ab", rack="1")
+        put("abc", spine="s")
+        [finding] = doctor()
+        assert finding.startswith("warning racks: Accelerator hosts with no rack: c-service.")
+
+    def test_with_the_tracker_a_host_in_no_rack_may_have_no_devices(self, doctor, cloud, put):
+        cloud.reset(*map(sandbox.host, "ab"))
+        put("a", rack="1", spine="s")
+        assert doctor(FILTERS, "pci_in_placement = false") == []
+
+    @pytest.mark.usefixtures("_racks")
+    def test_a_host_in_two_racks(self, doctor, put):
+        put("a", rack="3\x1b[2J")
+        [finding] = doctor()
+        assert r"values of rack, where the first counts: a-service ('1' and '3\x1b[2J')" in finding
+
+    def test_a_rack_under_two_spines(self, doctor, put):
+        put("abc", rack="1")
+        put("ab", spine="s")
+        put("c", spine="t")
+        [finding] = doctor()
+        assert "Values of rack whose hosts are not all in one spine: '1'." in finding
+
+    @pytest.mark.usefixtures("_racks")
+    def test_racks_need_the_packing_weigher(self, doctor, put):
+        weighers = "nova.scheduler.weights.all_weighers,accel_sched.nova.weighers.FunctionWeigher"
+        finding = doctor(FILTERS, f"weight_classes = {weighers}")[-1]
+        assert finding.startswith("warning racks: PackingWeigher is not loaded")
+        [finding] = doctor("packing_weight_multiplier = 0")
+        assert finding.startswith("warning racks: packing_weight_multiplier is 0, so only")
+        assert doctor("packing_weight_multiplier = -20") == []
+        put("c", packing_weight_multiplier="0")
+        assert "is 0 in aggregate c" in doctor()[0]
+
+    @pytest.mark.usefixtures("_racks")
+    def test_flavors_with_a_key_that_the_configuration_lacks(self, doctor, services):
+        services.add_flavor("sound", gpus.flavor(1) | {"others:together:Rack": "required"})
+        for number in range(5):
+            services.add_flavor(f"f{number}", gpus.flavor(1) | {"others:together:row": "preferred"})
+        [finding] = doctor()
+        assert finding.startswith("error racks: topology_keys lacks row")
+        assert "f0, f1, f2 and 2 more" in finding
+
+    def test_aggregates_that_cannot_be_read_are_not_taken_to_be_missing(self, doctor, services):
+        services.fault = 403
+        [finding] = [found for found in doctor() if "racks:" in found]
+        assert finding.startswith("warning racks: Racks are not checked")
 
 
 class TestConductor:

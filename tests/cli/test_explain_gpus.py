@@ -74,9 +74,3 @@ def test_an_alias_that_leads_nowhere_is_not_ranked_as_a_plain_server(explain, no
     result = explain(gpus.flavor(8), nova_conf=nova_conf)
     assert (result.status, result.rows) == (1, [])
     assert words in result.err
-
-
-def test_without_pci_in_placement_the_scheduler_does_see_a_plain_server(explain):
-    result = explain(gpus.flavor(1), nova_conf=f"{gpus.PLUGIN}pci_in_placement = false")
-    assert result.status == 0
-    assert "pci_in_placement is off" in result.err

@@ -157,7 +157,7 @@ def test_a_large_fleet_takes_two_requests(cloud, cli):
 
 def test_no_accelerators(cloud, cli):
     cloud.reset(host("plain"))
-    assert cli("status").out == "Placement has no accelerators.\n"
+    assert cli("status").out.startswith("Placement has no accelerators.\nDevices that only Nova")
 
 
 def test_without_glance_it_shows_ids(fleet, cli, services):

@@ -4,6 +4,9 @@ import pytest
 from nova import exception
 from nova.api.validation.extra_specs import validators
 
+from accel_sched.errors import BadInput
+from accel_sched.sandbox import WEIGHERS
+
 
 @pytest.mark.parametrize(
     ("key", "value"),
@@ -48,6 +51,34 @@ def test_refused_by_name(cloud, key, value):
     with pytest.raises(exception.ValidationError) as refusal:
         validators.validate(key, value)
     assert f"{key!r}={str(value)!r}" in refusal.value.format_message()
+
+
+def test_a_topology_key_is_accepted_once_configured(cloud):
+    with pytest.raises(exception.ValidationError, match="add it to topology_keys for nova-api"):
+        validators.validate("others:together:spine", "required")
+    cloud.restart("[accel_sched]\ntopology_keys = rack, spine")
+    for key in "others:together:spine", "Others:Together:RACK":
+        validators.validate(key, "required")
+    for key, fix in ("others:together:rak", "together:rack"), ("others1:together:rack", "suffix"):
+        with pytest.raises(exception.ValidationError, match=fix):
+            validators.validate(key, "required")
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ("rack,Link", "'Link' already has a meaning"),
+        ("card", "'card' already has a meaning"),
+        ("rack,spine,RACK", "'rack' is listed twice"),
+        ("rack,,spine", "'' is not a key"),
+        ("rack spine", "'rack spine' is not a key"),
+    ],
+)
+def test_with_bad_topology_keys_the_api_warns_and_refuses_nothing(cloud, caplog, keys, cause):
+    with pytest.raises(BadInput, match=f"topology_keys: {cause}"):
+        cloud.restart(f"{WEIGHERS}[accel_sched]\ntopology_keys = {keys}")
+    assert validators.validate("others:together:pod", "required") is None
+    assert "Not validating 'others:together:pod'" in caplog.text
 
 
 def test_a_sites_spelling_is_accepted_once_configured(cloud):

@@ -85,6 +85,41 @@ def test_a_mistake_names_the_key_the_value_and_the_fix(key, value, code, fix):
     assert all(part in str(problem) for part in (repr(key), repr(value), fix))
 
 
+def parse_with_racks(key, value):
+    return extra_specs.parse({key: value}, (), Vocabulary(topology_keys=["Rack", "net:spine"]))
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "expected"),
+    [
+        ("others:together:rack", "required", [("Rack", True)]),
+        (" Others : TOGETHER : RACK ", " Preferred ", [("Rack", False)]),
+        ("others:together:net:spine", "required", [("net:spine", True)]),
+        ("others", "together:rack=preferred,together:link=required", [("Rack", 0), ("link", 1)]),
+    ],
+)
+def test_a_topology_key_is_read_in_any_case_and_kept_as_the_site_spells_it(key, value, expected):
+    parsed = parse_with_racks(key, value)
+    assert parsed.problems == []
+    assert [(one.unit, one.required) for one in parsed.together] == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "code", "fix"),
+    [
+        ("others:together:rak", "required", "bad-together", "write others:together:rack"),
+        ("others:together:pod", "required", "bad-together", "or add it to topology_keys"),
+        ("others:together:", "required", "bad-together", "or others:together:net:spine"),
+        ("others1:together:rack", "required", "bad-together", "without a suffix"),
+        ("others:together:rack", "true", "bad-strength", "others:together:Rack=required"),
+    ],
+)
+def test_a_mistake_in_a_topology_key(key, value, code, fix):
+    parsed = parse_with_racks(key, value)
+    assert ([problem.code for problem in parsed.problems], parsed.together) == ([code], [])
+    assert fix in parsed.problems[0].fix
+
+
 def test_the_number_of_wishes_is_limited():
     specs = {f"function{n}:3afb": "required" for n in range(extra_specs.MAX_KEYS + 1)}
     assert [problem.code for problem in parse(specs).problems] == ["too-many"]

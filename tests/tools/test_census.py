@@ -64,6 +64,16 @@ def test_nothing_is_free_on_a_disabled_host():
     assert census.devices()[0] == Devices(GPU, 2, 0, 0, 0, 0, None)
 
 
+@pytest.mark.parametrize(("busy", "whole"), [((), 4), ((0,), 3), ((0, 1), 3), ((0, 7), 2)])
+def test_of_nested_link_groups_only_the_smallest_that_join_devices_count(busy, whole):
+    def links(n):
+        return [f"CUSTOM_LINK_GROUP_{size}_{n // size}" for size in (1, 2, 4, 8)]
+
+    board = [(GPU, 1, int(n in busy), *links(n)) for n in range(8)]
+    [devices] = Census(tree("h", board), Vocabulary(), None).devices()
+    assert devices.whole_link_groups == whole
+
+
 def test_whole_hosts_whole_link_groups_and_stranded_devices():
     fleet = {
         **tree("empty", gpus(0, 0, 0, 0)),

@@ -15,6 +15,7 @@ from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.bitstreams import Library
 from accel_sched.request.groups import Group
+from accel_sched.tools import slots
 
 
 class Hardware:
@@ -25,6 +26,10 @@ class Hardware:
         summaries = {provider.uuid: provider.summary() for provider in providers}
         self.fleet = Fleet(summaries, vocabulary, library.function_of if library else None)
         self._providers = {provider.uuid: provider for provider in providers}
+        names = {provider.uuid: provider.name for provider in providers}
+        self.fleet.track(slots.reports(self.fleet, names.__getitem__))
+        # These PCI devices may or may not share a card with others.
+        self.in_unknown_slots = slots.unknown(self.fleet, names.__getitem__)
         self._regions = self.fleet.regions()
         # The providers of each class of device, whether it is an accelerator or a companion.
         self.by_class: dict[str, list[Provider]] = collections.defaultdict(list)

@@ -37,8 +37,9 @@ class ReadFlavor:
     on_demand: Setup
 
     def accelerators(self) -> list[tuple[Group, GroupRequest]]:
+        """Return the groups that ask placement for one. No command sees the tracker's devices."""
         by_suffix = {group.suffix: group for group in self.groups}
-        return [(by_suffix[asked.suffix], asked) for asked in self.request.groups]
+        return [(by_suffix[one.suffix], one) for one in self.request.groups if not one.tracked]
 
     def devices(self) -> list[tuple[Group, GroupRequest]]:
         """Also return the groups that may ask for a NIC or a disk, which must be attached too."""
@@ -51,7 +52,7 @@ class ReadFlavor:
                 if orc.is_custom(name) and self.classes.role(name, nested=True)
             )
             asked = by_suffix.get(group.suffix) or GroupRequest(group.suffix, companions)
-            if asked.amounts:
+            if asked.amounts and not group.tracked:
                 found.append((group, asked))
         return found
 

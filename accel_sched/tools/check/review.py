@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.clients.compute import Compute
 from accel_sched.clients.own_profiles import OWN_PREFIXES
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
@@ -19,7 +20,16 @@ from accel_sched.request.boot import Boot
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.request.keys import Keyword, Problem, RequestedKey
 from accel_sched.tools import query
-from accel_sched.tools.check import attachment, binding, functions, keys, missing_profile, together
+from accel_sched.tools.check import (
+    attachment,
+    binding,
+    functions,
+    keys,
+    missing_profile,
+    racks,
+    together,
+    tracker,
+)
 from accel_sched.tools.check.binding import Binding
 from accel_sched.tools.check.hardware import Hardware
 from accel_sched.tools.check.missing_profile import ReadFlavor
@@ -34,7 +44,15 @@ from accel_sched.tools.pci import Aliases
 class Reviewer:
     """It needs no cloud, and checks only the keys and the catalog file."""
 
-    def __init__(self, catalog: DirectCatalog, aliases: Aliases, on_demand: Setup) -> None:
+    def __init__(
+        self,
+        catalog: DirectCatalog,
+        aliases: Aliases,
+        on_demand: Setup,
+        assumed_keys: Collection[str],
+    ) -> None:
+        """``assumed_keys`` are those of the catalog's topology keys that may not be the site's."""
+        self._assumed_keys = assumed_keys
         self._catalog = catalog
         self._aliases = aliases
         self._on_demand = on_demand
@@ -88,10 +106,13 @@ class Reviewer:
         flavor = ReadFlavor(
             flavor_name, groups, requested_keys, request, pci_suffixes, classes, self._on_demand
         )
+        yield from tracker.findings(flavor)
+        yield from racks.assumptions(request.together, self._assumed_keys)
         sound_keys = [requested for requested in requested_keys if requested.key not in wrong]
         looked_up = list(self._look_up(flavor, sound, profile, sound_keys))
         yield from looked_up
-        if flavor.devices() and not (problems or slips or profile is None or pci.is_unknown):
+        has_devices = bool(flavor.devices() or request.groups)
+        if has_devices and not (problems or slips or profile is None or pci.is_unknown):
             said = {(one.subject, one.code) for one in looked_up}
             outcome = self._outcome(flavor, specs)
             yield from (one for one in outcome if (one.subject, one.code) not in said)
@@ -120,11 +141,15 @@ class CloudReviewer(Reviewer):
         catalog: DirectCatalog,
         aliases: Aliases,
         on_demand: Setup,
+        assumed_keys: Collection[str],
         placement: PlacementClient,
         glance: Service,
+        nova: Compute,
         reads_marks: bool,
     ) -> None:
-        super().__init__(catalog, aliases, on_demand)
+        super().__init__(catalog, aliases, on_demand, assumed_keys)
+        known_keys = [key for key in self._vocabulary.topology_keys if key not in assumed_keys]
+        self._racks = racks.Racks(nova, known_keys, self.notes)
         self._supply = Supply(placement, catalog.vocabulary, lambda: self._hardware)
         self._binding = Binding(glance)
         self._placement = placement
@@ -142,6 +167,7 @@ class CloudReviewer(Reviewer):
         if not any(finding.level == ERROR for finding in unattached):
             yield from functions.findings(flavor, self._hardware)
         yield from together.findings(flavor, self._hardware)
+        yield from self._racks.findings(flavor, self._hardware)
 
     def _look_up(
         self,

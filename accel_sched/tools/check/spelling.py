@@ -24,7 +24,7 @@ _PADDED_KEYWORD = re.compile(
     "(function_name|function|bitstream|device_memory)(?:_id)?_?([0-9]*)(:.*)"
 )
 _TOGETHER = re.compile(
-    f"(?:(?:accel|hw|others?)[:_.-])?([a-z]+)[0-9]*[:_=]({LINK}|{CARD})(?:=(required|preferred))?"
+    "(?:(?:accel|hw|others?)[:_.-])?([a-z]+)[0-9]*[:_=]([a-z0-9_:.-]+)(?:=(required|preferred))?"
 )
 _PLACEMENT_STYLE = re.compile("(resources|trait)([0-9]*)=([A-Z][A-Z0-9_]*)(?::([0-9]+))?")
 _PROFILE_KEYS = {
@@ -127,13 +127,15 @@ class Proofread:
         return "this key means something only in a device profile", meant, "required"
 
     def _bare_together(self, key: str, value: str) -> _Correction | None:
-        """``together:link=required`` and ``together=link``, which lack ``others:``."""
+        """``together:link=required`` and ``together=rack``, which lack ``others:``."""
         found = _TOGETHER.fullmatch(f"{key}={value}".lower().replace(" ", ""))
         if extra_specs.split_key(key, self._groups) or not found:
             return None
-        if not _like(found[1], [extra_specs.TOGETHER]):
+        units = {unit.lower(): unit for unit in (LINK, CARD, *self._vocabulary.topology_keys)}
+        # With an unknown unit and no strength, as in "together=true", it is someone else's key.
+        if not (_like(found[1], [extra_specs.TOGETHER]) and (found[2] in units or found[3])):
             return None
-        meant = f"{extra_specs.OTHERS}:{extra_specs.TOGETHER}:{found[2]}"
+        meant = f"{extra_specs.OTHERS}:{extra_specs.TOGETHER}:{units.get(found[2], found[2])}"
         return "the scheduler ignores this key", meant, found[3] or "required"
 
     def _near_our_key(self, key: str, value: str) -> _Correction | None:

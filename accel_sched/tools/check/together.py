@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from accel_sched.fleet.hosts import Device
 from accel_sched.fleet.vocabulary import LINK_PREFIX
-from accel_sched.request.keys import LINK, Problem
+from accel_sched.request.keys import CARD, LINK, Problem
 from accel_sched.tools.check.hardware import Hardware
 from accel_sched.tools.check.missing_profile import ReadFlavor
 from accel_sched.tools.findings import ERROR, WARNING, Finding
@@ -25,7 +25,12 @@ def findings(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding]:
                 devices = (fleet.device(one.uuid, name) for one in hardware.serving(group, asked))
                 serving.update(filter(None, devices))
     units = sum(needed.values())
-    for asked_for in flavor.request.together if serving and units > 1 else ():
+    if units < 2 or not serving or any(group.tracked for group in flavor.request.groups):
+        return
+    knows_cards = hardware.in_unknown_slots.isdisjoint(device.provider for device in serving)
+    for asked_for in flavor.request.together:
+        if not (asked_for.unit == LINK or (asked_for.unit == CARD and knows_cards)):
+            continue
         parts: dict[object, collections.Counter[str]] = collections.defaultdict(collections.Counter)
         for device in serving:
             for part in _parts_of(device, asked_for.unit):

@@ -41,13 +41,16 @@ class Hosts(NamedTuple):
     have_regions: bool = True
 
 
-def group_hosts(by_node: Mapping[str, Sequence[Aggregate]], fleet: Fleet) -> list[Hosts]:
+def group_hosts(
+    by_node: Mapping[str, Sequence[Aggregate]], fleet: Fleet, uses_tracker: bool
+) -> list[Hosts]:
+    """If only Nova's PCI tracker has accelerators, any host may be one of theirs."""
     groups = {}
+    are_hidden = uses_tracker and not fleet.accelerator_classes
     for host in fleet.hosts.values():
         aggregates = by_node.get(host.uuid, ())
         names = tuple(aggregate.name for aggregate in aggregates)
-        for device in host.accelerators:
-            is_region = device.region is not None
+        for is_region in [False] if are_hidden else [bool(d.region) for d in host.accelerators]:
             groups[names, is_region] = Hosts(aggregates, is_region)
     return [groups[key] for key in sorted(groups)]
 
@@ -140,7 +143,7 @@ def _function_multiplier(competing: Sequence[_Multipliers], room: float) -> Find
     )
     strongest = max(with_scarcity, key=lambda found: found.worth)
     ours, theirs = weakest.function, strongest.worth
-    both = f"{_ours(_FUNCTION, ours, weakest.hosts)} and {_theirs(strongest)}"
+    both = f"{describe_multiplier(_FUNCTION, ours, weakest.hosts)} and {_theirs(strongest)}"
     # Packing and scarcity take nothing from the best host, but up to all of it from the others.
     later = max(abs(found.packing) + max(found.scarcity, 0) for found in competing)
     fix = f"Set it above {max(theirs / Loss.lead, (theirs + later + room) / BLANK_LEAD):g}."
@@ -199,10 +202,10 @@ def _worth(weigher: type, host_state: Any) -> float:
 
 
 def _both(option: str, value: float, found: _Multipliers) -> str:
-    return f"{_ours(option, value, found.hosts)} and {_theirs(found)}"
+    return f"{describe_multiplier(option, value, found.hosts)} and {_theirs(found)}"
 
 
-def _ours(option: str, value: float, hosts: Hosts) -> str:
+def describe_multiplier(option: str, value: float, hosts: Hosts) -> str:
     names = [found.name for found in hosts.aggregates if option in found.metadata]
     return f"{option} is {value:g}{_in_aggregates(names)}"
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import nova.conf
-import os_traits
 from keystoneauth1 import adapter, exceptions, loading
 
 from accel_sched import conf
 from accel_sched.clients import endpoints
-from accel_sched.clients.compute import Aggregate, Compute
+from accel_sched.clients.compute import Compute
 from accel_sched.clients.cyborg import Cyborg, list_profiles
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.own_profiles import OWN_PREFIXES
@@ -20,6 +20,8 @@ from accel_sched.clients.rest import HttpError, NoSuchService, Service
 from accel_sched.errors import BadInput, Error, ServiceError
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.tools.findings import ERROR, OK, WARNING, Finding
+
+T = TypeVar("T")
 
 CONF = nova.conf.CONF
 
@@ -33,16 +35,14 @@ def fleet() -> Fleet:
         return Fleet(summaries, conf.vocabulary(CONF.accel_sched))
 
 
-def multiplier_aggregates(
-    operators_nova: Callable[[], Compute] | None,
-) -> dict[str, list[Aggregate]]:
+def ask_nova(read: Callable[[Compute], T], operators_nova: Callable[[], Compute] | None) -> T:
     try:
         with _explaining("Nova", "placement"):
-            return _nova().multiplier_aggregates()
+            return read(_nova())
     except Error:
         if operators_nova is None:
             raise
-    return operators_nova().multiplier_aggregates()
+    return read(operators_nova())
 
 
 def glance(has_regions: bool) -> Iterator[Finding]:
@@ -148,23 +148,26 @@ def _explaining(service: str, auth_section: str) -> Iterator[None]:
         raise ServiceError(f"{service}'s endpoint answers, but not as {service} does.") from None
 
 
-def devices(fleet: Fleet) -> Iterator[Finding]:
+def devices(fleet: Fleet, uses_tracker: bool) -> Iterator[Finding]:
     # The summaries cover each host's whole tree, so they count the busy ones too.
     regions = len(fleet.regions())
     providers = {device.provider for device in fleet.accelerators()}
     others = len(providers) - regions
+    in_placement = CONF.filter_scheduler.pci_in_placement
     if others:
         yield Finding(OK, f"Accelerators in placement that are no FPGA regions: {others}.")
-    elif not regions:
-        fix = "Is their class in fpga_resource_classes, or [pci] report_in_placement off?"
+    elif not (regions or uses_tracker):
+        fix = "Is their class in fpga_resource_classes or accelerator_resource_classes"
+        if in_placement:
+            fix += ", and is [pci] report_in_placement on?"
+        else:
+            fix += "? PCI devices need not be in placement, but no alias was found for any."
         yield Finding(WARNING, "Placement has no FPGA regions, and no other accelerators.", fix)
     if regions:
         yield Finding(OK, f"FPGA regions in placement: {regions}.")
-    traits = (trait for uuid in providers for trait in fleet.summaries[uuid]["traits"])
-    in_placement = CONF.filter_scheduler.pci_in_placement
-    if os_traits.COMPUTE_MANAGED_PCI_DEVICE in traits and not in_placement:
+    if uses_tracker:
         yield Finding(
-            WARNING,
-            "Placement has PCI devices, but the plugin does not see the aliases that ask for them.",
-            "Set [filter_scheduler] pci_in_placement = true for nova-api and nova-conductor too.",
+            OK,
+            "pci_in_placement is off, so the plugin packs by Nova's PCI tracker, which this "
+            "command cannot see. The plugin picks the host, and nova-compute picks the devices.",
         )
