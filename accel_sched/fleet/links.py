@@ -5,9 +5,9 @@ from __future__ import annotations
 import collections
 import enum
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from accel_sched.fleet.hosts import Device
+from accel_sched.fleet.hosts import Device, Host
 
 
 class Distance(enum.IntEnum):
@@ -64,3 +64,19 @@ def count_groups(devices: Iterable[Device]) -> int:
         left = [device for device in left if largest not in device.links]
         count += 1
     return count + len(left)
+
+
+def count_levels_skipped(host: Host, devices: Collection[Device]) -> int:
+    """Count the sizes of the groups, within the smallest that they share, that could hold them.
+
+    Two GPUs from different pairs of an HGX board share a four, but are no partition of the board.
+    """
+    providers, classes = {one.provider for one in devices}, {one.resource_class for one in devices}
+    shared = set(group_sizes(devices)).intersection(*(one.links for one in devices))
+    if len(providers) < 2 or not shared:
+        return 0
+    alike = [device for device in host.accelerators if device.resource_class in classes]
+    sizes = group_sizes(alike)
+    own = min(sorted(shared), key=sizes.__getitem__)
+    inner = group_sizes(device for device in alike if own in device.links)
+    return len({n for link, n in inner.items() if len(providers) <= n == sizes[link] < sizes[own]})

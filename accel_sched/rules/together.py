@@ -31,6 +31,7 @@ class Together(ObstacleRule):
                 # A companion counts only if the site has put it in a link group.
                 linked = [*devices, *(one for one in option.companions if one.links)]
                 parts, name = links.count_groups(linked), "link group"
+                parts += links.count_levels_skipped(option.host, devices)
             elif asked.unit == CARD:
                 on_cards = [*devices, *_card_functions(option)]
                 parts, name = len({device.card_id for device in on_cards}), "card"

@@ -1,6 +1,7 @@
 """The nova.conf lines of docs/gpus.rst, through Nova's own parsers."""
 
 import collections
+import itertools
 import pathlib
 import re
 
@@ -18,18 +19,20 @@ def values(option):
     return re.findall(f"^ +{option} = (.*)$", PAGE, re.MULTILINE)
 
 
-def test_they_make_four_linked_pairs_that_the_alias_asks_for(cloud):
+def test_they_make_a_board_of_pairs_and_fours_that_the_alias_asks_for(cloud):
     specs = whitelist.Whitelist(values("device_spec"))
-    (asked,) = Aliases(values("alias"), in_placement=True).read({KEY: "a100:1"}).groups
-    pairs = collections.defaultdict(set)
+    (asked,) = Aliases(values("alias"), in_placement=True).read({KEY: "h100:1"}).groups
+    groups = collections.defaultdict(set)
     for address in re.findall('"address": "([^"]+)"', PAGE):
         device = objects.PciDevice(
-            address=address, parent_addr=None, vendor_id="10de", product_id="20b5"
+            address=address, parent_addr=None, vendor_id="10de", product_id="2330"
         )
         tags = specs.get_devspec(device).get_tags()
         provider = pci_placement_translator.PciResourceProvider(address)
         provider.add_parent(device, tags)
         assert {provider.resource_class: 1} == asked.resources
-        (link_group,) = Vocabulary().links_in(*provider.traits)
-        pairs[link_group].add(address)
-    assert list(map(len, pairs.values())) == [2, 2, 2, 2]
+        for link_group in Vocabulary().links_in(*provider.traits):
+            groups[link_group].add(address)
+    assert sorted(map(len, groups.values())) == [2, 2, 2, 2, 4, 4, 8]
+    for one, other in itertools.combinations(sorted(groups.values(), key=len), 2):
+        assert one < other or one.isdisjoint(other)

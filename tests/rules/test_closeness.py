@@ -4,7 +4,7 @@ from accel_sched.rules.closeness import Closeness
 from tests.rules.judging import applies, ranks, says
 from tests.schedule.builder import GPU, NIC, VGPU, card, gpu, gpus, host, nic, vgpus
 
-WIDER = "in one link group, though not in one of the host's smaller ones"
+WIDER = "in one link group, but across the smaller ones within it"
 
 
 def linked(*links):
@@ -19,6 +19,7 @@ def linked(*links):
         ([GPU] * 3, linked("A", "A", "B"), "across 2 link groups"),
         ([GPU] * 2, linked("AQ", "AQ", "BQ", "BQ"), "in one link group"),
         ([GPU] * 2, linked("AQ", "BQ", "AQ", "BQ"), WIDER),
+        ([GPU] * 2, linked(*"QQQQAA"), "in one link group"),
         ([GPU] * 3, linked("AQ", "BQ", "AQ", "BQ"), "in one link group"),
         ([GPU] * 6, linked("AQ", "AQ", "BQ", "BQ", "CR", "CR"), "across 2 link groups"),
         ([GPU] * 2, linked("A", "B"), ""),

@@ -2,16 +2,47 @@ import pytest
 
 from accel_sched.rules.together import Together
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import GPU, NIC, VGPU, card, gpu, gpus, host, nic, together, vgpus
+from tests.schedule.builder import (
+    AUDIO,
+    GPU,
+    IB,
+    NIC,
+    VGPU,
+    alias,
+    card,
+    gpu,
+    gpus,
+    host,
+    nic,
+    pci,
+    together,
+    vgpus,
+)
 
 LINK, CARD, LIKES_CARD = together("link"), together("card"), together("card", "preferred")
 REFUSED = "refused (not-together): the devices do not share one {}"
+SLOT_17, SLOT_31 = (
+    [pci(address=f"0000:{bus}:00.0"), pci(AUDIO, address=f"0000:{bus}:00.1")] for bus in (17, 31)
+)
 
 
 @pytest.mark.parametrize(
     ("wants", "on", "expected"),
     [
         ([GPU, GPU, LINK], host(gpu(link="A"), gpu(link="A")), ""),
+        ([GPU, GPU, LINK], host(*(gpu(link=links) for links in ("AQ", "AQ", "BQ", "BQ"))), ""),
+        (
+            [GPU, GPU, LINK],
+            host(*(gpu(link=links) for links in ("AQ", "BQ", "AQ", "BQ"))),
+            "refused (not-together): the devices do not share one link group",
+        ),
+        ([alias(), alias(1, AUDIO), CARD], host(*SLOT_17, *SLOT_31), ""),
+        (
+            [alias(), alias(1, AUDIO), CARD],
+            host(SLOT_17[0], SLOT_31[1]),
+            "refused (not-together): the devices do not share one card",
+        ),
+        ([alias(), alias(1, IB), CARD], host(*SLOT_17, pci(IB)), ""),
         ([GPU, GPU, LINK], host(gpu(link="AC"), gpu(link="BC")), ""),
         ([GPU, GPU, LINK], host(gpu(link="A"), gpu(link="B")), REFUSED.format("link group")),
         ([GPU, GPU, LINK], gpus(2), REFUSED.format("link group")),
