@@ -1,4 +1,4 @@
-"""Nova's own functional tests, from the installed package, with the plugin on."""
+"""Functional tests on Nova's fixtures, with the plugin on: Nova's own, and ours in ``gpus``."""
 
 # Nova chooses between threads and eventlet as it loads, so this comes before any other part.
 import nova.tests.functional

@@ -1,23 +1,34 @@
-"""Run Nova's tests with the plugin on, by its one line of configuration."""
+"""Run Nova's functional tests and ours with the plugin on, by its one line of configuration."""
 
 from __future__ import annotations
 
 import argparse
+import gc
 import logging
 import sys
 import unittest
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from accel_sched import conf
+from nova_tests.gpus.base import GpuTestCase, Mode
 from nova_tests.harness import Harness
-from nova_tests.selection import CURED, PACKAGE, TESTS
+from nova_tests.selection import CURED, NOVA_PACKAGE, NOVA_TESTS, OUR_PACKAGE, OUR_TESTS
 
 OPTION_NAMES = {opt.dest for opt in conf.OPTS}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m nova_tests", description=__doc__)
-    parser.add_argument("tests", nargs="*", help=f"modules, classes or tests below {PACKAGE}")
+    parser.add_argument(
+        "tests",
+        nargs="*",
+        help=f"modules, classes or tests below {NOVA_PACKAGE}, or ours, which begin with gpus",
+    )
+    parser.add_argument(
+        "--tracker",
+        action="store_true",
+        help="run only our tests of the plugin on the PCI tracker",
+    )
     parser.add_argument(
         "--set",
         action="append",
@@ -30,8 +41,17 @@ def main() -> int:
     options = dict(arguments.set)
     # Each test keeps its own log, and shows it on failure. The rest is Nova tidying up.
     logging.getLogger().handlers = [logging.NullHandler()]
+    # With Python's defaults, the garbage collector takes a fifth of a test's time.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
-    harness, problems = _run(arguments.tests or TESTS, options)
+    everything = OUR_TESTS if arguments.tracker else (*OUR_TESTS, *NOVA_TESTS)
+    tests = _load(arguments.tests or everything)
+    if arguments.tracker:
+        tests = [test for test in tests if _is_of_the_tracker(test)]
+    if not tests:
+        parser.error("that selects no test")
+    harness, problems = _run([_short_name(test) for test in tests], options)
     if not arguments.tests:
         problems += [f"Nova never called {cls}" for cls, by in harness.callers.items() if not by]
 
@@ -46,18 +66,41 @@ def _option(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _run(names: Iterable[str], options: Mapping[str, str]) -> tuple[Harness, list[str]]:
+def _is_ours(name: str) -> bool:
+    return name.partition(".")[0] == "gpus"
+
+
+def _short_name(test: unittest.TestCase) -> str:
+    return test.id().removeprefix(f"{NOVA_PACKAGE}.").removeprefix(f"{OUR_PACKAGE}.")
+
+
+def _load(names: Iterable[str]) -> list[unittest.TestCase]:
+    modules = [each for name in names for each in (OUR_TESTS if name == "gpus" else [name])]
     loader = unittest.TestLoader()
-    suite = loader.loadTestsFromNames([f"{PACKAGE}.{name}" for name in names])
+    suite = loader.loadTestsFromNames(
+        [f"{OUR_PACKAGE if _is_ours(name) else NOVA_PACKAGE}.{name}" for name in modules]
+    )
     if loader.errors:
         sys.exit(str(loader.errors[0]))
-    tests = [test.id().removeprefix(f"{PACKAGE}.") for test in _flatten(suite)]
+    return list(_flatten(suite))
+
+
+def _is_of_the_tracker(test: unittest.TestCase) -> bool:
+    return isinstance(test, GpuTestCase) and test.MODE is not Mode.PLACEMENT and not test.IS_CONTROL
+
+
+def _run(tests: Sequence[str], options: Mapping[str, str]) -> tuple[Harness, list[str]]:
     print(f"Running {len(tests)} tests with options {dict(options)}", flush=True)
     with Harness(options) as harness:
-        failed = [name for name in tests if _run_test(name, harness)]
+        failed = {name: why for name in tests if (why := _run_test(name, harness))}
         # Nova's tests wait fixed times, which a busy machine overruns. A traceback of the
-        # plugin's stays on the record, so it fails the second try too.
-        problems = [f"{name} {why}" for name in failed if (why := _run_test(name, harness))]
+        # plugin's stays on the record, so it fails the second try too. Our tests get none,
+        # because a wrong choice of host can come right by chance.
+        outcomes = {
+            name: why if _is_ours(name) else _run_test(name, harness)
+            for name, why in failed.items()
+        }
+    problems = [f"{name} {why}" for name, why in outcomes.items() if why]
     for cls, callers in harness.callers.items():
         print(f"Nova called {cls} in {len(callers)} tests")
     return harness, problems
@@ -65,9 +108,9 @@ def _run(names: Iterable[str], options: Mapping[str, str]) -> tuple[Harness, lis
 
 def _run_test(name: str, harness: Harness) -> str | None:
     """Print the outcome, and return what is wrong with it, if anything."""
-    harness.running_test = name
+    harness.running_test, harness.adds_plugin = name, not _is_ours(name)
     result = unittest.TestResult()
-    unittest.defaultTestLoader.loadTestsFromName(f"{PACKAGE}.{name}").run(result)
+    unittest.TestSuite(_load([name])).run(result)
     failure = "\n".join(text for _, text in result.errors + result.failures)
     problem = _problem(name, failure, harness)
     if problem:

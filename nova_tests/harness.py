@@ -25,6 +25,8 @@ class Harness(fixtures.Fixture):
         super().__init__()
         self._options = options
         self.running_test = ""
+        # Our own tests write the line of configuration themselves, and their controls leave it out.
+        self.adds_plugin = True
         # Each of our weighers has the tests in which Nova called it.
         self.callers: dict[str, set[str]] = {
             cls.__name__: set() for cls in accel_sched.all_weighers()
@@ -59,8 +61,9 @@ class Harness(fixtures.Fixture):
     def _load_plugin(self, initialize: Callable[[Any], None], manager: Any) -> None:
         """Many tests list their own weighers, so add ours at the last moment."""
         runtime.shared.cache_clear()  # Each test has a cloud and a configuration of its own.
-        listed = dict.fromkeys([*CONF.filter_scheduler.weight_classes, "accel_sched.all_weighers"])
-        CONF.set_override("weight_classes", list(listed), "filter_scheduler")
+        if self.adds_plugin:
+            listed = [*CONF.filter_scheduler.weight_classes, "accel_sched.all_weighers"]
+            CONF.set_override("weight_classes", list(dict.fromkeys(listed)), "filter_scheduler")
         initialize(manager)
         for weigher in manager.weighers:
             if type(weigher).__name__ in self.callers:

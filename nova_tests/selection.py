@@ -1,12 +1,21 @@
-"""Which of Nova's tests run, and which of them the plugin must change."""
+"""Which tests run, and which of Nova's the plugin must change."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-PACKAGE = "nova.tests.functional"
+NOVA_PACKAGE = "nova.tests.functional"
+OUR_PACKAGE = "nova_tests"
 
-TESTS = (
+OUR_TESTS = (
+    "gpus.test_packing",
+    "gpus.test_numa",
+    "gpus.test_moves",
+    "gpus.test_racks",
+    "gpus.test_records",
+)
+
+NOVA_TESTS = (
     # Mediated devices
     "libvirt.test_vgpu",
     "libvirt.test_reshape.VGPUReshapeTests",
