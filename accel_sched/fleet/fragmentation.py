@@ -1,28 +1,25 @@
 """Which placement leaves the most devices usable. The lowest cost wins.
 
-A cost is counted in devices. Its main part is the rise in the devices that a recent request could
-not use, after Fragmentation Gradient Descent (Weng et al., USENIX ATC 2023). The rest prefers a
-tight fit, which lets large hosts drain and is all there is to go by on a cold start.
+A cost is counted in devices. It is the rise in the devices that a recent request could not use,
+after Fragmentation Gradient Descent (Weng et al., USENIX ATC 2023). That method assumes that no
+server leaves, so it would as soon take one of seven free GPUs as one of two, and no large host
+would drain. Here usable devices are therefore worth more together on one host than apart.
+Sliced devices keep the paper's measure.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from accel_sched.fleet import numa
+from accel_sched.fleet import looseness, numa
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.numa import Cell, Node, Seating
 
-# This is charged for each whole device taken, times each device that stays free. A device on
-# another NUMA node than the taken ones counts half.
-LOOSE_FIT = 0.05
-# This is charged for each whole device, card or link group that is left partly used.
-BROKEN = 0.25
-# These only settle ties. They count the devices left free in a touched part, and on the host.
-LEFT_IN_PART = 1e-3
-LEFT_ON_HOST = 1e-5
+# A host is worth this much more, times the square of its usable devices of one class. The number of
+# refusals depends little on the exact value.
+TOGETHER = 0.15
 
 # Of each class, only this many of the commonest shapes are judged.
 MAX_SHAPES = 32
@@ -33,6 +30,7 @@ MAX_MEMO = 8192
 
 # How many devices a host has of each (class, free, capacity). It is small even for hundreds.
 _Tally = frozenset[tuple[tuple[str, int, int], int]]
+_NodeTallies = tuple[tuple[Node, _Tally], ...]
 _Asked = tuple[tuple[str, int], ...]
 # What one shape could make of a host's free devices: those it could use times its share of the
 # requests, the RAM and CPUs of one server, and those of enough servers to use them all.
@@ -56,6 +54,36 @@ class Shape(NamedTuple):
         return self.is_bound and len(self.cells) == 1
 
 
+class _Stock(NamedTuple):
+    """A host's free devices of one class, and what each recent shape could make of them."""
+
+    resource_class: str
+    free: float
+    is_sliced: bool
+    uses: list[_Use]
+    node_uses: list[_NodeUse]
+
+    def usable(self, ram: int, cpus: int) -> float:
+        """Count the devices that a host full of one recent shape would use, on average."""
+        usable = 0.0
+        # This runs for every host of every boot, hence plain tuples and no calls to min().
+        for worth, ram_for_one, cpus_for_one, ram_for_all, cpus_for_all in self.uses:
+            if ram >= ram_for_one and cpus >= cpus_for_one:
+                share = ram / ram_for_all if ram < ram_for_all else 1.0
+                if cpus < share * cpus_for_all:
+                    share = cpus / cpus_for_all
+                usable += worth * share
+        return usable
+
+    def usable_on(self, node: Node) -> float:
+        """Count likewise for the shapes that need one node, if these devices are that node's."""
+        rooms = ((worth, node.room_for(cell), servers) for worth, cell, servers in self.node_uses)
+        return sum(worth * min(room / servers, 1) for worth, room, servers in rooms if room >= 1)
+
+    def waste(self, usable: float, together: float) -> float:
+        return self.free - usable - (0 if self.is_sliced else together * usable * usable)
+
+
 class Packer:
     """Judges placements by fixed counts of requests. Threads may share one."""
 
@@ -67,9 +95,9 @@ class Packer:
                 if len(commonest) < MAX_SHAPES:
                     commonest.append((shape, count))
         self._counts_nodes = any(shape.needs_one_node for shape in counts)
-        self._uses = functools.lru_cache(MAX_MEMO // 8)(self._find_uses)
-        self._unusable = functools.lru_cache(MAX_MEMO)(self._count_unusable)
-        self._usable_on_node = functools.lru_cache(MAX_MEMO)(self._count_usable_on_node)
+        self._stocks = functools.lru_cache(MAX_MEMO // 8)(self._find_stocks)
+        self._waste = functools.lru_cache(MAX_MEMO)(self._count_waste)
+        self._waste_by_node = functools.lru_cache(MAX_MEMO)(self._count_waste_by_node)
 
     def cost(
         self,
@@ -86,18 +114,22 @@ class Packer:
         if not before:
             return 0.0
         after: Sequence[Device] = before
-        cost, tally = 0.0, _tally(before)
-        by_node = self._counts_nodes and bool(host.nodes)
-        was_unusable = self._unusable(host.free_ram, host.free_cpus, tally, by_node)
+        tally = left = _tally(before)
+        # A server that takes no devices costs just those that it strands.
+        cost = together = 0.0
         if shape.devices:
             after = _after_taking(before, taken)
-            cost, tally = _looseness(before, after), _tally(after)
-        ram, cpus = host.free_ram - shape.ram, host.free_cpus - shape.cpus
-        cost += self._unusable(ram, cpus, tally, by_node) - was_unusable
-        if by_node:
-            nodes = numa.after_seating(host.nodes, seating, shape.cells)
-            cost += self._usable_on_nodes(host.free_ram, host.free_cpus, host.nodes, before)
-            cost -= self._usable_on_nodes(ram, cpus, nodes, after)
+            cost, together, left = looseness.cost(before, after), TOGETHER, _tally(after)
+        ram, cpus = host.free_ram, host.free_cpus
+        ram_left, cpus_left = ram - shape.ram, cpus - shape.cpus
+        if self._counts_nodes and host.nodes:
+            nodes = _node_tallies(host.nodes, before)
+            nodes_left = _node_tallies(numa.after_seating(host.nodes, seating, shape.cells), after)
+            cost += self._waste_by_node(ram_left, cpus_left, left, nodes_left, together)
+            cost -= self._waste_by_node(ram, cpus, tally, nodes, together)
+        else:
+            cost += self._waste(ram_left, cpus_left, left, together)
+            cost -= self._waste(ram, cpus, tally, together)
         # Rounding errors must not decide between placements that are as good.
         return round(cost, 9)
 
@@ -105,46 +137,33 @@ class Packer:
         """How many requests for this class the judgement rests on."""
         return sum(count for _, count in self._shapes.get(resource_class, ()))
 
-    def _count_unusable(self, ram: int, cpus: int, tally: _Tally, by_node: bool) -> float:
-        """Free devices that a host full of one recent shape would leave idle, on average.
+    def _count_waste(self, ram: int, cpus: int, tally: _Tally, together: float) -> float:
+        waste = 0.0
+        for stock in self._stocks(tally, False):
+            waste += stock.waste(stock.usable(ram, cpus), together)
+        return waste
 
-        ``by_node`` leaves out what the shapes that need one node could use, which is counted apart.
-        """
-        unusable, uses, _ = self._uses(tally, by_node)
-        # This runs for every host of every boot, hence plain tuples and no calls to min().
-        for worth, ram_for_one, cpus_for_one, ram_for_all, cpus_for_all in uses:
-            if ram >= ram_for_one and cpus >= cpus_for_one:
-                share = ram / ram_for_all if ram < ram_for_all else 1.0
-                if cpus < share * cpus_for_all:
-                    share = cpus / cpus_for_all
-                unusable -= worth * share
-        return unusable
-
-    def _usable_on_nodes(
-        self, ram: int, cpus: int, nodes: Sequence[Node], devices: Sequence[Device]
+    def _count_waste_by_node(
+        self, ram: int, cpus: int, tally: _Tally, nodes: _NodeTallies, together: float
     ) -> float:
-        # A server without a NUMA topology takes from the host, and no node shows it.
-        return sum(
-            self._usable_on_node(_within(node, ram, cpus), _tally(own))
-            for node, own in _by_node(nodes, devices)
-        )
+        stocks = self._stocks(tally, True)
+        usable = {stock.resource_class: stock.usable(ram, cpus) for stock in stocks}
+        for node, own in nodes:
+            for stock in self._stocks(own, True):
+                # A server without a NUMA topology takes from the host, and no node shows it.
+                usable[stock.resource_class] += stock.usable_on(_within(node, ram, cpus))
+        return sum(stock.waste(usable[stock.resource_class], together) for stock in stocks)
 
-    def _count_usable_on_node(self, node: Node, tally: _Tally) -> float:
-        _, _, uses = self._uses(tally, True)
-        rooms = ((worth, node.room_for(cell), servers) for worth, cell, servers in uses)
-        return sum(worth * min(room / servers, 1) for worth, room, servers in rooms if room >= 1)
-
-    def _find_uses(self, tally: _Tally, by_node: bool) -> tuple[float, list[_Use], list[_NodeUse]]:
-        """The free devices, and what each shape could make of them given RAM and CPUs."""
+    def _find_stocks(self, tally: _Tally, by_node: bool) -> list[_Stock]:
+        """With ``by_node``, the shapes that need one node are listed apart from the others."""
         free = _free_by_class(tally)
         reach_of = functools.cache(functools.partial(_within_reach, free))
-        free_devices = 0.0
-        uses: list[_Use] = []
-        node_uses: list[_NodeUse] = []
+        stocks = []
         for name in sorted(free):
             size = max(capacity for (other, _, capacity), _ in tally if other == name)
             devices = sum(left * count for left, count in free[name]) / size
-            free_devices += devices
+            uses: list[_Use] = []
+            node_uses: list[_NodeUse] = []
             requests = self.requests(name)
             if requests < FIRST_REQUESTS:
                 uses.append((devices * (1 - requests / FIRST_REQUESTS), ASSUMED_RAM, 1, 0, 0))
@@ -152,13 +171,16 @@ class Packer:
             for shape, count in self._shapes.get(name, ()):
                 ram, cpus, asked, cells, _ = shape
                 if units := reach_of(asked).get(name):
-                    servers = units / sum(amount for other, amount in asked if other == name)
-                    worth = units / size * count / requests
+                    amount = sum(amount for other, amount in asked if other == name)
+                    if size == 1:  # Of seven free GPUs, servers of four can use only four.
+                        units -= units % amount
+                    servers, worth = units / amount, units / size * count / requests
                     if by_node and shape.needs_one_node:
                         node_uses.append((worth, cells[0], servers))
                     else:
                         uses.append((worth, ram, cpus, ram * servers, cpus * servers))
-        return free_devices, uses, node_uses
+            stocks.append(_Stock(name, devices, size > 1, uses, node_uses))
+        return stocks
 
 
 def stranded(host: Host, shapes: Iterable[Shape]) -> int:
@@ -189,6 +211,10 @@ def _by_node(nodes: Sequence[Node], devices: Sequence[Device]) -> list[tuple[Nod
         (node, [d for d in devices if d.node == node.id or (d.node is None and node is roomiest)])
         for node in nodes
     ]
+
+
+def _node_tallies(nodes: Sequence[Node], devices: Sequence[Device]) -> _NodeTallies:
+    return tuple([(node, _tally(own)) for node, own in _by_node(nodes, devices)])
 
 
 def _within(node: Node, ram: int, cpus: int) -> Node:
@@ -232,34 +258,3 @@ def _within_reach(free: Mapping[str, list[tuple[int, int]]], asked: _Asked) -> d
             return {}
         reach[name] = sum(left * count for left, count in devices)
     return reach
-
-
-def _looseness(before: Sequence[Device], after: Sequence[Device]) -> float:
-    """What a placement costs for the free devices beside those that it takes."""
-    taken = [(old, new) for old, new in zip(before, after) if old.free != new.free]
-    classes = {new.resource_class for _, new in taken}
-    whole_devices = sum(old.free - new.free == old.total for old, new in taken)
-    rivals = [new for new in after if new.resource_class in classes]
-    nodes = {new.node for _, new in taken}
-    on_host = _free_devices(rivals)
-    on_nodes = _free_devices(new for new in rivals if new.node in nodes)
-    cost = LOOSE_FIT * whole_devices * (on_host + on_nodes) / 2 + LEFT_ON_HOST * on_host
-    # Each further NUMA node costs as much as one more free device on the host.
-    cost += LOOSE_FIT * max(len(nodes) - 1, 0)
-    cost += LEFT_IN_PART * _free_devices(new for _, new in taken)
-    cost += BROKEN * sum(old.free == old.total and new.free > 0 for old, new in taken)
-    for part in {part for _, new in taken for part in _parts_of(new)}:
-        left = _free_devices(new for new in after if part in _parts_of(new))
-        cost += LEFT_IN_PART * left
-        if left and all(old.free == old.total for old in before if part in _parts_of(old)):
-            cost += BROKEN
-    return cost
-
-
-def _parts_of(device: Device) -> Collection[Hashable]:
-    """Return the device's link groups, which may nest, and its card."""
-    return device.links if device.card is None else (*device.links, device.card)
-
-
-def _free_devices(devices: Iterable[Device]) -> float:
-    return sum(device.free / device.total for device in devices if device.free > 0)

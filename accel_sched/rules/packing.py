@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 class Packing(Rule):
     weigher = PACKING
-    # This is the cost of two more free GPUs on the host, and less than that of starting on a card.
-    slack = 0.12
+    # This covers the cost of two more free GPUs on the host, and not that of starting on a card.
+    slack = 0.72
 
     def applies(self, state: RequestState) -> bool:
         return bool(state.fleet.accelerator_classes)

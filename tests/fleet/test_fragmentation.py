@@ -5,6 +5,7 @@ import pytest
 
 from accel_sched.fleet.fragmentation import Packer, Shape, stranded
 from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.numa import Cell, Node
 
 GIB = 1024
 COLD = Packer({})
@@ -72,6 +73,36 @@ def test_one_gpu_goes_to_a_broken_host_even_if_it_is_smaller(choose):
 
 def test_four_gpus_fill_a_half_used_host(choose):
     assert choose(server(1, 1, 1, 1), whole=gpus(8), half=gpus(4)) == {("half", 0, 1, 2, 3)}
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("fours", [1, 100])
+def test_a_whole_host_is_not_broken_to_keep_four_gpus_together_on_another(size, fours):
+    small = server(*[1] * size)
+    packer = Packer({server(1, 1, 1, 1): fours, small: 1})
+    assert best_hosts(packer, small, whole=gpus(8), half=gpus(4)) == {"half"}
+
+
+@pytest.mark.parametrize(
+    ("tight", "loose", "expected"),
+    [(2, 7, "tight"), (3, 7, "tight"), (3, 5, "tight"), (4, 5, "loose")],
+)
+def test_the_emptier_host_is_left_to_drain_unless_room_for_four_is_at_stake(tight, loose, expected):
+    counts = {server(*[1] * size): n for size, n in {1: 60, 2: 14, 4: 8, 8: 6}.items()}
+    chosen = best_hosts(Packer(counts), server(1), tight=gpus(tight), loose=gpus(loose))
+    assert chosen == {expected}
+
+
+@pytest.mark.parametrize("free", range(1, 9))
+def test_the_cost_needs_no_totals(free):
+    with_totals = cost(Packer(MIXED), gpus(free), server(1), [0])
+    assert cost(Packer(MIXED), gpus(free, total=free), server(1), [0]) == with_totals
+
+
+def test_free_devices_of_another_class_do_not_make_a_host_loose():
+    packer = Packer({server(1): 9, server(1, name="FPGA"): 9})
+    both = gpus(2)._replace(accelerators=gpus(2).accelerators + gpus(8, name="FPGA").accelerators)
+    assert cost(packer, both, server(1), [0]) == cost(packer, gpus(2), server(1), [0])
 
 
 def test_a_server_does_not_take_the_last_memory_beside_free_gpus(choose):
@@ -178,3 +209,128 @@ THREE_GPUS_AND_A_NIC = gpus(3).accelerators + host(1, name="NIC").accelerators
 )
 def test_a_free_device_is_stranded_if_no_shape_can_use_it(room, shapes, expected):
     assert stranded(room, iter(shapes)) == expected
+
+
+def hgx(*free):
+    """A board of pairs within fours."""
+    room = host(*free)
+    devices = (
+        device._replace(links=frozenset([f"PAIR_{i // 2}", f"FOUR_{i // 4}"]))
+        for i, device in enumerate(room.accelerators)
+    )
+    return room._replace(accelerators=tuple(devices))
+
+
+@pytest.mark.parametrize(
+    ("free", "size", "expected"),
+    [
+        ((1, 1, 1, 1, 1, 1, 1, 0), 1, {(6,)}),
+        ((1, 1, 1, 1, 1, 1, 0, 0), 1, {(4,), (5,)}),
+        ((1, 1, 1, 1, 1, 1, 0, 0), 2, {(4, 5)}),
+        ((1, 1, 1, 0, 1, 0, 0, 0), 1, {(4,)}),
+        ((1, 1, 1, 1, 1, 1, 1, 1), 2, {(0, 1), (2, 3), (4, 5), (6, 7)}),
+        ((1, 1, 1, 1, 1, 1, 1, 1), 4, {(0, 1, 2, 3), (4, 5, 6, 7)}),
+    ],
+)
+def test_nested_link_groups_are_kept_whole_at_each_level(choose, free, size, expected):
+    assert {tuple(indexes) for _, *indexes in choose(server(*[1] * size), a=hgx(*free))} == expected
+
+
+def on_nodes(*free, cpus=(32, 32), ram=(128, 128)):
+    """Each number is the free GPUs of one node, as the PCI tracker shows them."""
+    nodes = tuple(Node(n, n, ram[n] * GIB, cpus[n], 0) for n in range(2))
+    devices = (Device(f"{n}.{i}", "GPU", node=n) for n in range(2) for i in range(free[n]))
+    return Host("host", sum(ram) * GIB, sum(cpus), tuple(devices), nodes=nodes)
+
+
+def pinned(size, cpus=8, ram=16, cells=1, is_bound=True):
+    cell = Cell(ram * GIB // cells, cpus // cells)
+    return server(*[1] * size, ram=ram, cpus=cpus)._replace(
+        cells=(cell,) * cells, is_bound=is_bound
+    )
+
+
+@pytest.mark.parametrize(
+    ("size", "rooms", "expected"),
+    [
+        (1, {"a": (4, 1)}, {("a", 4)}),
+        (2, {"a": (4, 2)}, {("a", 4, 5)}),
+        (1, {"even": (2, 2), "uneven": (1, 3)}, {("uneven", 0)}),
+        (2, {"split": (1, 1), "unsplit": (2, 0)}, {("unsplit", 0, 1)}),
+    ],
+)
+def test_a_server_takes_one_node_and_the_tightest(choose, size, rooms, expected):
+    rooms = {name: on_nodes(*free) for name, free in rooms.items()}
+    assert choose(server(*[1] * size), **rooms) == expected
+
+
+@pytest.mark.parametrize(("size", "free"), [(2, (1, 1)), (2, (1, 4)), (4, (2, 2)), (4, (2, 4))])
+def test_two_nodes_are_better_than_breaking_a_whole_host(size, free):
+    shape, first = server(*[1] * size), range(size)
+    assert cost(COLD, on_nodes(*free), shape, first) < cost(COLD, on_nodes(4, 4), shape, first)
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 5, 8])
+def test_learning_the_nodes_of_a_host_does_not_raise_its_cost(size):
+    shape, first = server(*[1] * size), range(size)
+    known = cost(Packer(MIXED), on_nodes(4, 4), shape, first)
+    assert known <= cost(Packer(MIXED), gpus(8), shape, first)
+
+
+@pytest.mark.parametrize(
+    ("recent", "room", "seat", "expected"),
+    [
+        (pinned(1), on_nodes(4, 0), 0, 3),
+        (pinned(1), on_nodes(4, 0), 1, 0),
+        (pinned(1), on_nodes(1, 4), 0, 0),
+        (pinned(4, cpus=32), on_nodes(4, 4), 0, 4),
+        (pinned(4, cpus=32), on_nodes(3, 4), 0, 0),
+        (pinned(1, cpus=1, ram=32), on_nodes(4, 0), 0, 0.5),
+        (pinned(1, is_bound=False), on_nodes(4, 0), 0, 0),
+        (pinned(2, cells=2), on_nodes(4, 0), 0, 0),
+    ],
+)
+def test_a_plain_server_strands_the_gpus_of_its_node_for_bound_shapes(recent, room, seat, expected):
+    plain = pinned(0, cpus=24)
+    assert Packer({recent: 9}).cost(room, plain, (), (room.nodes[seat],)) == expected
+
+
+def test_a_server_without_a_topology_strands_what_the_host_can_no_longer_serve():
+    assert cost(Packer({pinned(1): 9}), on_nodes(4, 0), server(cpus=56)) == 3
+
+
+def test_a_pinned_server_keeps_a_node_whole_for_a_larger_one():
+    room, packer = on_nodes(4, 3, cpus=(32, 24)), Packer({pinned(1): 9, pinned(4, cpus=32): 1})
+    whole, broken = (
+        packer.cost(room, pinned(1), [(room.accelerators[index], 1)], (node,))
+        for index, node in zip((0, 4), room.nodes)
+    )
+    assert broken < whole
+
+
+def test_a_host_whose_nodes_are_unknown_is_judged_as_one_node():
+    arguments = gpus(4, cpus=32), server(cpus=24)
+    assert cost(Packer({pinned(1): 9}), *arguments) == 3
+
+
+NO_NODE = (Device("any", "GPU"),)
+
+
+@pytest.mark.parametrize(
+    ("room", "shapes", "expected"),
+    [
+        (on_nodes(2, 3), [pinned(1)], 0),
+        (on_nodes(2, 3, cpus=(4, 32)), [pinned(1)], 2),
+        (on_nodes(2, 3, ram=(128, 8)), [pinned(1)], 3),
+        (on_nodes(2, 3), [pinned(3)], 2),
+        (on_nodes(2, 3), [pinned(4)], 5),
+        (on_nodes(2, 3), [pinned(4, cells=2)], 0),
+        (on_nodes(2, 3, cpus=(4, 32)), [pinned(1, is_bound=False)], 0),
+        (on_nodes(2, 3, cpus=(4, 32)), [pinned(1), server(1)], 0),
+        (on_nodes(0, 0, ram=(8, 128))._replace(accelerators=NO_NODE), [pinned(1)], 0),
+        (on_nodes(0, 0, cpus=(4, 4))._replace(accelerators=NO_NODE), [pinned(1)], 1),
+        (gpus(3), [pinned(1)], 0),
+    ],
+)
+def test_a_gpu_is_stranded_if_its_node_cannot_hold_a_bound_shape(room, shapes, expected):
+    assert stranded(room, shapes) == expected

@@ -1,0 +1,55 @@
+"""What a placement costs for the free devices beside those that it takes.
+
+This part of the packing cost needs no history. It is counted in devices, as the rest is.
+
+NUMA nodes only ever lower it. They become known when Nova loads a host, and a cost that rose then
+would put the waiting hosts ahead, so that Nova would have to load them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+
+from accel_sched.fleet.hosts import Device
+
+# This is charged for each sliced device that is taken whole, times each device that stays free.
+LOOSE_FIT = 0.05
+# This is given back for each whole device taken, times each that stays free on other NUMA nodes.
+ON_OTHER_NODE = 0.025
+# This is charged for each whole device, card or link group that is left partly used. It is given
+# back for several devices that share one NUMA node.
+BROKEN = 0.75
+# These only settle ties. They count the devices left free in a touched part, and on the host.
+LEFT_IN_PART = 1e-3
+LEFT_ON_HOST = 1e-5
+
+
+def cost(before: Sequence[Device], after: Sequence[Device]) -> float:
+    """Both list the host's accelerators in the same order."""
+    taken = [(old, new) for old, new in zip(before, after) if old.free != new.free]
+    classes = {new.resource_class for _, new in taken}
+    taken_whole = [old for old, new in taken if old.free - new.free == old.total]
+    rivals = [new for new in after if new.resource_class in classes]
+    on_host = _free_devices(rivals)
+    total = (LOOSE_FIT * sum(old.total > 1 for old in taken_whole) + LEFT_ON_HOST) * on_host
+    if nodes := {new.node for _, new in taken if new.node is not None}:
+        elsewhere = _free_devices(new for new in rivals if new.node not in nodes)
+        total -= ON_OTHER_NODE * len(taken_whole) * elsewhere
+        total -= BROKEN * (len(nodes) == 1 and len(taken) > 1)
+    total += LEFT_IN_PART * _free_devices(new for _, new in taken)
+    total += BROKEN * sum(old.free == old.total and new.free > 0 for old, new in taken)
+    for part in {part for _, new in taken for part in _parts_of(new)}:
+        left = _free_devices(new for new in after if part in _parts_of(new))
+        total += LEFT_IN_PART * left
+        if left and all(old.free == old.total for old in before if part in _parts_of(old)):
+            total += BROKEN
+    return total
+
+
+def _parts_of(device: Device) -> Collection[Hashable]:
+    """Return the device's link groups, which may nest, and its card."""
+    return device.links if device.card is None else (*device.links, device.card)
+
+
+def _free_devices(devices: Iterable[Device]) -> float:
+    return sum(device.free / device.total for device in devices if device.free > 0)
