@@ -98,7 +98,7 @@ class Fleet:
         root = self.root(provider)
         if root not in self._devices:
             host = self.hosts[root]
-            self._devices[root] = {one.key: one for one in (*host.accelerators, *host.companions)}
+            self._devices[root] = {one.key: one for one in host.devices}
         return self._devices[root].get((provider, resource_class))
 
     def root(self, provider: str) -> str:

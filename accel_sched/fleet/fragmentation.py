@@ -94,7 +94,7 @@ class Packer:
                 commonest = self._shapes.setdefault(resource_class, [])
                 if len(commonest) < MAX_SHAPES:
                     commonest.append((shape, count))
-        self._counts_nodes = any(shape.needs_one_node for shape in counts)
+        self.counts_nodes = any(shape.needs_one_node for shape in counts)
         self._stocks = functools.lru_cache(MAX_MEMO // 8)(self._find_stocks)
         self._waste = functools.lru_cache(MAX_MEMO)(self._count_waste)
         self._waste_by_node = functools.lru_cache(MAX_MEMO)(self._count_waste_by_node)
@@ -122,7 +122,7 @@ class Packer:
             cost, together, left = looseness.cost(before, after), TOGETHER, _tally(after)
         ram, cpus = host.free_ram, host.free_cpus
         ram_left, cpus_left = ram - shape.ram, cpus - shape.cpus
-        if self._counts_nodes and host.nodes:
+        if self.counts_nodes and host.nodes:
             nodes = _node_tallies(host.nodes, before)
             nodes_left = _node_tallies(numa.after_seating(host.nodes, seating, shape.cells), after)
             cost += self._waste_by_node(ram_left, cpus_left, left, nodes_left, together)

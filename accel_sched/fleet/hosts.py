@@ -72,6 +72,10 @@ class Host(NamedTuple):
     unreported_ram: int = 0
 
     @property
+    def devices(self) -> tuple[Device, ...]:
+        return self.accelerators + self.companions
+
+    @property
     def likeness(self) -> Hashable:
         """This is equal for hosts that no rule can tell apart."""
         accelerators = tuple([device[1:] for device in self.accelerators])

@@ -13,7 +13,7 @@ from oslo_utils import strutils
 from accel_sched.fleet import numa
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.numa import Cell, Node
-from accel_sched.fleet.sources.pci_tracker import Pool, Report
+from accel_sched.fleet.sources.pci_tracker import PciPool, Report
 from accel_sched.nova.request_spec import field, is_move
 from accel_sched.request.groups import Group
 from accel_sched.request.pci import PciRequest
@@ -27,11 +27,13 @@ _TYPES_ON_REQUEST = ("type-PF", "vdpa")
 class PciReader:
     """Each request has its own."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: Any, packs_by_node: bool) -> None:
         self._spec = spec
+        self._reads_nodes = packs_by_node or bool(field(spec, "numa_topology"))
+        self._reports: dict[str, Report] = {}
         groups = [group.requester_id or "" for group in field(spec, "requested_resources") or ()]
         self.requests: list[PciRequest] = []
-        # Each request whose devices nova-compute will pick has Nova's own object, by its id.
+        # Each request whose devices nova-compute may pick has Nova's own object, by its id.
         self._tracked: dict[str, Any] = {}
         for number, asked in enumerate(field(field(spec, "pci_requests"), "requests") or ()):
             request = PciRequest(
@@ -67,23 +69,25 @@ class PciReader:
                     yield Group(f"{request.id}-{number}", classes, tracked=request.id)
 
     def report(self, host: Any) -> Report | None:
-        """Return None for a host without free PCI devices."""
+        """Return the host's first report, or None if it has no free PCI devices."""
         pools = host.pci_stats.pools if host.pci_stats else ()
-        if not pools:
-            return None
-        cells = host.numa_topology.cells if host.numa_topology else ()
-        return Report(
-            tuple([self._pool(number, tags) for number, tags in enumerate(pools)]),
-            tuple([_node(cell, host) for cell in cells]),
-            host.total_usable_ram_mb - host.free_ram_mb,
-        )
+        if pools and host.uuid not in self._reports:
+            cells = host.numa_topology.cells if self._reads_nodes and host.numa_topology else ()
+            self._reports[host.uuid] = Report(
+                tuple([self._pool(number, tags) for number, tags in enumerate(pools)]),
+                tuple([_node(cell, host) for cell in cells]),
+                host.total_usable_ram_mb - host.free_ram_mb,
+                host.total_usable_ram_mb,
+                host.ram_allocation_ratio or 1,
+            )
+        return self._reports.get(host.uuid)
 
-    def _pool(self, number: int, tags: _Tags) -> Pool:
+    def _pool(self, number: int, tags: _Tags) -> PciPool:
         kind = repr([tags.get(key) for key in self._keys]) if self._tracked else None
         if kind not in self._serves:
             served = (id_ for id_, asked in self._tracked.items() if _matches(tags, asked.spec))
             self._serves[kind] = frozenset(served)
-        return Pool(
+        return PciPool(
             tags.get("rp_uuid") or f"pool {number}",
             f"CUSTOM_PCI_{tags['vendor_id']}_{tags['product_id']}".upper(),
             tags["count"],

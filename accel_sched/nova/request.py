@@ -16,7 +16,7 @@ from oslo_log import log
 
 from accel_sched.fleet.candidates import Candidate, Reply
 from accel_sched.fleet.locations import Domain, Topology, domain_at
-from accel_sched.nova import peers, request_spec
+from accel_sched.nova import request_spec, whereabouts
 from accel_sched.nova.competition import OtherWeighers
 from accel_sched.nova.hosts import HostState, LoadedHosts, WatchedHosts
 from accel_sched.nova.pci import PciReader
@@ -50,7 +50,7 @@ class Attempt(NamedTuple):
     # Unless we rank, the request gets our refusals and Nova's own order of hosts.
     ranks: bool = True
     # These domains have turned out too small for the batch.
-    spent: frozenset[Domain] = frozenset()
+    too_small: frozenset[Domain] = frozenset()
 
 
 def loaded(manager: Any) -> dict[str, Runtime]:
@@ -94,13 +94,13 @@ class ScheduledRequest(abc.ABC):
         others, ours = OtherWeighers(manager, spec), _OurMultipliers(runtime, roles)
         # Shadow mode must not draw Nova's random numbers. Otherwise a seed repeats a simulation.
         salt = (random.Random() if runtime.options.shadow else random).getrandbits(32)
-        pci = PciReader(spec)
-        groups = [*self._groups, *pci.tracked_groups()]
+        pci_reader = PciReader(spec, runtime.history.shapes.packer().counts_nodes)
+        groups = [*self._groups, *pci_reader.tracked_groups()]
         request = runtime.catalog.resolve(request_spec.extra_specs(spec), groups, self._boot)
         self._state = state = RequestState(
             request,
             runtime.catalog.vocabulary,
-            pci.shape(),
+            pci_reader.shape(),
             ours.defaults,
             servers,
             others.server_group(),
@@ -108,23 +108,20 @@ class ScheduledRequest(abc.ABC):
             reads_marks=runtime.options.mark_regions,
             history=runtime.history,
             tie_break=lambda name: hash((salt, zlib.crc32(name.encode()))),
-            pci_requests=pci.requests,
+            pci_requests=pci_reader.requests,
             topology=_topology(manager, runtime.options.topology_keys if request.groups else ()),
-            spent=attempt.spent,
+            too_small=attempt.too_small,
         )
         if state.request.groups and self.ranks:
             state.competition = others.competition(ours.on, servers)
         self.hosts = self.hosts_class(
-            manager, context, spec, functools.partial(_facts, ours, others, pci)
+            manager, context, spec, functools.partial(_facts, ours, others, pci_reader)
         )
         self.hosts.fills_in_order = bool(state.request.groups)
         self._services = Services(
             self._placement, runtime.stored_traits, self.hosts, runtime.read_record, runtime.warner
         )
-        if state.topology:
-            state.peer_hosts = peers.of_group(spec, servers, self._services)
-            if not state.peer_hosts and not all(one.is_about_devices for one in request.together):
-                state.peer_hosts = peers.source(context, spec)
+        self._find_whereabouts()
 
     @abc.abstractmethod
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply | None: ...
@@ -147,6 +144,20 @@ class ScheduledRequest(abc.ABC):
         seconds = time.monotonic() - self._start
         self._runtime.recorder.record(self._context, self._spec, seconds, decisions)
         self._placement.sweep_if_due()
+
+    def _find_whereabouts(self) -> None:
+        """Each lookup costs a call, so it is made only where its answer counts."""
+        state = self._state
+        if state.topology:
+            state.peer_hosts = whereabouts.of_group(self._spec, state.servers, self._services)
+        names_domain = any(not asked.is_about_devices for asked in state.request.together)
+        stays_put = names_domain and not state.peer_hosts
+        claims_pci = any(not request.is_tracked for request in state.pci_requests)
+        if (stays_put or claims_pci) and (
+            origin := whereabouts.of_server(self._context, self._spec)
+        ):
+            state.peer_hosts = [origin.host] if stays_put else state.peer_hosts
+            state.compute_repicks = claims_pci and not origin.is_live_migration
 
 
 class SteeredRequest(ScheduledRequest):
@@ -176,8 +187,8 @@ class SteeredRequest(ScheduledRequest):
         domain = domain_at(state.location(first), levels[0]) if levels else None
         if group.policy == AFFINITY and not group.has_hosts and was_filtered:
             attempt = Attempt(ranks=False)
-        elif domain and not state.peer_hosts and len(state.spent) + 1 < MAX_RACKS_TRIED:
-            attempt = Attempt(spent=state.spent | {domain})
+        elif domain and not state.peer_hosts and len(state.too_small) + 1 < MAX_RACKS_TRIED:
+            attempt = Attempt(too_small=state.too_small | {domain})
         else:
             return None
         self._engine.abandon()
@@ -288,9 +299,13 @@ class _OurMultipliers:
 
 
 def _facts(
-    ours: _OurMultipliers, others: OtherWeighers, pci: PciReader, host: HostState
+    ours: _OurMultipliers, others: OtherWeighers, pci_reader: PciReader, host: HostState
 ) -> HostFacts:
-    members, fails_builds, report = others.count_members(host), others.shuns(host), pci.report(host)
+    members, fails_builds, report = (
+        others.count_members(host),
+        others.shuns(host),
+        pci_reader.report(host),
+    )
     return HostFacts(host.host, ours.on(host), members, fails_builds, host.cell_uuid, report)
 
 

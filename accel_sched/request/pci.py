@@ -10,7 +10,7 @@ import collections
 import enum
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.fleet import numa
@@ -39,31 +39,33 @@ class Outlook(enum.IntEnum):
     # Servers that are on their way to the host may take the last devices first.
     CONTESTED = 1
     NO_ROOM = 2
-    # The chosen devices are on more NUMA nodes than their policy allows, whatever is free.
-    SCATTERED = 3
+    # Nova might pass the chosen devices, and then build the server with only some of them.
+    SHORT = 3
+
+
+# These are the devices that the tracker would pick, each with the id of its request.
+Picks = tuple[tuple[str, Device], ...]
 
 
 class Build(NamedTuple):
     outlook: Outlook = Outlook.FITS
     seating: Seating = ()
-    # These are the devices that the tracker would pick, each with the id of its request.
-    picked: tuple[tuple[str, Device], ...] = ()
+    picked: Picks = ()
 
 
-def foresee(
-    host: Host,
-    shape: Shape,
-    requests: Sequence[PciRequest],
-    chosen: Sequence[tuple[PciRequest, Device]] = (),
-) -> Build:
-    """``chosen`` has the PCI devices that placement's candidate names."""
-    if shape.cells and _count_seats_needed(host, chosen) > len(shape.cells):
-        return Build(Outlook.SCATTERED)
+# For each request, these are the devices that placement's candidate names, once for each unit.
+Chosen = Mapping[PciRequest, Sequence[Device]]
+_Free = Mapping[tuple[str, str], int]
+
+
+def foresee(host: Host, shape: Shape, requests: Sequence[PciRequest], chosen: Chosen) -> Build:
+    if any(_may_fall_short(host, shape, request, own) for request, own in chosen.items()):
+        return Build(Outlook.SHORT)
     builds = _builds_in_turn(host, shape, requests, chosen)
     first = next(builds, None)
     if not first:
         return Build(Outlook.NO_ROOM)
-    earlier = _count_on_their_way(host, shape)
+    earlier = count_on_their_way(host, shape)
     if earlier and not next(itertools.islice(builds, earlier - 1, None), None):
         return first._replace(outlook=Outlook.CONTESTED)
     return first
@@ -71,71 +73,61 @@ def foresee(
 
 def count_room(host: Host, shape: Shape, requests: Sequence[PciRequest], most: int) -> int:
     """Count how many such servers the host's tracker and NUMA nodes allow, up to ``most``."""
-    earlier = _count_on_their_way(host, shape)
-    builds = _builds_in_turn(host, shape, requests, ())
-    return sum(1 for _ in itertools.islice(builds, earlier, earlier + most))
+    return len(list(itertools.islice(_builds_in_turn(host, shape, requests, {}), most)))
 
 
-def picks_of_move(
-    host: Host, shape: Shape, requests: Sequence[PciRequest]
-) -> dict[str, collections.Counter[str]]:
-    """Count, for each request, the devices that a resized or evacuated server gets by provider.
+def count_on_their_way(host: Host, shape: Shape) -> int:
+    """Only their RAM is known. A burst is usually of one flavor, so they are taken to be alike."""
+    return math.ceil(host.unreported_ram / max(shape.ram, 1))
+
+
+def picks_of_move(host: Host, shape: Shape, requests: Sequence[PciRequest]) -> list[Picks]:
+    """Return what a resized or evacuated server could get, in the order in which Nova tries them.
 
     On such a move nova-compute forgets what placement chose, and takes the first devices that fit.
     It then adds those to the allocation, so a server given any others would hold both for good.
     """
     tracked = [request._replace(is_tracked=True) for request in requests]
-    picks: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for request, device in foresee(host, shape, tracked).picked:
-        picks[request][device.provider] += 1
-    return picks
+    builds = _builds(host, shape, tracked, {}, host.nodes, _free_on(host))
+    return list(dict.fromkeys(build.picked for build in builds))
 
 
-def _count_seats_needed(host: Host, chosen: Sequence[tuple[PciRequest, Device]]) -> int:
-    socket_of: dict[int | None, int | None] = {node.id: node.socket for node in host.nodes}
-    placed = [(request.numa_policy, one.node) for request, one in chosen if one.node in socket_of]
-    nodes = {node for policy, node in placed if policy in (numa.REQUIRED, numa.LEGACY)}
-    sockets = {socket_of[node] for policy, node in placed if policy == numa.SOCKET}
-    return len(nodes) + len(sockets - {socket_of[node] for node in nodes})
-
-
-def _count_on_their_way(host: Host, shape: Shape) -> int:
-    """Only their RAM is known. A burst is usually of one flavor, so they are taken to be alike."""
-    return math.ceil(host.unreported_ram / max(shape.ram, 1))
+def _free_on(host: Host) -> dict[tuple[str, str], int]:
+    return {device.key: device.free for device in host.devices}
 
 
 def _builds_in_turn(
-    host: Host,
-    shape: Shape,
-    requests: Sequence[PciRequest],
-    chosen: Sequence[tuple[PciRequest, Device]],
+    host: Host, shape: Shape, requests: Sequence[PciRequest], chosen: Chosen
 ) -> Iterator[Build]:
     """Yield the build of one such server after another, until the host has no room."""
-    devices, nodes = (*host.accelerators, *host.companions), host.nodes
-    free = {device.key: device.free for device in devices}
-    while True:
-        seatings: Iterator[Seating] = iter([()])
-        if shape.cells and nodes:
-            in_order = _in_novas_order(nodes, devices if requests else (), free)
-            seatings = numa.seatings(in_order, shape.cells)
-        for seating in seatings:
-            if seating and any(
-                d.node not in numa.reach(r.numa_policy, seating, nodes) for r, d in chosen
-            ):
-                continue
-            if (picked := _pick(devices, free, requests, seating, nodes)) is not None:
-                break
-        else:
-            return
-        yield Build(Outlook.FITS, seating, picked)
-        nodes, chosen = numa.after_seating(nodes, seating, shape.cells), ()
-        for _, device in picked:
+    nodes, free = host.nodes, _free_on(host)
+    while build := next(_builds(host, shape, requests, chosen, nodes, free), None):
+        yield build
+        nodes, chosen = numa.after_seating(nodes, build.seating, shape.cells), {}
+        for _, device in build.picked:
             free[device.key] -= 1
 
 
-def _in_novas_order(
-    nodes: Sequence[Node], devices: Sequence[Device], free: dict[tuple[str, str], int]
-) -> list[Node]:
+def _builds(
+    host: Host,
+    shape: Shape,
+    requests: Sequence[PciRequest],
+    chosen: Chosen,
+    nodes: Sequence[Node],
+    free: _Free,
+) -> Iterator[Build]:
+    """Yield each way to build one server. Nova takes the first."""
+    seatings: Iterator[Seating] = iter([()])
+    if shape.cells and nodes:
+        in_order = _in_novas_order(nodes, host.devices if requests else (), free)
+        seatings = numa.seatings(in_order, shape.cells)
+    for seating in seatings:
+        allowed = (_allowed(host, request, own, seating) == own for request, own in chosen.items())
+        if all(allowed) and (picked := _pick(host, free, requests, seating)) is not None:
+            yield Build(Outlook.FITS, seating, picked)
+
+
+def _in_novas_order(nodes: Sequence[Node], devices: Sequence[Device], free: _Free) -> list[Node]:
     """By default Nova tries the node with most free devices first, and then the emptiest."""
     on_node: collections.Counter[int | None] = collections.Counter()
     for device in devices:
@@ -146,27 +138,57 @@ def _in_novas_order(
 
 
 def _pick(
-    devices: Sequence[Device],
-    free: dict[tuple[str, str], int],
-    requests: Sequence[PciRequest],
-    seating: Seating,
-    nodes: Sequence[Node],
-) -> tuple[tuple[str, Device], ...] | None:
+    host: Host, free: _Free, requests: Sequence[PciRequest], seating: Seating
+) -> Picks | None:
     picked: list[tuple[str, Device]] = []
-    own: collections.Counter[tuple[str, str]] = collections.Counter()
+    left = dict(free)
     for request in (request for request in requests if request.is_tracked):
         units = [
-            d for d in devices if request.id in d.serves for _ in range(free[d.key] - own[d.key])
+            one for one in host.devices if request.id in one.serves for _ in range(left[one.key])
         ]
-        # Nova looks beyond the server's own nodes only if they have too few.
-        for policy in (numa.REQUIRED, request.numa_policy) if seating else ():
-            reach = numa.reach(policy, seating, nodes)
-            near = [device for device in units if device.node in reach]
-            if len(near) >= request.devices or policy == request.numa_policy:
-                units = sorted(near, key=lambda d: all(d.node != node.id for node in seating))
-                break
+        units = _within_reach(host, request, units, seating)
         if len(units) < request.devices:
             return None
-        picked += [(request.id, device) for device in units[: request.devices]]
-        own.update(device.key for device in units[: request.devices])
+        for device in units[: request.devices]:
+            picked.append((request.id, device))
+            left[device.key] -= 1
     return tuple(picked)
+
+
+def _within_reach(
+    host: Host, request: PciRequest, units: list[Device], seating: Seating
+) -> list[Device]:
+    """Whatever the policy, Nova looks beyond the server's own nodes only if they have too few."""
+    if not seating:
+        return units
+    own = numa.reach(numa.REQUIRED, seating, host.nodes)
+    if sum(device.node in own for device in units) >= request.devices:
+        return [device for device in units if device.node in own]
+    reach = numa.reach(request.numa_policy, seating, host.nodes)
+    if request.numa_policy != numa.PREFERRED:
+        return [device for device in units if device.node in reach]
+    near = [device for device in units if device.node is None or device.node in own]
+    far = [device for device in units if device not in near]
+    return near if len(near) >= request.devices else near + far
+
+
+def _allowed(
+    host: Host, request: PciRequest, chosen: Sequence[Device], seating: Seating
+) -> list[Device]:
+    """Return those of the chosen devices that Nova would consider with this seating."""
+    classes = {device.resource_class for device in chosen}
+    units = [d for d in host.devices if d.resource_class in classes for _ in range(d.free)]
+    providers = {device.provider for device in _within_reach(host, request, units, seating)}
+    return [device for device in chosen if device.provider in providers]
+
+
+def _may_fall_short(host: Host, shape: Shape, request: PciRequest, own: Sequence[Device]) -> bool:
+    """Nova checks only that the chosen NICs within reach have enough functions free in all."""
+    if all(device.free <= own.count(device) for device in own):
+        return False
+    seatings = itertools.combinations(host.nodes, len(shape.cells))
+    for seating in itertools.islice(seatings, numa.MAX_SEATINGS):
+        near = _allowed(host, request, own, seating)
+        if len(near) < len(own) <= sum(device.free for device in set(near)):
+            return True
+    return False

@@ -30,13 +30,9 @@ class Buildable(Rule):
         return bool(state.pci_requests) and not state.is_plain
 
     def refuses(self, state: RequestState, option: Option) -> Obstacle | None:
-        """Nova passes scattered virtual functions if the near NICs have enough free between them.
-
-        It then builds the server with the near ones alone, which are too few.
-        """
-        if option.build.outlook is not Outlook.SCATTERED:
+        if option.build.outlook is not Outlook.SHORT:
             return None
-        reason = "the devices are on more NUMA nodes than the server may use"
+        reason = "Nova would leave out the virtual functions on other NUMA nodes"
         return Obstacle(Severity.UNSAFE, "numa", reason)
 
     def score(self, state: RequestState, option: Option) -> Score:

@@ -46,7 +46,7 @@ def _fewest_nodes(host: Host, devices: Sequence[Device]) -> Iterator[int]:
     """Yield, for each class, how few of the host's nodes have that many free."""
     for name, wanted in collections.Counter(device.resource_class for device in devices).items():
         free: collections.Counter[int | None] = collections.Counter()
-        for device in (*host.accelerators, *host.companions):
+        for device in host.devices:
             free[device.node] += device.free if device.resource_class == name else 0
         totals = itertools.accumulate(sorted(free.values(), reverse=True))
         yield 1 + sum(total < wanted for total in totals)

@@ -10,13 +10,14 @@ The choice is made afresh for each server, so it follows lost claims and Nova's 
 from __future__ import annotations
 
 import collections
+import math
 import sys
 from typing import TYPE_CHECKING, NamedTuple, Optional
 
 from accel_sched.fleet.locations import Domain, Location, domain_at, domains
 from accel_sched.request.fit import Obstacle, Severity
 from accel_sched.rules.affinity_room import LARGEST_GROUP
-from accel_sched.rules.base import PACKING, Option, Rule, Score
+from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
 from accel_sched.rules.soft_policy import SOFT_ANTI_AFFINITY
 
 if TYPE_CHECKING:
@@ -25,6 +26,12 @@ if TYPE_CHECKING:
 ANTI_AFFINITY = "anti-affinity"
 
 _ByDomain = collections.Counter[Optional[Domain]]
+
+
+class _Verdict(NamedTuple):
+    # Locations sort by this, the best first.
+    order: tuple[object, ...]
+    reason: str
 
 
 class _Plan(NamedTuple):
@@ -41,8 +48,8 @@ class OneRack(Rule):
     looks_at_whole_fleet = True
 
     def applies(self, state: RequestState) -> bool:
-        has_company = len(state.servers) > 1 or state.server_group.exists or bool(state.peer_hosts)
-        return bool(state.groups and has_company and (state.topology or required_levels(state)))
+        is_wanted = required_levels(state) or (state.topology and _has_company(state))
+        return bool(state.groups and is_wanted)
 
     def refuses(self, state: RequestState, option: Option) -> Obstacle | None:
         for level in required_levels(state):
@@ -61,6 +68,8 @@ class OneRack(Rule):
         return None
 
     def score(self, state: RequestState, option: Option) -> Score:
+        if not _has_company(state):
+            return NO_COST
         location = state.location(option.host.uuid)
         return state.derived(_plan).scores.get(location, Score(sys.maxsize))
 
@@ -70,6 +79,10 @@ def required_levels(state: RequestState) -> list[int]:
     return [level for level, key in enumerate(state.topology.keys) if key in required]
 
 
+def _has_company(state: RequestState) -> bool:
+    return len(state.servers) > 1 or state.server_group.exists or bool(state.peer_hosts)
+
+
 def _plan(state: RequestState) -> _Plan:
     group, topology = state.server_group, state.topology
     members = collections.Counter([*state.peer_hosts, *(state.facts(h).name for h in state.placed)])
@@ -77,16 +90,17 @@ def _plan(state: RequestState) -> _Plan:
         domain for name in members.elements() for domain in domains(topology.locate(name))
     )
     capacity: _ByDomain = collections.Counter()
-    # A soft policy comes before this rule, so it leaves less room than there is capacity.
+    # This is the room to count on. A guess may rank a rack, but only its capacity may refuse it.
     rooms: _ByDomain = collections.Counter()
     for host in state.offers.keys() - state.rejected_hosts - state.failing_hosts:
         own, taken = domains(state.location(host)), members[state.facts(host).name]
-        room = state.room(host, LARGEST_GROUP) if own and state.spent.isdisjoint(own) else 0
-        if group.policy == ANTI_AFFINITY:
-            room = min(room, max(group.max_per_host - taken, 0))
-        for domain in own:
-            capacity[domain] += room
-            rooms[domain] += min(room, not taken) if group.policy == SOFT_ANTI_AFFINITY else room
+        most = group.max_per_host - taken if group.policy == ANTI_AFFINITY else LARGEST_GROUP
+        if own and most > 0 and state.too_small.isdisjoint(own):
+            room = state.sure_room(host, most)
+            if group.policy == SOFT_ANTI_AFFINITY:  # That policy comes before this rule.
+                room = min(room, not taken)
+            capacity.update(dict.fromkeys(own, state.room(host, most)))
+            rooms.update(dict.fromkeys(own, room))
     judged = {
         location: _judge(state, location, peers, rooms)
         for location in set(map(state.location, state.offers))
@@ -96,26 +110,27 @@ def _plan(state: RequestState) -> _Plan:
     return _Plan(peers, capacity, scores)
 
 
-def _judge(
-    state: RequestState, location: Location, peers: _ByDomain, rooms: _ByDomain
-) -> tuple[tuple[object, ...], str]:
-    """Return where the location sorts, and why. A narrower domain is a longer one."""
+def _judge(state: RequestState, location: Location, peers: _ByDomain, rooms: _ByDomain) -> _Verdict:
     own, describe = domains(location), state.topology.describe
     if not own:
-        return (1,), f"no aggregate gives the host a {state.topology.keys[0]}"
+        return _Verdict((math.inf,), f"no aggregate gives the host a {state.topology.keys[0]}")
+    # A narrower domain is a longer tuple. The narrowest with most peers comes first.
     joined = next((domain for domain in own if peers[domain]), ())
-    order: tuple[object, ...] = 0, -len(joined), -peers[joined]
+    nearness = -len(joined), -peers[joined]
     if joined == location:
-        return order, f"stays in {describe(joined)}"
-    within = f"stays in {describe(joined)}, " if joined else ""
+        return _Verdict(nearness, f"stays in {describe(joined)}")
     inner = [domain_at(location, level) for level in range(len(location) - len(joined))]
+    left = max(len(state.servers) - len(state.placed), 1)
     if len(state.servers) == 1:
         # Members that boot at the same moment must agree, so the name settles a tie.
-        reason = f"{within}in {describe(own[0])}, which has room for {rooms[own[0]]}"
-        return (*order, *(-rooms[domain] for domain in inner), str(location)), reason
-    left = max(len(state.servers) - len(state.placed), 1)
-    holding = next((domain for domain in inner if domain and rooms[domain] >= left), ())
-    parts = reversed(inner[: len(location) - len(holding)])
-    shown = holding or own[0]
-    reason = f"{within}in {describe(shown)}, which has room for {rooms[shown]} where {left} must go"
-    return (*order, -len(holding), rooms[holding], *(-rooms[part] for part in parts)), reason
+        shown, need = own[0], ""
+        preference: tuple[object, ...] = (*(-rooms[domain] for domain in inner), str(location))
+    else:
+        holding = next((domain for domain in inner if domain and rooms[domain] >= left), ())
+        shown, need = holding or own[0], f" where {left} must go"
+        narrowest_and_tightest = -len(holding), rooms[holding]
+        parts = reversed(inner[: len(location) - len(holding)])
+        preference = (*narrowest_and_tightest, *(-rooms[part] for part in parts))
+    within = f"stays in {describe(joined)}, " if joined else ""
+    reason = f"{within}in {describe(shown)}, which has room for {rooms[shown]}{need}"
+    return _Verdict((*nearness, *preference), reason)

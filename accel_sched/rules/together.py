@@ -28,17 +28,22 @@ class Together(ObstacleRule):
         is_unknown = units > 1 and any(device.flat for device in devices)
         for asked in state.request.together:
             if asked.unit == LINK:
-                # A companion counts only if the site has put it in a link group.
-                linked = [*devices, *(one for one in option.companions if one.links)]
-                parts, name = links.count_groups(linked), "link group"
-                parts += links.count_levels_skipped(option.host, devices)
+                is_split, name = _spans_links(option, devices), "link group"
             elif asked.unit == CARD:
                 on_cards = [*devices, *_card_functions(option)]
-                parts, name = len({device.card_id for device in on_cards}), "card"
+                is_split, name = len({device.card_id for device in on_cards}) > 1, "card"
             else:
                 continue
-            if parts > 1 or is_unknown:
+            if is_split or is_unknown:
                 yield unmet(asked.required, "not-together", f"the devices do not share one {name}")
+
+
+def _spans_links(option: Option, devices: list[Device]) -> bool:
+    """A companion that the site has put in a link group must share one with some accelerator."""
+    own = {link for device in devices for link in device.links}
+    is_apart = any(one.links and own.isdisjoint(one.links) for one in option.companions)
+    spanned = links.count_groups(devices) + links.count_levels_skipped(option.host, devices)
+    return is_apart or spanned > 1
 
 
 def _card_functions(option: Option) -> list[Device]:

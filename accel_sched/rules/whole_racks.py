@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from accel_sched.fleet.locations import Domain, domains
 from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
@@ -11,13 +11,25 @@ from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
 if TYPE_CHECKING:
     from accel_sched.schedule.state import RequestState
 
+# A host that shows no accelerator may be full or may have none, so its rack may be whole.
+PERHAPS = 0.5
+# This only settles ties.
+DRAINING = 0.25
+
+
+class _Hosts(NamedTuple):
+    """These count each domain's hosts that are on offer."""
+
+    whole: collections.Counter[Domain]
+    broken: collections.Counter[Domain]
+
 
 class WholeRacks(Rule):
     weigher = PACKING
     judges_host = True
     looks_at_whole_fleet = True
     # Racers that have lost a claim need not agree on the rack.
-    slack = 0.5
+    slack = DRAINING
 
     def applies(self, state: RequestState) -> bool:
         return bool(state.groups and state.topology)
@@ -27,16 +39,20 @@ class WholeRacks(Rule):
         own = domains(state.location(option.host.uuid))
         if not own:
             return NO_COST
-        whole_hosts = state.derived(_count_whole_hosts)
-        broken = [domain for domain in own if whole_hosts[domain] >= state.topology.sizes[domain]]
-        cost = len(broken) + whole_hosts[own[0]] / (whole_hosts[own[0]] + 1)
-        reason = (
-            f"starts on {state.topology.describe(broken[0])}, which was whole" if broken else ""
-        )
-        return Score(cost, reason)
+        whole, broken = state.derived(_count_hosts)
+        intact = [domain for domain in own if not broken[domain]]
+        sure = [domain for domain in intact if whole[domain] >= state.topology.sizes[domain]]
+        cost = len(sure) + PERHAPS * (len(intact) - len(sure))
+        cost += DRAINING * whole[own[0]] / (whole[own[0]] + 1)
+        if sure:
+            return Score(cost, f"starts on {state.topology.describe(sure[0])}, which was whole")
+        return Score(cost)
 
 
-def _count_whole_hosts(state: RequestState) -> collections.Counter[Domain]:
-    hosts = (state.fleet.hosts[uuid] for uuid in state.offers)
-    whole = (host.uuid for host in hosts if host.accelerators and host.is_whole)
-    return collections.Counter(domain for uuid in whole for domain in domains(state.location(uuid)))
+def _count_hosts(state: RequestState) -> _Hosts:
+    counts = _Hosts(collections.Counter(), collections.Counter())
+    for host in (state.fleet.hosts[uuid] for uuid in state.offers):
+        if host.accelerators:
+            kind = counts.whole if host.is_whole else counts.broken
+            kind.update(domains(state.location(host.uuid)))
+    return counts

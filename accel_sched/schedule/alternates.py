@@ -90,7 +90,11 @@ def best_first(state: RequestState, hosts: Iterable[str]) -> list[str]:
 
     def order(host: str) -> tuple[object, ...]:
         first = state.facts(host).fails_builds, (state.standing(host).costs or ())[:count]
-        return (*first, -state.room(host, ENOUGH_ROOM), state.tie_break(host)) if by_room else first
+        return (
+            (*first, -state.sure_room(host, ENOUGH_ROOM), state.tie_break(host))
+            if by_room
+            else first
+        )
 
     return sorted(hosts, key=order)
 

@@ -28,6 +28,7 @@ from accel_sched.schedule.needs import (
     on_nodes,
     order_of_choosing,
     promise,
+    within_reach,
 )
 
 if TYPE_CHECKING:
@@ -110,12 +111,15 @@ class Combiner:
         return Need(suffixes, amounts, bool(group), sorted(choices, key=lambda one: one[:2]), fixed)
 
     def _fixed(self, suffix: str, providers: set[str]) -> Mapping[str, int]:
+        """Nova may know a reason to pass over a seating, so each refusal moves on to the next."""
         state = self._state
-        if not (state.is_move and (request := state.pci_request(suffix))):
+        if not (state.compute_repicks and (request := state.pci_request(suffix))):
             return {}
-        host = state.fleet.hosts[self._host]
-        picks = pci.picks_of_move(host, state.shape, state.pci_requests)[request.id]
-        return picks if picks.keys() <= providers else {}
+        ways = pci.picks_of_move(state.fleet.hosts[self._host], state.shape, state.pci_requests)
+        refusals = len(state.rejected_candidates.get(self._host, ()))
+        picks = ways[refusals] if refusals < len(ways) else ()
+        own = collections.Counter(one.provider for id_, one in picks if id_ == request.id)
+        return own if own.keys() <= providers else {}
 
     def _singles(self, earlier: Taken) -> Iterator[_Assignment]:
         [need] = self._needs
@@ -170,7 +174,7 @@ class Combiner:
         requests = [state.pci_request(need.suffixes[0]) for need in needs]
         for seating in numa.seatings(nodes, state.shape.cells) if state.shape.cells else ():
             yield [
-                on_nodes(need, numa.reach(request.numa_policy, seating, nodes)) if request else need
+                within_reach(need, request.numa_policy, seating, nodes) if request else need
                 for need, request in zip(needs, requests)
             ]
 

@@ -27,7 +27,7 @@ def of_host(state: RequestState, uuid: str) -> Hashable:
         for providers in offer.providers
     ]
     host = fleet.hosts[uuid]
-    layout = [positions.get(one.provider) for one in (*host.accelerators, *host.companions)]
+    layout = [positions.get(one.provider) for one in host.devices]
     # A pool's class may be no device, as with device memory or a licence.
     layout += [fleet.free(uuid, name) for name in state.folded_classes]
     for name in state.folded_classes - fleet.accelerator_classes - fleet.companion_classes:

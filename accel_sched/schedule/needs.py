@@ -7,8 +7,9 @@ import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from accel_sched.fleet import links
+from accel_sched.fleet import links, numa
 from accel_sched.fleet.hosts import Device
+from accel_sched.fleet.numa import Node, Seating
 
 
 class Choice(NamedTuple):
@@ -47,6 +48,13 @@ def confined(need: Need, providers: set[str]) -> Need:
 
 def on_nodes(need: Need, nodes: set[int | None]) -> Need:
     return need._replace(choices=[one for one in need.choices if one.device.node in nodes])
+
+
+def within_reach(need: Need, policy: str, seating: Seating, nodes: Sequence[Node]) -> Need:
+    """Under any policy, Nova keeps to the server's own nodes if they have enough."""
+    own = on_nodes(need, numa.reach(numa.REQUIRED, seating, nodes))
+    has_enough = sum(choice.device.free for choice in own.choices) >= len(need.suffixes)
+    return own if has_enough else on_nodes(need, numa.reach(policy, seating, nodes))
 
 
 def nodes_of(needs: Sequence[Need]) -> collections.Counter[int | None]:

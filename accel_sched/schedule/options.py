@@ -14,7 +14,7 @@ from accel_sched.fleet.hosts import Device
 from accel_sched.request import pci
 from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.fit import Obstacle
-from accel_sched.request.pci import Build
+from accel_sched.request.pci import Build, PciRequest
 from accel_sched.rules.base import FUNCTION, Option, Rule, Share
 from accel_sched.schedule.combinations import Combiner, Taken
 from accel_sched.schedule.folding import Offer
@@ -134,17 +134,15 @@ def _foresee(state: RequestState, host: str, candidate: Candidate) -> Build:
     if not _can_foresee(state, host):
         return Build()
     found = state.fleet.hosts[host]
-    chosen = [
-        (request, device)
-        for suffix, providers in (candidate["mappings"].items() if state.shape.cells else ())
-        if (request := state.pci_request(suffix))
-        for device in (*found.accelerators, *found.companions)
-        if device.provider in providers
-    ]
-    key = "build", frozenset([(request.numa_policy, device.node) for request, device in chosen])
-    return state.about_host(
-        host, key, lambda: pci.foresee(found, state.shape, state.pci_requests, chosen)
-    )
+    if not (state.shape.cells and found.nodes):
+        return state.about_host(
+            host, "build", lambda: pci.foresee(found, state.shape, state.pci_requests, {})
+        )
+    chosen: dict[PciRequest, list[Device]] = collections.defaultdict(list)
+    for suffix, providers in candidate["mappings"].items():
+        if request := state.pci_request(suffix):
+            chosen[request] += [device for device in found.devices if device.provider in providers]
+    return pci.foresee(found, state.shape, state.pci_requests, chosen)
 
 
 def _still_free(

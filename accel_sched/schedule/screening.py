@@ -40,7 +40,6 @@ class Screening:
         self._failures: dict[str, int] = collections.defaultdict(int)
         self._further_options = 0
         self._load_size = FIRST_HOSTS
-        self._tried: set[str] = set()
 
     def leader(self) -> str | None:
         """Return the best healthy host that has passed, once Nova has enough to pick among."""
@@ -98,11 +97,10 @@ class Screening:
     def leading_hosts(self) -> list[str]:
         return self.next_batch(self.contenders(self.waiting(skip_outdated=True), None))
 
-    def untried(self) -> list[str]:
-        """Return the hosts with room that Nova's filters have not seen yet."""
+    def unproven(self) -> list[str]:
+        """Return the hosts with room that may yet pass Nova's filters, or fail them."""
         state = self._state
-        waiting = self.waiting(skip_outdated=True)
-        return [host for host in waiting if host not in self._tried and state.room(host, 1)]
+        return [host for host in self.waiting(skip_outdated=True) if state.room(host, 1)]
 
     def give_up(self, host: str) -> None:
         """The host is out for this server, though a later one may try it."""
@@ -141,7 +139,6 @@ class Screening:
         if len(hosts) >= self._batch_size:
             self._batch_size *= GROWTH
         self.hosts_tried += len(hosts)
-        self._tried.update(hosts)
         left = nova.filter({host: some for host, some in candidates.items() if some})
         for host, judged in shown.items():
             if best := self._best_of(host, judged, left.get(host, ())):
@@ -152,7 +149,9 @@ class Screening:
                 state.add_options(host, self._options_to_show(host))
             else:
                 (state.rejected_hosts if judged else self._given_up).add(host)
-        state.note_failing(hosts, state.passed)
+        others = (host for host in hosts if host not in state.passed)
+        failed = [h for h in others if h in state.rejected_hosts or not state.options(h)]
+        state.note_failing(failed, state.passed)
 
     def _options_to_show(self, host: str) -> int:
         return int(FIRST_OPTIONS * GROWTH ** self._failures.get(host, 0))

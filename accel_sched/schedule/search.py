@@ -201,9 +201,10 @@ class Search:
         if lost := self._retries.hosts_that_lost():
             self._renew(lost[0])
             return True
-        picks_a_rack = not state.placed and (len(state.servers) > 1 or not state.peer_hosts)
-        if picks_a_rack and (untried := self._screening.untried()):
-            self._screening.screen(untried)
+        is_groups_first = state.server_group.exists and not state.peer_hosts
+        picks_a_rack = not state.placed and (len(state.servers) > 1 or is_groups_first)
+        if picks_a_rack and (unproven := self._screening.unproven()):
+            self._screening.screen(unproven)
             return True
         return False
 

@@ -23,7 +23,7 @@ from accel_sched.fleet.locations import Domain, Location, Topology
 from accel_sched.fleet.regions import FunctionOfMark, Region
 from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request import fit
+from accel_sched.request import fit, pci
 from accel_sched.request.accelerators import AcceleratorRequest, GroupRequest
 from accel_sched.request.fit import Fit, Obstacle
 from accel_sched.request.pci import PciRequest
@@ -87,6 +87,8 @@ class RequestState:
     server_group: ServerGroup = dataclasses.field(default_factory=ServerGroup)
     competition: Competition = dataclasses.field(default_factory=Competition)
     is_move: bool = False
+    # On a resize or an evacuation, nova-compute picks the PCI devices again, whatever was claimed.
+    compute_repicks: bool = False
     reads_marks: bool = True
     history: History = dataclasses.field(default_factory=History)
     # This orders hosts and devices that tie. The scheduler's differs for each request.
@@ -96,7 +98,7 @@ class RequestState:
     # These name the hosts whose rack the servers are to share.
     peer_hosts: Sequence[str] = ()
     # An earlier try at this batch found these domains too small.
-    spent: frozenset[Domain] = frozenset()
+    too_small: frozenset[Domain] = frozenset()
 
     def __post_init__(self) -> None:
         asks_tracker = any(group.tracked for group in self.request.groups)
@@ -121,7 +123,7 @@ class RequestState:
         # Nova's filters have removed these hosts, and these candidates of other hosts.
         self.rejected_hosts: set[str] = set()
         self.rejected_candidates: dict[str, set[Hashable]] = collections.defaultdict(set)
-        # These hosts got no option through the filters, or no claim through, when last tried.
+        # These hosts have no option left to try, because of Nova's filters or of lost claims.
         self.failing_hosts: set[str] = set()
         # The rest is about the current server. It has each host's best option that passed Nova's
         # filters, and those hosts in Nova's order with their weights. Without Nova that is None.
@@ -146,7 +148,7 @@ class RequestState:
     @property
     def needs_every_host(self) -> bool:
         """Say whether placement's reply is too little to rank by, so Nova must load them all."""
-        layout_counts = self.shape.cells or self.request.together or self.is_move
+        layout_counts = self.shape.cells or self.request.together or self.compute_repicks
         is_about_layout = bool(self.pci_requests and layout_counts)
         return bool(self.groups and (self.asks_tracker or is_about_layout or self.topology))
 
@@ -227,6 +229,11 @@ class RequestState:
             return self._rooms[key]
 
         return self.about_host(host, ("room", most), count)
+
+    def sure_room(self, host: str, most: int) -> int:
+        """Leave out what servers that are on their way to the host may take."""
+        earlier = pci.count_on_their_way(self.fleet.hosts[host], self.shape)
+        return max(self.room(host, most + earlier) - earlier, 0)
 
     def options(self, host: str) -> list[Judged]:
         """Return the host's options so far, the best first and the refused ones last."""
@@ -345,6 +352,7 @@ class RequestState:
     def forget(self, hosts: Iterable[str]) -> None:
         """These hosts have changed, so they must be judged and filtered again."""
         self._by_likeness.clear()
+        self._rooms.clear()
         for host in hosts:
             for known in (self._options, self._standings, self._about_hosts, self.passed):
                 known.pop(host, None)

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from accel_sched.rules.base import FUNCTION, PACKING, SCARCITY, Rule
+from accel_sched.rules.packing import Packing
 from accel_sched.rules.warmth import Warmth
 from accel_sched.schedule.state import RequestState
 
@@ -31,8 +32,14 @@ def of_hosts(state: RequestState, costs: Mapping[str, Costs]) -> dict[str, dict[
             direction = state.facts(host).multipliers.packing_direction
             by_direction.setdefault(direction, {})[host] = own[packing]
     by_packing: dict[str, float] = {}
+    # The rules before packing, such as the rack, do not depend on the direction.
+    shared = next((i for i, r in enumerate(state.rules[packing]) if isinstance(r, Packing)), None)
+    leading = (own for some in by_direction.values() for h, own in some.items() if h in healthy)
+    first = min(leading)
     for direction, some in by_direction.items():
         rivals = [own for host, own in some.items() if host in healthy]
+        if rivals and first[:shared] < min(rivals)[:shared]:
+            rivals.append(first)
         losses = _losses(state.rules[packing], list(some.values()), rivals)
         # The costs are reversed already, and the negative multiplier would undo that.
         by_packing |= {host: losses[own] * (direction or 1) for host, own in some.items()}

@@ -9,11 +9,12 @@ features:
     its own slot, and link groups may nest, as the pairs and fours of an HGX board do.
   - |
     ``[accel_sched] topology_keys = rack,spine`` keeps a batch or a server group in one rack, and
-    the flavor key ``others:together:rack=required`` insists on it.
+    the flavor key ``others:together:rack=required`` insists on it. ``doctor`` checks the
+    aggregates, and ``check`` has the new codes ``no-aggregate`` and ``not-in-placement``.
 upgrade:
   - |
     Where ``pci_in_placement`` is off, GPU servers now fill hosts rather than spread.
-    ``packing_weight_multiplier = 0`` leaves that to Nova. Remove a raised ``pci_weight_multiplier``,
+    ``packing_weight_multiplier = 0`` leaves that, and racks, to Nova. Remove a raised ``pci_weight_multiplier``,
     which would overrule the packing.
   - |
     Where ``pci_in_placement`` is off, a GPU flavor is now refused if it has a malformed key of ours,

@@ -1,9 +1,11 @@
+import math
+
 import pytest
 
 from accel_sched.fleet.fleet import Fleet
-from accel_sched.fleet.sources.pci_tracker import Pool, Report
+from accel_sched.fleet.sources.pci_tracker import PciPool, Report
 from accel_sched.fleet.vocabulary import Vocabulary
-from tests.schedule.builder import AUDIO, H100, IB, host, pci, summaries_of
+from tests.schedule.builder import AUDIO, GIB, H100, IB, host, pci, summaries_of
 
 
 def read(fleet, pools, asks_tracker=True):
@@ -19,13 +21,13 @@ def free(devices):
 @pytest.mark.parametrize(
     ("pool", "accelerators", "companions"),
     [
-        (Pool("p", H100, 1), [(H100, 1)], []),
-        (Pool("p", H100, 0), [], []),
-        (Pool("p", H100, 3), [(H100, 1)] * 3, []),
-        (Pool("p", IB, 3), [], [(IB, 3)]),
-        (Pool("p", AUDIO, 1), [], [(AUDIO, 1)]),
+        (PciPool("p", H100, 1), [(H100, 1)], []),
+        (PciPool("p", H100, 0), [], []),
+        (PciPool("p", H100, 3), [(H100, 1)] * 3, []),
+        (PciPool("p", IB, 3), [], [(IB, 3)]),
+        (PciPool("p", AUDIO, 1), [], [(AUDIO, 1)]),
         (
-            Pool("p", "CUSTOM_PCI_10EE_5000", 1, has_physical_network=True),
+            PciPool("p", "CUSTOM_PCI_10EE_5000", 1, has_physical_network=True),
             [],
             [("CUSTOM_PCI_10EE_5000", 1)],
         ),
@@ -39,14 +41,14 @@ def test_a_pool_has_the_role_that_placement_would_give_it(pool, accelerators, co
 @pytest.mark.parametrize(
     ("pools", "asks_tracker", "expected"),
     [
-        ([Pool("a.0", H100, 1), Pool("a.1", H100, 1)], True, 2),
-        ([Pool("a.0", H100, 1), Pool("a.1", H100, 1)], False, 2),
+        ([PciPool("a.0", H100, 1), PciPool("a.1", H100, 1)], True, 2),
+        ([PciPool("a.0", H100, 1), PciPool("a.1", H100, 1)], False, 2),
         # Placement has not heard of the second device's server yet.
-        ([Pool("a.0", H100, 1)], True, 1),
-        ([Pool("a.0", H100, 1), Pool("a.1", H100, 0)], True, 1),
+        ([PciPool("a.0", H100, 1)], True, 1),
+        ([PciPool("a.0", H100, 1), PciPool("a.1", H100, 0)], True, 1),
         # The pools do not name their providers yet.
-        ([Pool("p", H100, 1), Pool("q", H100, 1)], True, 2),
-        ([Pool("p", H100, 1), Pool("q", H100, 1)], False, 2),
+        ([PciPool("p", H100, 1), PciPool("q", H100, 1)], True, 2),
+        ([PciPool("p", H100, 1), PciPool("q", H100, 1)], False, 2),
     ],
 )
 def test_a_device_that_both_show_counts_once(pools, asks_tracker, expected):
@@ -56,13 +58,13 @@ def test_a_device_that_both_show_counts_once(pools, asks_tracker, expected):
 
 def test_a_host_that_has_not_moved_to_placement_gets_the_class_of_those_that_have():
     fleet = {"old": host(), "moved": host(pci("CUSTOM_H100"))}
-    found = read(fleet, {"old": [Pool("p", H100, 1)], "moved": [Pool("moved.0", H100, 1)]})
+    found = read(fleet, {"old": [PciPool("p", H100, 1)], "moved": [PciPool("moved.0", H100, 1)]})
     assert free(found["old"].accelerators) == [("CUSTOM_H100", 1)]
 
 
 def test_a_device_of_placements_gains_its_node_and_the_card_of_its_slot():
     addresses = ["0000:17:00.0", "0000:17:00.1", "0000:31:00.0"]
-    pools = [Pool(f"a.{n}", "", 1, address, node=n // 2) for n, address in enumerate(addresses)]
+    pools = [PciPool(f"a.{n}", "", 1, address, node=n // 2) for n, address in enumerate(addresses)]
     found = read({"a": host(pci(link="A"), pci(AUDIO), pci())}, {"a": pools})["a"]
     (first, second), [audio] = found.accelerators, found.companions
     assert first.card_id == audio.card_id != second.card_id
@@ -71,4 +73,31 @@ def test_a_device_of_placements_gains_its_node_and_the_card_of_its_slot():
 
 @pytest.mark.parametrize(("used", "expected"), [(0, True), (2, False)])
 def test_without_totals_only_a_host_that_runs_nothing_is_whole(used, expected):
-    assert read({"a": host(used=used)}, {"a": [Pool("p", H100, 1)]})["a"].is_whole is expected
+    assert read({"a": host(used=used)}, {"a": [PciPool("p", H100, 1)]})["a"].is_whole is expected
+
+
+def test_a_ports_pool_is_kept_beside_placements_devices_of_its_product():
+    pools = [PciPool("a.0", IB, 1), PciPool("p", IB, 4, has_physical_network=True)]
+    found = read({"a": host(pci(IB))}, {"a": pools}, asks_tracker=False)["a"]
+    assert free(found.companions) == [(IB, 1), (IB, 4)]
+
+
+@pytest.mark.parametrize(
+    ("capacity", "ratio", "claimed", "reported", "expected"),
+    [
+        # The host has 100 GiB, of which 20 are reserved. nova-compute reports those as used.
+        (80, 1.0, 30, 50, 0),
+        (80, 1.0, 30, 40, 10),
+        (120, 1.5, 30, 40, 10),
+        (40, 0.5, 30, 40, 10),
+        # The ratio was lowered in placement alone.
+        (80, 1.5, 30, 50, 0),
+        (72, 1.0, 0, 20, 0),
+    ],
+)
+def test_it_finds_the_ram_that_nova_compute_has_not_reported(
+    capacity, ratio, claimed, reported, expected
+):
+    fleet = Fleet(summaries_of({"a": host(ram=capacity, used=claimed)}), Vocabulary(), None, True)
+    fleet.track({"a": Report((PciPool("p", H100, 1),), (), reported * GIB, 100 * GIB, ratio)})
+    assert math.ceil(fleet.hosts["a"].unreported_ram / GIB) == expected

@@ -5,6 +5,7 @@ from tests.rules.judging import applies, ranks, says
 from tests.schedule.builder import (
     GPU,
     IB,
+    ISOLATE,
     PINNED,
     alias,
     gpus,
@@ -18,7 +19,7 @@ from tests.schedule.builder import (
 
 CONTESTED = "servers that are on their way there may take its last free devices"
 NO_ROOM = "its free PCI devices and NUMA nodes do not seem to hold the server"
-SCATTERED = "refused (numa): the devices are on more NUMA nodes than the server may use"
+SHORT = "refused (numa): Nova would leave out the virtual functions on other NUMA nodes"
 
 
 @pytest.mark.parametrize(
@@ -46,14 +47,16 @@ def test_it_foresees_whether_the_tracker_has_the_devices(wants, on, expected):
     [
         ([alias(2)], on_nodes(2, 0), (4, 0), ""),
         ([alias(2)], on_nodes(2, 0), (3, 8), NO_ROOM),
-        ([alias(2)], on_nodes(1, 1), (8, 8), SCATTERED),
-        ([alias(2, policy="required")], on_nodes(1, 1), (8, 8), SCATTERED),
+        ([alias(2)], on_nodes(1, 1), (8, 8), NO_ROOM),
+        ([alias(2, policy="required")], on_nodes(1, 1), (8, 8), NO_ROOM),
         ([alias(2, policy="socket")], on_nodes(1, 1), (8, 8), ""),
-        ([alias(2, policy="socket")], on_nodes(1, 0, 1), (8, 8, 8), SCATTERED),
+        ([alias(2, policy="socket")], on_nodes(1, 0, 1), (8, 8, 8), NO_ROOM),
         ([alias(2, policy="preferred")], on_nodes(1, 1), (8, 8), ""),
+        # Nova keeps to a node that has enough, even where it need not.
+        ([alias(2, policy="preferred")], [pci(), pci(node=1), pci()], (8, 0), NO_ROOM),
         ([alias(2)], [pci(node=0), pci(node=None)], (8, 8), ""),
         ([alias(1, policy="required")], [pci(node=None)], (8, 8), NO_ROOM),
-        ([alias(), alias(1, IB)], [pci(node=0), pci(IB, 1)], (8, 8), SCATTERED),
+        ([alias(), alias(1, IB)], [pci(node=0), pci(IB, 1)], (8, 8), NO_ROOM),
         ([alias(), alias(1, IB, "preferred")], [pci(node=0), pci(IB, 1)], (8, 8), ""),
         ([alias(), of_tracker(1, IB)], [pci(), pci(IB, 1, in_placement=False)], (8, 8), NO_ROOM),
     ],
@@ -62,6 +65,16 @@ def test_it_follows_a_pinned_servers_numa_policies(wants, devices, cpus, expecte
     assert (
         says(Buildable(), wants, host(*devices, nodes=numa_nodes(*cpus)), cells=PINNED) == expected
     )
+
+
+@pytest.mark.parametrize("policy", ["required", "legacy", "socket", "preferred"])
+@pytest.mark.parametrize(("free", "is_short"), [(2, True), (1, False)])
+def test_it_refuses_virtual_functions_that_nova_would_pass_and_then_cut_short(
+    policy, free, is_short
+):
+    on = host(pci(IB, 0, total=free), pci(IB, 1), nodes=numa_nodes(8, 8))
+    wants = [alias(2, IB, policy), ISOLATE]
+    assert (says(Buildable(), wants, on, cells=PINNED) == SHORT) is is_short
 
 
 def test_a_contested_host_comes_after_a_sure_one_and_before_one_without_room():

@@ -6,8 +6,9 @@ import pytest
 from accel_sched.request.pci import Outlook
 from accel_sched.rules.one_rack import OneRack
 from accel_sched.schedule.choice import choose
+from accel_sched.schedule.state import HostFacts
 from tests.rules.judging import applies, says
-from tests.schedule.builder import GPU, gpus, of_tracker, request, together, tracked
+from tests.schedule.builder import DEFAULTS, GPU, gpus, of_tracker, request, together, tracked
 
 SPINES = {"a": "W", "b": "W", "c": "E", "d": "E", "e": "E"}
 
@@ -90,7 +91,7 @@ def test_a_host_that_fails_novas_filters_gives_its_rack_no_room():
         ("rack", 4, {}, ""),
         ("spine", 4, {}, "bbba"),
         ("spine", 6, {}, ""),
-        ("rack", 2, {"spent": frozenset({("a", "W")})}, "bb"),
+        ("rack", 2, {"too_small": frozenset({("a", "W")})}, "bb"),
         ("rack", 2, {"members": {"c0": 1}}, ""),
     ],
 )
@@ -119,6 +120,26 @@ def test_a_required_domain_is_never_left(key, servers, given, expected):
 )
 def test_it_names_the_rack(wants, on, given, expected):
     assert says(OneRack(), wants, on, servers=2, **given) == expected
+
+
+def test_a_guess_about_servers_on_their_way_ranks_a_rack_but_does_not_refuse_it():
+    doubtful = {**racks(tracked, a=2), "a0": tracked(1, at="aW", used=1, unreported=1)}
+    wants = [of_tracker(), together("rack")]
+    assert place(request(wants, {**doubtful, **racks(tracked, b=3)}, servers=2)) == "bb"
+    assert place(request(wants, doubtful, servers=2)) == "aa"
+
+
+def test_a_lone_server_that_requires_a_rack_gets_a_host_in_one_and_is_packed():
+    fleet = {"nowhere": gpus(1), **racks(free=2, a=1), **racks(free=8, b=3)}
+    assert place(request([GPU, together("rack")], fleet)) == "a"
+
+
+def test_the_rack_comes_first_where_some_hosts_spread_and_others_pack():
+    state = request([GPU], racks(a=2, b=3), policy="anti-affinity", members={"b0": 1})
+    spreading = DEFAULTS._replace(packing=-20)
+    state.note_facts({name: HostFacts(name, spreading) for name in ("b0", "b1", "b2")})
+    made = choose(state)
+    assert made.choice.host[0] == "b" and made.choice.weight > made.runners_up[-1].weight
 
 
 def test_a_host_in_no_rack_comes_last():

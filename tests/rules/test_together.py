@@ -36,6 +36,11 @@ SLOT_17, SLOT_31 = (
             host(*(gpu(link=links) for links in ("AQ", "BQ", "AQ", "BQ"))),
             "refused (not-together): the devices do not share one link group",
         ),
+        (
+            [GPU, GPU, NIC, NIC, LINK],
+            host(gpu(link="AS"), gpu(link="AT"), nic(1, link="S"), nic(1, link="T")),
+            "",
+        ),
         ([alias(), alias(1, AUDIO), CARD], host(*SLOT_17, *SLOT_31), ""),
         (
             [alias(), alias(1, AUDIO), CARD],

@@ -29,6 +29,8 @@ def test_it_names_the_rack_that_it_breaks(wants, on, expected):
         ({"aW": [8], "bW": [8, 8, 8, 0]}, "b"),
         ({"aW": [8, 8, 0], "bW": [8, 0]}, "b"),
         ({"aW": [8], "bW": [8], "cE": [8], "dE": [0]}, "c"),
+        # Rack a may be whole, with a host that has no GPUs. Rack b is broken for certain.
+        ({"aW": [8, 0], "bW": [8, 8, 8, 1]}, "b"),
         # Packing comes first.
         ({"aW": [8, 0], "bW": [8, 8, 3]}, "b"),
     ],
@@ -37,7 +39,7 @@ def test_a_lone_server_leaves_whole_racks_whole(racks, expected):
     fleet = {
         f"{at}{n}": gpus(free, at=at) for at, some in racks.items() for n, free in enumerate(some)
     }
-    assert choose(request([GPU], fleet)).choice.host[0] == expected
+    assert choose(request([GPU, GPU], fleet)).choice.host[0] == expected
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from accel_sched.fleet.identifiers import Ident
 from accel_sched.fleet.locations import Topology
 from accel_sched.fleet.marks import Mark
 from accel_sched.fleet.numa import Cell, Node
-from accel_sched.fleet.sources.pci_tracker import Pool, Report
+from accel_sched.fleet.sources.pci_tracker import PciPool, Report
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request import extra_specs, profiles, resolution
 from accel_sched.request.bitstreams import Bitstream, Knowledge, Library
@@ -53,7 +53,7 @@ class Provider(NamedTuple):
     traits: tuple[str, ...] = ()
     children: tuple[Provider, ...] = ()
     # Only Nova knows the rest. A PCI device has a pool, and may be missing from placement.
-    pool: Pool | None = None
+    pool: PciPool | None = None
     in_placement: bool = True
     nodes: tuple[Node, ...] = ()
     location: str = ""
@@ -77,7 +77,7 @@ def host(*devices, ram=256, cpus=64, disk=1000, own=(), traits=(), nodes=(), at=
 
 def pci(resource_class=H100, node=0, total=1, used=0, address="", in_placement=True, **fields):
     found = device(resource_class, total, used, ["COMPUTE_MANAGED_PCI_DEVICE"], **fields)
-    pool = Pool("", resource_class, total - used, address, node)
+    pool = PciPool("", resource_class, total - used, address, node)
     return found._replace(pool=pool, in_placement=in_placement)
 
 

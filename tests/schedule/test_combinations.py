@@ -12,6 +12,7 @@ from tests.schedule.builder import (
     IB,
     ISOLATE,
     NIC,
+    PINNED,
     VF,
     VGPU,
     Provider,
@@ -22,6 +23,8 @@ from tests.schedule.builder import (
     group,
     host,
     nic,
+    numa_nodes,
+    on_nodes,
     pci,
     region,
     request,
@@ -164,8 +167,26 @@ def test_eight_groups_on_sixteen_gpus_give_a_few_options_and_one_stays_in_a_link
 )
 def test_a_move_claims_the_devices_that_nova_compute_will_take_anyway(wants, devices, expected):
     def claimed(is_move):
-        [best, *_] = request(wants, {"a": host(*devices)}, is_move=is_move).options("a")
+        [best, *_] = request(wants, {"a": host(*devices)}, compute_repicks=is_move).options("a")
         mappings = best.option.candidate["mappings"]
         return sorted(uuid for suffix, uuids in mappings.items() if suffix for uuid in uuids)
 
     assert claimed(is_move=True) == expected != claimed(is_move=False)
+
+
+def test_a_move_that_novas_filters_refuse_goes_on_to_the_next_seating_and_then_to_any_devices():
+    on = host(*on_nodes(3, 2), nodes=numa_nodes(8, 8))
+    state, shown = request([alias()], {"a": on}, cells=PINNED, compute_repicks=True), []
+    for _ in range(3):
+        judged = list(state.options("a"))
+        shown.append({one.option.shares[0].device.provider for one in judged})
+        state.reject_options("a", judged)
+        state.add_options("a", 8)
+    assert shown == [{"a.0"}, {"a.3"}, {"a.1", "a.2", "a.4"}]
+
+
+@pytest.mark.parametrize("policy", ["required", "legacy", "socket", "preferred"])
+def test_a_pinned_servers_virtual_functions_are_not_spread_over_numa_nodes(policy):
+    on = host(pci(IB, 0, total=4), pci(IB, 1, total=4), nodes=numa_nodes(8, 8))
+    best = request([alias(2, IB, policy)], {"a": on}, cells=PINNED).standing("a").best
+    assert len({device.node for device in best.option.companions}) == 1

@@ -19,8 +19,11 @@ from accel_sched.fleet.classes import PHYSNET_PREFIX, ResourceClasses
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.numa import Node
 
+# Placement rounds a capacity down, which can add this many MiB to what seems reserved.
+_ROUNDING = 4
 
-class Pool(NamedTuple):
+
+class PciPool(NamedTuple):
     """One PCI function, or the virtual functions of one."""
 
     # This is its provider's uuid if it has one, and otherwise any name that is unique on the host.
@@ -38,15 +41,17 @@ class Pool(NamedTuple):
 class Report(NamedTuple):
     """What nova-compute last said of a host. It takes devices from the pools in their order."""
 
-    pools: tuple[Pool, ...]
+    pools: tuple[PciPool, ...]
     nodes: tuple[Node, ...] = ()
-    # This is in MiB, and includes what is reserved for the host itself.
+    # RAM is in MiB. What is used includes what is reserved for the host itself.
     used_ram: int = 0
+    total_ram: int = 0
+    ram_ratio: float = 1.0
 
     def after_build(self, picked: Iterable[Device], nodes: tuple[Node, ...], ram: int) -> Report:
         taken = collections.Counter(device.provider.partition("/")[0] for device in picked)
         pools = tuple(pool._replace(free=pool.free - taken[pool.name]) for pool in self.pools)
-        return Report(pools, nodes, self.used_ram + ram)
+        return self._replace(pools=pools, nodes=nodes, used_ram=self.used_ram + ram)
 
 
 class TrackerReader:
@@ -59,16 +64,23 @@ class TrackerReader:
         self._is_accelerator = functools.cache(classes.is_accelerator)
         # Halfway through a move to placement, the hosts that have moved show the site's classes.
         self._site_classes: dict[str, str] = {}
+        # For hosts with this total of RAM and this capacity, the least that any reports as used.
+        self._least_used: dict[tuple[int, int], int] = {}
 
     def add(self, reports: Mapping[str, Report], summaries: Summaries) -> None:
         self.reports.update(reports)
+        for root, report in reports.items():
+            kind = report.total_ram, _ram(summaries, root)["capacity"]
+            self._least_used[kind] = min(
+                self._least_used.get(kind, report.used_ram), report.used_ram
+            )
         for pool in (pool for report in reports.values() for pool in report.pools):
             if pool.name in summaries and len(own := summaries[pool.name]["resources"]) == 1:
                 self._site_classes.setdefault(pool.resource_class, next(iter(own)))
 
     def merge(self, host: Host, summaries: Summaries) -> Host:
         report = self.reports[host.uuid]
-        unpaired = {device.provider: device for device in (*host.accelerators, *host.companions)}
+        unpaired = {device.provider: device for device in host.devices}
         in_placement = {device.resource_class for device in unpaired.values()}
         placed_accelerators = {device.provider for device in host.accelerators}
         cards = _cards([pool for pool in report.pools if pool.name in unpaired], len(unpaired))
@@ -76,7 +88,9 @@ class TrackerReader:
         companions: list[Device] = []
         hides_taken = False
         for pool in report.pools:
-            name = self._site_classes.get(pool.resource_class, pool.resource_class)
+            # Placement has no pools of SR-IOV ports, even of a product that it has others of.
+            name, is_port = pool.resource_class, pool.has_physical_network
+            name = name if is_port else self._site_classes.get(name, name)
             if device := unpaired.pop(pool.name, None):
                 name = device.resource_class
                 (accelerators if pool.name in placed_accelerators else companions).append(
@@ -87,9 +101,9 @@ class TrackerReader:
                         serves=pool.serves,
                     )
                 )
-            elif name in in_placement and not self._is_asked:
+            elif name in in_placement and not (self._is_asked or is_port):
                 continue  # Just after a restart, a pool may not name its provider yet.
-            elif self._is_accelerator(name, True, (PHYSNET_PREFIX,) * pool.has_physical_network):
+            elif self._is_accelerator(name, True, (PHYSNET_PREFIX,) * is_port):
                 # Without totals, a virtual function cannot be told as a part of its card.
                 accelerators += [
                     _device(f"{pool.name}/{n}", name, 1, pool) for n in range(pool.free)
@@ -101,15 +115,25 @@ class TrackerReader:
                 self.serving[request].add(name)
         accelerators += self._without_pools(host.accelerators, unpaired, summaries)
         companions += self._without_pools(host.companions, unpaired, summaries)
-        ram = summaries[host.uuid]["resources"].get(orc.MEMORY_MB)
-        claimed_ram = ram["used"] if ram else 0
+        ram = _ram(summaries, host.uuid)
         return host._replace(
             accelerators=tuple(accelerators),
             companions=tuple(companions),
             nodes=report.nodes,
-            has_unknown_total=hides_taken and claimed_ram > 0,
-            unreported_ram=max(claimed_ram - report.used_ram, 0) if self._is_asked else 0,
+            has_unknown_total=hides_taken and ram["used"] > 0,
+            unreported_ram=self._unreported_ram(report, ram) if self._is_asked else 0,
         )
+
+    def _unreported_ram(self, report: Report, ram: Mapping[str, int]) -> int:
+        """Neither source says how much RAM is reserved, but placement's capacity leaves it out.
+
+        The ratio may have been changed in placement alone, so this takes the least that is likely.
+        """
+        total, capacity = report.total_ram, ram["capacity"]
+        by_ratio = (total - capacity / ratio - _ROUNDING for ratio in (report.ram_ratio, 1))
+        reserved = min((amount for amount in by_ratio if amount >= -_ROUNDING), default=0)
+        reserved = min(reserved, self._least_used[total, capacity])
+        return max(int(ram["used"] + reserved - report.used_ram), 0)
 
     def _without_pools(
         self, devices: Iterable[Device], unpaired: Mapping[str, Device], summaries: Summaries
@@ -122,11 +146,15 @@ class TrackerReader:
                 yield device._replace(free=0) if is_taken else device
 
 
-def _device(provider: str, resource_class: str, free: int, pool: Pool) -> Device:
+def _ram(summaries: Summaries, root: str) -> Mapping[str, int]:
+    return summaries[root]["resources"].get(orc.MEMORY_MB) or {"capacity": 0, "used": 0}
+
+
+def _device(provider: str, resource_class: str, free: int, pool: PciPool) -> Device:
     return Device(provider, resource_class, free, free, node=pool.node, serves=pool.serves)
 
 
-def _cards(pools: Iterable[Pool], first_number: int) -> dict[str, int]:
+def _cards(pools: Iterable[PciPool], first_number: int) -> dict[str, int]:
     """The functions of one PCI slot are one card."""
     slots: dict[str, list[str]] = collections.defaultdict(list)
     for pool in pools:

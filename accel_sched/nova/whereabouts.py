@@ -1,14 +1,15 @@
-"""The hosts whose rack a server is to share: its server group's, or the one that it leaves."""
+"""Where a server's group is, and where the server itself is before it moves."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import os_resource_classes as orc
 from nova import context as nova_context
 from nova import exception, objects
+from nova.compute import task_states
 
 from accel_sched.errors import ServiceError
 from accel_sched.nova import request_spec
@@ -17,6 +18,11 @@ from accel_sched.schedule.services import Services
 
 # This many of a group's latest members are looked up in placement.
 MAX_LOOKUPS = 8
+
+
+class Origin(NamedTuple):
+    host: str
+    is_live_migration: bool = False
 
 
 def of_group(spec: Any, servers: Sequence[str], services: Services) -> list[str]:
@@ -33,14 +39,13 @@ def of_group(spec: Any, servers: Sequence[str], services: Services) -> list[str]
     return []
 
 
-def source(context: Any, spec: Any) -> list[str]:
-    """Return the host that a server moves from, if any."""
-    if ignored := field(spec, "ignore_hosts"):
-        return list(ignored[:1])
-    # A resize that may stay on its host does not name it.
+def of_server(context: Any, spec: Any) -> Origin | None:
+    """Return None for a boot or an unshelve. A resize that may stay on its host names none."""
     if cell := field(field(spec, "requested_destination"), "cell"):
         target = nova_context.target_cell(context.elevated(), cell)
         with contextlib.suppress(exception.InstanceNotFound), target as in_cell:
-            host = objects.Instance.get_by_uuid(in_cell, spec.instance_uuid, expected_attrs=[]).host
-            return [host] if host else []
-    return []
+            server = objects.Instance.get_by_uuid(in_cell, spec.instance_uuid, expected_attrs=[])
+            is_live = server.task_state == task_states.MIGRATING
+            return Origin(server.host, is_live) if server.host else None
+    ignored = field(spec, "ignore_hosts")
+    return Origin(ignored[0]) if ignored else None
