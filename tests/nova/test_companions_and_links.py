@@ -120,10 +120,12 @@ def test_a_pair_comes_from_the_four_that_is_broken_already(cloud, board):
     assert positions(site.boot("gpu:1"), board) == {6}
 
 
-def test_two_gpus_of_one_four_will_do_when_no_pair_is_whole(cloud, board):
+def test_with_no_whole_pair_two_gpus_share_a_four_unless_a_link_is_required(cloud, board):
     site = one_host(cloud, *board)
     site.occupy("a", *(board[n] for n in (0, 1, 2, 4, 5)))
-    assert positions(site.boot("gpu:2", LINKED), board) == {6, 7}
+    with pytest.raises(NoValidHost):
+        site.boot("gpu:2", LINKED)
+    assert positions(site.boot("gpu:2"), board) == {6, 7}
 
 
 def test_four_gpus_of_two_fours_are_refused_only_if_a_link_is_required(cloud, board):

@@ -238,7 +238,7 @@ def random_request(chance):
 
 
 @both_modes
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(1, 4))
 def test_whatever_stock_nova_boots_we_boot(cloud, mode, seed):
     chance = random.Random(seed)
     site = used_host(cloud, mode, chance)

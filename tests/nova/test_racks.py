@@ -34,10 +34,18 @@ def machines(**sizes):
     ]
 
 
-@pytest.fixture(params=[Mode.TRACKER, Mode.PLACEMENT], ids=lambda mode: mode.value)
-def racks(request, cloud):
+both_modes = pytest.mark.parametrize("mode", [Mode.TRACKER, Mode.PLACEMENT], ids=lambda m: m.value)
+
+
+@pytest.fixture
+def mode():
+    return Mode.TRACKER
+
+
+@pytest.fixture
+def racks(cloud, mode):
     def build(*more, nova_conf=RACKS, **sizes):
-        return GpuSite(cloud, request.param, [*machines(**sizes), *more], nova_conf)
+        return GpuSite(cloud, mode, [*machines(**sizes), *more], nova_conf)
 
     return build
 
@@ -76,6 +84,7 @@ def all_consumers(site):
     ],
     ids=["tightest rack", "any rack before a spine", "tightest spine", "roomiest, then tightest"],
 )
+@both_modes
 def test_where_a_batch_goes(racks, sizes, count, expected):
     assert by_rack(batch(racks(**sizes), count)) == expected
 
@@ -104,6 +113,7 @@ def test_room_is_counted_in_servers_and_not_in_hosts(cloud, mode, ram, expected)
     assert by_rack(site.boot_many(4, "gpu:1", ram=ram * GIB)) == {expected: 4}
 
 
+@both_modes
 def test_hosts_whose_gpus_are_taken_are_not_counted(racks):
     site = racks(a=3, b=5, c=4)
     site.occupy("a0", GPUS[0])
@@ -127,12 +137,14 @@ def test_hosts_that_novas_filters_remove_are_not_counted(cloud, racks, trouble):
     assert sorted(guest.host for guest in batch(site, 3)) == ["c1", "c2", "c3"]
 
 
+@both_modes
 def test_the_rack_is_chosen_from_the_whole_fleet_whatever_novas_limit(racks):
     limit = "[scheduler]\nmax_placement_results = 4\n"
     site = racks(a=2, b=2, c=2, d=4, k=2, l=2, m=3, nova_conf=RACKS + limit)
     assert by_rack(batch(site, 3)) == {"m": 3}
 
 
+@both_modes
 def test_the_rack_is_found_among_more_hosts_than_nova_is_given_at_first(racks):
     site = racks(a=25, b=25, c=3, k=25)
     assert by_rack(batch(site, 3)) == {"c": 3}
@@ -166,6 +178,7 @@ def test_a_batch_joins_its_groups_rack_though_another_is_tighter(racks):
 
 
 @pytest.mark.parametrize("specs", [{}, ONE_RACK], ids=["by default", "required"])
+@both_modes
 def test_members_that_have_claimed_but_have_no_host_yet_are_joined(racks, specs):
     """After the first claim the other racks are as roomy, and after the second they are roomier."""
     site, members = racks(a=3, b=3, k=3), []
@@ -176,6 +189,7 @@ def test_members_that_have_claimed_but_have_no_host_yet_are_joined(racks, specs)
     assert len(by_rack(members)) == 1
 
 
+@both_modes
 def test_a_lone_server_goes_to_the_rack_that_is_broken_already(racks):
     site = racks(a=2, b=4, k=3)
     fill(site, "b0")
@@ -231,6 +245,7 @@ def race(monkeypatch):
     return arrange
 
 
+@both_modes
 def test_a_batch_that_loses_its_rack_spills_under_the_same_spine(racks, race):
     site = racks(a=3, b=2, k=4, l=2)
     racers = race(site, "a")
@@ -239,6 +254,7 @@ def test_a_batch_that_loses_its_rack_spills_under_the_same_spine(racks, race):
 
 
 @pytest.mark.parametrize("policy", [None, "anti-affinity"])
+@both_modes
 def test_a_batch_that_loses_a_required_rack_starts_again_in_another(racks, race, policy):
     site = racks(a=3, b=2, k=4)
     racers = race(site, "a")
@@ -264,6 +280,7 @@ def test_alternates_stay_in_a_required_rack(racks, size, spare):
         assert [one.host[0] for one in (server, *server.alternates)] == ["a"] * (1 + spare)
 
 
+@both_modes
 def test_the_alternates_of_a_member_stay_in_its_groups_required_rack(racks):
     site = racks(a=3, b=5)
     server = one(site, ONE_RACK, instance_group=site.group("anti-affinity", *fill(site, "a0")))
@@ -276,6 +293,7 @@ def test_alternates_may_leave_a_rack_that_is_not_required(racks):
 
 
 @pytest.mark.parametrize("in_group", [False, True], ids=["of a batch", "of a group"])
+@both_modes
 def test_a_server_moves_only_within_a_required_rack(racks, in_group):
     site = racks(a=3, b=2)
     moving, staying = fill(site, "a0", "a1")

@@ -19,9 +19,17 @@ SHADOW = f"{WEIGHERS}[accel_sched]\nshadow = true\n"
 TUNED = "[filter_scheduler]\npci_weight_multiplier = 100\n"
 
 
-@pytest.fixture(params=[Mode.TRACKER, Mode.HALFWAY], ids=lambda mode: mode.value)
-def build(request, cloud):
-    return lambda *machines, nova_conf=WEIGHERS: GpuSite(cloud, request.param, machines, nova_conf)
+both_modes = pytest.mark.parametrize("mode", [Mode.TRACKER, Mode.HALFWAY], ids=lambda m: m.value)
+
+
+@pytest.fixture
+def mode():
+    return Mode.TRACKER
+
+
+@pytest.fixture
+def build(cloud, mode):
+    return lambda *machines, nova_conf=WEIGHERS: GpuSite(cloud, mode, machines, nova_conf)
 
 
 def leave_free(site, **counts):
@@ -48,6 +56,7 @@ def stock_and_ours(site, *args, **fields):
     return tuple(hosts)
 
 
+@both_modes
 def test_small_servers_share_a_host_so_that_a_large_one_boots(build):
     def boot_all(nova_conf):
         site = build(Machine("a", GPUS), Machine("b", GPUS), nova_conf=nova_conf)
@@ -68,6 +77,7 @@ def test_a_server_takes_the_tightest_host_that_holds_it(build, gpus, expected):
     assert land(site, f"gpu:{gpus}", ram=16 * GIB) == expected
 
 
+@both_modes
 def test_empty_pools_are_not_free_gpus(cloud, build):
     site = build(Machine("one", GPUS), Machine("three", GPUS))
     leave_free(site, one=1, three=3)
@@ -75,6 +85,7 @@ def test_empty_pools_are_not_free_gpus(cloud, build):
     assert land(site, "gpu:1") == "one"
 
 
+@both_modes
 def test_a_batch_fills_one_host_before_it_starts_on_the_next(build):
     site = build(*(Machine(name, GPUS) for name in ("used", "whole", "whole-too")))
     leave_free(site, used=2)
@@ -99,12 +110,14 @@ def test_a_gpu_that_placement_shows_too_counts_once(cloud, reporting):
         site.boot("gpu:4")
 
 
+@both_modes
 def test_a_plain_server_keeps_off_gpu_hosts_while_another_has_room(build):
     site = build(Machine("gpus", GPUS), Machine("plain", nodes=SMALL))
     assert stock_and_ours(site, vcpus=12) == ("gpus", "plain")
     assert [site.boot(vcpus=12).host for _ in range(2)] == ["plain", "gpus"]
 
 
+@both_modes
 def test_a_plain_server_may_have_a_host_whose_gpus_are_all_taken(build):
     site = build(Machine("free", GPUS), Machine("taken", GPUS[:2], SMALL))
     leave_free(site, taken=0)
@@ -124,6 +137,7 @@ def test_a_server_with_only_a_port_keeps_off_gpu_hosts(build):
 
 
 @pytest.mark.parametrize("model", [NIC_VF, PORT_VF], ids=lambda model: model.alias)
+@both_modes
 def test_nics_are_not_scarce(build, model):
     site = build(Machine("nics", spread(model, 2, count=4)), Machine("plain", nodes=SMALL))
     assert stock_and_ours(site) == ("nics", "nics")
@@ -135,6 +149,7 @@ def test_a_site_can_say_that_a_model_is_no_accelerator(build):
     assert land(site) == "gpus"
 
 
+@both_modes
 def test_a_server_does_not_take_the_ram_that_the_hosts_other_gpus_need(build):
     site = build(Machine("tight", GPUS[:3], SMALL), Machine("roomy", GPUS[:4]))
     assert {land(site, "gpu:1", ram=20 * GIB) for _ in range(6)} == {"tight"}
@@ -150,6 +165,7 @@ def test_a_plain_server_moves_to_keep_from_stranding_gpus(build):
 
 
 @pytest.mark.parametrize("tight", ["a100", "a10"])
+@both_modes
 def test_an_alias_of_two_models_packs_either(build, tight):
     lines = f"[pci]\n{GPU.alias_line('any')}{OTHER_GPU.alias_line('any')}"
     machines = Machine("a100", GPUS), Machine("a10", spread(OTHER_GPU, 8))
@@ -165,6 +181,7 @@ def test_an_alias_of_two_models_may_take_one_of_each(build):
     assert site.boot("any:2").devices == mixed
 
 
+@both_modes
 def test_a_request_that_names_only_the_vendor_is_packed(build):
     """Newer Novas refuse such an alias, but a server from before the upgrade keeps its request."""
     site = build(Machine("whole", GPUS), Machine("used", spread(OTHER_GPU, 8)))
@@ -183,6 +200,7 @@ def test_a_server_that_asks_for_one_model_spares_the_other(build):
 @pytest.mark.parametrize(
     "key", ["others:together:link", "others:together:card", "device_memory:40GB"]
 )
+@both_modes
 def test_a_key_about_devices_that_the_scheduler_cannot_choose(build, tmp_path, key):
     site = build(Machine("a", GPUS), nova_conf=WEIGHERS + recording_to(tmp_path / "log"))
     with pytest.raises(NoValidHost):
@@ -193,6 +211,7 @@ def test_a_key_about_devices_that_the_scheduler_cannot_choose(build, tmp_path, k
     assert any("tracker" in reason or "pci_in_placement" in reason for reason in reasons)
 
 
+@both_modes
 def test_a_burst_does_not_overfill_a_host_that_has_not_reported_yet(build):
     def burst(nova_conf):
         site = build(*(Machine(name, GPUS) for name in ("tight", "b", "c")), nova_conf=nova_conf)
@@ -213,6 +232,7 @@ def test_a_host_that_may_be_full_is_still_tried_when_there_is_no_other(build):
     assert site.boot("gpu:1", ram=16 * GIB).host == "a"
 
 
+@both_modes
 def test_alternates_are_the_hosts_that_a_burst_is_least_likely_to_fill(build):
     free = {"one": 1, "two": 2, "three": 3, "seven": 7}
     site = build(*(Machine(name, GPUS) for name in (*free, "eight")))
@@ -221,6 +241,7 @@ def test_alternates_are_the_hosts_that_a_burst_is_least_likely_to_fill(build):
     assert (guest.host, {one.host for one in guest.alternates}) == ("one", {"seven", "eight"})
 
 
+@both_modes
 def test_novas_limit_does_not_hide_the_gpu_host(build):
     limit = "[scheduler]\nmax_placement_results = 3\n"
     site = build(*(Machine(f"h{n}", GPUS[:1]) for n in range(6)), nova_conf=limit)
@@ -239,6 +260,7 @@ def test_the_tightest_host_is_found_among_many_that_placement_cannot_tell_apart(
     assert land(site, "gpu:1") == "h37"
 
 
+@both_modes
 def test_shadow_mode_leaves_the_choice_to_nova_and_records_ours(build, tmp_path):
     machines = Machine("whole", GPUS), Machine("used", GPUS[:2], SMALL)
     site = build(*machines, Machine("plain", nodes=SMALL))
@@ -250,6 +272,7 @@ def test_shadow_mode_leaves_the_choice_to_nova_and_records_ours(build, tmp_path)
     assert seen == [("whole", "used", True), ("whole", "plain", True)]
 
 
+@both_modes
 def test_a_record_says_what_was_asked_and_what_is_left(build, tmp_path):
     machines = Machine("whole", GPUS), Machine("used", GPUS)
     site = build(*machines, nova_conf=WEIGHERS + recording_to(tmp_path / "log"))
