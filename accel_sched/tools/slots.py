@@ -13,7 +13,7 @@ import os_traits
 
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.fleet.hosts import Device, Host
-from accel_sched.fleet.sources.pci_tracker import Pool, Report
+from accel_sched.fleet.sources.pci_tracker import PciPool, Report
 
 _ADDRESS = re.compile(r"_([0-9A-F]{4,}:[0-9A-F]{2}:[0-9A-F]{2}\.[0-7])$")
 
@@ -23,7 +23,7 @@ def reports(fleet: Fleet, name_of: Callable[[str], str]) -> dict[str, Report]:
     found = {}
     for host in fleet.hosts.values():
         pools = tuple(
-            Pool(device.provider, device.resource_class, device.free, address[1])
+            PciPool(device.provider, device.resource_class, device.free, address[1])
             for device in _pci_devices(fleet, host)
             if (address := _ADDRESS.search(name_of(device.provider)))
         )
