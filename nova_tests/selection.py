@@ -25,6 +25,8 @@ NOVA_TESTS = (
     "libvirt.test_pci_sriov_servers.PCIResourceRequestReschedulingTest",
     "libvirt.test_pci_sriov_servers.PCIServersWithPreferredNUMATest",
     "libvirt.test_pci_sriov_servers.PCIServersWithRequiredNUMATest",
+    # The PCI tracker, with each NUMA policy
+    "libvirt.test_pci_sriov_servers.PCIServersWithSRIOVAffinityPoliciesTest",
     # Cyborg
     "test_servers.AcceleratorServerTest",
     "test_servers.AcceleratorServerReschedTest",

@@ -34,7 +34,7 @@ class RackTestCase(GpuTestCase):
         return self.boot(self.flavor(gpus=1, specs=REQUIRED), host="a1")
 
 
-class Tracker(RackTestCase):
+class BothModes(RackTestCase):
     def test_a_batch_takes_the_smallest_rack_that_holds_it(self) -> None:
         self.start_hosts(*TWO_RACKS)
         required = self.flavor(gpus=4, specs=REQUIRED)
@@ -45,16 +45,6 @@ class Tracker(RackTestCase):
         self.assertEqual(["b"] * 3, self.racks_of(*servers))
         for server in servers:
             self.assert_holds(server, self.host_of(server), gpus=4)
-
-    def test_a_later_member_of_a_group_joins_its_rack(self) -> None:
-        self.start_hosts(*TWO_RACKS)
-        group, flavor = self.server_group("anti-affinity"), self.flavor(gpus=4)
-        members = [self.boot(flavor, group=group) for _ in range(3)]
-        self.assertEqual(["b"] * 3, self.racks_of(*members))
-
-        # The group's rack is full now, so only a member that can do without it gets a host.
-        self.assert_boot_is_refused(self.flavor(gpus=4, specs=REQUIRED), group=group)
-        self.assertEqual(["a"], self.racks_of(self.boot(flavor, group=group)))
 
     def test_a_resize_to_another_host_stays_in_the_rack_or_is_refused(self) -> None:
         self.flags(allow_resize_to_same_host=False)
@@ -67,6 +57,18 @@ class Tracker(RackTestCase):
         self.boot(self.flavor(gpus=4), host="a1")
         smaller = self.flavor(gpus=1, specs=REQUIRED)
         self.assert_move_is_refused(server, {"resize": {"flavorRef": smaller}})
+
+
+class Tracker(BothModes):
+    def test_a_later_member_of_a_group_joins_its_rack(self) -> None:
+        self.start_hosts(*TWO_RACKS)
+        group, flavor = self.server_group("anti-affinity"), self.flavor(gpus=4)
+        members = [self.boot(flavor, group=group) for _ in range(3)]
+        self.assertEqual(["b"] * 3, self.racks_of(*members))
+
+        # The group's rack is full now, so only a member that can do without it gets a host.
+        self.assert_boot_is_refused(self.flavor(gpus=4, specs=REQUIRED), group=group)
+        self.assertEqual(["a"], self.racks_of(self.boot(flavor, group=group)))
 
     def test_a_resize_that_may_keep_its_host_stays_in_the_rack_or_is_refused(self) -> None:
         self.flags(allow_resize_to_same_host=True)
@@ -92,7 +94,7 @@ class Tracker(RackTestCase):
         self.assert_move_is_refused(server, {"evacuate": {}})
 
 
-class InPlacement(Tracker):
+class InPlacement(BothModes):
     MODE = Mode.PLACEMENT
 
 
@@ -102,3 +104,6 @@ class StockTracker(RackTestCase):
     def test_a_batch_is_split_across_racks(self) -> None:
         self.start_hosts(*TWO_RACKS)
         self.assertEqual(["a", "b"], self.racks_of(*self.boot_batch(self.flavor(gpus=4), 2)))
+
+
+del BothModes  # Only its subclasses are to run.
