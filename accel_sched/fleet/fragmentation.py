@@ -19,7 +19,7 @@ from accel_sched.fleet.numa import Cell, Node, Seating
 
 # A host is worth this much more, times the square of its usable devices of one class. The number of
 # refusals depends little on the exact value.
-TOGETHER = 0.15
+TOGETHER = 0.1
 
 # Of each class, only this many of the commonest shapes are judged.
 MAX_SHAPES = 32

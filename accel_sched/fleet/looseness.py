@@ -14,11 +14,9 @@ from accel_sched.fleet.hosts import Device
 
 # This is charged for each sliced device that is taken whole, times each device that stays free.
 LOOSE_FIT = 0.05
-# This is given back for each whole device taken, times each that stays free on other NUMA nodes.
-ON_OTHER_NODE = 0.025
 # This is charged for each whole device, card or link group that is left partly used. It is given
 # back for several devices that share one NUMA node.
-BROKEN = 0.75
+BROKEN = 0.5
 # These only settle ties. They count the devices left free in a touched part, and on the host.
 LEFT_IN_PART = 1e-3
 LEFT_ON_HOST = 1e-5
@@ -33,8 +31,9 @@ def cost(before: Sequence[Device], after: Sequence[Device]) -> float:
     on_host = _free_devices(rivals)
     total = (LOOSE_FIT * sum(old.total > 1 for old in taken_whole) + LEFT_ON_HOST) * on_host
     if nodes := {new.node for _, new in taken if new.node is not None}:
+        # Free devices on other nodes count in its favour, so the tightest node wins a tie.
         elsewhere = _free_devices(new for new in rivals if new.node not in nodes)
-        total -= ON_OTHER_NODE * len(taken_whole) * elsewhere
+        total -= LEFT_IN_PART * len(taken_whole) * elsewhere
         total -= BROKEN * (len(nodes) == 1 and len(taken) > 1)
     total += LEFT_IN_PART * _free_devices(new for _, new in taken)
     total += BROKEN * sum(old.free == old.total and new.free > 0 for old, new in taken)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class Packing(Rule):
     weigher = PACKING
     # This covers the cost of two more free GPUs on the host, and not that of starting on a card.
-    slack = 0.72
+    slack = 0.45
 
     def applies(self, state: RequestState) -> bool:
         return bool(state.fleet.accelerator_classes)

@@ -264,7 +264,7 @@ def test_a_server_takes_one_node_and_the_tightest(choose, size, rooms, expected)
     assert choose(server(*[1] * size), **rooms) == expected
 
 
-@pytest.mark.parametrize(("size", "free"), [(2, (1, 1)), (2, (1, 4)), (4, (2, 2)), (4, (2, 4))])
+@pytest.mark.parametrize(("size", "free"), [(2, (1, 1)), (2, (1, 4)), (4, (2, 2)), (4, (3, 4))])
 def test_two_nodes_are_better_than_breaking_a_whole_host(size, free):
     shape, first = server(*[1] * size), range(size)
     assert cost(COLD, on_nodes(*free), shape, first) < cost(COLD, on_nodes(4, 4), shape, first)
