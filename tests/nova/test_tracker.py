@@ -17,6 +17,8 @@ SMALL = [Node(shared_cpus=8, ram=32 * GIB)] * 2
 SHADOW = f"{WEIGHERS}[accel_sched]\nshadow = true\n"
 # This much makes Nova's own PCI weigher pack.
 TUNED = "[filter_scheduler]\npci_weight_multiplier = 100\n"
+# Even untuned it packs between hosts that are nearly alike, which could hide that we do not.
+UNAIDED = f"{WEIGHERS}pci_weight_multiplier = 0\n"
 
 
 both_modes = pytest.mark.parametrize("mode", [Mode.TRACKER, Mode.HALFWAY], ids=lambda m: m.value)
@@ -29,7 +31,7 @@ def mode():
 
 @pytest.fixture
 def build(cloud, mode):
-    return lambda *machines, nova_conf=WEIGHERS: GpuSite(cloud, mode, machines, nova_conf)
+    return lambda *machines, nova_conf=UNAIDED: GpuSite(cloud, mode, machines, nova_conf)
 
 
 def leave_free(site, **counts):
@@ -103,7 +105,7 @@ def test_free_virtual_functions_do_not_make_a_host_look_roomy(build):
 @pytest.mark.parametrize("reporting", ["two", "three"])
 def test_a_gpu_that_placement_shows_too_counts_once(cloud, reporting):
     machines = [Machine(n, GPUS, report_in_placement=n == reporting) for n in ("two", "three")]
-    site = GpuSite(cloud, Mode.HALFWAY, machines)
+    site = GpuSite(cloud, Mode.HALFWAY, machines, UNAIDED)
     leave_free(site, two=2, three=3)
     assert land(site, "gpu:1") == "two"
     with pytest.raises(NoValidHost):
@@ -169,7 +171,7 @@ def test_a_plain_server_moves_to_keep_from_stranding_gpus(build):
 def test_an_alias_of_two_models_packs_either(build, tight):
     lines = f"[pci]\n{GPU.alias_line('any')}{OTHER_GPU.alias_line('any')}"
     machines = Machine("a100", GPUS), Machine("a10", spread(OTHER_GPU, 8))
-    site = build(*machines, nova_conf=WEIGHERS + lines)
+    site = build(*machines, nova_conf=UNAIDED + lines)
     leave_free(site, **{tight: 2})
     assert land(site, "any:2") == tight
 
@@ -177,7 +179,7 @@ def test_an_alias_of_two_models_packs_either(build, tight):
 def test_an_alias_of_two_models_may_take_one_of_each(build):
     lines = f"[pci]\n{GPU.alias_line('any')}{OTHER_GPU.alias_line('any')}"
     mixed = [GPUS[0], *spread(OTHER_GPU, 1)]
-    site = build(Machine("mixed", mixed, SMALL), Machine("whole", GPUS), nova_conf=WEIGHERS + lines)
+    site = build(Machine("mixed", mixed, SMALL), Machine("whole", GPUS), nova_conf=UNAIDED + lines)
     assert site.boot("any:2").devices == mixed
 
 
@@ -290,7 +292,8 @@ def test_a_record_says_what_was_asked_and_what_is_left(build, tmp_path):
 
 def test_a_pool_without_an_address_is_read_as_so_many_gpus(cloud):
     """A compute older than Nova 27 has one pool for all of a NUMA node's devices of a model."""
-    site = GpuSite(cloud, Mode.TRACKER, [Machine("old", GPUS[:4]), Machine("new", GPUS[:3])])
+    machines = Machine("old", GPUS[:4]), Machine("new", GPUS[:3], SMALL)
+    site = GpuSite(cloud, Mode.TRACKER, machines, UNAIDED)
     node = objects.ComputeNode.get_by_uuid(cloud.context, Provider("old").uuid)
     pool = node.pci_device_pools[0]
     pool.count, pool.tags = 4, {"dev_type": GPU.dev_type}
