@@ -8,6 +8,7 @@ would put the waiting hosts ahead, so that Nova would have to load them all.
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from accel_sched.fleet.hosts import Device
@@ -30,11 +31,9 @@ def cost(before: Sequence[Device], after: Sequence[Device]) -> float:
     rivals = [new for new in after if new.resource_class in classes]
     on_host = _free_devices(rivals)
     total = (LOOSE_FIT * sum(old.total > 1 for old in taken_whole) + LEFT_ON_HOST) * on_host
-    if nodes := {new.node for _, new in taken if new.node is not None}:
-        # Free devices on other nodes count in its favour, so the tightest node wins a tie.
-        elsewhere = _free_devices(new for new in rivals if new.node not in nodes)
-        total -= LEFT_IN_PART * len(taken_whole) * elsewhere
-        total -= BROKEN * (len(nodes) == 1 and len(taken) > 1)
+    total -= _credit_for_nodes(
+        [old for old in before if old.resource_class in classes], taken_whole
+    )
     total += LEFT_IN_PART * _free_devices(new for _, new in taken)
     total += BROKEN * sum(old.free == old.total and new.free > 0 for old, new in taken)
     for part in {part for _, new in taken for part in _parts_of(new)}:
@@ -43,6 +42,18 @@ def cost(before: Sequence[Device], after: Sequence[Device]) -> float:
         if left and all(old.free == old.total for old in before if part in _parts_of(old)):
             total += BROKEN
     return total
+
+
+def _credit_for_nodes(rivals: Sequence[Device], taken: Sequence[Device]) -> float:
+    """Devices of one node earn most. Ties go to sparing the roomiest node, then to the tightest."""
+    nodes = {device.node for device in taken}
+    if len(nodes) != 1 or None in nodes:
+        return 0
+    free = collections.Counter(device.node for device in rivals if device.free)
+    own = free.pop(taken[0].node)
+    spares_roomiest = any(other >= own for other in free.values())
+    is_tightest = not any(len(taken) <= other < own for other in free.values())
+    return BROKEN * (len(taken) > 1) + LEFT_IN_PART * (2 * spares_roomiest + is_tightest)
 
 
 def _parts_of(device: Device) -> Collection[Hashable]:

@@ -35,9 +35,6 @@ class LoadedHosts:
         self.weighed: Sequence[Any] = ()
         # This is Nova's own sort, which has its random picks. The seam sets it.
         self.sort: Callable[[list[HostState]], list[HostState]] = list
-        # Nova's ties go by the order in which it loaded the hosts, which changes with their number.
-        # With this, equal hosts fill in one order, and the same requests give the same fleet.
-        self.fills_in_order = False
         self._host_manager = manager.host_manager
         self._context = context
         self._spec = spec
@@ -78,7 +75,9 @@ class LoadedHosts:
     def weigh(self, hosts: Collection[str], ours: Weights) -> dict[str, float | None]:
         self.weights, self.weighed = ours, ()
         states = Filtered(self._in_order(hosts))
-        if self.fills_in_order:
+        # Nova's ties go by the order in which it loaded the hosts, which is left to chance. Where
+        # we have a say, equal hosts fill in one order, so the same requests give the same fleet.
+        if any(ours.values()):
             states.sort(key=lambda state: state.uuid)
         in_order = self.sort(states)
         self.weights = {}

@@ -117,7 +117,6 @@ class ScheduledRequest(abc.ABC):
         self.hosts = self.hosts_class(
             manager, context, spec, functools.partial(_facts, ours, others, pci_reader)
         )
-        self.hosts.fills_in_order = bool(state.request.groups)
         self._services = Services(
             self._placement, runtime.stored_traits, self.hosts, runtime.read_record, runtime.warner
         )

@@ -255,7 +255,8 @@ def pinned(size, cpus=8, ram=16, cells=1, is_bound=True):
     [
         (1, {"a": (4, 1)}, {("a", 4)}),
         (2, {"a": (4, 2)}, {("a", 4, 5)}),
-        (1, {"even": (2, 2), "uneven": (1, 3)}, {("uneven", 0)}),
+        (1, {"whole": (4, 0), "uneven": (1, 3)}, {("uneven", 0)}),
+        (1, {"a": (2, 1, 2)}, {("a", 2)}),
         (2, {"split": (1, 1), "unsplit": (2, 0)}, {("unsplit", 0, 1)}),
     ],
 )
