@@ -3,11 +3,12 @@
 import random
 
 import pytest
+from nova import objects
 from nova.virt import hardware
 
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost
 from accel_sched.sandbox.machines import DEDICATED_NODE, GIB, Machine, Node
-from accel_sched.sandbox.pci import GPU, NIC, PORT_VF, Device, Mode, spread
+from accel_sched.sandbox.pci import GPU, NIC, NIC_VF, PORT_VF, Device, Mode, spread
 from accel_sched.sandbox.sites import PINNED, GpuSite
 
 GPUS, NICS = spread(GPU, 8), spread(NIC, 8)
@@ -248,3 +249,47 @@ def test_whatever_stock_nova_boots_we_boot(cloud, mode, seed):
     site.restart(WEIGHERS)
     assert booted
     assert [one for one in booted if not boots(site, *one[:2], **one[2])] == []
+
+
+def with_network_on_second_node(site):
+    """The plugin does not model this limit, so Nova's filter must overrule its forecast."""
+    network = objects.NetworkMetadata(physnets={"physnet1"}, tunneled=False)
+    for compute in site.computes.values():
+        compute._topology.cells[1].network_metadata = network
+        compute.report(site.cloud.context)
+    return {"network_metadata": network}
+
+
+@pytest.mark.parametrize("nova_conf", [STOCK, WEIGHERS], ids=["stock", "plugin"])
+def test_an_evacuation_is_placed_where_nova_passes_over_the_foreseen_node(cloud, nova_conf):
+    site = GpuSite(cloud, Mode.PLACEMENT, [Machine("a", spread(GPU, 4), TWO_NODES)], nova_conf)
+    fields = with_network_on_second_node(site)
+    [server] = site.schedule(site.request_spec("gpu:1", PINNED, ignore_hosts=["b"], **fields), 1)
+    assert server.devices in (["a_0000:22:00.0"], ["a_0000:23:00.0"])
+
+
+def test_a_required_rack_counts_a_host_whose_first_devices_fail_novas_filters(cloud):
+    gpus = [Device(GPU, 0x20 + n, int(n >= 2)) for n in range(5)]
+    machines = [Machine(name, gpus, TWO_NODES, {"rack": "r"}) for name in "ab"]
+    site = GpuSite(
+        cloud, Mode.PLACEMENT, machines, f"{WEIGHERS}[accel_sched]\ntopology_keys = rack"
+    )
+    specs = {**PINNED, "others:together:rack": "required"}
+    spec = site.request_spec("gpu:2", specs, **with_network_on_second_node(site))
+    assert {server.host for server in site.schedule(spec, 2)} == {"a", "b"}
+
+
+@pytest.mark.parametrize("policy", ["legacy", "socket", "preferred"])
+def test_a_pinned_server_is_built_with_all_of_its_virtual_functions(cloud, policy):
+    site = one_host(cloud, spread(NIC_VF, 2, count=8), [Node(0, 32, socket=0)] * 2)
+    guests = [site.boot("nic-vf:2", {**PINNED, POLICY: policy}) for _ in range(3)]
+    assert [len(guest.having(NIC_VF)) for guest in guests] == [2, 2, 2]
+
+
+def test_an_unshelve_chooses_its_devices_as_a_boot_does(cloud):
+    gpus = [Device(GPU, 0x20 + n, 0, links=("AB"[n // 2],)) for n in range(4)]
+    site = GpuSite(cloud, Mode.PLACEMENT, [Machine("a", gpus)])
+    site.occupy("a", gpus[0])
+    [cell] = objects.CellMappingList.get_all(cloud.context)
+    spec = site.request_spec("gpu:2", requested_destination=objects.Destination(cell=cell))
+    assert site.schedule(spec, 1)[0].devices == ["a_0000:22:00.0", "a_0000:23:00.0"]
