@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from accel_sched import rules
-from accel_sched.fleet import numa, regions
+from accel_sched.fleet import regions
 from accel_sched.fleet.candidates import Candidate, identity
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.fleet.fragmentation import Packer, Shape
@@ -331,11 +331,8 @@ class RequestState:
             for share in option.shares
             if share.fit
         }
-        if report := self.fleet.tracker.reports.get(host):
-            _, seating, picked = option.build
-            nodes = numa.after_seating(report.nodes, seating, self.shape.cells)
-            report = report.after_build((device for _, device in picked), nodes, self.shape.ram)
-            self.fleet.tracker.reports[host] = report
+        _, seating, picked = option.build
+        self.fleet.tracker.take(host, self.shape, seating, (device for _, device in picked))
         touched = self.fleet.take(option.candidate, loading)
         facts = self.facts(host)
         self.loaded[host] = facts._replace(group_members=facts.group_members + 1)

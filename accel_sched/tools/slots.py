@@ -39,6 +39,6 @@ def unknown(fleet: Fleet, name_of: Callable[[str], str]) -> set[str]:
 
 
 def _pci_devices(fleet: Fleet, host: Host) -> Iterator[Device]:
-    for device in (*host.accelerators, *host.companions):
+    for device in host.devices:
         if os_traits.COMPUTE_MANAGED_PCI_DEVICE in fleet.summaries[device.provider]["traits"]:
             yield device

@@ -16,8 +16,9 @@ import os_traits
 
 from accel_sched.fleet.candidates import Summaries
 from accel_sched.fleet.classes import PHYSNET_PREFIX, ResourceClasses
+from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
-from accel_sched.fleet.numa import Node
+from accel_sched.fleet.numa import Node, Seating, after_seating
 
 # Placement rounds a capacity down, which can add this many MiB to what seems reserved.
 _ROUNDING = 4
@@ -48,11 +49,6 @@ class Report(NamedTuple):
     total_ram: int = 0
     ram_ratio: float = 1.0
 
-    def after_build(self, picked: Iterable[Device], nodes: tuple[Node, ...], ram: int) -> Report:
-        taken = collections.Counter(device.provider.partition("/")[0] for device in picked)
-        pools = tuple(pool._replace(free=pool.free - taken[pool.name]) for pool in self.pools)
-        return self._replace(pools=pools, nodes=nodes, used_ram=self.used_ram + ram)
-
 
 class TrackerReader:
     def __init__(self, classes: ResourceClasses, is_asked: bool) -> None:
@@ -77,6 +73,16 @@ class TrackerReader:
         for pool in (pool for report in reports.values() for pool in report.pools):
             if pool.name in summaries and len(own := summaries[pool.name]["resources"]) == 1:
                 self._site_classes.setdefault(pool.resource_class, next(iter(own)))
+
+    def take(self, root: str, shape: Shape, seating: Seating, picked: Iterable[Device]) -> None:
+        """Count a server of ours as built there, as nova-compute will report it."""
+        if report := self.reports.get(root):
+            taken = collections.Counter(device.provider.partition("/")[0] for device in picked)
+            self.reports[root] = report._replace(
+                pools=tuple(one._replace(free=one.free - taken[one.name]) for one in report.pools),
+                nodes=after_seating(report.nodes, seating, shape.cells),
+                used_ram=report.used_ram + shape.ram,
+            )
 
     def merge(self, host: Host, summaries: Summaries) -> Host:
         report = self.reports[host.uuid]
