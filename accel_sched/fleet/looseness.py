@@ -50,7 +50,7 @@ def _credit_for_nodes(rivals: Sequence[Device], taken: Sequence[Device]) -> floa
     if len(nodes) != 1 or None in nodes:
         return 0
     free = collections.Counter(device.node for device in rivals if device.free)
-    own = free.pop(taken[0].node)
+    own = free.pop(taken[0].node, 0)
     spares_roomiest = any(other >= own for other in free.values())
     is_tightest = not any(len(taken) <= other < own for other in free.values())
     return BROKEN * (len(taken) > 1) + LEFT_IN_PART * (2 * spares_roomiest + is_tightest)

@@ -12,6 +12,7 @@ import itertools
 from collections.abc import Collection, Sequence
 
 from accel_sched.fleet.candidates import Candidate
+from accel_sched.request.pci import Outlook
 from accel_sched.schedule import choice, inquiry, options, weights
 from accel_sched.schedule.options import Judged
 from accel_sched.schedule.services import Services
@@ -144,14 +145,22 @@ class Screening:
             if best := self._best_of(host, judged, left.get(host, ())):
                 state.passed[host] = best
             elif host in left:
-                self._failures[host] += 1
-                state.reject_options(host, judged)
-                state.add_options(host, self._options_to_show(host))
+                self._move_on(host, judged)
             else:
                 (state.rejected_hosts if judged else self._given_up).add(host)
-        others = (host for host in hosts if host not in state.passed)
-        failed = [h for h in others if h in state.rejected_hosts or not state.options(h)]
+        out = state.rejected_hosts | self._given_up
+        failed = [h for h in hosts if h not in state.passed and (h in out or not state.options(h))]
         state.note_failing(failed, state.passed)
+
+    def _move_on(self, host: str, rejected: list[Judged]) -> None:
+        """Where the filters only confirm that the host has no room, try just its likely options."""
+        state = self._state
+        self._failures[host] += 1
+        state.reject_options(host, rejected)
+        if any(one.option.build.outlook is not Outlook.NO_ROOM for one in rejected):
+            state.add_options(host, self._options_to_show(host))
+        elif not state.options(host) or self._failures[host] > 1:
+            self._given_up.add(host)
 
     def _options_to_show(self, host: str) -> int:
         return int(FIRST_OPTIONS * GROWTH ** self._failures.get(host, 0))
