@@ -221,7 +221,8 @@ def test_a_move_and_a_lost_claim_are_folded_too(cloud, monkeypatch):
     monkeypatch.setattr(client, "claim_resources", steal_one)
     cloud.placement.requests()
     moved = cloud.boot(gpus.flavor(4), instance_uuid=server.uuid, ignore_hosts=["source"])
-    assert moved.devices == [f"a.gpu{n}" for n in range(8) if n // 4 != stolen[0] // 4]
+    # On a move, nova-compute takes the first free devices whatever their links.
+    assert (stolen, moved.devices) == ([0], [f"a.gpu{n}" for n in range(1, 5)])
     assert [question.count(gpus.GPU) for question in questions(cloud)] == [1, 0]
     assert len(held_by(cloud, server.uuid)) == 10
 
