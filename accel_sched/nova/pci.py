@@ -69,9 +69,11 @@ class PciReader:
                     yield Group(f"{request.id}-{number}", classes, tracked=request.id)
 
     def report(self, host: Any) -> Report | None:
-        """Return the host's first report, or None if it has no free PCI devices."""
+        """Return the host's first report, or None if that would add nothing to placement's."""
         pools = host.pci_stats.pools if host.pci_stats else ()
-        if pools and host.uuid not in self._reports:
+        needs_layout = self.requests or self._reads_nodes
+        adds = pools if needs_layout else not all(tags.get("rp_uuid") for tags in pools)
+        if adds and host.uuid not in self._reports:
             cells = host.numa_topology.cells if self._reads_nodes and host.numa_topology else ()
             self._reports[host.uuid] = Report(
                 tuple([self._pool(number, tags) for number, tags in enumerate(pools)]),
