@@ -65,6 +65,11 @@ def split_key(key: str, suffixes: Collection[str]) -> tuple[str, str, str | None
     return None
 
 
+def together_units(vocabulary: Vocabulary) -> dict[str, str]:
+    """Return what others:together may name, by its spelling in lower case."""
+    return {unit.lower(): unit for unit in (LINK, CARD, *vocabulary.topology_keys)}
+
+
 def _parse_key(
     key: str, value: str, suffixes: Collection[str], vocabulary: Vocabulary
 ) -> Iterator[RequestedKey | Together | Problem]:
@@ -125,7 +130,7 @@ def _keyword(text: str, rest_of_key: str) -> Keyword:
 
 
 def _unit(text: str, suffix: str, vocabulary: Vocabulary) -> str:
-    units = {unit.lower(): unit for unit in (LINK, CARD, *vocabulary.topology_keys)}
+    units = together_units(vocabulary)
     if text not in units:
         close = nearest(text, units, 1)
         fix = "write " + " or ".join(f"{OTHERS}:{TOGETHER}:{unit}" for unit in close or units)

@@ -27,7 +27,7 @@ def reports(fleet: Fleet, name_of: Callable[[str], str]) -> dict[str, Report]:
             for device in _pci_devices(fleet, host)
             if (address := _ADDRESS.search(name_of(device.provider)))
         )
-        if len({pool.address.rpartition(".")[0] for pool in pools}) < len(pools):
+        if len({pool.slot for pool in pools}) < len(pools):
             found[host.uuid] = Report(pools)
     return found
 

@@ -38,6 +38,10 @@ class PciPool(NamedTuple):
     # These are the ids of the current request's PCI requests that it could serve.
     serves: frozenset[str] = frozenset()
 
+    @property
+    def slot(self) -> str:
+        return self.address.rpartition(".")[0]
+
 
 class Report(NamedTuple):
     """What nova-compute last said of a host. It takes devices from the pools in their order."""
@@ -165,6 +169,6 @@ def _cards(pools: Iterable[PciPool], first_number: int) -> dict[str, int]:
     slots: dict[str, list[str]] = collections.defaultdict(list)
     for pool in pools:
         if pool.address:
-            slots[pool.address.rpartition(".")[0]].append(pool.name)
+            slots[pool.slot].append(pool.name)
     shared = (names for names in slots.values() if len(names) > 1)
     return {name: number for number, names in enumerate(shared, first_number) for name in names}

@@ -27,7 +27,7 @@ def unknown_keys(specs: Mapping[str, str], vocabulary: Vocabulary) -> set[str]:
     """Return what others:together names that could be a topology key, and is not listed as one."""
     ours = (f"{key}={value}" for key, value in specs.items() if extra_specs.split_key(key, ()))
     named = {unit for text in ours for unit in _UNIT.findall(text.lower())}
-    return named - {LINK, CARD, *(key.lower() for key in vocabulary.topology_keys)}
+    return named - extra_specs.together_units(vocabulary).keys()
 
 
 def keys_to_assume(flavors: Iterable[Mapping[str, str]], vocabulary: Vocabulary) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request import extra_specs, profiles
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
-from accel_sched.request.keys import CARD, LINK, Keyword, Problem
+from accel_sched.request.keys import Keyword, Problem
 from accel_sched.tools import pci
 from accel_sched.tools.check import keys
 from accel_sched.tools.findings import Finding
@@ -131,7 +131,7 @@ class Proofread:
         found = _TOGETHER.fullmatch(f"{key}={value}".lower().replace(" ", ""))
         if extra_specs.split_key(key, self._groups) or not found:
             return None
-        units = {unit.lower(): unit for unit in (LINK, CARD, *self._vocabulary.topology_keys)}
+        units = extra_specs.together_units(self._vocabulary)
         # With an unknown unit and no strength, as in "together=true", it is someone else's key.
         if not (_like(found[1], [extra_specs.TOGETHER]) and (found[2] in units or found[3])):
             return None
