@@ -17,7 +17,7 @@ if os.environ.get("TEST_WITHOUT_NOVA"):
 if importlib.util.find_spec("nova"):
     from accel_sched import sandbox
 
-from accel_sched.cli import main
+from accel_sched.commands import main
 from tests.services import Services
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

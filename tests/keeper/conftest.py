@@ -7,15 +7,14 @@ import uuid
 
 import pytest
 
-from accel_sched.cli import main
-from accel_sched.cli.deployment import Deployment
 from accel_sched.clients import records
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
+from accel_sched.commands import audit, main
+from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.fleet import failures, marks
 from accel_sched.keeper import holds, hosts, loader, manual, service, snapshot
 from accel_sched.request.bitstreams import Library
-from accel_sched.tools import audit
 from tests.fake_cyborg import Cyborg
 
 TYPES = {"a": "A" * 32, "b": "B" * 32}
@@ -111,7 +110,7 @@ class Rig:
 
     def keeper(self, text):
         site = Deployment(main.App().parser.parse_args([])).site()
-        log = logging.getLogger("accel_sched.cli.keep")
+        log = logging.getLogger("accel_sched.commands.keep")
 
         def library():
             return Library(site.glance.trusted_bitstreams())

@@ -14,10 +14,10 @@ from accel_sched.fleet import providers
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.sandbox import Provider, fpga_host, function_trait, host
 from accel_sched.sandbox.hardware import FPGA
-from tests.cli.companions import companions
+from tests.commands.companions import companions
 from tests.flavors import function_id
 
-_MAIN = "import sys; from accel_sched.cli.main import main; sys.exit(main())"
+_MAIN = "import sys; from accel_sched.commands.main import main; sys.exit(main())"
 
 
 class Exporter:

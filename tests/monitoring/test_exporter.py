@@ -3,11 +3,11 @@ import socket
 
 import pytest
 
+from accel_sched.commands.exporter import gauges as exporter
+from accel_sched.commands.exporter.gauges import Source
+from accel_sched.commands.shared.findings import Finding
 from accel_sched.errors import ServiceError
 from accel_sched.sandbox.hardware import FPGA
-from accel_sched.tools import exporter
-from accel_sched.tools.exporter import Source
-from accel_sched.tools.findings import Finding
 from tests.flavors import function_id
 
 GZIP, AES = function_id("gzip"), function_id("aes")

@@ -9,8 +9,8 @@ from nova import objects
 from nova.compute import pci_placement_translator
 from nova.pci import whitelist
 
+from accel_sched.commands.shared.aliases import KEY, Aliases
 from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.tools.pci import KEY, Aliases
 
 PAGE = (pathlib.Path(__file__).parents[2] / "docs" / "gpus.rst").read_text()
 

@@ -4,8 +4,8 @@ import os
 import signal
 import sys
 
-from accel_sched.cli.main import main
 from accel_sched.clients.rest import Service
+from accel_sched.commands.main import main
 from accel_sched.keeper import holds
 
 # Each step's call, as its method and the start of its path.

@@ -1,1 +1,0 @@
-"""The accel-sched program. Commands import what is heavy when they run."""

@@ -1,0 +1,115 @@
+"""Whether the cloud has the traits, classes and functions that a flavor asks for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+
+import os_resource_classes as orc
+
+from accel_sched.clients.placement import PlacementClient
+from accel_sched.commands.check.hardware import Hardware
+from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
+from accel_sched.fleet import marks, ownership
+from accel_sched.fleet.identifiers import Ident, overlap
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.request.bitstreams import Library
+from accel_sched.request.groups import NOVA_KEY
+from accel_sched.request.keys import Problem, RequestedKey
+from accel_sched.text import nearest
+
+_CODE = "not-in-placement"
+
+
+class Supply:
+    """Placement is asked each question once, however many flavors are checked."""
+
+    def __init__(
+        self, placement: PlacementClient, vocabulary: Vocabulary, hardware: Callable[[], Hardware]
+    ) -> None:
+        self._placement = placement
+        self._vocabulary = vocabulary
+        self._hardware = hardware
+        self._free: dict[str, bool] = {}
+
+    def key_findings(self, keys: Mapping[str, str]) -> Iterator[Finding]:
+        """Check a flavor's keys, or the keys of one group of a device profile."""
+        for key, value in keys.items():
+            found = NOVA_KEY.fullmatch(key)
+            if not found:
+                continue
+            if found[1] == "resources":
+                known, cause = self._classes, "placement has no such resource class"
+            elif value == "required":
+                known, cause = self._held_traits, "no provider has this trait"
+            elif value == "forbidden":
+                known, cause = self._traits, "placement refuses a trait that it has never stored"
+            else:
+                continue
+            name, fix = found[3], "add it to placement, or remove it"
+            if name in known:
+                if found[1] != "resources" or value.strip() == "0" or self._has_free(name):
+                    continue
+                cause = "no provider has this resource class free"
+                yield Finding.of(WARNING, Problem(_CODE, key, value, cause, fix))
+                continue
+            if meant := self._respelled(name, known):
+                fix = f"write {key.removesuffix(name)}{meant}={value}"
+            elif close := nearest(name.upper(), filter(_is_for_flavors, known), 1):
+                fix += f"; the nearest that it has is {close[0]}"
+            yield Finding.of(ERROR, Problem(_CODE, key, value, cause, fix))
+
+    def function_findings(
+        self, requested: RequestedKey, label: str, functions: frozenset[Ident], library: Library
+    ) -> Iterator[Finding]:
+        provided = any(found.image for one in functions for found in library.carrying(one))
+        if provided or overlap(functions, self._vocabulary.functions_in(self._held_traits)):
+            return
+        cause = f"no region holds {label}, and no image provides it"
+        fix = "correct the key, or upload a bitstream that is public or in trusted_image_projects"
+        yield Finding.of(
+            ERROR if requested.required else WARNING, requested.problem("no-function", cause, fix)
+        )
+
+    def _has_free(self, resource_class: str) -> bool:
+        if not self._is_device(resource_class):
+            return True
+        if resource_class not in self._free:
+            self._free[resource_class] = bool(self._placement.providers_with_free(resource_class))
+        return self._free[resource_class]
+
+    def _is_device(self, name: str) -> bool:
+        """Only the fleet shows whether a custom class is a device, or a licence or bare metal."""
+        classes = self._vocabulary.classes
+        if orc.is_custom(name) and not classes.is_accelerator(name):
+            return bool(classes.role(name, nested=True)) and name in self._hardware().by_class
+        return classes.is_accelerator(name)
+
+    def _respelled(self, name: str, known: frozenset[str]) -> str | None:
+        """Another spelling of the same thing. A name that is merely like it is other hardware."""
+        meaning = self._vocabulary.meaning
+        if function := meaning(name).function:
+            same = (t for t in sorted(known) if (f := meaning(t).function) and f.matches(function))
+            return next(same, None)
+        return next((other for other in sorted(known) if _letters(other) == _letters(name)), None)
+
+    @functools.cached_property
+    def _classes(self) -> frozenset[str]:
+        return self._placement.resource_classes()
+
+    @functools.cached_property
+    def _traits(self) -> frozenset[str]:
+        return self._placement.traits()
+
+    @functools.cached_property
+    def _held_traits(self) -> frozenset[str]:
+        return self._placement.traits(in_use=True)
+
+
+def _is_for_flavors(name: str) -> bool:
+    """Marks, pins and counts of failed loads come and go, so no flavor should name them."""
+    return name == ownership.MARK or not name.startswith(marks.PREFIX)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.upper())).removeprefix("CUSTOM")

@@ -1,0 +1,122 @@
+"""What a scheduler with the given configuration would make of the plugin."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import nova.conf
+from oslo_config import cfg
+
+from accel_sched import conf
+from accel_sched.clients.compute import Compute
+from accel_sched.clients.rest import NoSuchService
+from accel_sched.commands.doctor import conductor, loading, racks, ranking, services
+from accel_sched.commands.shared import aliases as pci
+from accel_sched.commands.shared import configuration, flavors
+from accel_sched.commands.shared.aggregates import Aggregates
+from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
+from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.commands.shared.on_demand import Setup
+from accel_sched.errors import Error
+from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.fleet.fleet import Fleet
+
+CONF = nova.conf.CONF
+
+
+def diagnose(
+    files: Sequence[str], setup: Setup, operators_nova: Callable[[], Compute] | None
+) -> list[Finding]:
+    """A finding's code is the name of its check. A check that fails does not stop the rest.
+
+    ``operators_nova`` lists the aggregates and flavors if the scheduler's own credentials cannot.
+    """
+    configuration.parse(CONF, files)
+    conf.load(CONF)
+    fleet, unread = _read_fleet()
+    aggregates, unlisted = _read_aggregates(operators_nova)
+    known_flavors = _read_flavors(operators_nova)
+    uses_tracker = _uses_tracker(known_flavors)
+    hosts = ranking.group_hosts(aggregates.with_multipliers(), fleet, uses_tracker)
+    # If the fleet shows no accelerators, assume regions, which need more of the set-up.
+    has_regions = not hosts or any(some.have_regions for some in hosts)
+    needs_records = not hosts or CYBORG_FPGA in fleet.accelerator_classes
+    checks: dict[str, Callable[[], Iterable[Finding]]] = {
+        "files": lambda: loading.reading_order(files),
+        "nova": loading.nova_release,
+        "options": loading.options,
+        "weighers": loading.weighers,
+        "filters": loading.filters,
+        "shadow": loading.shadow,
+        "aggregates": lambda: unlisted or ranking.aggregate_values(hosts),
+        "multipliers": lambda: ranking.multipliers(hosts or [ranking.Hosts()]),
+        "host-subset": ranking.host_subset,
+        "fleet": lambda: unread or services.devices(fleet, uses_tracker),
+        "racks": lambda: _racks(aggregates, unlisted, known_flavors, fleet, hosts),
+        "folding": loading.retired_options,
+        "glance": lambda: services.glance(has_regions),
+        "cyborg": lambda: services.cyborg(has_regions, needs_records),
+        "conductor": lambda: conductor.findings(setup, fleet),
+    }
+    return [found._replace(code=name) for name in checks for found in _run(checks[name])]
+
+
+def _run(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except (Error, cfg.Error) as failure:
+        yield Finding(ERROR, str(failure))
+
+
+def _racks(
+    aggregates: Aggregates,
+    unlisted: Sequence[Finding],
+    known_flavors: Sequence[Flavor],
+    fleet: Fleet,
+    hosts: Sequence[ranking.Hosts],
+) -> Iterator[Finding]:
+    if not CONF.accel_sched.topology_keys:
+        yield Finding(OK, "topology_keys is empty, so racks are not considered.")
+    elif unlisted:
+        yield Finding(WARNING, "Racks are not checked, because the aggregates were not read.")
+    else:
+        yield from racks.in_aggregates(aggregates, fleet, hosts or [ranking.Hosts()])
+    yield from racks.in_flavors(known_flavors)
+
+
+def _uses_tracker(known_flavors: Sequence[Flavor]) -> bool:
+    """The scheduler's files need not have the aliases, so flavors count as a sign too."""
+    try:
+        has_aliases = CONF.pci.alias or any(pci.KEY in flavor.specs for flavor in known_flavors)
+        return bool(has_aliases) and not CONF.filter_scheduler.pci_in_placement
+    except cfg.Error:  # The fleet check reads the option again, and reports a bad value.
+        return False
+
+
+def _read_fleet() -> tuple[Fleet, list[Finding]]:
+    try:
+        return services.fleet(), []
+    except (Error, cfg.Error) as failure:
+        return Fleet({}, conf.vocabulary(CONF.accel_sched)), [Finding(ERROR, str(failure))]
+
+
+def _read_aggregates(
+    operators_nova: Callable[[], Compute] | None,
+) -> tuple[Aggregates, list[Finding]]:
+    keys = CONF.accel_sched.topology_keys
+    try:
+        return services.ask_nova(lambda api: Aggregates.read(api, keys), operators_nova), []
+    except (Error, cfg.Error) as failure:
+        # The scheduler itself reads them from its database, so this is no fault of its set-up.
+        level = OK if isinstance(failure, NoSuchService) else WARNING
+        cause = f"Multipliers in aggregates are not checked: {str(failure).rstrip('.')}."
+        fix = "Name a cloud that may list them with --os-cloud."
+        return Aggregates(), [Finding(level, cause, fix)]
+
+
+def _read_flavors(operators_nova: Callable[[], Compute] | None) -> list[Flavor]:
+    """They only add to the checks, and the scheduler itself never asks Nova's API for them."""
+    try:
+        return services.ask_nova(flavors.list_all, operators_nova)
+    except (Error, cfg.Error):
+        return []

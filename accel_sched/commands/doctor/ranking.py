@@ -1,0 +1,222 @@
+"""Whether the host that our weighers prefer would win."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import nova.conf
+from nova.scheduler import host_manager
+
+from accel_sched.clients.compute import Aggregate
+from accel_sched.commands.doctor import loading
+from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
+from accel_sched.errors import BadInput
+from accel_sched.fleet.fleet import Fleet
+from accel_sched.nova.extension import Extension
+from accel_sched.nova.weighers import FunctionWeigher, PackingWeigher, ScarcityWeigher
+from accel_sched.rules.loss import BLANK_LEAD, Loss
+from accel_sched.rules.packing import Packing
+from accel_sched.rules.scarcity import Scarcity
+from accel_sched.rules.warmth import Warmth
+from accel_sched.schedule.multipliers import OPTIONS, for_host, is_finite_number
+
+CONF = nova.conf.CONF
+
+_FUNCTION, _SCARCITY, _PACKING = OPTIONS
+# Ours give way to these on purpose.
+_MEANT_TO_WIN = {
+    "BuildFailureWeigher",
+    "CrossCellWeigher",
+    "ServerGroupSoftAffinityWeigher",
+    "ServerGroupSoftAntiAffinityWeigher",
+}
+
+
+class Hosts(NamedTuple):
+    """Hosts with accelerators that are in the same aggregates with multipliers."""
+
+    aggregates: Sequence[Aggregate] = ()
+    have_regions: bool = True
+
+
+def group_hosts(
+    by_node: Mapping[str, Sequence[Aggregate]], fleet: Fleet, uses_tracker: bool
+) -> list[Hosts]:
+    """If only Nova's PCI tracker has accelerators, any host may be one of theirs."""
+    groups = {}
+    are_hidden = uses_tracker and not fleet.accelerator_classes
+    for host in fleet.hosts.values():
+        aggregates = by_node.get(host.uuid, ())
+        names = tuple(aggregate.name for aggregate in aggregates)
+        for is_region in [False] if are_hidden else [bool(d.region) for d in host.accelerators]:
+            groups[names, is_region] = Hosts(aggregates, is_region)
+    return [groups[key] for key in sorted(groups)]
+
+
+def aggregate_values(fleet: Sequence[Hosts]) -> Iterator[Finding]:
+    aggregates = {found.name: found for hosts in fleet for found in hosts.aggregates}
+    yield Finding(OK, f"Aggregates that set multipliers on accelerator hosts: {len(aggregates)}.")
+    for name, aggregate in sorted(aggregates.items()):
+        for key, text in sorted(aggregate.multipliers.items()):
+            if not is_finite_number(text):
+                cause = f"Aggregate {name} has {key}={text!r}, which is not a finite number."
+                yield Finding(WARNING, cause, "Correct it, or unset it.")
+
+
+class _Multipliers(NamedTuple):
+    """The multipliers of the hosts that are in the same aggregates."""
+
+    hosts: Hosts
+    function: float
+    scarcity: float
+    packing: float
+    # The most that each other weigher can set two hosts apart, by its name.
+    rivals: dict[str, float]
+
+    @property
+    def worth(self) -> float:
+        return sum(self.rivals.values())
+
+
+def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
+    try:
+        classes = loading.weigher_classes()
+    except BadInput:  # The weighers check has said why.
+        return
+    everywhere = [_multipliers(hosts, classes) for hosts in fleet]
+    weak_scarcity = _worst(f for f in everywhere if 0 < f.scarcity * Scarcity.lead <= f.worth)
+    weak_packing = _worst(f for f in everywhere if 0 < abs(f.packing) * Packing.lead <= f.worth)
+    scarcity = math.ceil(2 * weak_scarcity.worth / Scarcity.lead) if weak_scarcity else 0
+    packing = 2 * weak_packing.worth / Packing.lead if weak_packing else 0
+    # Only hosts with regions compete for a server that asks for a function.
+    competing = [found for found in everywhere if found.hosts.have_regions]
+    if competing and FunctionWeigher in classes:
+        # Leave room for the other two to be raised as advised below.
+        yield _function_multiplier(competing, scarcity + packing)
+    if weak_scarcity:
+        yield Finding(
+            WARNING,
+            f"{_both(_SCARCITY, weak_scarcity.scarcity, weak_scarcity)}. The best host leads by "
+            f"only {weak_scarcity.scarcity * Scarcity.lead:g}, so plain servers may fill "
+            "accelerator hosts.",
+            f"Set it to {scarcity:g}.",
+        )
+    if weak_packing:
+        yield Finding(
+            WARNING,
+            f"{_both(_PACKING, weak_packing.packing, weak_packing)}. The best host leads by only "
+            f"{abs(weak_packing.packing) * Packing.lead:g}, so they may overrule it.",
+            f"Set it to {math.copysign(packing, weak_packing.packing):g}.",
+        )
+    elif PackingWeigher in classes:
+        least = min(everywhere, key=lambda found: abs(found.packing))
+        yield Finding(OK, f"{_both(_PACKING, least.packing, least)}.")
+    elif FunctionWeigher in classes and not competing:
+        cause = "PackingWeigher is not loaded, so servers are spread over the accelerator hosts."
+        yield Finding(WARNING, cause, "Put accel_sched.all_weighers in weight_classes.")
+
+
+def host_subset() -> Iterator[Finding]:
+    size = CONF.filter_scheduler.host_subset_size
+    if size > 1 and loading.only_refuses():
+        yield Finding(OK, f"host_subset_size is {size}, and the plugin has no ranking to spoil.")
+    elif size > 1:
+        yield Finding(
+            ERROR,
+            f"host_subset_size is {size}, so Nova picks at random among the best {size} hosts, "
+            "warm or not.",
+            "Set [filter_scheduler] host_subset_size = 1",
+        )
+    else:
+        yield Finding(OK, "host_subset_size is 1, so the best host wins.")
+
+
+def _function_multiplier(competing: Sequence[_Multipliers], room: float) -> Finding:
+    """The warm host may be where ours is least, and the cold one where the others are most."""
+    weakest = min(competing, key=lambda found: found.function)
+    # A negative scarcity multiplier works against the rules before it.
+    with_scarcity = (
+        found._replace(rivals={**found.rivals, ScarcityWeigher.__name__: max(-found.scarcity, 0)})
+        for found in competing
+    )
+    strongest = max(with_scarcity, key=lambda found: found.worth)
+    ours, theirs = weakest.function, strongest.worth
+    both = f"{describe_multiplier(_FUNCTION, ours, weakest.hosts)} and {_theirs(strongest)}"
+    # Packing and scarcity take nothing from the best host, but up to all of it from the others.
+    later = max(abs(found.packing) + max(found.scarcity, 0) for found in competing)
+    fix = f"Set it above {max(theirs / Loss.lead, (theirs + later + room) / BLANK_LEAD):g}."
+    if ours * Warmth.lead <= theirs:
+        return Finding(ERROR, f"{both}, so a warm host can lose to a cold one.", fix)
+    if ours * BLANK_LEAD <= theirs:
+        cause = f"{both}, so a blank region can lose to one that holds a function."
+    elif ours * Loss.lead <= theirs:
+        cause = f"{both}, so a function in demand can be overwritten before one that is not."
+    elif ours * BLANK_LEAD <= theirs + later:
+        cause = (
+            f"{both}. With {later:g} for packing and scarcity, a colder host can come before a "
+            "warmer one among a server's alternates."
+        )
+    else:
+        return Finding(OK, f"{both}.")
+    return Finding(WARNING, cause, fix)
+
+
+def _multipliers(hosts: Hosts, classes: Sequence[type]) -> _Multipliers:
+    state = host_manager.HostState("host", "node", None)
+    state.aggregates = list(hosts.aggregates)
+    rivals = {
+        one.__name__: _worth(one, state)
+        for one in classes
+        if not issubclass(one, Extension) and one.__name__ not in _MEANT_TO_WIN
+    }
+    if not CONF.metrics.weight_setting:  # It then gives every host the same weight.
+        rivals.pop("MetricsWeigher", None)
+    scarcity = _own_multiplier(_SCARCITY, hosts.aggregates) if ScarcityWeigher in classes else 0
+    packing = _own_multiplier(_PACKING, hosts.aggregates) if PackingWeigher in classes else 0
+    function = _own_multiplier(_FUNCTION, hosts.aggregates)
+    return _Multipliers(hosts, function, scarcity, packing, rivals)
+
+
+def _worst(found: Iterable[_Multipliers]) -> _Multipliers | None:
+    return max(found, key=lambda one: one.worth, default=None)
+
+
+def _own_multiplier(option: str, aggregates: Sequence[Aggregate]) -> float:
+    return for_host(option, CONF.accel_sched[option], (one.metadata for one in aggregates))[0]
+
+
+def _worth(weigher: type, host_state: Any) -> float:
+    """The most that it can set two hosts apart, since Nova scales its weights to 0..1."""
+    try:
+        worth = abs(float(weigher().weight_multiplier(host_state)))
+    except Exception as failure:  # A site's own weigher can raise anything.
+        raise BadInput(f"{weigher.__name__} gives no multiplier: {failure}") from None
+    if not math.isfinite(worth):
+        where = _in_aggregates([aggregate.name for aggregate in host_state.aggregates])
+        raise BadInput(
+            f"{weigher.__name__}'s multiplier is {worth}{where}, which wrecks the order."
+        )
+    return worth
+
+
+def _both(option: str, value: float, found: _Multipliers) -> str:
+    return f"{describe_multiplier(option, value, found.hosts)} and {_theirs(found)}"
+
+
+def describe_multiplier(option: str, value: float, hosts: Hosts) -> str:
+    names = [found.name for found in hosts.aggregates if option in found.metadata]
+    return f"{option} is {value:g}{_in_aggregates(names)}"
+
+
+def _theirs(found: _Multipliers) -> str:
+    rivals = found.rivals
+    most = max(rivals, key=rivals.__getitem__, default="")
+    names = [one.name for one in found.hosts.aggregates if one.multipliers.keys() - {_FUNCTION}]
+    total = f"the other weighers are worth {found.worth:g}{_in_aggregates(names)}"
+    return f"{total} ({most}: {rivals[most]:g})" if rivals.get(most, 0) > 1 else total
+
+
+def _in_aggregates(names: Sequence[str]) -> str:
+    return f" in aggregate {' and '.join(names)}" if names else ""

@@ -1,0 +1,1 @@
+"""The fleet as Prometheus gauges."""

@@ -1,0 +1,193 @@
+"""The Prometheus gauges. They are made when the cloud is read, so a scrape waits for nothing."""
+
+from __future__ import annotations
+
+import collections
+import http.server
+import logging
+import socket
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import prometheus_client
+from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.core import Metric
+
+from accel_sched.catalog import background
+from accel_sched.commands.audit import CODES
+from accel_sched.commands.shared.census import Census, Copies
+from accel_sched.commands.shared.findings import Finding
+from accel_sched.errors import BadInput, Error
+from accel_sched.fleet.fragmentation import Shape
+from accel_sched.request.bitstreams import Library
+from accel_sched.text import printable
+
+T = TypeVar("T")
+
+# Each gauge has its field of census.Devices, and its help text.
+_OF_CLASSES = {
+    "devices_capacity": ("capacity", "Accelerators of a class, in placement's units."),
+    "devices_used": ("used", "Those that are allocated."),
+    "devices_free": ("free", "Those that are neither allocated nor on a disabled host."),
+    "devices_stranded": ("stranded", "Those that are free, but of no use to any flavor."),
+    "whole_hosts": ("whole_hosts", "Hosts with every device of the class free."),
+    "whole_link_groups": (
+        "whole_link_groups",
+        "Link groups with every device of the class free. Of nested groups, the smallest count.",
+    ),
+}
+
+# Seconds that a client may stay silent.
+_TIMEOUT = 10
+
+
+class Source(Generic[T]):
+    def __init__(self, name: str, read: Callable[[], T], log: logging.Logger) -> None:
+        self.name = name
+        # This is the last reading that worked.
+        self.value: T | None = None
+        # None until the first reading has ended.
+        self.is_up: bool | None = None
+        # In seconds since 1970.
+        self.last_success = 0.0
+        self._read = read
+        self._log = log
+
+    def refresh(self) -> None:
+        """An outage is logged when it begins and when it ends."""
+        try:
+            self.value = self._read()
+        except Exception as error:  # An exporter runs for months, whatever a service answers.
+            if self.is_up is not False:
+                is_a_bug = not isinstance(error, Error)
+                self._log.warning("Cannot read the %s: %s", self.name, error, exc_info=is_a_bug)
+            self.is_up = False
+        else:
+            if self.is_up is False:
+                self._log.info("Reading the %s works again.", self.name)
+            self.is_up, self.last_success = True, time.time()
+
+
+class Collector:
+    """While a service is down, its last reading stands, and the other gauges move on."""
+
+    def __init__(
+        self,
+        library: Callable[[], Library],
+        shapes: Callable[[], Collection[Shape]],
+        census: Callable[[Library], Census],
+        audit: Callable[[], Sequence[Finding]] | None,
+        log: logging.Logger,
+    ) -> None:
+        self._census = census
+        self._library = Source("catalog", library, log)
+        self._shapes = Source("flavors", shapes, log)
+        self._fleet = Source("fleet", self._read_fleet, log)
+        self._audit = Source("audit", audit, log) if audit else None
+
+    def refresh_fleet(self) -> None:
+        for source in self._library, self._shapes, self._fleet:
+            source.refresh()
+
+    def refresh_audit(self) -> None:
+        if self._audit:
+            self._audit.refresh()
+
+    def collect(self) -> Iterator[Metric]:
+        sources: list[Source[Any]] = [self._library, self._shapes, self._fleet]
+        yield from of_sources([*sources, self._audit] if self._audit else sources)
+        yield from self._fleet.value or ()
+        if self._audit and self._audit.value is not None:
+            yield of_audit(self._audit.value)
+
+    def _read_fleet(self) -> list[Metric]:
+        library = self._library.value or Library()
+        census, shapes = self._census(library), self._shapes.value or ()
+        return [*of_regions(census, library), *of_devices(census, shapes)]
+
+
+def of_regions(census: Census, library: Library) -> Iterator[Gauge]:
+    states = {(state,): count for state, count in census.regions_by_state().items()}
+    yield _gauge("regions", "FPGA regions in each state.", ["state"], states)
+    # An alert on a function's last copy needs the series to stay when that copy goes.
+    copies = {function: Copies(function, 0, 0, 0, 0, 0) for function in library.names}
+    copies.update((one.function, one) for one in census.copies() if one.function)
+    named = {(key, library.names.get(key, key)): one for key, one in copies.items()}
+    yield _gauge(
+        "function_copies",
+        "Regions that hold a function, idle or busy.",
+        ["function", "name", "state"],
+        {(*key, state): getattr(named[key], state) for key in named for state in ("idle", "busy")},
+    )
+    yield _gauge(
+        "function_free_slots",
+        "Free slots on the regions that hold a function.",
+        ["function", "name"],
+        {key: one.free_slots for key, one in named.items()},
+    )
+
+
+def of_devices(census: Census, shapes: Collection[Shape]) -> Iterator[Gauge]:
+    classes = census.devices(shapes)
+    for name, (field, meaning) in _OF_CLASSES.items():
+        values = {(one.resource_class,): getattr(one, field) for one in classes}
+        yield _gauge(name, meaning, ["resource_class"], values)
+
+
+def of_audit(findings: Iterable[Finding]) -> Gauge:
+    found = collections.Counter(finding.code for finding in findings)
+    values = {(code, level): found[code] for code, level in CODES.items()}
+    return _gauge("audit_findings", "What accel-sched audit finds.", ["code", "level"], values)
+
+
+def of_sources(sources: Sequence[Source[Any]]) -> Iterator[Gauge]:
+    up = {(source.name,): source.is_up for source in sources}
+    yield _gauge("source_up", "Whether the last reading worked.", ["source"], up)
+    yield _gauge(
+        "source_last_success_timestamp_seconds",
+        "When the reading that the gauges show ended; 0 before the first.",
+        ["source"],
+        {(source.name,): source.last_success for source in sources},
+    )
+
+
+def _gauge(
+    name: str, meaning: str, labels: Sequence[str], values: Mapping[Any, float | None]
+) -> Gauge:
+    """``values``: by a tuple of the labels' values. One that is unknown is left out."""
+    gauge = Gauge(f"accel_sched_{name}", meaning, labels=labels)
+    for key, value in values.items():
+        if value is not None:
+            gauge.add_metric([printable(label) for label in key], float(value))
+    return gauge
+
+
+def listen(
+    address: str, port: int, collector: prometheus_client.registry.Collector
+) -> http.server.HTTPServer:
+    ours = prometheus_client.CollectorRegistry()
+    ours.register(collector)
+
+    class Handler(prometheus_client.MetricsHandler):
+        registry, timeout = ours, _TIMEOUT
+
+    class Server(http.server.ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
+
+    try:
+        return Server((address, port), Handler)
+    except OSError as error:
+        cause = f"cannot listen on {address}, port {port}: {error.strerror}"
+        raise BadInput(printable(cause)) from None
+
+
+def keep_calling(refresh: Callable[[], None], interval: float) -> None:
+    """In the background, from now on. A slow service gets the whole interval as a rest."""
+
+    def run() -> None:
+        while True:
+            refresh()
+            time.sleep(interval)
+
+    background.start(run)

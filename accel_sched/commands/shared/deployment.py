@@ -1,0 +1,161 @@
+"""What the global options name: the scheduler's configuration, and the cloud."""
+
+from __future__ import annotations
+
+import argparse
+import copy
+import functools
+import logging
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from keystoneauth1 import adapter, exceptions
+from oslo_config import cfg
+
+from accel_sched import conf
+from accel_sched.catalog import file
+from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.clients.compute import Compute
+from accel_sched.clients.cyborg import Cyborg
+from accel_sched.clients.endpoints import VERSION_PATH
+from accel_sched.clients.glance import Glance
+from accel_sched.clients.rest import Service
+from accel_sched.clients.scheduling import SchedulingPlacement
+from accel_sched.commands.shared import configuration, extras
+from accel_sched.commands.shared.aliases import Aliases
+from accel_sched.commands.shared.census import Census
+from accel_sched.errors import BadInput, ServiceError
+from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.keeper.snapshot import Site
+from accel_sched.request.bitstreams import Library
+from accel_sched.text import printable
+
+LOG = logging.getLogger(__name__)
+
+# Seconds, unless clouds.yaml sets api_timeout.
+TIMEOUT = 60
+
+
+class Deployment:
+    """Each part is read when a command first needs it."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._arguments = arguments
+        self.names_a_cloud = bool(arguments.os_cloud or os.environ.get("OS_AUTH_URL"))
+
+    @functools.cached_property
+    def cloud(self) -> Cloud:
+        return Cloud(self._arguments.os_cloud)
+
+    @functools.cached_property
+    def config_files(self) -> list[str]:
+        """There are none unless one of the global options asks for them."""
+        named = [configuration.Argument(*pair) for pair in self._arguments.config_arguments]
+        if named and self._arguments.default_config:
+            raise BadInput("give either --default-config, or --config-file and --config-dir")
+        is_asked = named or self._arguments.default_config
+        return configuration.scheduler_files(named) if is_asked else []
+
+    @property
+    def options(self) -> cfg.ConfigOpts.GroupAttr:
+        """This is ``[accel_sched]``, or its defaults if no configuration is named."""
+        options: cfg.ConfigOpts.GroupAttr = self._config[conf.GROUP]
+        return options
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return conf.vocabulary(self.options)
+
+    @functools.cached_property
+    def aliases(self) -> Aliases:
+        in_placement = self.nova_option("filter_scheduler", "pci_in_placement")
+        return Aliases(self.nova_option("pci", "alias"), in_placement)
+
+    def nova_option(self, section: str, name: str) -> Any:
+        try:
+            return self._config[section][name]
+        except cfg.Error as error:  # A bad value shows only when it is read.
+            raise BadInput(f"{', '.join(self.config_files)}: {error}") from None
+
+    def catalog(self, offline: bool = False, assumed_keys: Sequence[str] = ()) -> DirectCatalog:
+        """Each call makes a new catalog, which remembers what it reads of Glance and Cyborg.
+
+        It reads flavors as if ``assumed_keys`` were among the topology keys.
+        """
+        options, vocabulary = self.options, copy.copy(self.vocabulary)
+        vocabulary.topology_keys += tuple(assumed_keys)
+        from_file = file.read(options.catalog_file, vocabulary) if options.catalog_file else []
+        if offline:
+            return DirectCatalog(vocabulary, from_file, complete=not options.use_glance)
+        glance = Glance(self.cloud.glance, options.trusted_image_projects)
+        return DirectCatalog(
+            vocabulary,
+            from_file,
+            glance if options.use_glance else None,
+            self.cloud.cyborg,
+            placement=self.cloud.placement,
+        )
+
+    def library_or_file(self, catalog: DirectCatalog) -> Library:
+        """If Glance fails, warn and go on with the catalog file alone."""
+        try:
+            return catalog.library
+        except ServiceError as error:
+            LOG.warning("showing functions without their names: %s", error)
+            return self.catalog(offline=True).library
+
+    def census(self, providers: Sequence[Provider], library: Library) -> Census:
+        summaries = {provider.uuid: provider.summary() for provider in providers}
+        function_of = library.function_of if self.options.mark_regions else None
+        return Census(summaries, self.vocabulary, function_of)
+
+    def site(self) -> Site:
+        vocabulary, cloud = self.vocabulary, self.cloud
+        cyborg, glance = Cyborg(cloud.cyborg), Glance(cloud.glance)
+        return Site(cloud.placement, cyborg, glance, cloud.nova, vocabulary)
+
+    @functools.cached_property
+    def _config(self) -> cfg.ConfigOpts:
+        return configuration.read(self.config_files)
+
+
+class Cloud:
+    def __init__(self, name: str | None) -> None:
+        extras.require("client")
+        import openstack.config
+        import openstack.exceptions
+        import yaml
+
+        try:
+            self._region = openstack.config.OpenStackConfig().get_one(cloud=name)
+            self._session = self._region.get_session()
+        except exceptions.MissingRequiredOptions as error:
+            raise BadInput(f"name a cloud with --os-cloud or OS_* variables: {error}") from None
+        except (
+            exceptions.ClientException,
+            openstack.exceptions.SDKException,
+            yaml.YAMLError,
+            AttributeError,  # An entry that is empty, or no mapping.
+            TypeError,
+        ) as error:
+            cause = " ".join(str(error).split()).rstrip(".")
+            raise BadInput(printable(f"{cause}. Check clouds.yaml, and its indentation.")) from None
+        self._session.timeout = self._session.timeout or TIMEOUT
+        placement = self._service("placement", "placement")
+        self.placement = SchedulingPlacement(placement)
+        self.nova = Compute(self._service("Nova", "compute"))
+        self.glance = self._service("Glance", "image", VERSION_PATH)
+        self.cyborg = self._service("Cyborg", "accelerator", VERSION_PATH)
+        placement.sign_in()
+
+    def _service(self, name: str, service_type: str, version_path: str = "") -> Service:
+        client = adapter.Adapter(
+            self._session,
+            service_type=service_type,
+            interface=self._region.get_interface(service_type),
+            region_name=self._region.get_region_name(service_type),
+            endpoint_override=self._region.get_endpoint(service_type),
+        )
+        return Service(name, client, version_path)

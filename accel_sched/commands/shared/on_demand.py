@@ -1,0 +1,63 @@
+"""Whether the given configuration makes nova-conductor load functions on demand."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from accel_sched import conf
+from accel_sched.commands.shared.configuration import NOTIFICATIONS
+from accel_sched.request.fit import CONDUCTOR_LINE
+
+DRIVER = "accel_sched"
+
+_LIKE_DRIVER = re.compile("accel.?sched", re.IGNORECASE)
+_ADD_LINE = f"give nova-conductor the line {CONDUCTOR_LINE}"
+
+
+class Gap(NamedTuple):
+    cause: str
+    fix: str
+
+
+class Setup(NamedTuple):
+    # Without a configuration nothing is known, and a command must not count on a load.
+    is_known: bool
+    # Each of these keeps the conductor from loading.
+    gaps: tuple[Gap, ...]
+    has_line: bool = False
+    # These values of the option were meant to name our driver, and name no driver at all.
+    garbled: tuple[str, ...] = ()
+
+    @property
+    def is_on(self) -> bool:
+        return not self.gaps
+
+    @property
+    def cause(self) -> str:
+        return ", and ".join(gap.cause for gap in self.gaps)
+
+    @property
+    def fix(self) -> str:
+        return ", and ".join(gap.fix for gap in self.gaps)
+
+
+def read(files: Sequence[str], option: Callable[[str, str], Any]) -> Setup:
+    """``option`` gives the value that these files set, by section and name."""
+    if not files:
+        fix = f"{_ADD_LINE} (if it has the line, give this command its --config-file)"
+        return Setup(False, (Gap("no configuration is named", fix),))
+    drivers = option(NOTIFICATIONS, "driver")
+    garbled = tuple(name for name in drivers if name != DRIVER and _LIKE_DRIVER.search(name))
+    gaps = []
+    if DRIVER not in drivers and garbled:
+        cause = f"driver = {garbled[0]} is read as one name, which no driver has"
+        gaps.append(Gap(cause, f"{_ADD_LINE}, with each other driver on a line of its own"))
+    elif DRIVER not in drivers:
+        gaps.append(Gap(f"these files do not name the notification driver {DRIVER}", _ADD_LINE))
+    if not option(conf.GROUP, "mark_regions"):
+        gaps.append(Gap("mark_regions is off", f"set [{conf.GROUP}] mark_regions = true"))
+    if option(conf.GROUP, "shadow"):
+        gaps.append(Gap("shadow is on", f"set [{conf.GROUP}] shadow = false"))
+    return Setup(True, tuple(gaps), DRIVER in drivers, garbled)

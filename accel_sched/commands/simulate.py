@@ -1,0 +1,159 @@
+"""accel-sched simulate"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import logging
+import os
+import pathlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from accel_sched.commands.shared import extras
+from accel_sched.commands.shared.base import Listing, Rows, check_output
+from accel_sched.errors import BadInput
+from accel_sched.simulation.regions.workload import MAX_REGIONS, MAX_SLOTS
+from accel_sched.text import printable
+
+LOG = logging.getLogger(__name__)
+
+DEFAULT_REGIONS = 32
+MAX_SECONDS_PER_REPROGRAM = 86400
+
+_FPGA_ONLY = ("regions", "slots", "seconds_per_reprogram", "keep")
+_Run = TypeVar("_Run")
+
+
+class Simulate(Listing):
+    """Estimate the gain: replay a workload with stock Nova and with the plugin."""
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--trace",
+            metavar="FILE",
+            help="A CSV of servers with the columns start,end,function or, with --fleet, "
+            "start,end,vcpus,ram,gpus (default: a generated workload).",
+        )
+        parser.add_argument(
+            "--fleet",
+            metavar="FILE",
+            help="Simulate GPUs, on the hosts of this CSV with the columns vcpus,ram,gpus.",
+        )
+        parser.add_argument(
+            "--regions",
+            metavar="N",
+            type=int,
+            help=f"The number of FPGA regions in the fleet (default: {DEFAULT_REGIONS}).",
+        )
+        parser.add_argument(
+            "--slots",
+            metavar="N",
+            type=int,
+            help="How many servers can share a region (default: 1).",
+        )
+        parser.add_argument(
+            "--seconds-per-reprogram",
+            metavar="SECONDS",
+            type=float,
+            help="How long one reprogramming takes (default: no time). Reports the time saved.",
+        )
+        parser.add_argument(
+            "--keep", metavar="FILE", help="Replay once more, with a keeper that has this file."
+        )
+        parser.add_argument(
+            "--report", metavar="FILE.html", help="Write charts to one self-contained HTML file."
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        _check(parsed_args)
+        return self._regions(parsed_args) if parsed_args.fleet is None else self._gpus(parsed_args)
+
+    def _regions(self, parsed_args: argparse.Namespace) -> Rows:
+        from accel_sched.simulation.regions import keep_file, run, trace, workload
+
+        count, slots = parsed_args.regions or DEFAULT_REGIONS, parsed_args.slots or 1
+        path, seconds = parsed_args.trace, parsed_args.seconds_per_reprogram
+        servers = workload.generate(count, slots) if path is None else trace.read(path)
+        keep = None
+        if parsed_args.keep is not None:
+            keep = keep_file.read(parsed_args.keep, servers, count)
+            asked = {server.function for server in servers}
+            for name in [kept.name for kept in keep.functions if kept.name not in asked]:
+                LOG.warning("The keep file names %s, which no server asks for.", printable(name))
+        times = "three times" if keep else "twice"
+        LOG.info("Replaying %d servers on %d regions, %s...", len(servers), count, times)
+        from accel_sched.simulation import local_cloud
+        from accel_sched.simulation.regions import replay
+
+        regions = workload.Regions([None] * count, slots, seconds or 0.0)
+        with local_cloud.start() as cloud:
+            runs = replay.compare(cloud, regions, servers, keep)
+        self.notes += run.notes(runs, slots, seconds)
+        if parsed_args.report is not None:
+            from accel_sched.simulation.regions import report
+
+            self._write(parsed_args.report, report.page(runs, _source(path), slots, seconds))
+        return _rows(run.columns(runs, slots, seconds), runs.runs)
+
+    def _gpus(self, parsed_args: argparse.Namespace) -> Rows:
+        from accel_sched.simulation.gpus import files, run, workload
+
+        hosts, path = files.read_fleet(parsed_args.fleet), parsed_args.trace
+        servers = workload.generate(hosts) if path is None else files.read_trace(path)
+        if workload.too_large(hosts, servers) == len(servers):
+            raise BadInput("no server fits any host; ram is in MiB, in both files")
+        if not importlib.util.find_spec("placement.conf.workarounds"):
+            LOG.warning("This placement is too old to be tuned, so Nova's runs may take hours.")
+        LOG.info("Replaying %d servers on %d hosts, three times...", len(servers), len(hosts))
+        from accel_sched.simulation import local_cloud
+        from accel_sched.simulation.gpus import replay
+
+        with local_cloud.start() as cloud:
+            runs = replay.compare(cloud, hosts, servers)
+        self.notes += run.notes(runs)
+        if parsed_args.report is not None:
+            from accel_sched.simulation.gpus import report
+
+            self._write(parsed_args.report, report.page(runs, _source(path)))
+        return _rows(run.COLUMNS, runs)
+
+    def _write(self, path: str, page: str) -> None:
+        try:
+            pathlib.Path(path).write_text(page, "utf-8")
+        except OSError as error:  # The figures took long, so they are still printed.
+            LOG.error("%s: %s", printable(path), error.strerror)
+            self.failed = True
+        else:
+            self.notes.append(f"The report is in {path}.")
+
+
+def _check(parsed_args: argparse.Namespace) -> None:
+    """Whatever can be found wrong before the replay, which takes minutes."""
+    extras.require("sandbox")
+    given = {name for name, value in vars(parsed_args).items() if value is not None}
+    for name in _FPGA_ONLY:
+        if {name, "fleet"} <= given:
+            raise BadInput(f"--{name.replace('_', '-')} is for FPGA regions, and --fleet for GPUs")
+    for name, most in ("regions", MAX_REGIONS), ("slots", MAX_SLOTS):
+        if name in given and not 1 <= getattr(parsed_args, name) <= most:
+            raise BadInput(f"--{name} must be from 1 to {most}")
+    seconds = parsed_args.seconds_per_reprogram
+    if seconds is not None and not 0 < seconds <= MAX_SECONDS_PER_REPROGRAM:
+        raise BadInput(
+            f"--seconds-per-reprogram must be above 0, and at most {MAX_SECONDS_PER_REPROGRAM}"
+        )
+    if "report" in given:
+        extras.require("report")
+        inputs = filter(None, (parsed_args.trace, parsed_args.fleet, parsed_args.keep))
+        check_output("--report", parsed_args.report, inputs, "trace, the fleet or the keep file")
+
+
+def _source(trace: str | None) -> str:
+    return os.path.basename(trace or "Generated workload")
+
+
+def _rows(columns: Mapping[str, Callable[[_Run], object]], runs: Iterable[_Run]) -> Rows:
+    return tuple(columns), [[value(run) for value in columns.values()] for run in runs]

@@ -1,0 +1,1 @@
+"""The fleet's accelerators, and what is free."""

@@ -1,0 +1,173 @@
+"""The fleet's accelerators as a tree, with the copies of each function and each class's totals."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from accel_sched.commands.shared.census import (
+    DISABLED,
+    DRAINED,
+    LOADING,
+    SUSPECT,
+    Census,
+    Devices,
+    function_ids,
+)
+from accel_sched.commands.shared.columns import aligned
+from accel_sched.fleet.amounts import format_mebibytes
+from accel_sched.fleet.classes import MEMORY_PREFIX, is_memory
+from accel_sched.fleet.hostlist import natural_order
+from accel_sched.fleet.providers import Provider
+from accel_sched.fleet.vocabulary import LINK_PREFIX
+
+COLUMNS = (
+    "Host",
+    "Parent",
+    "Provider",
+    "Resource Class",
+    "Used",
+    "Capacity",
+    "Function",
+    "Function Name",
+    "State",
+    "Image",
+    "Link Group",
+)
+NO_FUNCTION = "(blank)"
+
+FUNCTION_COLUMNS = ("Function", "Function Name", "Idle", "Busy", "Free Slots", "Loading", "Suspect")
+DEVICE_COLUMNS = (
+    "Resource Class",
+    "Capacity",
+    "Used",
+    "Free",
+    "Whole Hosts",
+    "Whole Link Groups",
+    "Stranded",
+)
+
+Row = Sequence[Any]
+
+
+class Overview:
+    def __init__(
+        self, providers: Sequence[Provider], census: Census, names: Mapping[str, str]
+    ) -> None:
+        """``names``: of functions, by id."""
+        self._census = census
+        self._vocabulary = census.fleet.vocabulary
+        self._names = names
+        self._providers = {provider.uuid: provider for provider in providers}
+        shown: set[Provider] = set()
+        for uuid in filter(self._hardware, self._providers):
+            provider = self._providers.get(uuid)
+            while provider and provider not in shown:
+                shown.add(provider)
+                provider = self._providers.get(provider.parent or "")
+        self._children: dict[str | None, list[Provider]] = collections.defaultdict(list)
+        for provider in sorted(shown, key=lambda provider: natural_order(provider.name)):
+            self._children[provider.parent].append(provider)
+
+    def rows(self) -> Iterator[tuple[str | int, ...]]:
+        """Yield a row for each class of accelerator or memory on each provider."""
+        for provider, _ in self._walk():
+            uuid, parent = provider.uuid, self._providers.get(provider.parent or "")
+            where = self._providers[provider.root].name, parent.name if parent else ""
+            for name, (used, capacity) in self._hardware(uuid).items():
+                if name in self._vocabulary.classes.fpgas:
+                    region = self._census.regions[uuid]
+                    ids = function_ids(region)
+                    names = ", ".join(self._names[one] for one in ids if one in self._names)
+                    images = ", ".join(sorted(region.images))
+                    held = ", ".join(ids), names, self._census.state_of(uuid), images
+                else:
+                    held = "", "", self._census.state_of_device(uuid, name), ""
+                yield *where, provider.name, name, used, capacity, *held, self._links(uuid)
+
+    def lines(self) -> Iterator[str]:
+        lines = [
+            ("  " * depth + provider.name, ", ".join(self._facts(provider)))
+            for provider, depth in self._walk()
+        ]
+        width = max((len(name) for name, facts in lines if facts), default=0)
+        yield from (f"{name:<{width}}  {facts}".rstrip() for name, facts in lines)
+
+    def _walk(self, parent: str | None = None, depth: int = 0) -> Iterator[tuple[Provider, int]]:
+        for provider in self._children[parent]:
+            yield provider, depth
+            yield from self._walk(provider.uuid, depth + 1)
+
+    def _facts(self, provider: Provider) -> Iterator[str]:
+        uuid, region = provider.uuid, self._census.regions.get(provider.uuid)
+        if uuid == provider.root and self._census.is_disabled(uuid):
+            yield DISABLED
+        if region:
+            labels = " and ".join(self._names.get(one, one) for one in function_ids(region))
+            state = self._census.state_of(uuid)
+            if state in (LOADING, SUSPECT):
+                yield f"{labels} ({state})".lstrip()
+            else:
+                yield labels or NO_FUNCTION
+        yield from self._usage(uuid)
+        yield from (f"image {image}" for image in sorted(region.images if region else ()))
+        if self._hardware(uuid) and (links := self._links(uuid)):
+            yield f"link group {links}"
+
+    def _usage(self, uuid: str) -> Iterator[str]:
+        hardware = self._hardware(uuid)
+        fpga_classes = self._vocabulary.classes.fpgas.intersection(hardware)
+        for name, (used, capacity) in hardware.items():
+            kind = "" if fpga_classes == {name} else f" {name}"
+            if not capacity:
+                yield f"{kind} {DRAINED}".lstrip() + f" with {used} used" * bool(used)
+            elif is_memory(name):
+                amounts = f"{format_mebibytes(used)} of {format_mebibytes(capacity)}"
+                yield f"{amounts} {name.removeprefix(MEMORY_PREFIX)} used"
+            else:
+                yield f"{used} of {capacity}{kind} used"
+
+    def _hardware(self, uuid: str) -> dict[str, tuple[int, int]]:
+        """The use and capacity of each class of accelerator or accelerator memory."""
+        provider = self._providers[uuid]
+        return {
+            name: (provider.used.get(name, 0), inventory.capacity)
+            for name, inventory in sorted(provider.inventories.items())
+            if self._vocabulary.classes.is_accelerator(name, bool(provider.parent), provider.traits)
+            or is_memory(name)
+        }
+
+    def _links(self, uuid: str) -> str:
+        provider = self._providers[uuid]
+        devices = (self._census.fleet.device(uuid, name) for name in provider.inventories)
+        # A card that has only memory is no device, and shows its own traits.
+        own = self._vocabulary.links_in(*provider.traits)
+        links = own.union(*(device.links for device in devices if device))
+        return " and ".join(sorted(link.removeprefix(LINK_PREFIX) for link in links))
+
+
+def function_rows(census: Census, names: Mapping[str, str]) -> list[Row]:
+    """Named functions first, and blank regions last."""
+    rows = [(one.function, names.get(one.function, ""), *one[1:]) for one in census.copies()]
+    return sorted(rows, key=lambda row: (not row[0], not row[1], row[1], row[0]))
+
+
+def function_lines(rows: Sequence[Row]) -> Iterator[str]:
+    """The last two columns show only while some region is loading or suspect."""
+    table = [
+        (f"{name} ({function})" if name else function or NO_FUNCTION, *counts)
+        for function, name, *counts in rows
+    ]
+    shown = None if any(any(row[-2:]) for row in rows) else -2
+    return _lines(("Function", *FUNCTION_COLUMNS[2:shown]), table)
+
+
+def device_lines(rows: Sequence[Devices]) -> Iterator[str]:
+    table = [(*row[:-1], "-" if row.stranded is None else row.stranded) for row in rows]
+    return _lines(DEVICE_COLUMNS, table)
+
+
+def _lines(columns: Sequence[str], rows: Sequence[Row]) -> Iterator[str]:
+    header = [column.capitalize() for column in columns]
+    return aligned([header, *(row[: len(header)] for row in rows)] if rows else [])

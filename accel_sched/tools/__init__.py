@@ -1,1 +1,0 @@
-"""What the commands find out, in a folder for each."""
