@@ -1,9 +1,11 @@
-"""Other people's text: made safe for a log line or a terminal, and corrected."""
+"""Other people's text: made safe for a log line, a terminal or a spreadsheet, and corrected."""
 
 import collections
 import difflib
 import functools
 import heapq
+import re
+import unicodedata
 from collections.abc import Iterable
 
 # difflib is slow, so it sees only this many choices, and no word longer than this.
@@ -14,10 +16,40 @@ _MAX_VISITS = 5000
 # difflib's own default.
 _MIN_SIMILARITY = 0.6
 
+# A spreadsheet takes a cell that starts with this for text.
+_TEXT_PREFIX = "'"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
+
 
 def printable(text: str) -> str:
     """Spell out line breaks, escape sequences and other control characters."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def as_cell(text: str) -> str:
+    """Return a CSV cell that no spreadsheet takes for a formula. ``from_cell`` undoes this."""
+    return _TEXT_PREFIX + text if _needs_prefix(text) else text
+
+
+def from_cell(cell: str) -> str:
+    """Return the text that ``as_cell`` was given. Any other cell is returned as it is."""
+    text = cell.removeprefix(_TEXT_PREFIX)
+    return text if _needs_prefix(text) else cell
+
+
+def _needs_prefix(text: str) -> bool:
+    if _NEGATIVE_NUMBER.fullmatch(text):
+        return False
+    for character in text:
+        # This turns a full-width or a small sign into the plain one.
+        if unicodedata.normalize("NFKC", character).startswith(_FORMULA_STARTS):
+            return True
+        # A spreadsheet may trim blanks. Text that already has the prefix gets a second one, so
+        # that it can be read back.
+        if character.isprintable() and character not in (" ", _TEXT_PREFIX):
+            return False
+    return False
 
 
 def nearest(word: str, choices: Iterable[str], count: int = 3) -> list[str]:

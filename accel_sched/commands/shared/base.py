@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from cliff import command, lister
 
 from accel_sched.errors import BadInput
-from accel_sched.text import printable
+from accel_sched.text import as_cell, printable
 
 if TYPE_CHECKING:
     from accel_sched.commands.shared.deployment import Deployment
@@ -63,6 +63,8 @@ class Listing(Command, lister.Lister):
         self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Iterable[Any]
     ) -> int:
         rows = [[printable(c) if isinstance(c, str) else c for c in row] for row in data]
+        if parsed_args.formatter == "csv":
+            rows = [[as_cell(c) if isinstance(c, str) else c for c in row] for row in rows]
         return super().produce_output(parsed_args, column_names, rows)
 
     def _print_rows(self, parsed_args: argparse.Namespace) -> None:
