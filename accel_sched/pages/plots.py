@@ -10,6 +10,12 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 INK, STOCK, PLUGIN, RULE = "#1f2933", "#b4532a", "#0b7a75", "#d9dee3"
+# More colours than these cannot be told apart.
+PALETTE = (
+    *("#4477c2", "#f28e2b", "#4fa35a", "#dc4f54", "#9a6fc4", "#3fb8c0"),
+    *("#e8c63a", "#ef8fbf", "#96664a", "#a5cf52", "#a3307f", "#98c2f0"),
+)
+GREY = "#9aa0a6"
 # Inches.
 WIDTH = 11
 

@@ -13,14 +13,9 @@ from matplotlib.figure import Figure
 
 from accel_sched.commands.report import tables
 from accel_sched.commands.report.summary import NOVA, REAL, STEERED, WOULD
-from accel_sched.commands.report.tables import Document, Table, cell
-from accel_sched.pages import markup, plots
-
-_METHOD = """<h2>Method</h2>
-<p>Each record is one decision for one server. A region is warm if it has the function and nothing
-loads it again. Cyborg programs a cold region, any region for a profile with
-<code>accel:function_id</code>, and a region that a server joins during its load. A load by the
-site's own tools is a cold region, and no programming. Times are in UTC.</p>"""
+from accel_sched.commands.report.tables import Document, cell
+from accel_sched.pages import plots, templates
+from accel_sched.pages.templates import Headline, Row
 
 # Inches.
 _HEIGHT = 2.2
@@ -36,54 +31,46 @@ _LOOKS: dict[str, dict[str, Any]] = {
 
 
 def render(summary: Document) -> str:
-    return markup.page("decisions", "\n".join(_body(summary)))
+    has_records = bool(summary["records"])
+    remarks = [tables.span(summary) if has_records else "These files have no records."]
+    return templates.render(
+        "commands/report/page.html",
+        remarks=remarks + [tables.PER_DECISION] * bool(tables.shadow_decisions(summary)),
+        headlines=_figures(summary) if has_records else (),
+        charts=_charts(summary),
+        tables=[
+            (table.title, table.header, [Row(name, cells) for name, *cells in table.rows])
+            for table in (tables.of(summary) if has_records else ())
+        ],
+    )
 
 
-def _body(summary: Document) -> Iterator[str]:
-    yield "<h1>What the scheduler decided</h1>"
-    if not summary["records"]:
-        yield "<p>These files have no records.</p>"
-        return
-    yield f"<p>{tables.span(summary)}</p>"
-    yield from ("<dl>", *_figures(summary), "</dl>")
-    if tables.shadow_decisions(summary):
-        yield f"<p>{tables.PER_DECISION}</p>"
+def _charts(summary: Document) -> Iterator[tuple[str, str]]:
     each = f"in each {_length(summary['period_seconds'])}"
     if summary["warm_share"] is not None:
-        yield _chart(f"Warm share {each}", _warm_share_chart(summary))
+        yield f"Warm share {each}", _warm_share_chart(summary)
     for key, title in ("programmings", "Programmings"), ("refused", "Servers with no valid host"):
         if summary[key]:
-            yield _chart(f"{title} {each}", _counts_chart(summary, key))
-    yield from map(_table, tables.of(summary))
-    yield _METHOD
+            yield f"{title} {each}", _counts_chart(summary, key)
 
 
-def _figures(summary: Document) -> Iterator[str]:
+def _figures(summary: Document) -> Iterator[Headline]:
     if decisions := tables.shadow_decisions(summary):
         better = summary["would_do_better"]
         remark = f"{better:,} of {decisions:,} decisions"
-        yield markup.figure("Would do better", cell(better / decisions), remark)
+        yield Headline("Would do better", cell(better / decisions), remark)
     warm = f"warm regions: {summary['warm']:,}"
-    yield markup.figure("Warm share", cell(summary["warm_share"]), warm)
+    yield Headline("Warm share", cell(summary["warm_share"]), warm)
     overwrites = f"functions overwritten: {summary['overwrites']:,}"
-    yield markup.figure("Programmings", cell(summary["programmings"]), overwrites)
+    yield Headline("Programmings", cell(summary["programmings"]), overwrites)
     placed = f"servers placed: {summary['placed']:,}"
-    yield markup.figure("No valid host", cell(summary["refused"]), placed)
+    yield Headline("No valid host", cell(summary["refused"]), placed)
 
 
 def _length(seconds: int) -> str:
     units = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
     unit = next(unit for unit in units if seconds % units[unit] == 0)
     return unit if seconds == units[unit] else f"{seconds // units[unit]} {unit}s"
-
-
-def _chart(title: str, svg: str) -> str:
-    return f'<h2>{title}</h2>\n<figure role="img" aria-label="{title}">\n{svg}</figure>'
-
-
-def _table(table: Table) -> str:
-    rows = ((f"<bdi>{markup.text(name)}</bdi>", figures) for name, *figures in table.rows)
-    return f"<h2>{table.title}</h2>\n{markup.table(table.header, rows)}"
 
 
 @plots.styled

@@ -7,7 +7,7 @@ from accel_sched.errors import Error
 _MODULES = {
     "client": {"openstack": "openstacksdk", "tqdm": "tqdm"},
     "exporter": {"prometheus_client": "prometheus-client"},
-    "report": {"matplotlib": "matplotlib"},
+    "report": {"jinja2": "Jinja2", "matplotlib": "matplotlib"},
     "sandbox": {
         "nova": "nova",
         "placement": "openstack-placement",

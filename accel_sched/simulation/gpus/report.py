@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from accel_sched.pages import markup, plots
-from accel_sched.pages.markup import figure
+from accel_sched.pages import plots, templates
+from accel_sched.pages.templates import Headline, Row
 from accel_sched.simulation import drawing
 from accel_sched.simulation.drawing import TimeAxis
 from accel_sched.simulation.gpus.run import Comparison, Run
 from accel_sched.simulation.gpus.workload import Host, Server
 
 # The sizes that most servers have get the same colours in every report.
-_COLOURS = {0: markup.GREY, 1: "#7fa8de", 2: "#4fa35a", 4: "#f2a03b", 8: "#b5305f"}
+_COLOURS = {0: plots.GREY, 1: "#7fa8de", 2: "#4fa35a", 4: "#f2a03b", 8: "#b5305f"}
 
 _FREE = "#e9edf0"
 _MAX_HOST_LABELS = 32
@@ -31,30 +31,31 @@ _ROW, _REFUSALS = 0.05, 0.6
 def page(runs: Comparison, source: str) -> str:
     """``source`` says where the servers came from."""
     servers = collections.Counter(landing.server.gpus for landing in runs.stock.landings)
-    spare = itertools.cycle(markup.PALETTE[4:])
+    spare = itertools.cycle(plots.PALETTE[4:])
     colours = {size: _COLOURS.get(size) or next(spare) for size in sorted(servers)}
-    figures = [
-        _figure(runs, "GPU demand refused", lambda run: f"{run.refused_share:.1%}"),
-        _figure(runs, "GPUs refused", lambda run: f"{run.refused_gpus:,}"),
-        _figure(runs, "Servers refused", lambda run: f"{len(run.refused):,}"),
+    headlines = [
+        _headline(runs, "GPU demand refused", lambda run: f"{run.refused_share:.1%}"),
+        _headline(runs, "GPUs refused", lambda run: f"{run.refused_gpus:,}"),
+        _headline(runs, "Servers refused", lambda run: f"{len(run.refused):,}"),
     ]
-    return markup.from_template(
-        __package__,
-        source,
+    return templates.render(
+        "simulation/gpus/report.html",
+        source=source,
         servers=f"{sum(servers.values()):,}",
         hosts=f"{len(runs.stock.hosts):,}",
         gpus=f"{sum(host.gpus for host in runs.stock.hosts):,}",
-        figures="\n".join(figures),
-        legend=markup.legend(_legend(runs, colours)),
+        headlines=headlines,
+        legend=_legend(runs, colours),
         hosts_chart=_hosts_chart(runs, colours),
         refusals_chart=_refusals_chart(runs),
-        table=_table(runs, servers, colours),
+        header=["Size", "Servers", *(run.scheduler for run in runs)],
+        rows=_rows(runs, servers, colours),
     )
 
 
-def _figure(runs: Comparison, name: str, value: Callable[[Run], str]) -> str:
+def _headline(runs: Comparison, name: str, value: Callable[[Run], str]) -> Headline:
     peers = f"stock Nova: {value(runs.stock)}; tuned: {value(runs.tuned)}"
-    return figure(name, value(runs.plugin), peers)
+    return Headline(name, value(runs.plugin), peers)
 
 
 def _legend(runs: Comparison, colours: Mapping[int, str]) -> Iterator[tuple[str, str]]:
@@ -64,13 +65,12 @@ def _legend(runs: Comparison, colours: Mapping[int, str]) -> Iterator[tuple[str,
     yield "Free", _FREE
 
 
-def _table(runs: Comparison, servers: Mapping[int, int], colours: Mapping[int, str]) -> str:
+def _rows(runs: Comparison, servers: Mapping[int, int], colours: Mapping[int, str]) -> list[Row]:
     refused = [collections.Counter(server.gpus for server in run.refused) for run in runs]
-    rows = [
-        (markup.label(_size(size), colour), [f"{n[size]:,}" for n in (servers, *refused)])
+    return [
+        Row(_size(size), [f"{n[size]:,}" for n in (servers, *refused)], colour)
         for size, colour in colours.items()
     ]
-    return markup.table(["Size", "Servers", *(run.scheduler for run in runs)], rows)
 
 
 def _size(gpus: int) -> str:

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from accel_sched.pages import markup, plots
-from accel_sched.pages.markup import GREY, PALETTE, figure
+from accel_sched.pages import plots, templates
+from accel_sched.pages.plots import GREY, PALETTE
+from accel_sched.pages.templates import Headline, Row
 from accel_sched.simulation import clock, drawing
 from accel_sched.simulation.drawing import TimeAxis
 from accel_sched.simulation.regions.run import Comparison, Run
@@ -29,37 +30,42 @@ def page(runs: Comparison, source: str, slots: int, seconds_per_reprogram: float
     ranked += [load.function for load in runs.runs[-1].background_loads]
     colours = dict.fromkeys(ranked, GREY)
     colours.update(zip(list(colours), PALETTE))
-    return markup.from_template(
-        __package__,
-        source,
+    columns = _columns(runs, servers)
+    return templates.render(
+        "simulation/regions/report.html",
+        source=source,
         servers=f"{sum(servers.values()):,}",
         functions=f"{len(servers):,}",
         regions=f"{len(runs.stock.regions):,}",
-        slots=str(slots),
-        figures="\n".join(_figures(runs, seconds_per_reprogram)),
-        ring=", and a ring is a load by the keeper" if runs.kept else "",
-        legend=markup.legend(_legend(colours)),
+        slots=slots,
+        headlines=_headlines(runs, seconds_per_reprogram),
+        has_keeper=runs.kept is not None,
+        legend=_legend(colours),
         regions_chart=_regions_chart(runs, colours),
         waits_chart=_waits_chart(runs),
-        table=_table(runs, servers, colours),
+        header=["Function", *columns],
+        rows=[
+            Row(function, [f"{n[function]:,}" for n in columns.values()], colour)
+            for function, colour in colours.items()
+        ],
     )
 
 
-def _figures(runs: Comparison, seconds_per_reprogram: float | None) -> Iterator[str]:
+def _headlines(runs: Comparison, seconds_per_reprogram: float | None) -> Iterator[Headline]:
     stock, plugin, kept = runs
-    yield figure("Reprogrammings", f"{plugin.waited:,}", f"stock Nova: {stock.waited:,}")
-    yield figure("Warm share", f"{plugin.warm_share:.0%}", f"stock Nova: {stock.warm_share:.0%}")
+    yield Headline("Reprogrammings", f"{plugin.waited:,}", f"stock Nova: {stock.waited:,}")
+    yield Headline("Warm share", f"{plugin.warm_share:.0%}", f"stock Nova: {stock.warm_share:.0%}")
     if seconds_per_reprogram:
         saved = clock.in_words(runs.waits_avoided(plugin) * seconds_per_reprogram)
-        yield figure("Time saved", saved, f"at {seconds_per_reprogram:g} s a reprogramming")
+        yield Headline("Time saved", saved, f"at {seconds_per_reprogram:g} s a reprogramming")
     if kept:
         loads = f"after {len(kept.background_loads):,} background loads"
-        yield figure("Waited, with keeper", f"{kept.waited:,}", loads)
+        yield Headline("Waited, with keeper", f"{kept.waited:,}", loads)
     if stock.disturbed or plugin.disturbed:
-        yield figure("Disturbed", f"{plugin.disturbed:,}", f"stock Nova: {stock.disturbed:,}")
+        yield Headline("Disturbed", f"{plugin.disturbed:,}", f"stock Nova: {stock.disturbed:,}")
     if any(run.refused for run in runs.runs):
         others = f"stock Nova: {stock.refused:,}" + (f"; keeper: {kept.refused:,}" if kept else "")
-        yield figure("Found no region", f"{plugin.refused:,}", others)
+        yield Headline("Found no region", f"{plugin.refused:,}", others)
 
 
 def _legend(colours: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -68,7 +74,9 @@ def _legend(colours: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         yield f"{len(colours) - len(PALETTE):,} more", GREY
 
 
-def _table(runs: Comparison, servers: collections.Counter[str], colours: Mapping[str, str]) -> str:
+def _columns(
+    runs: Comparison, servers: collections.Counter[str]
+) -> dict[str, collections.Counter[str]]:
     columns = {"Servers": servers}
     for run in runs.runs:
         waited = (one.server.function for one in run.landings if one.waited)
@@ -76,11 +84,7 @@ def _table(runs: Comparison, servers: collections.Counter[str], colours: Mapping
     if runs.kept:
         loaded = (load.function for load in runs.kept.background_loads)
         columns["Background loads"] = collections.Counter(loaded)
-    rows = [
-        (markup.label(function, colour), [f"{n[function]:,}" for n in columns.values()])
-        for function, colour in colours.items()
-    ]
-    return markup.table(["Function", *columns], rows)
+    return columns
 
 
 @plots.styled
