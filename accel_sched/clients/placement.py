@@ -11,11 +11,13 @@ from typing import Any, TypeVar
 
 import os_resource_classes
 
-from accel_sched.clients.rest import HttpError, Service, fan_out
+from accel_sched.clients.rest import HttpError, Service
+from accel_sched.clients.survey import Surveyor
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Allocations
 from accel_sched.fleet.identifiers import canonical_id, image_id
 from accel_sched.fleet.providers import Inventory, Provider
+from accel_sched.fleet.vocabulary import Vocabulary
 
 T = TypeVar("T")
 
@@ -37,6 +39,7 @@ class PlacementClient:
 
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._surveyor = Surveyor(self)
 
     def providers(self, name: str | None = None, in_tree: str | None = None) -> list[Provider]:
         """Every provider, that of a name, or the whole tree that has the provider ``in_tree``."""
@@ -44,6 +47,10 @@ class PlacementClient:
 
     def providers_with_free(self, resource_class: str) -> list[Provider]:
         return self._list({"resources": f"{resource_class}:1"})
+
+    def providers_with_trait(self, trait: str) -> list[Provider]:
+        """Placement answers 400 for a trait that it has not stored, which no provider has."""
+        return self._list({"required": trait}, missing=[400])
 
     def provider(self, uuid: str) -> Provider:
         return _provider(self._call("GET", f"/resource_providers/{uuid}"))
@@ -74,6 +81,11 @@ class PlacementClient:
             traits=frozenset(replies["traits"]["traits"]),
             used=replies["usages"]["usages"] if usages else {},
         )
+
+    def classes_of(self, provider: Provider) -> frozenset[str]:
+        """The classes of its inventories. Empty for a provider that has been deleted."""
+        reply = self._call("GET", f"/resource_providers/{provider.uuid}/inventories", missing=[404])
+        return frozenset(reply["inventories"] if reply else ())
 
     def traits_of(self, uuid: str) -> tuple[int, frozenset[str]]:
         """The provider's generation, and its traits."""
@@ -161,22 +173,17 @@ class PlacementClient:
         """The reply as it is, with ``allocation_requests`` and ``provider_summaries``."""
         return self._call("GET", "/allocation_candidates", params={**params, "limit": limit})
 
-    def host_summaries(self) -> dict[str, Any]:
-        """In one call, the whole tree of every compute node that has any memory left."""
-        reply = self.candidates({"resources": f"{os_resource_classes.MEMORY_MB}:1"})
-        return dict(reply["provider_summaries"])
+    def host_summaries(self, with_free: str = os_resource_classes.MEMORY_MB) -> dict[str, Any]:
+        """In one call, the whole tree of every provider that has any of this class left."""
+        return dict(self.candidates({"resources": f"{with_free}:1"})["provider_summaries"])
 
-    def survey(self) -> list[Provider]:
+    def survey(self, vocabulary: Vocabulary) -> list[Provider]:
         """Return every provider with its capacity, use and traits, in as few calls as can be.
 
+        A tree that has neither a device nor free memory may come back only as it is listed.
         Only the capacity of each inventory is exact, so do not write these back.
         """
-        questions: list[Callable[[], Any]] = [self.providers, self.host_summaries]
-        listed, summaries = fan_out(lambda ask: ask(), questions, "list")
-        summed_up = [p.with_summary(summaries[p.uuid]) for p in listed if p.uuid in summaries]
-        rest = [provider for provider in listed if provider.uuid not in summaries]
-        read = fan_out(lambda provider: self.read(provider, usages=True), rest, "provider")
-        return [*summed_up, *filter(None, read)]
+        return self._surveyor.survey(vocabulary.classes)
 
     def allocations(self, consumer: str) -> Allocations:
         """Empty for a consumer that placement does not know."""
@@ -207,9 +214,9 @@ class PlacementClient:
     def delete_allocations(self, consumer: str) -> None:
         self._call("DELETE", f"/allocations/{consumer}")
 
-    def _list(self, params: Mapping[str, str | None]) -> list[Provider]:
-        reply = self._call("GET", "/resource_providers", params=params)
-        return [_provider(record) for record in reply["resource_providers"]]
+    def _list(self, params: Mapping[str, str | None], **options: Any) -> list[Provider]:
+        reply = self._call("GET", "/resource_providers", params=params, **options)
+        return [_provider(record) for record in reply["resource_providers"]] if reply else []
 
     def _replace(self, uuid: str, generation: int, part: str, value: Any) -> int:
         body = {"resource_provider_generation": generation, part: value}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import collections
+import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -48,7 +50,7 @@ class Unmark(TextListing):
         if parsed_args.names and not names:
             raise BadInput("NAME is empty; leave it out to unmark every region")
         placement = self.deployment.cloud.placement
-        marked = select(placement.survey(), names)
+        marked = select(with_marks(placement), names)
         if parsed_args.dry_run:
             self.notes.append(f"Regions to unmark: {len(marked)}. Nothing was written.")
         else:
@@ -67,6 +69,16 @@ class Unmark(TextListing):
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         return ("  ".join(row) for row in rows)
+
+
+def with_marks(placement: SchedulingPlacement) -> list[Provider]:
+    """List every provider, with its marks as its only traits."""
+    traits = [mark.trait for mark in marks_in(placement.traits(in_use=True))]
+    marks = collections.defaultdict(set)
+    for trait, holders in zip(traits, fan_out(placement.providers_with_trait, traits, "mark")):
+        for provider in holders:
+            marks[provider.uuid].add(trait)
+    return [dataclasses.replace(p, traits=frozenset(marks[p.uuid])) for p in placement.providers()]
 
 
 def select(providers: Sequence[Provider], names: Collection[str]) -> list[Provider]:

@@ -67,7 +67,7 @@ def take(site: Site, library: Library) -> Snapshot:
     now = time.time()
     count = site.placement.count_consumers(holds.OWNER)
     requests, deployables = site.cyborg.requests(), site.cyborg.deployables()
-    providers = {provider.uuid: provider for provider in site.placement.survey()}
+    providers = {provider.uuid: provider for provider in site.placement.survey(site.vocabulary)}
     summaries = {uuid: provider.summary() for uuid, provider in providers.items()}
     fleet = Fleet(summaries, site.vocabulary, library.function_of)
     shown = {

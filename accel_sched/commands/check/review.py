@@ -158,7 +158,7 @@ class CloudReviewer(Reviewer):
     @functools.cached_property
     def _hardware(self) -> Hardware:
         library = self._catalog.library if self._reads_marks else None
-        return Hardware(self._placement.survey(), self._vocabulary, library)
+        return Hardware(self._placement.survey(self._vocabulary), self._vocabulary, library)
 
     def _outcome(self, flavor: ReadFlavor, specs: Mapping[str, str]) -> Iterator[Finding]:
         unattached = list(attachment.findings(flavor, specs, self._hardware))

@@ -64,7 +64,7 @@ class Exporter(Command):
         collector = gauges.Collector(
             lambda: deployment.catalog().library,
             lambda: query.shapes_of(flavors.list_all(nova), deployment.catalog(), aliases).known,
-            lambda library: deployment.census(site.placement.survey(), library),
+            lambda library: deployment.census(site.placement.survey(site.vocabulary), library),
             read_findings if audits else None,
             LOG,
         )

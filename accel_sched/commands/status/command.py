@@ -37,7 +37,7 @@ class Status(TextListing):
         from accel_sched.commands.status import overview
 
         catalog = self.deployment.catalog()
-        surveyed = self.deployment.cloud.placement.survey()
+        surveyed = self.deployment.cloud.placement.survey(self.deployment.vocabulary)
         library = self.deployment.library_or_file(catalog)
         census = self.deployment.census(surveyed, library)
         tree = overview.Overview(surveyed, census, library.names)
