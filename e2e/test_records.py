@@ -38,8 +38,10 @@ def run_workload(control_plane, cloud):
                 cloud.delete(cloud.boot(by_id))
             # And each of these, as no load has ended when the next server comes.
             cloud.devices.offer(SHARED[0])
-            burst = tenant.burst_of_loads if options.get("shadow") else tenant.burst
-            servers += burst(gzip, 3)
+            if options.get("shadow"):
+                servers += tenant.burst_of_loads(gzip, 3)
+            else:  # Workers that decide in the same instant may each foresee the one load.
+                servers += tenant.burst(gzip, 3, racing=False)
             servers.append(tenant.boot(gzip))
             assert cloud.settled(cloud.request(gzip.flavor, "refused"))["status"] == "ERROR"
         marks = [mark for card in CARDS for mark in cloud.devices.show(card).marks]

@@ -78,6 +78,8 @@ class Marker:
         self._warn = warn
         # Each region that we marked has the marks it had before, and those that we wrote.
         self.written: dict[str, tuple[frozenset[Mark], frozenset[Mark]]] = {}
+        # These regions seemed idle, and another server turned out to have our image on its way.
+        self.joined: set[str] = set()
         # Slots held by this request's earlier servers do not count as other servers'.
         self._earlier: collections.Counter[str] = collections.Counter()
 
@@ -132,6 +134,8 @@ class Marker:
             return False  # Placement on MySQL can grant a slot twice in a race.
         others = used - own_slots - self._earlier[provider]
         shown = self._confirmer.shown(traits, judged.region.slots, others)
+        if others and not judged.region.busy and shown.marks == judged.marks:
+            self.joined.add(provider)
         if _is_as_planned(judged, shown):
             return True
         region = self._confirmer.confirm(provider, shown) if judged.group.cyborg_binds else shown

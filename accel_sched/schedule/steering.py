@@ -84,12 +84,13 @@ class Steering:
     def _as_claimed(self, made: Decision) -> Decision:
         """Where a racer's mark of the same image came first, the conductor will load it once."""
         assert made.choice
-        ours = self._marker.written if self._marker else {}
+        marker = self._marker
         joined = {
             device.provider
             for group, device, _, fit in made.ranking[0].shares
-            if fit and group.waits_for_loads and fit.changes_marks and fit.region.shared
-            if device.provider not in ours
+            if marker and fit and group.waits_for_loads and fit.region.shared
+            if fit.changes_marks or device.provider in marker.joined
+            if device.provider not in marker.written
         }
         devices = tuple(
             dataclasses.replace(one, programs=False) if one.provider in joined else one

@@ -5,6 +5,7 @@ import inspect
 import json
 import subprocess
 import sys
+import threading
 import time
 import uuid
 
@@ -217,6 +218,32 @@ class TestSharedRegions:
             site.schedule(profile)
         records = reading.read([str(tmp_path / "log")], pytest.fail)
         assert [one.decision.choice.devices[0].programs for one in records] == [True, False, False]
+
+    def test_a_racer_that_saw_the_mark_but_not_the_claim_records_no_programming(
+        self, site, monkeypatch, tmp_path
+    ):
+        has_decided, may_claim, racers = threading.Event(), threading.Event(), []
+
+        def interleave(*arguments):
+            if racers:
+                has_decided.set()
+                assert may_claim.wait(30)
+                return before_claim(*arguments)
+            is_marked = before_claim(*arguments)
+            racers.append(None)
+            racers[0] = in_background(site.schedule, "gzip-a")
+            assert has_decided.wait(30)
+            return is_marked
+
+        before_claim = Marker.before_claim
+        monkeypatch.setattr(Marker, "before_claim", interleave)
+        site.restart(f"decision_log = {tmp_path / 'log'}")
+        site.reset("a1", slots=3)
+        site.schedule("gzip-a")
+        may_claim.set()
+        racers[0].result()
+        records = reading.read([str(tmp_path / "log")], pytest.fail)
+        assert [one.decision.choice.devices[0].programs for one in records] == [True, False]
 
     def test_a_batch_is_loaded_once_for_each_region(self, site):
         site.reset("a1", "b1", slots=2)
