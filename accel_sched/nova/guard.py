@@ -76,7 +76,7 @@ class Call:
         self._method = method
         self._bound = bound
 
-    def proceed(self, **changed: Any) -> Any:
+    def proceed(self, /, **changed: Any) -> Any:
         bound = copy.copy(self._bound)
         bound.arguments = collections.OrderedDict(self.arguments, **changed)
         self.was_made, self.error = True, None

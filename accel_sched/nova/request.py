@@ -112,6 +112,7 @@ class ScheduledRequest(abc.ABC):
             topology=_topology(manager, runtime.options.topology_keys if request.groups else ()),
             too_small=attempt.too_small,
         )
+        self.removed_by = state.removed_by
         if state.request.groups and self.ranks:
             state.competition = others.competition(ours.on, servers)
         self.hosts = self.hosts_class(
@@ -141,7 +142,7 @@ class ScheduledRequest(abc.ABC):
         for made in decisions if succeeded else decisions[:1]:
             _log(made)
         seconds = time.monotonic() - self._start
-        self._runtime.recorder.record(self._context, self._spec, seconds, decisions)
+        self._runtime.recorder.record(self._context, self._spec, seconds, self._state, decisions)
         self._placement.sweep_if_due()
 
     def _find_whereabouts(self) -> None:
@@ -243,7 +244,10 @@ class WatchedRequest(ScheduledRequest):
 
     def sort(self, hosts: list[HostState], sort_hosts: SortHosts) -> list[HostState]:
         self.hosts.weighed = ()
+        # Only Nova's own filtering explains a refusal, so what ours removes is thrown away.
+        self.removed_by = self._state.removed_by
         self._queue = passed = sort_hosts(hosts)
+        self.removed_by = {}
         self._weights = self.hosts.total_weights()
         state = self._state
         asks_placement = state.folded_classes or any(not group.tracked for group in state.groups)

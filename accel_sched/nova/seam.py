@@ -24,7 +24,7 @@ from oslo_messaging import ExpectedException
 
 from accel_sched.clients.placement import MICROVERSION
 from accel_sched.fleet.candidates import Reply
-from accel_sched.nova import guard, rebuild, request, request_spec
+from accel_sched.nova import filtering, guard, rebuild, request, request_spec
 from accel_sched.nova.guard import Call
 from accel_sched.nova.hooks import Hook
 from accel_sched.nova.hosts import Filtered
@@ -122,9 +122,13 @@ def _get_sorted_hosts(call: Call) -> Any:
 
 
 def _get_filtered_hosts(call: Call) -> Any:
-    """Spare the filters the hosts that have just passed them."""
-    hosts = call.arguments["hosts"]
-    return hosts if isinstance(hosts, Filtered) else call.proceed()
+    """Spare the filters the hosts that have just passed them, and note what each one removes."""
+    hosts, ours = call.arguments["hosts"], guard.current_request()
+    if isinstance(hosts, Filtered):
+        return hosts
+    if not ours:
+        return call.proceed()
+    return call.proceed(self=filtering.watching(call.arguments["self"], ours.removed_by))
 
 
 def _claim_resources(call: Call) -> Any:
@@ -168,6 +172,6 @@ HOOKS = (
         _get_allocation_candidates,
     ),
     Hook(manager.SchedulerManager, "_get_sorted_hosts", ("host_states",), _get_sorted_hosts),
-    Hook(host_manager.HostManager, "get_filtered_hosts", ("hosts",), _get_filtered_hosts),
+    Hook(host_manager.HostManager, "get_filtered_hosts", ("self", "hosts"), _get_filtered_hosts),
     Hook(utils, "claim_resources", ("instance_uuid", "alloc_req"), _claim_resources),
 )

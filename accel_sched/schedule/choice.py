@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from accel_sched.schedule import decision, reasons, weights
-from accel_sched.schedule.decision import Decision, Refusal
+from accel_sched.schedule.decision import Decision, Refusal, Removal
 from accel_sched.schedule.options import Judged
 from accel_sched.schedule.state import RequestState
 
@@ -37,11 +37,16 @@ def choose(state: RequestState, list_every_option: bool = False) -> Decision:
         cause=None if ranking else _cause(state, bool(refusals)),
         runners_up=tuple(choices),
         refusals=refusals,
+        filters=() if ranking else removals(state),
         asked=tuple(map(reasons.describe_request, state.groups)),
         problems=tuple(map(str, [*state.problems, *state.request.overruled])),
         lost_claims=state.lost_claims,
         ranking=tuple([one.best.option for one in ranking]),
     )
+
+
+def removals(state: RequestState) -> tuple[Removal, ...]:
+    return tuple(Removal(name, len(hosts)) for name, hosts in state.removed_by.items() if hosts)
 
 
 def is_nearly_as_good(state: RequestState, host: str, best_host: str) -> bool:

@@ -66,6 +66,14 @@ class Refusal:
 
 
 @dataclasses.dataclass(frozen=True)
+class Removal:
+    """One of Nova's filters, by the name of its class, and how many hosts it removed."""
+
+    filter: str
+    hosts: int
+
+
+@dataclasses.dataclass(frozen=True)
 class Decision:
     server: str
     # If there is no valid host, the choice is None and there is a cause.
@@ -73,6 +81,9 @@ class Decision:
     cause: str | None = None
     runners_up: tuple[Choice, ...] = ()
     refusals: tuple[Refusal, ...] = ()
+    # Only a server without a host has these. They are in Nova's order, so the last filter removed
+    # the last hosts.
+    filters: tuple[Removal, ...] = ()
     # What the request asks of each accelerator, in words, and what is wrong with its keys.
     asked: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()

@@ -123,6 +123,8 @@ class RequestState:
         # Nova's filters have removed these hosts, and these candidates of other hosts.
         self.rejected_hosts: set[str] = set()
         self.rejected_candidates: dict[str, set[Hashable]] = collections.defaultdict(set)
+        # Each of Nova's filters, in Nova's order, has the hosts that it was the one to remove.
+        self.removed_by: dict[str, set[str]] = {}
         # These hosts have no option left to try, because of Nova's filters or of lost claims.
         self.failing_hosts: set[str] = set()
         # The rest is about the current server. It has each host's best option that passed Nova's
@@ -174,8 +176,8 @@ class RequestState:
         # Until a reply shows otherwise, a custom class is taken for an accelerator.
         groups = self.groups if self.offers else self.request.groups
         # An alias that matches several models is a demand for each of them.
-        for model in range(max((len(g.amounts) for g in groups if g.tracked), default=1)):
-            self.history.shapes.record(self._shape_with(groups, model))
+        for shape in pci.shape_of_each_model(self.size, groups):
+            self.history.shapes.record(shape)
         vars(self).pop("packer", None)
 
     def pci_request(self, suffix: str) -> PciRequest | None:
@@ -385,7 +387,7 @@ class RequestState:
         self.groups = [
             group for asked in self.request.groups if (group := _on_devices(asked, fleet))
         ]
-        self.shape = self._shape_with(self.groups)
+        self.shape = next(pci.shape_of_each_model(self.size, self.groups))
         self.asks_tracker = any(group.tracked for group in self.groups)
         # These are the classes that the server asks for, or that its PCI requests match.
         self.classes = self.request.classes.union(*fleet.tracker.serving.values())
@@ -401,17 +403,6 @@ class RequestState:
         self._by_likeness: dict[Hashable, Standing] = {}
         self._about_hosts: dict[str, dict[Hashable, Any]] = {}
         self._rooms: dict[Hashable, int] = {}
-
-    def _shape_with(self, groups: Iterable[GroupRequest], model: int = 0) -> Shape:
-        """A group for the tracker takes one of its classes, and any other group takes them all."""
-        devices = [
-            amount
-            for group in groups
-            for amount in (
-                [group.amounts[model % len(group.amounts)]] if group.tracked else group.amounts
-            )
-        ]
-        return self.size._replace(devices=tuple(sorted(devices)))
 
     def _classes_seen(self) -> Hashable:
         fleet = self.fleet
