@@ -11,7 +11,7 @@ import sys
 
 from accel_sched.keeper.file import KeepFile
 from accel_sched.simulation import local_cloud
-from accel_sched.simulation.regions import replay, trace
+from accel_sched.simulation.regions import files, replay
 from accel_sched.simulation.regions.run import Run
 from accel_sched.simulation.regions.workload import Regions
 from benchmarks.reprogramming import REGIONS, drifting, jumping, steady, workload
@@ -30,7 +30,7 @@ def show(label: str, run: Run) -> None:
 
 
 def main(paths: list[str]) -> None:
-    workloads = {path: trace.read(path) for path in paths} or {
+    workloads = {path: files.read_trace(path) for path in paths} or {
         change.__name__: workload(change) for change in (steady, drifting, jumping)
     }
     instant = Regions([None] * REGIONS)

@@ -13,6 +13,10 @@ from typing import TypeVar
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Listing, Rows, check_output
 from accel_sched.errors import BadInput
+from accel_sched.simulation.gpus import files as gpu_files
+from accel_sched.simulation.gpus import run as gpu_run
+from accel_sched.simulation.gpus import workload as gpu_workload
+from accel_sched.simulation.regions import files, run, workload
 from accel_sched.simulation.regions.workload import MAX_REGIONS, MAX_SLOTS
 from accel_sched.text import printable
 
@@ -72,14 +76,12 @@ class Simulate(Listing):
         return self._regions(parsed_args) if parsed_args.fleet is None else self._gpus(parsed_args)
 
     def _regions(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.simulation.regions import keep_file, run, trace, workload
-
         count, slots = parsed_args.regions or DEFAULT_REGIONS, parsed_args.slots or 1
         path, seconds = parsed_args.trace, parsed_args.seconds_per_reprogram
-        servers = workload.generate(count, slots) if path is None else trace.read(path)
+        servers = workload.generate(count, slots) if path is None else files.read_trace(path)
         keep = None
         if parsed_args.keep is not None:
-            keep = keep_file.read(parsed_args.keep, servers, count)
+            keep = files.read_keep_file(parsed_args.keep, servers, count)
             asked = {server.function for server in servers}
             for name in [kept.name for kept in keep.functions if kept.name not in asked]:
                 LOG.warning("The keep file names %s, which no server asks for.", printable(name))
@@ -99,11 +101,11 @@ class Simulate(Listing):
         return _rows(run.columns(runs, slots, seconds), runs.runs)
 
     def _gpus(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.simulation.gpus import files, run, workload
-
-        hosts, path = files.read_fleet(parsed_args.fleet), parsed_args.trace
-        servers = workload.generate(hosts) if path is None else files.read_trace(path)
-        if workload.too_large(hosts, servers) == len(servers):
+        hosts, path = gpu_files.read_fleet(parsed_args.fleet), parsed_args.trace
+        servers = gpu_workload.generate(hosts) if path is None else gpu_files.read_trace(path)
+        for caveat in gpu_workload.caveats(hosts, servers):
+            LOG.warning("%s", caveat)
+        if gpu_workload.too_large(hosts, servers) == len(servers):
             raise BadInput("no server fits any host; ram is in MiB, in both files")
         if not importlib.util.find_spec("placement.conf.workarounds"):
             LOG.warning("This placement is too old to be tuned, so Nova's runs may take hours.")
@@ -113,12 +115,12 @@ class Simulate(Listing):
 
         with local_cloud.start() as cloud:
             runs = replay.compare(cloud, hosts, servers)
-        self.notes += run.notes(runs)
+        self.notes += gpu_run.notes(runs)
         if parsed_args.report is not None:
             from accel_sched.simulation.gpus import report
 
             self._write(parsed_args.report, report.page(runs, _source(path)))
-        return _rows(run.COLUMNS, runs)
+        return _rows(gpu_run.columns(runs), runs)
 
     def _write(self, path: str, page: str) -> None:
         try:

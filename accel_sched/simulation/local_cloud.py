@@ -1,8 +1,11 @@
-"""The sandbox, set up so that a replay gives the same result each time."""
+"""The sandbox and the simulated time, set up so that a replay gives the same result each time."""
 
 import contextlib
+import heapq
+import itertools
+import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import fixtures
@@ -10,13 +13,33 @@ import tqdm
 
 from accel_sched import sandbox
 
-_Server = TypeVar("_Server")
+_Request = TypeVar("_Request")
 
 
 class Scheduler(NamedTuple):
     name: str
     nova_conf: str
     placement_conf: str = ""
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.now = -math.inf
+        self._due: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    def at(self, time: float, action: Callable[[], None]) -> None:
+        heapq.heappush(self._due, (time, next(self._order), action))
+
+    def advance(self, time: float, after_each_moment: Callable[[], None] = lambda: None) -> None:
+        """Do all that is due by then. The moment of ``time`` itself is not over yet."""
+        while True:
+            while self._due and self._due[0][0] <= self.now:
+                heapq.heappop(self._due)[2]()
+            if self.now == time:
+                return
+            after_each_moment()
+            self.now = min(self._due[0][0], time) if self._due else time
 
 
 @contextlib.contextmanager
@@ -34,5 +57,5 @@ def begin_run(
     random.seed(0)  # The plugin breaks ties by chance.
 
 
-def with_progress(servers: Sequence[_Server], label: str) -> Iterable[_Server]:
-    return tqdm.tqdm(servers, desc=label, unit="server", leave=False, disable=None)
+def with_progress(requests: Sequence[_Request], label: str) -> Iterable[_Request]:
+    return tqdm.tqdm(requests, desc=label, unit="boot", leave=False, disable=None)

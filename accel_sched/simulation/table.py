@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
+import re
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from accel_sched import files
 from accel_sched.errors import BadInput
 from accel_sched.fleet.identifiers import canonical_name
 from accel_sched.simulation.clock import Clock
-from accel_sched.text import printable
+from accel_sched.text import from_cell, printable
 
 MAX_MEBIBYTES = 16
 
@@ -29,6 +31,8 @@ class Form(NamedTuple):
     max_rows: int
     # This is added to the error for a file without these columns.
     advice: str = ""
+    # These columns may be missing. Each has the names that a header may give it, the surest first.
+    optional: Mapping[str, Sequence[str]] = types.MappingProxyType({})
 
 
 class Table:
@@ -82,9 +86,14 @@ def _rows(
         lines[header_index:], delimiter=delimiter, skipinitialspace=True, strict=True
     )
     try:
-        header = [canonical_name(name) for name in next(reader)]
+        header = [re.sub(r"[\s-]+", "_", canonical_name(name)) for name in next(reader)]
+        headings = {column: column for column in form.columns}
+        for column, names in form.optional.items():
+            headings[column] = next((name for name in names if name in header), column)
         if any(header.count(name) != 1 for name in form.columns):
             raise BadInput(f"the header must have each of {','.join(form.columns)} once")
+        if repeated := [name for name in headings.values() if header.count(name) > 1]:
+            raise BadInput(f"the header has {repeated[0]} more than once")
         filled = (cells for cells in reader if "".join(cells).strip())
         for count, cells in enumerate(filled, 1):
             if count > form.max_rows:
@@ -92,7 +101,7 @@ def _rows(
             if "".join(cells[len(header) :]).strip():
                 raise BadInput(f"{len(cells)} cells, but the header has {len(header)}")
             by_name = dict(zip(header, cells))
-            row = {name: by_name.get(name, "").strip() for name in form.columns}
+            row = {key: from_cell(by_name.get(name, "").strip()) for key, name in headings.items()}
             yield header_index + reader.line_num, row
     except (BadInput, csv.Error) as error:
         raise BadInput(f"line {header_index + reader.line_num}: {error}") from None

@@ -8,7 +8,7 @@ import pytest
 
 from accel_sched import sandbox
 from accel_sched.simulation.gpus import files as gpu_files
-from accel_sched.simulation.regions import trace, workload
+from accel_sched.simulation.regions import files, workload
 
 EXAMPLES = pathlib.Path(__file__).parents[2] / "etc"
 
@@ -119,6 +119,24 @@ def test_a_fleet_makes_it_compare_three_schedulers_on_gpus(simulate, tmp_path):
     assert {"Stock Nova: 50.0% refused", "host2", "2 GPUs"} <= {*page.texts}
     assert page.tags.count("svg") == 2
     assert "b" not in page.tags
+    assert "rack" not in notes + " ".join(page.texts)
+
+
+def test_with_racks_the_result_has_the_batches_kept_in_one(simulate, tmp_path):
+    fleet, servers, report = (tmp_path / name for name in ("f.csv", "t.csv", "report.html"))
+    fleet.write_text("vcpus,ram,gpus,rack,model\n" + "8,8192,1,0,<i>\n8,8192,1,1,<i>\n" * 2)
+    servers.write_text("start,end,vcpus,ram,gpus,count,model\n0,,1,512,1,2,<i>\n1,,1,512,1,3,x\n")
+    *rows, notes = simulate("--fleet", fleet, "--trace", servers, "--report", report)
+    columns = "Placed", "Refused", "Batches Placed", "In One Rack"
+    assert [[row[name] for name in columns] for row in rows] == [
+        [2, 3, 1, 0],
+        [2, 3, 1, 0],
+        [2, 3, 1, 1],
+    ]
+    assert "accel-sched kept 1 of 1 in one rack, tuned Nova 0 of 1" in notes
+    assert "No host has X, so its servers are refused: 3." in notes
+    page = Page(report)
+    assert {"Batches in one rack", "2 racks", "<I>"} <= {*page.texts}
 
 
 def test_a_fleet_alone_gets_a_generated_workload(simulate, tmp_path):
@@ -150,7 +168,7 @@ def test_one_server_makes_a_report(simulate, trace_of, tmp_path, row):
 
 
 def test_the_example_fits_the_fleet_that_the_manual_gives_it():
-    assert workload.peak(trace.read(str(EXAMPLES / "trace.csv"))) <= 8
+    assert workload.peak(files.read_trace(str(EXAMPLES / "trace.csv"))) <= 8
 
 
 def test_the_gpu_examples_suit_each_other():

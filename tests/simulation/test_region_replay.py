@@ -5,7 +5,7 @@ import pytest
 from accel_sched import sandbox
 from accel_sched.fleet import marks
 from accel_sched.keeper.file import KeepFile, KeptFunction
-from accel_sched.simulation.regions import functions, replay
+from accel_sched.simulation.regions import computes, replay
 from accel_sched.simulation.regions.replay import KEPT, PLUGIN, STOCK
 from accel_sched.simulation.regions.workload import Regions, Server
 
@@ -28,7 +28,7 @@ def test_a_burst_follows_the_mark_and_waits_until_the_first_load_has_ended(cloud
     assert first == second == late != other
     assert [landing.waited for landing in run.landings] == [True, True, True, False]
     [loaded] = cloud.placement.client.providers(name=other)
-    mark = marks.Mark(functions.image_of("aes"))
+    mark = marks.Mark(computes.image_of("aes"))
     traits = cloud.placement.client.read_traits(loaded).traits
     assert traits == {mark.trait, sandbox.function_trait("aes")}
 

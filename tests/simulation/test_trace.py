@@ -3,7 +3,7 @@ import math
 import pytest
 
 from accel_sched.errors import BadInput
-from accel_sched.simulation.regions import trace
+from accel_sched.simulation.regions import files
 from accel_sched.simulation.regions.workload import MAX_SERVERS
 
 HEADER = "start,end,function\n"
@@ -15,7 +15,7 @@ def read(tmp_path):
     def from_text(text, encoding="utf-8"):
         path = tmp_path / "trace.csv"
         path.write_bytes(text.encode(encoding))
-        return trace.read(str(path))
+        return files.read_trace(str(path))
 
     return from_text
 

@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
+from accel_sched.fleet.hostlist import natural_order
 from accel_sched.pages import plots, templates
 from accel_sched.pages.templates import Headline, Row
 from accel_sched.simulation import drawing
 from accel_sched.simulation.drawing import TimeAxis
+from accel_sched.simulation.gpus import workload
 from accel_sched.simulation.gpus.run import Comparison, Run
 from accel_sched.simulation.gpus.workload import Host, Server
 
@@ -38,18 +40,27 @@ def page(runs: Comparison, source: str) -> str:
         _headline(runs, "GPUs refused", lambda run: f"{run.refused_gpus:,}"),
         _headline(runs, "Servers refused", lambda run: f"{len(run.refused):,}"),
     ]
+    hosts, asking = runs.stock.hosts, [landing.server for landing in runs.stock.landings]
+    has_batches = runs.stock.has_racks and any(run.racks_spanned for run in runs)
+    if has_batches:
+        headlines.append(_headline(runs, "Batches in one rack", lambda run: run.in_one_rack))
     return templates.render(
         "simulation/gpus/report.html",
         source=source,
         servers=f"{sum(servers.values()):,}",
-        hosts=f"{len(runs.stock.hosts):,}",
-        gpus=f"{sum(host.gpus for host in runs.stock.hosts):,}",
+        hosts=f"{len(hosts):,}",
+        gpus=f"{sum(host.gpus for host in hosts):,}",
+        racks=len({(host.rack, host.spine) for host in hosts if host.rack}),
+        models=len(workload.models_in(hosts)),
+        caveats=list(workload.caveats(hosts, asking)),
         headlines=headlines,
         legend=_legend(runs, colours),
         hosts_chart=_hosts_chart(runs, colours),
         refusals_chart=_refusals_chart(runs),
-        header=["Size", "Servers", *(run.scheduler for run in runs)],
-        rows=_rows(runs, servers, colours),
+        schedulers=[run.scheduler for run in runs],
+        size_rows=_size_rows(runs, servers, colours),
+        model_rows=_model_rows(runs, asking) if workload.models_in(asking) else [],
+        rack_rows=_rack_rows(runs) if has_batches else [],
     )
 
 
@@ -65,12 +76,35 @@ def _legend(runs: Comparison, colours: Mapping[int, str]) -> Iterator[tuple[str,
     yield "Free", _FREE
 
 
-def _rows(runs: Comparison, servers: Mapping[int, int], colours: Mapping[int, str]) -> list[Row]:
+def _size_rows(
+    runs: Comparison, servers: Mapping[int, int], colours: Mapping[int, str]
+) -> list[Row]:
     refused = [collections.Counter(server.gpus for server in run.refused) for run in runs]
     return [
         Row(_size(size), [f"{n[size]:,}" for n in (servers, *refused)], colour)
         for size, colour in colours.items()
     ]
+
+
+def _model_rows(runs: Comparison, servers: Sequence[Server]) -> list[Row]:
+    asked, *refused = (
+        collections.Counter(server.models for server in some if server.gpus)
+        for some in (servers, *(run.refused for run in runs))
+    )
+    return [
+        Row(" or ".join(models) or "Any", [f"{n[models]:,}" for n in (asked, *refused)])
+        for models in sorted(asked)
+    ]
+
+
+def _rack_rows(runs: Comparison) -> list[Row]:
+    spans = [collections.Counter(run.racks_spanned) for run in runs]
+    refused = [{server.batch for server in run.refused if server.gpus} - {0} for run in runs]
+    rows = [
+        Row("1 rack" if racks == 1 else f"{racks} racks", [f"{n[racks]:,}" for n in spans])
+        for racks in sorted(set().union(*spans))
+    ]
+    return [*rows, Row("Refused", [f"{len(batches):,}" for batches in refused])]
 
 
 def _size(gpus: int) -> str:
@@ -109,8 +143,13 @@ def _time(runs: Comparison) -> TimeAxis:
 
 
 def _tops(fleet: Sequence[Host]) -> dict[int, float]:
-    """The first row of each host that has GPUs, the largest hosts first."""
-    order = sorted((n for n, host in enumerate(fleet) if host.gpus), key=lambda n: -fleet[n].gpus)
+    """The first row of each host that has GPUs, by rack, by size and by model."""
+
+    def place(number: int) -> tuple[object, ...]:
+        host = fleet[number]
+        return natural_order(host.spine), natural_order(host.rack), -host.gpus, host.models
+
+    order = sorted((n for n, host in enumerate(fleet) if host.gpus), key=place)
     return dict(zip(order, itertools.accumulate((fleet[n].gpus + _GAP for n in order), initial=0)))
 
 
@@ -139,6 +178,9 @@ def _draw_hosts(
         bars.append(drawing.bar(tops[host] + first + (count - 1) / 2, left, right, count / 2))
         fills.append(colours[server.gpus])
     axes.add_collection(PolyCollection(bars, facecolors=fills, edgecolors="white", linewidths=0.3))
+    for above, below in zip(tops, list(tops)[1:]):
+        if run.hosts[above].location != run.hosts[below].location:
+            axes.axhline(tops[below] - (1 + _GAP) / 2, color=plots.INK, linewidth=0.8)
     labelled = list(middles)[:: math.ceil(len(middles) / _MAX_HOST_LABELS)]
     axes.set_yticks([middles[n] for n in labelled], [run.hosts[n].name for n in labelled])
     axes.tick_params(axis="y", length=0, labelsize=8)
@@ -149,7 +191,7 @@ def _draw_hosts(
 def _blocks(run: Run) -> Iterator[tuple[Server, int, int, int]]:
     """A server, its host, and the first and the number of neighbouring rows that it gets.
 
-    A host's GPUs are alike, so a server is drawn in one block wherever its rows allow.
+    The chart does not tell a host's GPUs apart, so a server is one block wherever its rows allow.
     """
     free_from = [[-math.inf] * host.gpus for host in run.hosts]
     for server, host in run.landings:

@@ -4,36 +4,18 @@ from __future__ import annotations
 
 import collections
 import functools
-import heapq
-import itertools
-import math
-from collections.abc import Callable
+import uuid
 
 from accel_sched import sandbox
 from accel_sched.sandbox import cyborg
-from accel_sched.simulation.regions import functions
+from accel_sched.simulation.local_cloud import Timeline
 from accel_sched.simulation.regions.run import Landing, Run
 from accel_sched.simulation.regions.workload import Regions, Server
 
 
-class Timeline:
-    def __init__(self) -> None:
-        self.now = -math.inf
-        self._due: list[tuple[float, int, Callable[[], None]]] = []
-        self._order = itertools.count()
-
-    def at(self, time: float, action: Callable[[], None]) -> None:
-        heapq.heappush(self._due, (time, next(self._order), action))
-
-    def advance(self, time: float, after_each_moment: Callable[[], None]) -> None:
-        """Do all that is due by then. The moment of ``time`` itself is not over yet."""
-        while True:
-            while self._due and self._due[0][0] <= self.now:
-                heapq.heappop(self._due)[2]()
-            if self.now == time:
-                return
-            after_each_moment()
-            self.now = min(self._due[0][0], time) if self._due else time
+def image_of(function: str) -> str:
+    """Each function of a replay has one made-up bitstream."""
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, function))
 
 
 class Computes:
@@ -51,7 +33,7 @@ class Computes:
 
     def boot(self, server: Server) -> None:
         try:
-            booted = cyborg.boot(self.cloud, functions.image_of(server.function))
+            booted = cyborg.boot(self.cloud, image_of(server.function))
         except sandbox.NoValidHost:
             self.result.landings.append(Landing(server))
             return
@@ -70,7 +52,7 @@ class Computes:
         self.cloud.program(region, function)
         self._loaded[region] = function
         before = self._running[region]
-        self._running[region] = {uuid: own for uuid, own in before.items() if own == function}
+        self._running[region] = {one: own for one, own in before.items() if own == function}
         self.result.disturbed += len(before) - len(self._running[region])
 
     def _delete(self, region: str, booted: sandbox.Server) -> None:

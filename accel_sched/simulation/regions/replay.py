@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import json
 import pathlib
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import fixtures
 
@@ -19,12 +20,11 @@ from accel_sched.keeper import planner
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.demand import ObservedDemand
 from accel_sched.keeper.file import KeepFile
-from accel_sched.request.bitstreams import Library
+from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.sandbox import cyborg, hardware
 from accel_sched.simulation import local_cloud
-from accel_sched.simulation.local_cloud import Scheduler
-from accel_sched.simulation.regions import functions
-from accel_sched.simulation.regions.computes import Computes, Timeline
+from accel_sched.simulation.local_cloud import Scheduler, Timeline
+from accel_sched.simulation.regions.computes import Computes, image_of
 from accel_sched.simulation.regions.run import BackgroundLoad, Comparison, Run
 from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, Regions, Server
 
@@ -57,17 +57,17 @@ def run(
     result = Run(scheduler.name, [r.name for host in hosts for r in host.children[0].children])
     timeline = Timeline()
     computes = Computes(cloud, timeline, regions, result)
-    keeper = keep and Keeper(computes, keep, functions.library(names))
-    with fixtures.TempDir() as folder, cyborg.Cyborg(list(map(functions.image_of, names))) as api:
+    keeper = keep and Keeper(computes, keep, _library(names))
+    with fixtures.TempDir() as folder, cyborg.Cyborg(list(map(image_of, names))) as api:
         catalog = pathlib.Path(folder.path, "catalog.yaml")
-        catalog.write_text(functions.catalog_file(names))
+        catalog.write_text(_catalog_file(names))
         nova_conf = f"{scheduler.nova_conf}{api.nova_conf}[accel_sched]\ncatalog_file = {catalog}\n"
         local_cloud.begin_run(cloud, scheduler._replace(nova_conf=nova_conf), hosts)
         for server in local_cloud.with_progress(servers, scheduler.name):
             timeline.advance(server.start, keeper.look if keeper else lambda: None)
             computes.boot(server)
         # The last loads may yet disturb a server.
-        timeline.advance(timeline.now + regions.load_seconds, lambda: None)
+        timeline.advance(timeline.now + regions.load_seconds)
     return result
 
 
@@ -83,6 +83,19 @@ def _fleet(regions: Regions) -> list[sandbox.Provider]:
         # Nova takes equal hosts in the order of a set, so each has a MiB less than the last.
         hosts.append(sandbox.host(name, card, ram=hardware.RAM - number))
     return hosts
+
+
+def _library(functions: Iterable[str]) -> Library:
+    """Each function's bitstream fits every region."""
+    meaning = Vocabulary().meaning
+    idents = {name: meaning(sandbox.function_trait(name)).function for name in functions}
+    return Library(Bitstream(one, image_of(name), name) for name, one in idents.items() if one)
+
+
+def _catalog_file(functions: Iterable[str]) -> str:
+    """From it the scheduler learns which function each image carries."""
+    entries = [{"function": sandbox.function_trait(f), "image": image_of(f)} for f in functions]
+    return json.dumps({"version": 1, "bitstreams": entries})
 
 
 class Keeper:
