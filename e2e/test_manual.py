@@ -1,4 +1,4 @@
-"""The commands of the README and of docs/cyborg.rst, as they are printed there."""
+"""The commands of docs/start-fpgas.rst and docs/fpgas.rst, as they are printed there."""
 
 import pytest
 from controlplane import logs, manual
@@ -42,8 +42,8 @@ def scheduler_log(control_plane):
         yield log
 
 
-def test_the_readmes_flavor_gets_a_device_with_its_function(type_in, cloud, scheduler_log):
-    type_in(manual.commands("README.rst")["accel-sched"])
+def test_the_on_demand_flavor_gets_a_device_with_its_function(type_in, cloud, scheduler_log):
+    type_in(manual.commands("docs/fpgas.rst")["Loading on demand"])
 
     server = cloud.boot(cloud.flavor_named("fpga.gzip"))
 
@@ -52,14 +52,14 @@ def test_the_readmes_flavor_gets_a_device_with_its_function(type_in, cloud, sche
     assert cloud.cards.contents(card).function == FUNCTION
 
 
-def test_the_cyborg_page_leads_to_a_warm_boot_a_new_version_and_out(control_plane, type_in, cloud):
+def test_the_fpga_start_leads_to_a_warm_boot_a_new_version_and_out(control_plane, type_in, cloud):
     def marks():
         return {mark for card in SHARED for mark in cloud.devices.show(card).marks}
 
-    sections = {title: c for title, c in manual.commands("docs/cyborg.rst").items() if c}
+    sections = {title: c for title, c in manual.commands("docs/start-fpgas.rst").items() if c}
     cloud.create_image("cirros")
 
-    # The page says that it needs nothing in the conductor.
+    # The page sets up nothing in the conductor.
     with control_plane.scheduler("manual", seam=False) as log:
         output = type_in(sections.pop("From install to the first warm boot"))
         assert len(cloud.cards.program_calls()) == 1

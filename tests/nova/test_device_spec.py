@@ -1,4 +1,4 @@
-"""The nova.conf lines of docs/gpus.rst, through Nova's own parsers."""
+"""The nova.conf lines of docs/start-gpus.rst and docs/gpus.rst, through Nova's own parsers."""
 
 import collections
 import itertools
@@ -12,7 +12,8 @@ from nova.pci import whitelist
 from accel_sched.commands.shared.aliases import KEY, Aliases
 from accel_sched.fleet.vocabulary import Vocabulary
 
-PAGE = (pathlib.Path(__file__).parents[2] / "docs" / "gpus.rst").read_text()
+DOCS = pathlib.Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "start-gpus.rst").read_text() + (DOCS / "gpus.rst").read_text()
 
 
 def values(option):

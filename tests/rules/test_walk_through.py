@@ -1,4 +1,4 @@
-"""The rule that docs/development.rst adds, with its code taken from that page."""
+"""The rule that CONTRIBUTING.rst adds, with its code taken from that page."""
 
 import json
 import pathlib
@@ -14,8 +14,10 @@ from accel_sched.schedule.choice import choose
 from tests import decisions
 from tests.schedule.builder import VGPU, host, placement, request, vgpus
 
-PAGE = pathlib.Path(__file__).parents[2] / "docs" / "development.rst"
-SECTION = PAGE.read_text().partition("\nAdding a rule\n")[2].partition("\nReleases of Nova\n")[0]
+PAGE = pathlib.Path(__file__).parents[2] / "CONTRIBUTING.rst"
+SECTION = (
+    PAGE.read_text().partition("\nAdding a rule\n")[2].partition("\nOther releases of Nova\n")[0]
+)
 RULE, LINES, TABLE = map(textwrap.dedent, re.findall(r"code:: python\n((?:\n|   .*\n)+)", SECTION))
 
 FLEET = {"busy": host(vgpus(used=3)), "quiet": host(vgpus(used=1))}

@@ -1,4 +1,4 @@
-"""The worth of each advantage, as docs/configuration.rst gives it."""
+"""The worth of each advantage, as docs/scheduler.rst and the options give it."""
 
 import math
 
