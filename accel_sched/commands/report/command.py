@@ -42,7 +42,9 @@ class Report(Command):
             metavar="FILE.csv",
             help="Write the FPGA servers as a trace for simulate, with their lifetimes from Nova.",
         )
-        traces.add_argument("--gpu-trace", metavar="FILE.csv", help="Likewise, the GPU servers.")
+        traces.add_argument(
+            "--gpu-trace", metavar="FILE.csv", help="Likewise, every server with its GPUs."
+        )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
