@@ -7,6 +7,8 @@ import hashlib
 import uuid
 from collections.abc import Collection, Iterable
 
+import os_traits
+
 from accel_sched.fleet.classes import ACCELERATOR_PREFIX
 from accel_sched.fleet.providers import Provider
 
@@ -29,6 +31,11 @@ def is_cyborgs(provider: Provider) -> bool:
     """Its conductor derives a provider's uuid from the deployable's name."""
     derived = str(uuid.uuid3(uuid.NAMESPACE_DNS, provider.name))
     return provider.parent is not None and provider.uuid == derived
+
+
+def is_novas_pci(provider: Provider) -> bool:
+    """nova-compute rewrites the traits of such a provider, but leaves ``reserved`` alone."""
+    return os_traits.COMPUTE_MANAGED_PCI_DEVICE in provider.traits
 
 
 def is_our_class(resource_class: str) -> bool:

@@ -6,14 +6,12 @@ import collections
 import shlex
 from collections.abc import Iterator, Sequence
 
-import os_traits
-
 from accel_sched.clients.cyborg import BOUND, CyborgRequest
 from accel_sched.clients.records import LOAD_ENDS_WITHIN
 from accel_sched.commands.audit.codes import finding
 from accel_sched.commands.audit.evidence import Evidence
 from accel_sched.commands.shared.findings import Finding
-from accel_sched.fleet import failures
+from accel_sched.fleet import failures, ownership
 from accel_sched.fleet.identifiers import overlap
 from accel_sched.fleet.regions import Fault, Record
 from accel_sched.inventory import drain
@@ -63,7 +61,7 @@ def _of_pci_providers(evidence: Evidence) -> Iterator[Finding]:
     fix = "take the card out of [pci] device_spec, and let Cyborg or inventory apply report it"
     for provider in evidence.seen.providers.values():
         is_region = not evidence.vocabulary.classes.fpgas.isdisjoint(provider.inventories)
-        if is_region and os_traits.COMPUTE_MANAGED_PCI_DEVICE in provider.traits:
+        if is_region and ownership.is_novas_pci(provider):
             yield finding("pci-region", provider.name, cause, fix)
 
 

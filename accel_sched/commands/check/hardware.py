@@ -10,6 +10,7 @@ import os_traits
 from accel_sched.commands.shared import slots
 from accel_sched.fleet import ownership
 from accel_sched.fleet.fleet import Fleet
+from accel_sched.fleet.ownership import is_novas_pci
 from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.regions import Region
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -63,10 +64,6 @@ class Hardware:
 
 def with_no_mark(region: Region) -> Region:
     return region._replace(marks=frozenset(), marked=frozenset())
-
-
-def is_novas_pci(provider: Provider) -> bool:
-    return os_traits.COMPUTE_MANAGED_PCI_DEVICE in provider.traits
 
 
 def may_be_cyborgs(provider: Provider) -> bool:

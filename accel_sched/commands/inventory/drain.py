@@ -2,8 +2,26 @@
 
 import argparse
 
+from accel_sched.clients.rest import fan_out
 from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.errors import BadInput
+from accel_sched.fleet import hostlist, ownership
+from accel_sched.inventory import drain
+
+_IN_USE = (
+    "Servers keep the drained devices that they have. Placement before 14.0 (2025.2) may refuse "
+    "to migrate or resize such a server; there, shelve and unshelve it."
+)
+_MAYBE_UNCLEAN = "{} is for one-time use, and stays reserved. Once it is clean, undrain it by name."
+_NEEDS_PCI_IN_PLACEMENT = (
+    "A drained PCI device is avoided only if [filter_scheduler] pci_in_placement is on. "
+    "Give the scheduler's --config-file to have that checked."
+)
+_IGNORES_PLACEMENT = (
+    "nothing was drained: [filter_scheduler] pci_in_placement is off, so Nova would go on giving "
+    "out a PCI device that is reserved in placement. Turn that option on, or do without it. "
+    + drain.WITHOUT_PLACEMENT
+)
 
 
 class _SetDrained(Listing):
@@ -16,26 +34,35 @@ class _SetDrained(Listing):
             metavar="NAME",
             nargs="+",
             help="A host, a device or a region, by its name in placement, or a hostlist of them. "
-            "It includes whatever inventory apply or Cyborg made under it.",
+            "It includes whatever inventory apply or Cyborg made under it, and a host includes "
+            "its PCI accelerators. A PCI device is named like gpu01_0000:81:00.0.",
         )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.clients.rest import fan_out
-        from accel_sched.fleet import hostlist
-        from accel_sched.inventory import drain
-
         names = [name for text in parsed_args.names for name in hostlist.expand(text)]
         if not names:
             raise BadInput("NAME is empty; name a host, a device or a region")
-        placement = self.deployment.cloud.placement
-        chosen = drain.select(placement, names, self.drained)
+        placement, classes = self.deployment.cloud.placement, self.deployment.vocabulary.classes
+        chosen, maybe_unclean = drain.select(placement, names, self.drained, classes)
+        if self.drained and any(map(ownership.is_novas_pci, chosen)):
+            self._check_scheduler_asks_placement()
         found = fan_out(lambda p: drain.set_drained(placement, p, self.drained), chosen, "provider")
-        return ("Provider", "Resource Class", "Total", "Reserved", "Used"), [
+        rows = [
             (p.name, name, inventory.total, inventory.reserved, p.used.get(name, 0))
             for p in filter(None, found)
             for name, inventory in sorted(drain.inventories_of(p).items())
         ]
+        if self.drained and any(used for *_, used in rows):
+            self.notes.append(_IN_USE)
+        self.notes += [_MAYBE_UNCLEAN.format(provider.name) for provider in maybe_unclean]
+        return ("Provider", "Resource Class", "Total", "Reserved", "Used"), rows
+
+    def _check_scheduler_asks_placement(self) -> None:
+        if not self.deployment.config_files:
+            self.notes.append(_NEEDS_PCI_IN_PLACEMENT)
+        elif not self.deployment.nova_option("filter_scheduler", "pci_in_placement"):
+            raise BadInput(_IGNORES_PLACEMENT)
 
 
 class Drain(_SetDrained):
