@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
-import os_resource_classes as orc
-from nova.compute import pci_placement_translator
 from nova.pci import stats, utils
 from oslo_utils import strutils
 
@@ -16,8 +14,7 @@ from accel_sched.fleet.numa import Cell, Node
 from accel_sched.fleet.sources.pci_tracker import PciPool, Report
 from accel_sched.nova.request_spec import field, is_move
 from accel_sched.request.groups import Group
-from accel_sched.request.pci import PciRequest
-from accel_sched.request.resolution import MAX_ACCELERATOR_GROUPS
+from accel_sched.request.pci import PciRequest, tracked_groups
 
 _Tags = Mapping[str, Any]
 # Nova gives a device of these types only to a request that names the type.
@@ -64,9 +61,7 @@ class PciReader:
         for request in self.requests:
             if request.is_tracked and not request.is_port:
                 asked = self._tracked[request.id]
-                classes = {_alias_class(asked.alias_name, tags): 1 for tags in asked.spec}
-                for number in range(min(request.devices, MAX_ACCELERATOR_GROUPS + 1)):
-                    yield Group(f"{request.id}-{number}", classes, tracked=request.id)
+                yield from tracked_groups(request.id, asked.alias_name, asked.spec, request.devices)
 
     def report(self, host: Any) -> Report | None:
         """Return the host's first report, or None if that would add nothing to placement's."""
@@ -114,14 +109,6 @@ def _matches(pool: _Tags, specs: list[_Tags]) -> bool:
 
 def _is_remote_managed(tags: _Tags) -> bool:
     return bool(strutils.bool_from_string(tags.get("remote_managed")))
-
-
-def _alias_class(alias: str, tags: _Tags) -> str:
-    """An alias may name no product. Its name then serves as a class, until the hosts show one."""
-    ids = tags.get("vendor_id"), tags.get("product_id")
-    if not (all(ids) or tags.get("resource_class")):
-        return str(orc.normalize_name(alias))
-    return str(pci_placement_translator.get_resource_class(tags.get("resource_class"), *ids))
 
 
 def _cell(cell: Any) -> Cell:

@@ -11,12 +11,17 @@ import enum
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import os_resource_classes as orc
 
 from accel_sched.fleet import numa
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.numa import Node, Seating
+from accel_sched.request.accelerators import GroupRequest
+from accel_sched.request.groups import Group
+from accel_sched.request.resolution import MAX_ACCELERATOR_GROUPS
 
 
 class PciRequest(NamedTuple):
@@ -32,6 +37,48 @@ class PciRequest(NamedTuple):
     def owns(self, suffix: str) -> bool:
         """Nova makes the request groups <id>-0, <id>-1 and so on."""
         return suffix.rpartition("-")[0] == self.id
+
+
+def alias_class(fields: Mapping[str, Any]) -> str:
+    """Return the class that Nova asks placement for, given one line of an alias."""
+    name = (fields.get("resource_class") or "").upper()
+    if not name:
+        return f"CUSTOM_PCI_{fields.get('vendor_id')}_{fields.get('product_id')}".upper()
+    return name if name in orc.STANDARDS or orc.is_custom(name) else str(orc.normalize_name(name))
+
+
+def tracked_groups(
+    request_id: str, alias: str, lines: Sequence[Mapping[str, Any]], devices: int
+) -> list[Group]:
+    """Return a group for each device that an alias asks of the tracker.
+
+    Each line of the alias is a model, and any of them will do. A line may name no product. The
+    name of the alias then serves as its class, until the hosts show one.
+    """
+    classes = {
+        alias_class(line) if _names_product(line) else str(orc.normalize_name(alias)): 1
+        for line in lines
+    }
+    # One group too many is enough for the request to be refused.
+    numbers = range(min(devices, MAX_ACCELERATOR_GROUPS + 1))
+    return [Group(f"{request_id}-{number}", classes, tracked=request_id) for number in numbers]
+
+
+def _names_product(line: Mapping[str, Any]) -> bool:
+    return bool(line.get("resource_class") or (line.get("vendor_id") and line.get("product_id")))
+
+
+def shape_of_each_model(size: Shape, groups: Sequence[GroupRequest]) -> Iterator[Shape]:
+    """A group for the tracker takes any one of its classes, and any other group takes them all."""
+    for model in range(max((len(group.amounts) for group in groups if group.tracked), default=1)):
+        devices = [
+            amount
+            for group in groups
+            for amount in (
+                [group.amounts[model % len(group.amounts)]] if group.tracked else group.amounts
+            )
+        ]
+        yield size._replace(devices=tuple(sorted(devices)))
 
 
 class Outlook(enum.IntEnum):

@@ -67,11 +67,13 @@ def accelerator_groups(groups: Sequence[Group], vocabulary: Vocabulary) -> list[
     return [
         group
         for group in groups
-        if (CYBORG_FPGA in group.resources if group.port else _amounts(group, vocabulary))
+        if (
+            CYBORG_FPGA in group.resources if group.port else accelerator_amounts(group, vocabulary)
+        )
     ]
 
 
-def _amounts(group: Group, vocabulary: Vocabulary) -> tuple[tuple[str, int], ...]:
+def accelerator_amounts(group: Group, vocabulary: Vocabulary) -> tuple[tuple[str, int], ...]:
     """Only placement's reply will show whether a custom class is on a device."""
     amounts = sorted(group.resources.items())
     return tuple(
@@ -115,7 +117,7 @@ class _Resolver:
         self._placed.update(memory)
         return GroupRequest(
             group.suffix,
-            _amounts(group, self._vocabulary),
+            accelerator_amounts(group, self._vocabulary),
             function,
             tuple(
                 MemoryRequest(int(str(key.subject)), key.required, key.from_profile)

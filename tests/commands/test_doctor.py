@@ -8,12 +8,13 @@ import sys
 import pytest
 from nova import exception
 from nova.scheduler import manager, weights
+from nova.scheduler.filters import pci_passthrough_filter
 
 from accel_sched import sandbox
 from accel_sched.clients.cyborg import Cyborg
 from accel_sched.clients.rest import HttpError
 from accel_sched.request.fit import CONDUCTOR_LINE
-from accel_sched.sandbox import STOCK, WEIGHERS, fpga_host, gpus
+from accel_sched.sandbox import STOCK, WEIGHERS, fpga_host, gpus, pci
 from accel_sched.sandbox.configurations import FULL
 from tests.commands.companions import companions
 from tests.commands.cyborg_cloud import LINE
@@ -310,6 +311,61 @@ def test_a_cloud_without_regions(cloud, doctor):
     assert finding.startswith("warning fleet: Placement has no FPGA regions")
 
 
+class PickyFilter(pci_passthrough_filter.PciPassthroughFilter):
+    pass
+
+
+class TestAliases:
+    GPU = f"[pci]\n{pci.GPU.alias_line()}"
+    WITH_FILTER = f"{WEIGHERS}enabled_filters = PciPassthroughFilter"
+
+    def test_the_advised_filter_keeps_a_server_off_a_host_without_gpus(self, doctor, cloud):
+        [finding] = doctor(self.GPU, WEIGHERS)
+        assert finding.startswith("error aliases: enabled_filters lacks PciPassthroughFilter")
+        advice = finding.partition("Set [filter_scheduler] ")[2]
+        assert advice.startswith("enabled_filters = ComputeFilter,")
+        assert doctor(self.GPU, WEIGHERS, advice) == []
+        cloud.restart(f"{self.GPU}{WEIGHERS}")
+        assert cloud.boot(gpus.flavor(1)).host
+        cloud.restart(f"{self.GPU}{WEIGHERS}{advice}")
+        with pytest.raises(sandbox.NoValidHost):
+            cloud.boot(gpus.flavor(1))
+
+    def test_in_placement_the_missing_filter_is_a_warning(self, doctor):
+        [finding] = doctor(self.GPU, WEIGHERS, "pci_in_placement = true")
+        assert finding.startswith("warning aliases: enabled_filters lacks PciPassthroughFilter")
+
+    def test_a_sites_subclass_of_the_filter_will_do(self, doctor):
+        lines = f"available_filters = {__name__}.PickyFilter", "enabled_filters = PickyFilter"
+        assert doctor(self.GPU, WEIGHERS, *lines) == []
+
+    def test_a_pinned_flavor_needs_the_numa_filter(self, doctor, os_cloud, services):
+        services.add_flavor("plain", {"hw:cpu_policy": "dedicated"})
+        services.add_flavor("shared", {**gpus.flavor(1), "hw:cpu_policy": "shared"})
+        assert doctor(self.WITH_FILTER) == []
+        services.add_flavor("pinned", {**gpus.flavor(1), "hw:cpu_policy": "dedicated"})
+        [finding] = doctor(self.WITH_FILTER)
+        assert re.match("warning aliases: .*NUMATopologyFilter.*flavor pinned", finding)
+        assert doctor(f"{self.WITH_FILTER},NUMATopologyFilter") == []
+
+    def test_one_line_adds_both_filters(self, doctor):
+        found = doctor(self.GPU.replace("{", '{"numa_policy": "required", '), WEIGHERS)
+        assert [one.endswith("PassthroughFilter,NUMATopologyFilter") for one in found] == [True] * 2
+
+    def test_each_refused_line_is_an_error(self, doctor):
+        slips = ("device_type", "dev_type"), ("10de", "0x10de")
+        first, second = doctor(*(self.GPU.replace(*slip) for slip in slips), self.WITH_FILTER)
+        assert re.match('error aliases: .*"dev_type".* Write "device_type".$', first)
+        assert re.match('error aliases: .*"0x10de".* Write "10de".$', second)
+
+    def test_two_lines_of_one_name_need_the_tracker(self, doctor, cli, nova_conf):
+        lines = self.GPU, pci.OTHER_GPU.alias_line("gpu"), self.WITH_FILTER
+        result = cli("doctor", "--config-file", nova_conf(*lines), "-f", "value")
+        assert (result.status, "Leave pci_in_placement off" in result.out) == (0, True)
+        [finding] = doctor(*lines, "pci_in_placement = true")
+        assert re.match("error aliases: .*2236.*one line", finding)
+
+
 class TestGpus:
     @pytest.fixture
     def doctor(self, doctor, cloud, os_cloud):
@@ -335,7 +391,9 @@ class TestGpus:
         cloud.reset(sandbox.host("a"))
         if sign == "a flavor":
             services.add_flavor("one", gpus.flavor(1))
-        lines = f"{gpus.PLUGIN}pci_in_placement = false" if sign == "an alias" else WEIGHERS
+        lines = f"{gpus.PLUGIN}pci_in_placement = false"
+        if sign == "a flavor":
+            lines = f"{WEIGHERS}enabled_filters = PciPassthroughFilter"
         no_cyborg = "[bare]\nauth_type = none\n[cyborg]\nendpoint_override =\n[accel_sched]"
         assert doctor(lines, no_cyborg, "auth_section = bare") == []
         services.add_aggregate("x", {"packing_weight_multiplier": "1"}, sandbox.Provider("a"))

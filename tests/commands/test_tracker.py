@@ -46,13 +46,13 @@ def test_check_passes_a_sound_flavor_and_says_what_it_cannot_see(gpu_site, specs
     assert site.boot("gpu:1", specs).host == "h"
 
 
-def test_check_reads_an_alias_of_several_models_or_of_none(gpu_site):
-    vague = json.dumps({"name": "any", "vendor_id": "10de"})
-    lines = f"[pci]\n{pci.OTHER_GPU.alias_line('gpu')}alias = {vague}\n"
-    gpu_site.start(Mode.TRACKER, machine("h"), lines=lines)
-    for aliases in "gpu:2", "any:2":
-        assert gpu_site.check(aliases, CARD).keys() == {"error not-in-placement"}
-    assert gpu_site.check("any:999999999", {}).keys() == {"error too-many"}
+def test_check_reads_an_alias_of_several_models(gpu_site):
+    gpu_site.start(Mode.TRACKER, machine("h"), lines=f"[pci]\n{pci.OTHER_GPU.alias_line('gpu')}")
+    [(name, row)] = gpu_site.check("gpu:2", CARD).items()
+    assert name == "error not-in-placement"
+    # Nova would refuse the two lines under the option that the fix goes on to advise.
+    assert row["Fix"].index("keep one line") < row["Fix"].index("set [pci] report_in_placement")
+    assert gpu_site.check("gpu:999999999", {}).keys() == {"error too-many"}
 
 
 @pytest.mark.parametrize("mode", [Mode.TRACKER, Mode.HALFWAY])

@@ -3,17 +3,16 @@
 import argparse
 import os
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from accel_sched.commands.check.racks import keys_to_assume
+from accel_sched.commands.check.review import CloudReviewer, Reviewer
+from accel_sched.commands.shared import flavors, on_demand
 from accel_sched.commands.shared.base import Rows, TextListing
+from accel_sched.commands.shared.findings import ERROR, Finding
+from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.commands.shared.on_demand import Setup
 from accel_sched.errors import BadInput, Error
-
-if TYPE_CHECKING:
-    from accel_sched.commands.check.review import Reviewer
-    from accel_sched.commands.shared.findings import Finding
-    from accel_sched.commands.shared.flavors import Flavor
-    from accel_sched.commands.shared.on_demand import Setup
 
 COLUMNS = ("Flavor", "Level", "Code", "Key", "Value", "Cause", "Fix")
 
@@ -38,9 +37,6 @@ class Check(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.commands.shared import flavors
-        from accel_sched.commands.shared.findings import ERROR
-
         names, specs = parsed_args.flavors, flavors.parse_properties(parsed_args.property)
         if parsed_args.all == bool(names or specs):
             raise BadInput("give either --all, or flavors and --property KEY=VALUE arguments")
@@ -51,7 +47,7 @@ class Check(TextListing):
             reviewer = self._cloud_reviewer(chosen)
             reviews = [(flavor.name, self._review(reviewer, flavor)) for flavor in chosen]
         else:
-            reviews = [("", self._review_keys(flavors.Flavor(specs=specs)))]
+            reviews = [("", self._review_keys(Flavor(specs=specs)))]
         rows = [
             (name, found.level, found.code, found.subject, found.value, found.cause, found.fix)
             for name, findings in reviews
@@ -71,10 +67,8 @@ class Check(TextListing):
             yield f"  cause: {cause}"
             yield f"  fix:   {fix}"
 
-    def _review_keys(self, flavor: "Flavor") -> list["Finding"]:
+    def _review_keys(self, flavor: Flavor) -> list[Finding]:
         """A cloud that only the environment names is used if it can be."""
-        from accel_sched.commands.check.review import Reviewer
-
         deployment, why_offline = self.deployment, "No cloud is named"
         if deployment.names_a_cloud:
             try:
@@ -88,11 +82,9 @@ class Check(TextListing):
         catalog = deployment.catalog(offline=True, assumed_keys=assumed)
         return self._review(Reviewer(catalog, deployment.aliases, self._setup(), assumed), flavor)
 
-    def _cloud_reviewer(self, flavors: Iterable["Flavor"]) -> "Reviewer":
-        from accel_sched.commands.check.review import CloudReviewer
-
+    def _cloud_reviewer(self, chosen: Iterable[Flavor]) -> Reviewer:
         deployment = self.deployment
-        cloud, assumed = deployment.cloud, keys_to_assume(flavors, deployment)
+        cloud, assumed = deployment.cloud, keys_to_assume(chosen, deployment)
         return CloudReviewer(
             deployment.catalog(assumed_keys=assumed),
             deployment.aliases,
@@ -104,12 +96,10 @@ class Check(TextListing):
             deployment.options.mark_regions,
         )
 
-    def _setup(self) -> "Setup":
-        from accel_sched.commands.shared import on_demand
-
+    def _setup(self) -> Setup:
         return on_demand.read(self.deployment.config_files, self.deployment.nova_option)
 
-    def _review(self, reviewer: "Reviewer", flavor: "Flavor") -> list["Finding"]:
+    def _review(self, reviewer: Reviewer, flavor: Flavor) -> list[Finding]:
         findings = reviewer.findings(flavor)
         notes = sorted(reviewer.notes) + [_WITHOUT_NOVA] * reviewer.validators.missed
         self.notes += [note for note in notes if note not in self.notes]

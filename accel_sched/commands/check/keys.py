@@ -51,6 +51,26 @@ def findings(
         yield Finding.of(ERROR, Problem("no-group-policy", GROUP_POLICY, "", cause, fix))
 
 
+def without_overwriting(fix: str, key: str, specs: Mapping[str, str]) -> str:
+    """Return the fix for a key, less any advice to write another key that is already there.
+
+    Such a fix reads "write KEY=VALUE", where "or" joins choices and "and" joins several keys.
+    """
+    if not fix.startswith("write "):
+        return fix
+    parts, others = fix.removeprefix("write ").split(" and "), specs.keys() - {key}
+    taken = {
+        part: other
+        for part in parts
+        for choice in part.split(" or ")
+        if (other := choice.partition("=")[0]) in others
+    }
+    if left := [part for part in parts if part not in taken]:
+        return f"write {' and '.join(left)}"
+    there = " and ".join(f"{other}={specs[other]}" for other in taken.values())
+    return f"remove the key, because {there} is already there"
+
+
 def missing_group_name(
     key: str, value: str, suffixes: Collection[str], vocabulary: Vocabulary
 ) -> str | None:
@@ -163,5 +183,5 @@ class Validators:
         # It takes seconds to load, so only now.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            from accel_sched.nova import extra_spec_verdicts
-        return extra_spec_verdicts.refusal(key, value)
+            from accel_sched.nova import parsers
+        return parsers.key_refusal(key, value)

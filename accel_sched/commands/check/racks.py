@@ -64,7 +64,7 @@ class Racks:
                 continue
             hosts, level = _hosts_that_serve(flavor, hardware), self._keys.index(asked.unit)
             if hosts and not any(self._topology.locate(host)[level] for host in hosts):
-                loss = "batches and groups are refused" if asked.required else "it does nothing"
+                loss = "every server is refused" if asked.required else "it does nothing"
                 cause = f"no aggregate sets {asked.unit} on a host for this flavor, so {loss}"
                 fix = f"put its hosts in aggregates with the property {asked.unit}=NAME"
                 problem = Problem("no-aggregate", asked.key, asked.value, cause, fix)

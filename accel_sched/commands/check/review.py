@@ -14,12 +14,11 @@ from accel_sched.clients.rest import Service
 from accel_sched.commands.check import (
     attachment,
     binding,
+    device_keys,
     functions,
     keys,
     missing_profile,
     racks,
-    together,
-    tracker,
 )
 from accel_sched.commands.check.binding import Binding
 from accel_sched.commands.check.hardware import Hardware
@@ -71,6 +70,8 @@ class Reviewer:
             remaining = list(self._review(flavor.name, specs, on_demand=True))
             reviewed = [_naming_the_line(finding, remaining, setup) for finding in reviewed]
         found += [proofread.as_typed(_located(finding, specs)) for finding in reviewed]
+        sources = [flavor.specs, *(self._catalog.profile_of(specs) or ())]
+        found = [_sparing_other_keys(finding, sources) for finding in found]
         return sorted(dict.fromkeys(found), key=lambda finding: finding.level != ERROR)
 
     def _review(
@@ -78,7 +79,7 @@ class Reviewer:
     ) -> Iterator[Finding]:
         profile = self._catalog.profile_of(specs)
         pci = self._aliases.read(specs)
-        self.notes.update(filter(None, [pci.note]))
+        self.notes.update(filter(None, [pci.note, *self._aliases.unchecked(specs)]))
         groups = [*query.request_groups(specs, profile or ()), *pci.groups]
         groups += _assumed_groups(specs) if profile is None else []
         groups += [Group("alias-0", {CYBORG_FPGA: 1})] if pci.is_unknown else []
@@ -89,7 +90,7 @@ class Reviewer:
 
         request = self._catalog.resolve(specs, groups, Boot(on_demand=on_demand))
         problems = request.all_problems()
-        problems += filter(None, [pci.problem])
+        problems += filter(None, [pci.problem, *self._aliases.refusals(specs)])
         found = [Finding.of(ERROR, problem) for problem in problems]
         found += [Finding.of(WARNING, problem) for problem in request.overruled]
         found += keys.findings(specs, suffixes, self._vocabulary)
@@ -106,7 +107,7 @@ class Reviewer:
         flavor = ReadFlavor(
             flavor_name, groups, requested_keys, request, pci_suffixes, classes, self._on_demand
         )
-        yield from tracker.findings(flavor)
+        yield from device_keys.unenforced(flavor, self._aliases)
         yield from racks.assumptions(request.together, self._assumed_keys)
         sound_keys = [requested for requested in requested_keys if requested.key not in wrong]
         looked_up = list(self._look_up(flavor, sound, profile, sound_keys))
@@ -166,7 +167,7 @@ class CloudReviewer(Reviewer):
         # What a device would hold matters only once the server gets one.
         if not any(finding.level == ERROR for finding in unattached):
             yield from functions.findings(flavor, self._hardware)
-        yield from together.findings(flavor, self._hardware)
+        yield from device_keys.too_large(flavor, self._hardware)
         yield from self._racks.findings(flavor, self._hardware)
 
     def _look_up(
@@ -244,6 +245,12 @@ def _naming_the_line(finding: Finding, remaining: Sequence[Finding], setup: Setu
     may_work = not setup.is_known and all(one.level != ERROR for one in of_key)
     level = WARNING if may_work else finding.level
     return finding._replace(level=level, fix=f"{setup.fix}; or {finding.fix}")
+
+
+def _sparing_other_keys(finding: Finding, sources: Sequence[Mapping[str, str]]) -> Finding:
+    """``sources`` has the flavor's keys, and those of each group of its device profile."""
+    own = next((one for one in sources if one.get(finding.subject) == finding.value), {})
+    return finding._replace(fix=keys.without_overwriting(finding.fix, finding.subject, own))
 
 
 def _located(finding: Finding, specs: Mapping[str, str]) -> Finding:

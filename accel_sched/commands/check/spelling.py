@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from accel_sched.commands.check import keys
-from accel_sched.commands.shared import aliases as pci
+from accel_sched.commands.shared import aliases
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.commands.shared.query import GROUP_POLICY
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -17,7 +18,8 @@ from accel_sched.request.keys import Keyword, Problem
 
 # Just enough for two swapped letters in a short word, as in "triat".
 _LIKENESS = 0.8
-_WHOLE_KEYS = (GROUP_POLICY, DEVICE_PROFILE_KEY, pci.KEY)
+_WHOLE_KEYS = (GROUP_POLICY, DEVICE_PROFILE_KEY, aliases.KEY)
+_SOME_ALIAS = "ALIAS:COUNT"
 _TRAITS_PLURAL = re.compile("traits([a-zA-Z0-9_-]*):(.*)")
 # Cyborg's "function_id" and "bitstream_id", and an underscore before a group's number.
 _PADDED_KEYWORD = re.compile(
@@ -63,7 +65,7 @@ class Proofread:
 
     @property
     def problems(self) -> list[Problem]:
-        return list(self._corrections.values())
+        return [_sparing(problem, self._original) for problem in self._corrections.values()]
 
     def as_typed(self, finding: Finding) -> Finding:
         """A finding about a corrected key, under the key that the flavor really has."""
@@ -79,7 +81,7 @@ class Proofread:
                 cause, meant_key, meant_value = found
                 typed = self._typed_keys.pop(key, key)
                 del self.specs[key]
-                if meant_key not in self.specs:
+                if meant_key not in self.specs and meant_value != _SOME_ALIAS:
                     self.specs[meant_key] = meant_value
                     self._typed_keys[meant_key] = typed
                 fix = f"write {meant_key}={meant_value}"
@@ -90,7 +92,7 @@ class Proofread:
         if not (NOVA_KEY.fullmatch(tight) or tight in _WHOLE_KEYS):
             return None
         # Nova reads an amount with int(), which allows spaces.
-        if tight == key and (value == value.strip() or key.startswith(("resources", pci.KEY))):
+        if tight == key and (value == value.strip() or key.startswith(("resources", aliases.KEY))):
             return None
         return "Nova does not ignore spaces in its own keys and values", tight, value.strip()
 
@@ -109,7 +111,9 @@ class Proofread:
         if NOVA_KEY.fullmatch(key) or key in _WHOLE_KEYS:
             return None
         if meant := DEVICE_PROFILE_KEY if key == "accel:profile" else _like(key, _WHOLE_KEYS):
-            return "Nova ignores this key", meant, value
+            # Guides on the web put a device_spec in a key such as pci_passthrough:spec.
+            is_other_value = meant == aliases.KEY and not aliases.counts(value)
+            return "Nova ignores this key", meant, _SOME_ALIAS if is_other_value else value
         if found := _PLACEMENT_STYLE.fullmatch(f"{key}={value}"):
             amount = "required" if found[1] == "trait" else found[4] or "1"
             return "Nova ignores this key", f"{key}:{found[3]}", amount
@@ -169,7 +173,13 @@ def profile_slips(group: Mapping[str, str]) -> Iterator[Problem]:
             continue
         if word := _like(key.removeprefix("accel:").strip(), _PROFILE_WORDS):
             cause = "neither Cyborg nor the scheduler reads this key"
-            yield Problem("near-miss", key, value, cause, f"write {_PROFILE_WORDS[word]}={value}")
+            fix = f"write {_PROFILE_WORDS[word]}={value}"
+            yield _sparing(Problem("near-miss", key, value, cause, fix), group)
+
+
+def _sparing(problem: Problem, specs: Mapping[str, str]) -> Problem:
+    fix = keys.without_overwriting(problem.fix, problem.key, specs)
+    return dataclasses.replace(problem, fix=fix)
 
 
 def _split(key: str, suffixes: Collection[str]) -> tuple[str, str, str]:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from accel_sched.commands.shared import on_demand
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.commands.shared.findings import ERROR
 from accel_sched.errors import BadInput, Error, UnsupportedNova
@@ -48,8 +49,6 @@ class Doctor(TextListing):
             )
 
     def _diagnose(self) -> list[tuple[str, str, str]]:
-        from accel_sched.commands.shared import on_demand
-
         try:
             from accel_sched.commands.doctor import diagnosis
         except ImportError as error:

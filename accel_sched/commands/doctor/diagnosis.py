@@ -10,8 +10,7 @@ from oslo_config import cfg
 from accel_sched import conf
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.rest import NoSuchService
-from accel_sched.commands.doctor import conductor, loading, racks, ranking, services
-from accel_sched.commands.shared import aliases as pci
+from accel_sched.commands.doctor import conductor, loading, pci, racks, ranking, services
 from accel_sched.commands.shared import configuration, flavors
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
@@ -36,7 +35,7 @@ def diagnose(
     fleet, unread = _read_fleet()
     aggregates, unlisted = _read_aggregates(operators_nova)
     known_flavors = _read_flavors(operators_nova)
-    uses_tracker = _uses_tracker(known_flavors)
+    uses_tracker = pci.uses_tracker(known_flavors)
     hosts = ranking.group_hosts(aggregates.with_multipliers(), fleet, uses_tracker)
     # If the fleet shows no accelerators, assume regions, which need more of the set-up.
     has_regions = not hosts or any(some.have_regions for some in hosts)
@@ -47,6 +46,7 @@ def diagnose(
         "options": loading.options,
         "weighers": loading.weighers,
         "filters": loading.filters,
+        "aliases": lambda: pci.findings(known_flavors),
         "shadow": loading.shadow,
         "aggregates": lambda: unlisted or ranking.aggregate_values(hosts),
         "multipliers": lambda: ranking.multipliers(hosts or [ranking.Hosts()]),
@@ -82,15 +82,6 @@ def _racks(
     else:
         yield from racks.in_aggregates(aggregates, fleet, hosts or [ranking.Hosts()])
     yield from racks.in_flavors(known_flavors)
-
-
-def _uses_tracker(known_flavors: Sequence[Flavor]) -> bool:
-    """The scheduler's files need not have the aliases, so flavors count as a sign too."""
-    try:
-        has_aliases = CONF.pci.alias or any(pci.KEY in flavor.specs for flavor in known_flavors)
-        return bool(has_aliases) and not CONF.filter_scheduler.pci_in_placement
-    except cfg.Error:  # The fleet check reads the option again, and reports a bad value.
-        return False
 
 
 def _read_fleet() -> tuple[Fleet, list[Finding]]:

@@ -1,5 +1,6 @@
 """Whether the scheduler would start, with which options, and with which of our classes."""
 
+import contextlib
 import importlib.metadata
 import os
 from collections.abc import Iterator, Sequence
@@ -153,8 +154,17 @@ def retired_options() -> Iterator[Finding]:
 
 def only_refuses() -> bool:
     """Say whether the site has enabled the filter and none of our weighers."""
-    is_enabled = AcceleratorFilter.__name__ in CONF.filter_scheduler.enabled_filters
-    return is_enabled and not any(issubclass(weigher, Extension) for weigher in weigher_classes())
+    has_filter = AcceleratorFilter.__name__ in CONF.filter_scheduler.enabled_filters
+    return has_filter and not any(issubclass(weigher, Extension) for weigher in weigher_classes())
+
+
+def is_enabled(wanted: type) -> bool:
+    """Say whether the scheduler runs this filter of Nova's, or a site's own subclass of it."""
+    names = {wanted.__name__}
+    with contextlib.suppress(BadInput):  # The filters check says why they do not load.
+        classes = _load(nova_filters.HostFilterHandler(), "available_filters")
+        names |= _names([one for one in classes if issubclass(one, wanted)])
+    return not names.isdisjoint(CONF.filter_scheduler.enabled_filters)
 
 
 def weigher_classes() -> list[type]:

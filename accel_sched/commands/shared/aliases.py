@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import json
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import os_resource_classes as orc
 import os_traits
 
-from accel_sched.errors import BadInput
+from accel_sched.commands.shared import alias_lines
+from accel_sched.commands.shared.alias_lines import NEWER_NOVA, ONE_LINE_FIX, Fault, Verdict
+from accel_sched.request import pci
 from accel_sched.request.groups import Group
 from accel_sched.request.keys import Problem
 from accel_sched.request.resolution import MAX_ACCELERATOR_GROUPS
@@ -20,17 +21,16 @@ from accel_sched.text import nearest
 
 KEY = "pci_passthrough:alias"
 
+_BAD_LINE = "bad-alias"
 _ITEM = re.compile(r"([^:]+):\s*([0-9]{1,9})\s*")
 _UNREAD = f"{KEY} was not read: give the --config-file that has nova-api's [pci] alias."
 _TRACKED = (
     f"[filter_scheduler] pci_in_placement is off, so the devices of {KEY} come from Nova's PCI "
     "tracker. The scheduler sees them there, and this command cannot."
 )
-
-
-class Alias(NamedTuple):
-    resource_class: str
-    traits: set[str]
+_WITHOUT_NOVA = (
+    "Nova is not installed here, so [pci] alias was checked only for what every release refuses."
+)
 
 
 class Reading(NamedTuple):
@@ -58,6 +58,17 @@ class Aliases:
     lines: Sequence[str] = ()
     in_placement: bool = False
 
+    @functools.cached_property
+    def verdict(self) -> Verdict:
+        return alias_lines.judge(self.lines, self.in_placement)
+
+    @functools.cached_property
+    def faults_in_placement(self) -> list[Fault]:
+        """These lines would stop working if pci_in_placement were turned on."""
+        verdict = alias_lines.judge(self.lines, in_placement=True)
+        # An older Nova starts with an outdated line, and then cannot boot a server with it.
+        return [*verdict.refused, *verdict.outdated]
+
     def read(self, specs: Mapping[str, str]) -> Reading:
         if KEY not in specs:
             return Reading()
@@ -65,64 +76,61 @@ class Aliases:
         def refusal(code: str, cause: str, fix: str) -> Reading:
             return Reading(problem=Problem(code, KEY, specs[KEY], cause, fix))
 
-        items = [_ITEM.fullmatch(item) for item in specs[KEY].split(",")]
-        asked = [(item[1].strip(), int(item[2])) for item in items if item]
-        if len(asked) < len(items):
+        if not (asked := counts(specs[KEY])):
             fix = "correct the value to ALIAS:COUNT, with commas between several"
             return refusal("bad-value", "Nova cannot read it", fix)
         if not self.lines:
             return Reading(note=_UNREAD)
-        try:
-            known = self._by_name()
-        except BadInput as error:
-            return refusal("bad-alias", f"Nova refuses every alias: {error}", "correct [pci] alias")
+        if refused := self.refusals(specs):
+            return Reading(problem=refused[0])
+        known = self.verdict.by_name
         for name, _ in asked:
             if name not in known:
                 close = "".join(f"; the nearest is {one}" for one in nearest(name, known, 1))
                 fix = f"add it, or give nova-api's --config-file too{close}"
                 return refusal("unknown-alias", f"[pci] alias has no {name!r}", fix)
+            if self.in_placement and len(known[name]) > 1:
+                cause = f"with pci_in_placement Nova boots no server with {name!r}"
+                return refusal(_BAD_LINE, f"{cause}, which has several lines", ONE_LINE_FIX)
         if not self.in_placement:
-            return Reading(_tracked_groups(asked, known), _TRACKED)
+            totals: collections.Counter[str] = collections.Counter()
+            for name, count in asked:
+                totals[name] += count
+            tracked = (pci.tracked_groups(n, n, known[n], total) for n, total in totals.items())
+            return Reading([group for groups in tracked for group in groups], _TRACKED)
         if sum(count for _, count in asked) > MAX_ACCELERATOR_GROUPS:
             cause = f"it asks for more than {MAX_ACCELERATOR_GROUPS} devices"
             return refusal("too-many", cause, "ask for fewer")
         names = (name for name, count in asked for _ in range(count))
         return Reading([_group(name, number, known[name][0]) for number, name in enumerate(names)])
 
-    def _by_name(self) -> dict[str, list[Alias]]:
-        """For the tracker, several lines of one name are models of which any will do."""
-        known = collections.defaultdict(list)
-        for fields in map(_fields, self.lines):
-            name = fields["name"].strip()
-            has_ids = "vendor_id" in fields and "product_id" in fields
-            if self.in_placement and name in known:
-                raise BadInput(f"{name!r} has several lines, which pci_in_placement does not allow")
-            if self.in_placement and not (has_ids or fields.get("resource_class")):
-                raise BadInput(f"{name!r} has neither resource_class nor vendor_id and product_id")
-            traits = fields["traits"].split(",") if fields.get("traits") else []
-            # Like the scheduler, let the name stand for the class of an alias with no product.
-            is_vague = not (has_ids or fields.get("resource_class"))
-            resource_class = str(orc.normalize_name(name)) if is_vague else _resource_class(fields)
-            known[name].append(Alias(resource_class, set(map(_trait, traits))))
-        return known
+    def refusals(self, specs: Mapping[str, str]) -> list[Problem]:
+        """Return a problem for each refused line, if the flavor asks for any alias."""
+        cause = "Nova refuses every alias because of the line"
+        return [
+            Problem(_BAD_LINE, KEY, specs[KEY], f"{cause} {fault}", fault.fix)
+            for fault in (self.verdict.refused if KEY in specs else ())
+        ]
+
+    def unchecked(self, specs: Mapping[str, str]) -> list[str]:
+        """Return notes on what only Nova's own parser could say of the lines."""
+        if KEY not in specs or not self.lines or self.verdict.is_novas:
+            return []
+        outdated = self.verdict.outdated
+        return [_WITHOUT_NOVA, *(f"{NEWER_NOVA} refuses the line {fault}." for fault in outdated)]
 
 
-def _fields(line: str) -> dict[str, str]:
-    try:
-        fields = json.loads(line)
-    except ValueError as error:
-        raise BadInput(f"{line!r} is not JSON ({error})") from None
-    is_named = isinstance(fields, dict) and "name" in fields
-    if not (is_named and all(isinstance(value, str) for value in fields.values())):
-        raise BadInput(f"{line!r} is not an object of strings with a name")
-    return dict(fields)
+def counts(value: str) -> list[tuple[str, int]]:
+    """Return each alias in a flavor's value with its count, or nothing if Nova cannot read it."""
+    items = [_ITEM.fullmatch(item) for item in value.split(",")]
+    return [(item[1].strip(), int(item[2])) for item in items if item] if all(items) else []
 
 
-def _resource_class(fields: Mapping[str, str]) -> str:
-    name = fields.get("resource_class", "").upper()
-    if not name:
-        return f"CUSTOM_PCI_{fields.get('vendor_id')}_{fields.get('product_id')}".upper()
-    return name if name in orc.STANDARDS or orc.is_custom(name) else str(orc.normalize_name(name))
+def _group(name: str, number: int, fields: Mapping[str, str]) -> Group:
+    # Nova's suffix has a random uuid where this has the alias, which reads better.
+    suffix = f"{re.sub('[^a-zA-Z0-9_]', '_', name)[:40]}-{number}"
+    traits = fields["traits"].split(",") if fields.get("traits") else []
+    return Group(suffix, {pci.alias_class(fields): 1}, set(map(_trait, traits)))
 
 
 def _trait(name: str) -> str:
@@ -130,23 +138,3 @@ def _trait(name: str) -> str:
     if standard or os_traits.is_custom(name.upper()):
         return name.upper()
     return str(os_traits.normalize_name(name))
-
-
-def _group(name: str, number: int, alias: Alias) -> Group:
-    return Group(_suffix(name, number), {alias.resource_class: 1}, set(alias.traits))
-
-
-def _tracked_groups(
-    asked: Sequence[tuple[str, int]], known: Mapping[str, Sequence[Alias]]
-) -> list[Group]:
-    """These are the scheduler's own groups, so one too many is enough to be refused."""
-    names = (name for name, count in asked for _ in range(min(count, MAX_ACCELERATOR_GROUPS + 1)))
-    return [
-        Group(_suffix(name, number), {one.resource_class: 1 for one in known[name]}, tracked=name)
-        for number, name in enumerate(names)
-    ]
-
-
-def _suffix(name: str, number: int) -> str:
-    """Nova's has a random uuid where this has the alias, which reads better."""
-    return f"{re.sub('[^a-zA-Z0-9_]', '_', name)[:40]}-{number}"

@@ -104,7 +104,7 @@ def settings_in(path: str) -> Iterator[tuple[str, str, str]]:
 def _register_other_options(config: cfg.ConfigOpts, files: Sequence[str], has_nova: bool) -> None:
     """Nova's, or else whatever the files set."""
     if has_nova:
-        from accel_sched.nova.options import nova_options
+        from accel_sched.nova.parsers import nova_options
 
         options = list(nova_options())
     else:

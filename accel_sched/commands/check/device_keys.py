@@ -1,19 +1,59 @@
-"""Flavors whose devices no link group, or no card, is large enough for."""
+"""Keys about which devices a server gets, where they cannot be met.
+
+Either nova-compute picks the devices of an alias, or no link group or card is large enough.
+"""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from accel_sched.commands.check.hardware import Hardware
 from accel_sched.commands.check.missing_profile import ReadFlavor
+from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.fleet.hosts import Device
 from accel_sched.fleet.vocabulary import LINK_PREFIX
-from accel_sched.request.keys import CARD, LINK, Problem
+from accel_sched.request.accelerators import FunctionRequest
+from accel_sched.request.fit import Severity
+from accel_sched.request.keys import CARD, LINK, Keyword, Problem, RequestedKey, Together
+from accel_sched.rules.enforceable import Unenforceable, unenforceable_keys
 
 
-def findings(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding]:
+def unenforced(flavor: ReadFlavor, aliases: Aliases) -> Iterator[Finding]:
+    request, devices = flavor.request, sum(bool(group.tracked) for group in flavor.groups)
+    for found in unenforceable_keys(request.groups, request.together, devices):
+        refuses = found.obstacle.severity is Severity.UNSAFE
+        loss = "every host is refused" if refuses else "the key does nothing"
+        cause, level = f"{found.obstacle.reason}, so {loss}", ERROR if refuses else WARNING
+        fix = f"remove the key; or, so that the scheduler picks the devices, {_move(aliases)}"
+        for key in _keys_behind(found, flavor):
+            yield Finding(level, cause, fix, found.obstacle.code, key.key, key.value)
+
+
+def _move(aliases: Aliases) -> str:
+    """Say how to move to PCI in placement, without breaking the aliases on the way."""
+    mend = "".join(
+        f"mend the line {fault}: {fault.fix}; then " for fault in aliases.faults_in_placement
+    )
+    return f"{mend}set [pci] report_in_placement and then [filter_scheduler] pci_in_placement"
+
+
+def _keys_behind(found: Unenforceable, flavor: ReadFlavor) -> Sequence[RequestedKey | Together]:
+    asked = found.asked
+    if isinstance(asked, Together):
+        return [asked]
+    if isinstance(asked, FunctionRequest):
+        return flavor.function_keys(found.suffix)[:1]
+    return [
+        key
+        for key in flavor.requested_keys
+        if key.keyword is Keyword.DEVICE_MEMORY and key.suffix in ("", found.suffix)
+        if (key.subject, key.required) == (asked.mebibytes, asked.required)
+    ]
+
+
+def too_large(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding]:
     """It counts each class as a whole, so it may miss a misfit, but reports no false one."""
     fleet = hardware.fleet
     needed: collections.Counter[str] = collections.Counter()
