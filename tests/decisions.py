@@ -5,7 +5,7 @@ import datetime
 import uuid
 
 from accel_sched.records import lines, reading
-from accel_sched.records.record import Record, RecordedRequest
+from accel_sched.records.record import Accelerators, Record, RecordedRequest
 from accel_sched.schedule.decision import Choice, Decision, DeviceChoice
 
 START = datetime.datetime(2026, 3, 2, 8, tzinfo=datetime.timezone.utc)
@@ -16,14 +16,22 @@ def choice(state="warm", function="gzip", overwrites=None, programs=False, host=
     return Choice(host, state, (device,))
 
 
-def record(chosen=None, at=0, server=None, request=(), **fields):
+def gpus(count, *classes):
+    return Accelerators(classes or ("PGPU",), count, count, False, None)
+
+
+def regions(function, count=1):
+    return Accelerators(("FPGA",), count, count, True, function)
+
+
+def record(chosen=None, at=0, server=None, request=(), index=0, location=(), **fields):
     """``at`` is in seconds from START, and ``request`` replaces fields of the request."""
     time = START + datetime.timedelta(seconds=at)
     usual = RecordedRequest(
         time, 0.05, f"req-{uuid.uuid4()}", None, "project", "f", 1, 2048, False, 1
     )
     made = Decision(server or str(uuid.uuid4()), chosen, **fields)
-    return Record(dataclasses.replace(usual, **dict(request)), made)
+    return Record(dataclasses.replace(usual, **dict(request)), made, index, location)
 
 
 def save(path, *records):

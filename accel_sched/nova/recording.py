@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from accel_sched.nova import request_spec
-from accel_sched.records import writing
+from accel_sched.records import facts, writing
 from accel_sched.records.record import Record, RecordedRequest
 from accel_sched.records.statsd import Statsd
 from accel_sched.schedule.decision import Decision
+from accel_sched.schedule.state import RequestState
 
 
 class Recorder:
     def __init__(self, options: Any, warn: Callable[[Hashable, str], None]) -> None:
         self._warn = warn
         self._path: str | None = options.decision_log
+        self._accelerators = facts.AcceleratorCounter()
         self._statsd = None
         if host := options.statsd_host:
             lost = functools.partial(self._report_loss, "Metrics", "statsd_host", host)
             self._statsd = Statsd(host, options.statsd_port, options.statsd_prefix, lost)
 
     def record(
-        self, context: Any, spec: Any, seconds: float, decisions: Sequence[Decision]
+        self,
+        context: Any,
+        spec: Any,
+        seconds: float,
+        state: RequestState,
+        decisions: Sequence[Decision],
     ) -> None:
         if not (self._path or self._statsd):
             return
@@ -42,11 +50,25 @@ class Recorder:
         )
         if self._path:
             try:
-                writing.append(self._path, (Record(request, made) for made in decisions))
+                writing.append(self._path, self._records(request, state, decisions))
             except OSError as error:
                 self._report_loss("Records", "decision_log", self._path, error.strerror)
         if self._statsd:
             self._statsd.send(request, decisions)
+
+    def _records(
+        self, request: RecordedRequest, state: RequestState, decisions: Sequence[Decision]
+    ) -> Iterator[Record]:
+        """Only the log has these facts, so a site without one does not pay for them."""
+        asked = self._accelerators.count(state)
+        request = dataclasses.replace(
+            request,
+            accelerators=asked,
+            whole_hosts=facts.whole_hosts(state, asked),
+            spans=facts.spans(state.topology, decisions),
+        )
+        for index, made in enumerate(decisions):
+            yield Record(request, made, index, facts.location(state.topology, made))
 
     def _report_loss(self, what: str, option: str, value: str, cause: object) -> None:
         where = f"[accel_sched] {option} = {value}"

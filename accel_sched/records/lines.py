@@ -1,18 +1,31 @@
 """Version 1 of the decision log's format: a record as one line of JSON.
 
-A later release may add keys. Removing one, or changing its meaning, takes a new version.
+``schema.json`` describes it. A later release may add keys. Removing one, or changing its meaning,
+takes a new version.
 """
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import json
-from collections.abc import Callable
+from collections.abc import Hashable, Iterable
 from typing import Any, TypeVar
 
+import cachetools
+import jsonschema
+
 from accel_sched.errors import BadInput
-from accel_sched.records.record import Record, RecordedRequest
-from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusal
+from accel_sched.files.entry import load_schema
+from accel_sched.records.record import (
+    Accelerators,
+    Place,
+    Record,
+    RecordedRequest,
+    Span,
+    WholeHosts,
+)
+from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusal, Removal
 
 T = TypeVar("T")
 
@@ -24,12 +37,18 @@ MAX_BYTES = 32 * 1024
 # The last fits even if every character takes 12 bytes.
 _CUTS = ((255, 64), (64, 64), (64, 8), (48, 1))
 
+# Later drafts take 1.0 for an integer, which would make a verdict depend on a value.
+_VALIDATOR = jsonschema.Draft4Validator(load_schema(__package__))
+_MAX_SHAPES = 2048
+_NESTED = (dict, list)
+
 
 def encode(record: Record) -> bytes:
     """ASCII, so nothing in a tenant's text can end the line or reach a terminal."""
     time = record.request.time.isoformat(timespec="milliseconds")
     request = {**vars(record.request), "time": time}
     document = {"version": VERSION, "request": request, **vars(record.decision)}
+    document.update(index=record.index, location=record.location)
     del document["ranking"]
     line = _dump(document)
     for characters, items in _CUTS:
@@ -43,13 +62,15 @@ def encode(record: Record) -> bytes:
 def decode(line: bytes) -> Record:
     try:
         document = json.loads(line)
+        if not (isinstance(document, dict) and "version" in document):
+            raise BadInput("not a record")
+        if document["version"] != VERSION:
+            raise BadInput(f"not of version {VERSION}, which is all that this release reads")
+        if fault := _find_fault(document):
+            raise BadInput(fault)
     except (ValueError, RecursionError):
         raise BadInput("torn, or not JSON") from None
-    if not (isinstance(document, dict) and "version" in document):
-        raise BadInput("not a record")
-    if document["version"] != VERSION:
-        raise BadInput(f"not of version {VERSION}, which is all that this release reads")
-    return Record(_request(document.get("request")), _decision(document))
+    return _record(document)
 
 
 def _dump(document: Any) -> bytes:
@@ -68,97 +89,89 @@ def _cut(value: Any, characters: int, items: int) -> Any:
     return value[:characters] if isinstance(value, str) else value
 
 
-def _object(kind: Callable[..., T], **fields: Any) -> Callable[[Any], T]:
-    """The reader of a JSON object. A field has a set of types, or a reader of its own."""
-    plain = [(key, types) for key, types in fields.items() if not callable(types)]
-    nested = [(key, read) for key, read in fields.items() if callable(read)]
-
-    def read_object(document: Any) -> T:
-        values, key = {}, plain[0][0]
-        try:
-            for key, types in plain:
-                values[key] = value = document[key]
-                if type(value) not in types:
-                    raise TypeError
-            for key, read in nested:
-                values[key] = read(document[key])
-        except (KeyError, TypeError, ValueError):
-            raise BadInput(f"{key!r} is missing or wrong") from None
-        return kind(**values)
-
-    return read_object
+def _shape(value: Any) -> Hashable:
+    """Return what is left of a JSON value without its texts, numbers and lengths of lists."""
+    kind = type(value)
+    if kind is dict:
+        kinds = [_shape(one) if type(one) in _NESTED else type(one) for one in value.values()]
+        return *value, *kinds
+    return frozenset(map(_shape, value)) if kind is list else kind
 
 
-def _list(read: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
-    def read_list(items: Any) -> tuple[T, ...]:
-        if type(items) is not list:
-            raise TypeError
-        return tuple(map(read, items))
+# jsonschema takes about a hundred times as long as parsing does. The schema speaks only of keys
+# and types, so its verdict holds for every document of the same shape, and a log has few shapes.
+@cachetools.cached(cachetools.LRUCache(_MAX_SHAPES), key=_shape)
+def _find_fault(document: Any) -> str | None:
+    """The words name no value, since other documents will get them too."""
+    for error in _VALIDATOR.iter_errors(document):
+        keys = [key for key in error.absolute_path if isinstance(key, str)]
+        rule: Any = error.validator_value
+        if error.validator == "required":
+            missing = next(key for key in rule if key not in error.instance)  # type: ignore[operator]
+            return f"{'.'.join([*keys, missing])} is missing"
+        subject = "an item of " * isinstance(error.absolute_path[-1], int) + ".".join(keys)
+        return f"{subject} is not of type {rule if isinstance(rule, str) else ' or '.join(rule)}"
+    return None
 
-    return read_list
+
+def _record(document: Any) -> Record:
+    request = document["request"]
+    asked = request.get("accelerators")
+    return _build(
+        Record,
+        document,
+        request=_build(
+            RecordedRequest,
+            request,
+            time=_time(request["time"]),
+            accelerators=None if asked is None else tuple(map(_accelerators, asked)),
+            whole_hosts=_build_each(WholeHosts, request.get("whole_hosts", ())),
+            spans=_build_each(Span, request.get("spans", ())),
+        ),
+        decision=_decision(document),
+        location=_build_each(Place, document.get("location", ())),
+    )
 
 
-def _text(value: Any) -> str:
-    if type(value) is not str:
-        raise TypeError
-    return value
+def _accelerators(document: Any) -> Accelerators:
+    return _build(Accelerators, document, resource_classes=tuple(document["resource_classes"]))
+
+
+def _decision(document: Any) -> Decision:
+    return _build(
+        Decision,
+        document,
+        choice=document["choice"] and _choice(document["choice"]),
+        runners_up=tuple(map(_choice, document["runners_up"])),
+        refusals=_build_each(Refusal, document["refusals"]),
+        filters=_build_each(Removal, document.get("filters", ())),
+        asked=tuple(document["asked"]),
+        problems=tuple(document["problems"]),
+        would_choose=document["would_choose"] and _choice(document["would_choose"]),
+        ranking=(),
+    )
+
+
+def _choice(document: Any) -> Choice:
+    devices = _build_each(DeviceChoice, document["devices"])
+    return _build(Choice, document, devices=devices, remarks=tuple(document["remarks"]))
+
+
+def _build(kind: type[T], document: Any, **converted: Any) -> T:
+    """Make a dataclass of a JSON object, and pass over the keys of a later release."""
+    fields = vars(kind)["__dataclass_fields__"]
+    if not document.keys() <= fields.keys():
+        document = {key: document[key] for key in fields if key in document}
+    return kind(**{**document, **converted} if converted else document)
+
+
+def _build_each(kind: type[T], documents: Iterable[Any]) -> tuple[T, ...]:
+    return tuple([_build(kind, document) for document in documents])
 
 
 def _time(text: str) -> datetime.datetime:
-    time = datetime.datetime.fromisoformat(text)
-    if time.tzinfo is None or not 1970 < time.year < 9000:
-        raise ValueError
-    return time
-
-
-def _choice_or_none(document: Any) -> Choice | None:
-    return None if document is None else _choice(document)
-
-
-_TEXT, _COUNT, _NUMBER, _FLAG, _NULL = {str}, {int}, {int, float}, {bool}, {type(None)}
-
-_request = _object(
-    RecordedRequest,
-    time=_time,
-    seconds=_NUMBER,
-    id=_TEXT,
-    global_id=_TEXT | _NULL,
-    project=_TEXT | _NULL,
-    flavor=_TEXT | _NULL,
-    vcpus=_COUNT,
-    ram=_COUNT,
-    is_move=_FLAG,
-    servers=_COUNT,
-)
-_device = _object(
-    DeviceChoice,
-    group=_TEXT,
-    provider=_TEXT,
-    state=_TEXT,
-    description=_TEXT,
-    function=_TEXT | _NULL,
-    overwrites=_TEXT | _NULL,
-    programs=_FLAG,
-)
-_choice = _object(
-    Choice,
-    host=_TEXT,
-    verdict=_TEXT,
-    devices=_list(_device),
-    remarks=_list(_text),
-    weight=_NUMBER | _NULL,
-)
-_decision = _object(
-    Decision,
-    server=_TEXT,
-    choice=_choice_or_none,
-    cause=_TEXT | _NULL,
-    runners_up=_list(_choice),
-    refusals=_list(_object(Refusal, code=_TEXT, reason=_TEXT, hosts=_COUNT)),
-    asked=_list(_text),
-    problems=_list(_text),
-    lost_claims=_COUNT,
-    shadow=_FLAG,
-    would_choose=_choice_or_none,
-    would_do_better=_FLAG,
-)
+    with contextlib.suppress(ValueError):
+        time = datetime.datetime.fromisoformat(text)
+        if time.tzinfo and 1970 < time.year < 9000:
+            return time
+    raise BadInput("request.time is not a time since 1971 with a time zone")

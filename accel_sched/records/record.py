@@ -1,33 +1,93 @@
-"""One Decision, with the request that it answered."""
+"""One Decision, with the request that it answered. ``schema.json`` describes each field."""
 
 from __future__ import annotations
 
 import dataclasses
 import datetime
+from collections.abc import Iterator
 
-from accel_sched.schedule.decision import Decision
+from accel_sched.schedule.decision import Decision, DeviceChoice
+
+# In the report and in the metrics, a region that was asked for a function is one of these three.
+WARM = "warm"
+COLD = "cold"
+# The region has the function, or soon will, and Cyborg programs it all the same.
+RELOADED = "reloaded"
+
+PROGRAMMINGS = "programmings"
+OVERWRITES = "overwrites"
+
+
+@dataclasses.dataclass(frozen=True)
+class Accelerators:
+    """What a server's identical request groups ask for together."""
+
+    # Any one of these classes will do. Only an alias of Nova's PCI tracker can have several.
+    resource_classes: tuple[str, ...]
+    count: int
+    groups: int
+    is_region: bool
+    function: str | None
+
+
+@dataclasses.dataclass(frozen=True)
+class WholeHosts:
+    """The request's candidates that still have every accelerator of a class free after it."""
+
+    resource_class: str
+    hosts: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    """A host's value for one topology key, such as its rack."""
+
+    key: str
+    value: str | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Span:
+    """How many racks, or other domains of one topology key, a request's servers went to."""
+
+    key: str
+    # This is None if some host is in no such domain.
+    count: int | None
 
 
 @dataclasses.dataclass(frozen=True)
 class RecordedRequest:
-    # When it ended, with a time zone.
+    # This is when the request ended, with a time zone.
     time: datetime.datetime
-    # How long it took the scheduler, with Nova's part and placement's.
     seconds: float
     id: str
-    # The id that the caller, such as Heat, gave its own request.
     global_id: str | None
     project: str | None
     flavor: str | None
     vcpus: int
-    # MiB.
+    # RAM is in MiB.
     ram: int
     is_move: bool
-    # How many it asked for.
     servers: int
+    # This is empty for a plain server, and None in a record of a release that did not write it.
+    accelerators: tuple[Accelerators, ...] | None = None
+    whole_hosts: tuple[WholeHosts, ...] = ()
+    spans: tuple[Span, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
 class Record:
     request: RecordedRequest
     decision: Decision
+    # The servers of a batch are numbered from 0.
+    index: int = 0
+    location: tuple[Place, ...] = ()
+
+
+def counted_as(device: DeviceChoice) -> Iterator[str]:
+    if device.function is not None:
+        yield COLD if device.state != "warm" else RELOADED if device.programs else WARM
+    if device.programs:
+        yield PROGRAMMINGS
+    if device.state == "overwrite":
+        yield OVERWRITES

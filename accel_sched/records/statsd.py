@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from accel_sched.catalog import background
-from accel_sched.records import counts
-from accel_sched.records.record import RecordedRequest
+from accel_sched.records.record import RecordedRequest, counted_as
 from accel_sched.schedule.decision import Decision
 
 # Seconds between two lookups of the host's name, and after one that failed.
@@ -69,7 +68,7 @@ def _counters(made: Decision) -> Iterator[str]:
     else:
         yield "placed.accelerated" if made.choice.devices else "placed.plain"
         for device in made.choice.devices:
-            yield from (f"regions.{name}" for name in counts.of_device(device))
+            yield from (f"regions.{name}" for name in counted_as(device))
     yield from ["lost_claims"] * made.lost_claims
     if made.shadow:
         yield "shadow.decisions"

@@ -30,6 +30,8 @@ def choose(state: RequestState, list_every_option: bool = False) -> Decision:
     else:
         listed = itertools.islice(_leading_options(state, ranking), 1 + RUNNERS_UP)
     choices = [reasons.describe(state, one.option, weight) for one, weight in listed]
+    if list_every_option:
+        choices += reasons.describe_removed_hosts(state)
     refusals = _refusals(state)
     return Decision(
         server=state.server,
@@ -38,7 +40,7 @@ def choose(state: RequestState, list_every_option: bool = False) -> Decision:
         runners_up=tuple(choices),
         refusals=refusals,
         filters=() if ranking else removals(state),
-        asked=tuple(map(reasons.describe_request, state.groups)),
+        asked=reasons.describe_request(state),
         problems=tuple(map(str, [*state.problems, *state.request.overruled])),
         lost_claims=state.lost_claims,
         ranking=tuple([one.best.option for one in ranking]),
@@ -108,7 +110,8 @@ def _every_option(
     state: RequestState, ranking: Sequence[_Ranked]
 ) -> Iterator[tuple[Judged, float | None]]:
     weight_of = {one.host: one.weight for one in ranking}
-    for host in [*weight_of, *sorted(state.offers.keys() - weight_of, key=state.tie_break)]:
+    unranked = (state.offers.keys() - weight_of).difference(*state.removed_by.values())
+    for host in [*weight_of, *sorted(unranked - state.rejected_hosts, key=state.tie_break)]:
         yield from ((one, weight_of.get(host)) for one in state.options(host))
 
 

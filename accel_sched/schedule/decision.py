@@ -16,6 +16,9 @@ CLAIMS_LOST = "claims-lost"
 TOO_FEW = "too-few"
 ERROR = "error"
 
+# This filter of Nova's removes the hosts that are down.
+COMPUTE_FILTER = "ComputeFilter"
+
 CAUSES = {
     NO_REPLY: "placement gave no reply, or Nova refused the request before asking it",
     NO_CANDIDATES: "placement had no candidates",
@@ -95,3 +98,9 @@ class Decision:
     would_do_better: bool = False
     # The best option of each host, in the order in which to claim them. It is not recorded.
     ranking: tuple[Option, ...] = dataclasses.field(default=(), compare=False, repr=False)
+
+    @property
+    def last_filter(self) -> str | None:
+        """Name the filter that removed the last hosts. A host that lost a claim passed them all."""
+        ran_out = self.cause in (FILTERED, TOO_FEW) and not self.lost_claims
+        return self.filters[-1].filter if ran_out and self.filters else None

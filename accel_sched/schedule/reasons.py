@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import collections
+
 from accel_sched.fleet.amounts import format_mebibytes
-from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.fit import Fit, Severity
 from accel_sched.request.groups import describe_group
 from accel_sched.rules import loss
 from accel_sched.rules.base import Option, Share
 from accel_sched.rules.smallest_memory import fitting_memory
-from accel_sched.schedule.decision import Choice, DeviceChoice
+from accel_sched.schedule.decision import COMPUTE_FILTER, FILTERED, Choice, DeviceChoice
 from accel_sched.schedule.state import RequestState
 
 # The worst comes first.
@@ -35,11 +36,36 @@ def describe(state: RequestState, option: Option, weight: float | None) -> Choic
     )
 
 
-def describe_request(group: GroupRequest) -> str:
-    joint = " or " if group.tracked else " and "
-    amounts = joint.join(f"{amount} {name}" for name, amount in group.amounts)
-    function = f" with {group.function.label}" if group.function else ""
-    return f"{describe_group(group.suffix)}: {amounts}{function}"
+def describe_removed_hosts(state: RequestState) -> list[Choice]:
+    """Nova has kept these hosts out, so what we make of their devices does not matter."""
+    why = dict.fromkeys(state.rejected_hosts, "the scheduler has no such host in its enabled cells")
+    for name, hosts in state.removed_by.items():
+        meaning = ", which is down or disabled" if name == COMPUTE_FILTER else ""
+        why.update(dict.fromkeys(hosts, f"Nova's {name} removes the host{meaning}"))
+    in_order = sorted(why, key=state.tie_break)
+    return [Choice(state.facts(host).name, FILTERED, remarks=(why[host],)) for host in in_order]
+
+
+def describe_request(state: RequestState) -> tuple[str, ...]:
+    """Return a line for each set of identical groups. A PCI alias makes a group for each device."""
+    alike = collections.defaultdict(list)
+    # Until a reply shows otherwise, a custom class is taken for an accelerator.
+    for group in state.groups if state.offers else state.request.groups:
+        is_alias = state.pci_request(group.suffix) is not None
+        function = f" with {group.function.label}" if group.function else ""
+        alike[group.amounts, function, is_alias, bool(group.tracked)].append(group.suffix)
+    lines = []
+    for (amounts, function, is_alias, is_tracked), suffixes in alike.items():
+        if is_alias:
+            subject, times = "PCI alias:", len(suffixes)
+        elif suffixes[1:]:
+            subject, times = f"groups {', '.join(s or 'unsuffixed' for s in suffixes)}: each", 1
+        else:
+            subject, times = f"{describe_group(suffixes[0])}:", 1
+        joint = " or " if is_tracked else " and "
+        asked = joint.join(f"{times * amount} {name}" for name, amount in amounts)
+        lines.append(f"{subject} {asked}{function}")
+    return tuple(lines)
 
 
 def _remark(severity: Severity | None, reason: str) -> str:

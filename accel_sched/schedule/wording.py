@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from accel_sched.fleet.hostlist import natural_order
 from accel_sched.request.groups import describe_group
-from accel_sched.schedule.decision import Choice, Refusal
+from accel_sched.schedule.decision import CAUSES, TOO_FEW, Choice, Refusal
 from accel_sched.text import printable
 
 
@@ -26,6 +26,13 @@ def reason(choice: Choice, name_of: Callable[[str], str] = str) -> str:
         ]
         devices = [f"{', '.join(names)}: each {choice.devices[0].description}"]
     return printable("; ".join([*devices, *choice.remarks])) or "the server asks for no accelerator"
+
+
+def cause(code: str, last_filter: str | None) -> str:
+    """Say why a server has no host. The code may be one that only a later release knows."""
+    if not last_filter:
+        return CAUSES.get(code, code)
+    return f"{last_filter} removed the last hosts" + " partway through a batch" * (code == TOO_FEW)
 
 
 def refusal(refused: Refusal) -> str:

@@ -1,12 +1,18 @@
+import contextlib
 import dataclasses
 import json
 
+import jsonschema
 import pytest
 
 from accel_sched.errors import BadInput
+from accel_sched.files.entry import load_schema
 from accel_sched.records import lines
-from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusal
+from accel_sched.records.record import Accelerators, Place, Span, WholeHosts
+from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusal, Removal
 from tests.decisions import choice, record
+
+SCHEMA = load_schema("accel_sched.records")
 
 
 def filled(text, count):
@@ -15,9 +21,26 @@ def filled(text, count):
     one = Choice(text, text, (device,) * count, (text,) * count, 1.5)
     refusals = (Refusal(text, text, 7),) * count
     texts = (text,) * count
-    made = Decision(text, one, text, (one,) * 3, refusals, texts, texts, 2, True, one, True)
-    request = dict.fromkeys(("id", "global_id", "project", "flavor"), text)
-    return dataclasses.replace(record(request=request), decision=made)
+    filters = (Removal(text, 7),) * count
+    made = Decision(
+        text, one, text, (one,) * 3, refusals, filters, texts, texts, 2, True, one, True
+    )
+    request = {
+        **dict.fromkeys(("id", "global_id", "project", "flavor"), text),
+        "accelerators": (Accelerators(texts, 8, 4, True, text),) * min(count, 70),
+        "whole_hosts": (WholeHosts(text, 7),) * count,
+        "spans": (Span(text, 2),) * count,
+    }
+    location = (Place(text, text),) * count
+    return dataclasses.replace(record(request=request, index=1, location=location), decision=made)
+
+
+def slots(value):
+    """Yield each object or list in a JSON value, with each of its keys or indexes."""
+    if isinstance(value, (dict, list)):
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from slots(value[key])
 
 
 @pytest.mark.parametrize("text", ["", '"}\n{"version":1', "\x1b[2J\r\0\x7f", "é\u2028😀", "\udcff"])
@@ -58,15 +81,47 @@ def test_a_key_from_a_later_release_is_passed_over():
     [
         (b'"version":1', b'"version":2', "not of version 1"),
         (b'"version"', b'"level"', "not a record"),
-        (b'"request":', b'"other":', "'seconds' is missing or wrong"),
-        (b'"programs":false', b'"programs":"no"', "'programs' is missing or wrong"),
-        (b'"remarks":[]', b'"remarks":"abc"', "'remarks' is missing or wrong"),
-        (b'"asked":[]', b'"asked":[1]', "'asked' is missing or wrong"),
-        (b"+00:00", b"", "'time' is missing or wrong"),
-        (b"2026-03", b"0001-01", "'time' is missing or wrong"),
+        (b'"request":', b'"other":', "^request is missing"),
+        (b'"programs":false', b'"programs":"no"', "choice.devices.programs is not of type boolean"),
+        (b'"remarks":[]', b'"remarks":"abc"', "choice.remarks is not of type array"),
+        (b'"asked":[]', b'"asked":[1]', "an item of asked is not of type string"),
+        (b'"flavor":"f"', b'"flavor":1', "request.flavor is not of type string or null"),
+        (b'"vcpus":1', b'"vcpus":1.0', "request.vcpus is not of type integer"),
+        (b'"host":', b'"other":', "choice.host is missing"),
+        (b"+00:00", b"", "request.time is not a time"),
+        (b"2026-03", b"0001-01", "request.time is not a time"),
         (b"}\n", b"", "torn"),
     ],
 )
 def test_a_line_that_is_no_record_names_the_cause(old, new, cause):
+    line = lines.encode(record(choice()))
+    lines.decode(line)  # The verdict on a good line must not pass for one that is nearly like it.
     with pytest.raises(BadInput, match=cause):
-        lines.decode(lines.encode(record(choice())).replace(old, new))
+        lines.decode(line.replace(old, new))
+
+
+def test_each_value_that_is_written_is_checked_and_each_key_may_be_missing_without_a_crash():
+    document = json.loads(lines.encode(filled("x", 1)))
+    document["would_choose"], document["runners_up"][1:] = None, []
+    added = set()
+    for parent, key in slots(document):
+        value = parent[key]
+        parent[key] = [[]] if isinstance(value, (str, dict)) else "x"
+        with pytest.raises(BadInput):
+            lines.decode(json.dumps(document).encode())
+        if isinstance(key, str):
+            del parent[key]
+            with contextlib.suppress(BadInput):
+                lines.decode(json.dumps(document).encode())
+                added.add(key)
+        parent[key] = value
+    assert added == {"index", "location", "filters", "accelerators", "whole_hosts", "spans"}
+
+
+def test_the_schema_speaks_only_of_keys_and_types_as_one_verdict_serves_each_shape():
+    jsonschema.Draft4Validator.check_schema(SCHEMA)
+    names = [SCHEMA["definitions"], *(p[key] for p, key in slots(SCHEMA) if key == "properties")]
+    keywords = {key for parent, key in slots(SCHEMA) if type(parent) is dict if parent not in names}
+    assert keywords - {"$schema", "title", "description", "definitions"} == {
+        *("type", "required", "properties", "items", "allOf", "$ref")
+    }

@@ -22,6 +22,11 @@ def test_a_version_1_line_opens_whole_and_is_still_written_so():
         assert has_all_of(json.loads(lines.encode(lines.decode(line))), json.loads(line))
 
 
+def test_a_line_without_the_added_keys_is_not_taken_for_a_plain_server():
+    records = map(lines.decode, SAMPLE.read_bytes().splitlines())
+    assert {record.request.accelerators for record in records} == {None}
+
+
 def test_a_version_1_log_adds_up_as_it_did(cli):
     result = cli("report", SAMPLE, "-f", "json")
     keys = ("records", "placed", "warm", "cold", "programmings", "overwrites", "would_do_better")

@@ -1,0 +1,102 @@
+"""What a record says beyond its Decision, read from the state of a request that has ended."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+
+from accel_sched.fleet.hosts import Host
+from accel_sched.fleet.locations import Topology, domain_at
+from accel_sched.records.record import Accelerators, Place, Span, WholeHosts
+from accel_sched.request.accelerators import GroupRequest
+from accel_sched.schedule.decision import Decision
+from accel_sched.schedule.state import RequestState
+
+
+class AcceleratorCounter:
+    """Only a host shows whether a class that the site has named is a GPU, a NIC or a licence.
+
+    A refused request may see no host, so this remembers what earlier requests were shown.
+    """
+
+    def __init__(self) -> None:
+        self._other_classes: set[str] = set()
+
+    def count(self, state: RequestState) -> tuple[Accelerators, ...]:
+        fpgas = state.vocabulary.classes.fpgas
+        amounts = collections.defaultdict(list)
+        for group in state.request.groups:
+            function = group.function.label if group.function else None
+            for classes, amount in self._amounts(state, group):
+                is_region = not fpgas.isdisjoint(classes)
+                amounts[classes, is_region, function if is_region else None].append(amount)
+        return tuple(
+            Accelerators(classes, sum(some), len(some), is_region, function)
+            for (classes, is_region, function), some in amounts.items()
+        )
+
+    def _amounts(
+        self, state: RequestState, asked: GroupRequest
+    ) -> Iterator[tuple[tuple[str, ...], int]]:
+        fleet, shown = state.fleet, state.group(asked.suffix)
+        if asked.tracked:
+            served = fleet.tracker.serving.get(asked.tracked, set())
+            if served & (fleet.accelerator_classes | fleet.companion_classes):
+                self._learn(asked.classes, shown is not None)
+            # The hosts show only the models that are free, so an alias's own list is the fuller.
+            classes = shown.classes if shown and len(asked.classes) == 1 else asked.classes
+            if not asked.classes <= self._other_classes:
+                yield tuple(sorted(classes)), 1
+            return
+        for name, amount in asked.amounts:
+            is_accelerator = shown is not None and name in shown.classes
+            if is_accelerator or state.offers or name in fleet.companion_classes:
+                self._learn([name], is_accelerator)
+            if name not in self._other_classes:
+                yield (name,), amount
+
+    def _learn(self, classes: Iterable[str], are_accelerators: bool) -> None:
+        if are_accelerators:
+            self._other_classes.difference_update(classes)
+        else:
+            self._other_classes.update(classes)
+
+
+def whole_hosts(state: RequestState, asked: Iterable[Accelerators]) -> tuple[WholeHosts, ...]:
+    """Count among the hosts that placement offered, which may be fewer than the fleet has.
+
+    There is no figure where the request saw too little to compare with others. A request for a
+    region may ask only about warm ones, a move may name its host, and the state of a batch that
+    failed still counts the servers that were placed first.
+    """
+    if state.is_move or (state.placed and not state.all_placed):
+        return ()
+    classes = {name for one in asked if not one.is_region for name in one.resource_classes}
+    hosts = state.fleet.hosts.values()
+    return tuple(
+        WholeHosts(name, sum(_is_whole(host, name) for host in hosts))
+        for name in sorted(classes & state.fleet.accelerator_classes)
+    )
+
+
+def location(topology: Topology, made: Decision) -> tuple[Place, ...]:
+    if not (topology and made.choice):
+        return ()
+    return tuple(map(Place, topology.keys, topology.locate(made.choice.host)))
+
+
+def spans(topology: Topology, decisions: Sequence[Decision]) -> tuple[Span, ...]:
+    """Each record of a batch has these, so a reader need not gather the batch's records."""
+    locations = {topology.locate(made.choice.host) for made in decisions if made.choice}
+    if not (topology and locations):
+        return ()
+    levels = ({domain_at(one, level) for one in locations} for level in range(len(topology.keys)))
+    return tuple(
+        Span(key, None if None in domains else len(domains))
+        for key, domains in zip(topology.keys, levels)
+    )
+
+
+def _is_whole(host: Host, resource_class: str) -> bool:
+    devices = [one for one in host.accelerators if one.resource_class == resource_class]
+    return bool(devices) and not host.has_unknown_total and all(one.is_whole for one in devices)
