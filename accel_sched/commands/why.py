@@ -16,7 +16,7 @@ from accel_sched.errors import BadInput, Error
 from accel_sched.fleet.identifiers import image_id
 from accel_sched.records import reading
 from accel_sched.records.record import Record
-from accel_sched.schedule import decision, wording
+from accel_sched.schedule import wording
 from accel_sched.schedule.decision import Choice
 from accel_sched.text import printable
 
@@ -151,7 +151,12 @@ def _entries(record: Record, names: Mapping[str, str]) -> Iterator[Entry]:
         yield of_choice("Nova chose" if made.shadow else "chosen", made.choice)
     else:
         cause = made.cause or ""
-        yield Entry("no valid host", verdict=cause, reason=decision.CAUSES.get(cause, cause))
+        yield Entry("no valid host", verdict=cause, reason=wording.cause(cause, made.last_filter))
+    for removal in made.filters:
+        hosts = f"{removal.hosts} {'host' if removal.hosts == 1 else 'hosts'}"
+        yield Entry("filtered", verdict=removal.filter, reason=f"{removal.filter} removed {hosts}")
+    if places := [f"{one.key} {one.value}" for one in record.location if one.value]:
+        yield Entry("location", reason=", ".join(places))
     if made.would_choose:
         yield of_choice("ours, better" if made.would_do_better else "ours", made.would_choose)
     elif made.would_do_better:

@@ -8,11 +8,10 @@ import pytest
 from nova import objects
 
 from accel_sched.commands.report import summary
-from accel_sched.sandbox import WEIGHERS, Provider, gpus, host
-from accel_sched.schedule.decision import Choice, Refusal
-from accel_sched.simulation.gpus import files as gpu_files
-from accel_sched.simulation.regions import trace, workload
-from tests.decisions import START, choice, record, recording_to, save
+from accel_sched.records.record import Span, WholeHosts
+from accel_sched.sandbox import WEIGHERS, Provider, host
+from accel_sched.schedule.decision import Choice, DeviceChoice, Refusal, Removal
+from tests.decisions import choice, record, recording_to, regions, save
 from tests.flavors import function_id
 
 WARM, BLANK = choice(), choice("blank", programs=True)
@@ -24,7 +23,9 @@ MIXED = [
     record(OVERWRITE, 120, refusals=BUSY),
     record(choice(programs=True), 180),
     record(Choice("node1", "free"), 240),
-    record(None, 3600, cause="unsafe", refusals=BUSY),
+    record(
+        None, 3600, request={"accelerators": (regions("fft", 2),)}, cause="unsafe", refusals=BUSY
+    ),
 ]
 SHADOW = [
     record(OVERWRITE, shadow=True, would_choose=choice(function="fft"), would_do_better=True),
@@ -32,6 +33,35 @@ SHADOW = [
     record(WARM, 2, shadow=True, would_choose=WARM),
     # Ours is unknown.
     record(WARM, 3, shadow=True, lost_claims=1),
+]
+ON_GPU = Choice("node1", "free", (DeviceChoice("1", "provider", "free", "a free device"),))
+
+
+def batch(at, servers, racks, whole):
+    request = {
+        "flavor": "g1",
+        "servers": servers,
+        "spans": (Span("rack", racks),),
+        "whole_hosts": (WholeHosts("PGPU", whole),),
+    }
+    return [record(ON_GPU, at, request=request, index=index) for index in range(servers)]
+
+
+def filtered(at, flavor, *filters):
+    removals = tuple(Removal(name, 1) for name in filters)
+    return record(None, at, request={"flavor": flavor}, cause="filtered", filters=removals)
+
+
+GPUS = [
+    *batch(0, 1, racks=1, whole=9),
+    *batch(1, 2, racks=1, whole=7),
+    *batch(60, 4, racks=2, whole=3),
+    *batch(120, 3, racks=1, whole=0),
+    *batch(600, 2, racks=None, whole=4),
+    filtered(130, "g8", "ComputeFilter", "NUMATopologyFilter"),
+    filtered(140, "g8", "NUMATopologyFilter"),
+    filtered(150, "g8", "ComputeFilter"),
+    filtered(160, "g1"),
 ]
 
 
@@ -69,10 +99,92 @@ def test_the_text(cli, log):
         "  Cause                                      Servers",
         "  every candidate that was left was refused        1",
         "",
+        "No valid host, by flavor",
+        "  Flavor                                       Refused  Requested  Share",
+        "  f                                                  1          6  16.7%",
+        "    every candidate that was left was refused        1",
+        "",
+        "No valid host, by function",
+        "  Function                                     Refused  Requested   Share",
+        "  fft                                                1          1  100.0%",
+        "    every candidate that was left was refused        1",
+        "",
         "Devices refused as unsafe or unfit",
         "  Cause  Decisions",
         "  busy           2",
     ]
+
+
+def test_the_text_of_a_gpu_cloud(cli, log):
+    *lines, note, _, _, title, header, one, two, unknown = cli(
+        "report", save(log, *GPUS)
+    ).out.splitlines()
+    assert lines[2:] == [
+        "Totals",
+        "                            accel-sched",
+        "  Servers placed                     12",
+        "  Placed with accelerators           12",
+        "  No valid host                       4",
+        "",
+        "No valid host",
+        "  Cause                                      Servers",
+        "  NUMATopologyFilter removed the last hosts        2",
+        "  ComputeFilter removed the last hosts             1",
+        "  Nova's other filters removed every host          1",
+        "",
+        "No valid host, by flavor",
+        "  Flavor                                       Refused  Requested   Share",
+        "  g8                                                 3          3  100.0%",
+        "    NUMATopologyFilter removed the last hosts        2",
+        "    ComputeFilter removed the last hosts             1",
+        "  g1                                                 1         13    7.7%",
+        "    Nova's other filters removed every host          1",
+        "",
+        "Whole hosts that requests left",
+        "  Class  Fewest  Most  Latest",
+        "  PGPU        0     9       4",
+    ]
+    assert note.startswith("  A host is whole if")
+    assert [title, header, one, two, unknown] == [
+        "Batches by rack",
+        "  Spanned             Batches  Share  Servers",
+        "  1                         2  50.0%        5",
+        "  2                         1  25.0%        4",
+        "  a host has no rack        1  25.0%        2",
+    ]
+
+
+def test_whole_hosts_are_given_for_each_period_in_which_a_request_saw_them(cli, log):
+    found = figures(cli, save(log, *GPUS))
+    seen = [period["whole_hosts"].get("PGPU") for period in found["periods"]]
+    assert (found["period_seconds"], found["no_valid_host"]) == (15, {"filtered": 4})
+    assert {n: [*one.values()] for n, one in enumerate(seen) if one} == {
+        0: [7, 9, 7],
+        4: [3, 3, 3],
+        8: [0, 0, 0],
+        40: [4, 4, 4],
+    }
+
+
+def test_a_batch_counts_once_however_its_records_are_mixed_and_split(cli, log):
+    mixed = random.Random(0).sample(GPUS, len(GPUS))
+    files = [save(log.with_suffix(f".{n}"), *mixed[n::3]) for n in range(3)]
+    assert figures(cli, *files) == figures(cli, save(log, *GPUS))
+
+
+@pytest.mark.parametrize(
+    ("records", "shown", "hidden"),
+    [
+        (GPUS, ["whole host", "rack", "batch"], ["warm", "programm", "region", "function"]),
+        (MIXED, ["warm", "programm", "function"], ["whole host", "rack", "batch", "shadow"]),
+    ],
+    ids=["gpus", "fpgas"],
+)
+def test_only_the_sections_that_apply_are_shown(cli, log, records, shown, hidden):
+    path = log.with_suffix(".html")
+    for text in cli("report", save(log, *records), "--html", path).out, Page(path).text:
+        assert [word for word in shown + hidden if word in text.lower()] == shown
+    assert {"warm_share", "programmings", "functions", "batches"} <= figures(cli, log).keys()
 
 
 def test_shadow_figures_are_kept_apart_and_said_to_be_per_decision(cli, log):
@@ -130,7 +242,15 @@ def test_memory_does_not_grow_with_records_times_or_names():
     added, sizes = summary.Summary(), []
     tracemalloc.start()
     for n in range(4000):
-        added.add(record(choice("overwrite", f"f{n}", f"g{n}"), 100 * n))
+        request = {
+            "flavor": f"flavor{n}",
+            "accelerators": (regions(f"f{n}"),),
+            "servers": 2,
+            "spans": (Span(f"key{n}", n),),
+            "whole_hosts": (WholeHosts(f"CUSTOM_{n}", n),),
+        }
+        added.add(record(choice("overwrite", f"f{n}", f"g{n}"), 100 * n, request=request))
+        added.add(filtered(100 * n, "flavor0", f"Filter{n}"))
         if n in (1999, 3999):
             sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
@@ -161,8 +281,8 @@ class Page(html.parser.HTMLParser):
 
 @pytest.mark.parametrize(
     ("records", "charts"),
-    [([], 0), (MIXED[:1], 1), (MIXED[4:5], 0), (MIXED + SHADOW, 3)],
-    ids=["empty", "one", "plain", "all"],
+    [([], 0), (MIXED[:1], 1), (MIXED[4:5], 0), (GPUS, 2), (MIXED + SHADOW + GPUS, 4)],
+    ids=["empty", "one", "plain", "gpus", "all"],
 )
 def test_the_page_has_the_charts_that_have_data_and_fetches_nothing(cli, log, records, charts):
     path = log.with_suffix(".html")
@@ -175,11 +295,15 @@ def test_the_page_has_the_charts_that_have_data_and_fetches_nothing(cli, log, re
 
 def test_names_stay_text(cli, log):
     name, path = "<script>$x_{</script>\x1b[2J", log.with_suffix(".html")
-    refused = record(cause=name, refusals=(Refusal(name, name, 1),))
-    save(log, record(choice("overwrite", name, name)), refused)
+    request = {"flavor": name, "accelerators": (regions(name),)}
+    refused = record(request=request, cause=name, refusals=(Refusal(name, name, 1),))
+    request = {"servers": 2, "spans": (Span(name, None),), "whole_hosts": (WholeHosts(name, 1),)}
+    placed = record(choice("overwrite", name, name), request=request)
+    save(log, placed, refused, filtered(0, "f", name))
     shown = r"<script>$x_{</script>\x1b[2J"
-    assert cli("report", log, "--html", path).out.count(shown) == 3
-    assert Page(path).text.count(shown) == 3
+    assert cli("report", log, "--html", path).out.count(shown) == 12
+    # The page has a headline and a chart's legend besides.
+    assert Page(path).text.count(shown) == 14
     assert "script" not in Page(path).tags
 
 
@@ -189,55 +313,3 @@ def test_an_output_never_replaces_a_log(cli, log, flag):
     assert "would overwrite the decision log" in cli("report", log, flag, log).err
     assert "the name must end in" in cli("report", flag, log, rotated).err
     assert log.read_bytes() == before
-
-
-class TestTrace:
-    @pytest.fixture
-    def export(self, cli, os_cloud, log):
-        def run(*records):
-            result = cli("report", save(log, *records), "--trace", log.with_suffix(".csv"))
-            assert result.status == 0, result.err
-            servers, zero = trace.read(str(log.with_suffix(".csv"))), START.timestamp()
-            return [(s.start - zero, s.end - zero, s.function) for s in servers], result.err
-
-        return run
-
-    def test_simulate_reads_it_with_the_lifetimes_that_nova_knows(self, export, services):
-        ended = {"OS-SRV-USG:terminated_at": "2026-03-02T08:10:00.000000"}
-        services.servers += [
-            {"id": "deleted", "status": "DELETED", "updated": "2026-03-02T09:00:00Z", **ended},
-            {"id": "at once", "status": "DELETED", "updated": "2026-03-02T08:00:20Z"},
-            {"id": "shelved", "status": "SHELVED_OFFLOADED", **ended},
-        ]
-        servers, warnings = export(
-            record(WARM, 500, "shelved"),
-            record(OVERWRITE, 0, "deleted"),
-            record(WARM, 5, "deleted", {"is_move": True}),
-            record(choice(function="=1+1"), 20.5, "at once"),
-            record(WARM, 30, "shelved"),
-            record(WARM, 40, "archived"),
-            *MIXED[4:],
-        )
-        assert servers == [(0, 600, "fft"), (20.5, 20.5, "'=1+1"), (30, float("inf"), "gzip")]
-        assert "Nova no longer knows them: 1." in warnings
-        [asked] = [call for call in services.calls if "/servers/detail" in call]
-        assert "changes-since=2026-03-02T07%3A00%3A00" in asked
-        assert "all_tenants=true" in asked
-
-    def test_it_keeps_the_earliest_servers_that_simulate_takes(self, export, services, monkeypatch):
-        monkeypatch.setattr(workload, "MAX_SERVERS", 3)
-        services.servers += [{"id": str(n), "status": "ACTIVE"} for n in range(20)]
-        servers, warnings = export(*[record(WARM, n, str(n)) for n in reversed(range(20))])
-        assert [start for start, _, _ in servers] == [0, 1, 2]
-        assert "limit of 3 rows" in warnings
-
-    def test_a_gpu_trace_has_the_sizes_of_the_servers_that_took_gpus(
-        self, cloud, os_cloud, cli, log, services
-    ):
-        cloud.reset(gpus.gpu_host("a", 4))
-        cloud.restart(gpus.PLUGIN + recording_to(log))
-        for server in cloud.boot(gpus.flavor(2), vcpus=8, ram=4096), cloud.boot({}):
-            services.servers.append({"id": server.uuid, "status": "ACTIVE"})
-        assert cli("report", log, "--gpu-trace", log.with_suffix(".csv")).status == 0
-        [server] = gpu_files.read_trace(str(log.with_suffix(".csv")))
-        assert (server.end, server.vcpus, server.ram, server.gpus) == (float("inf"), 8, 4096, 2)

@@ -4,8 +4,12 @@ import uuid
 
 import pytest
 
+from accel_sched.records.record import Place
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, host, region
-from accel_sched.schedule.decision import Choice
+from accel_sched.sandbox.machines import Machine
+from accel_sched.sandbox.pci import GPU, Mode, spread
+from accel_sched.sandbox.sites import GpuSite
+from accel_sched.schedule.decision import Choice, Removal
 from tests.decisions import choice, record, recording_to, save
 from tests.flavors import SMALL, function_id, wanting
 
@@ -48,6 +52,43 @@ def test_no_valid_host_has_its_cause(fleet, cloud, cli, log):
     _, cause, refused = said(cli("why", spec.instance_uuid, log))
     assert cause == "no valid host every candidate that was left was refused"
     assert refused.startswith("refused nothing would load")
+
+
+@pytest.mark.parametrize("shadow", [False, True], ids=["steering", "shadow"])
+def test_it_names_the_filter_that_removed_the_last_hosts(cloud, cli, log, shadow):
+    sizes = {"small1": 2, "small2": 2, "split": 8}
+    machines = [Machine(name, spread(GPU, count)) for name, count in sizes.items()]
+    nova_conf = WEIGHERS + recording_to(log, f"shadow = {shadow}")
+    site = GpuSite(cloud, Mode.TRACKER, machines, nova_conf)
+    spec = site.request_spec("gpu:8", {"hw:numa_nodes": "1"})
+    with pytest.raises(NoValidHost):
+        site.schedule(spec)
+    assert said(cli("why", spec.instance_uuid, log, "--offline"))[:4] == [
+        f"asked PCI alias: 8 {GPU.resource_class}",
+        "no valid host NUMATopologyFilter removed the last hosts",
+        "filtered PciPassthroughFilter removed 2 hosts",
+        "filtered NUMATopologyFilter removed 1 host",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cause", "lost_claims", "words"),
+    [
+        ("too-few", 0, "ComputeFilter removed the last hosts partway through a batch"),
+        ("too-few", 1, "not all of the request's servers fit"),
+        ("claims-lost", 2, "every claim failed"),
+    ],
+)
+def test_no_filter_is_blamed_if_a_host_passed_them_all(cli, log, cause, lost_claims, words):
+    filters = (Removal("ComputeFilter", 1),)
+    save(log, record(server=SERVER, cause=cause, filters=filters, lost_claims=lost_claims))
+    assert said(cli("why", SERVER, log))[0] == f"no valid host {words}"
+
+
+def test_it_says_where_the_host_stands(cli, log):
+    location = Place("rack", "r1"), Place("row", None), Place("spine", "s1")
+    save(log, record(Choice("node1", "free"), server=SERVER, location=location))
+    assert said(cli("why", SERVER, log))[1] == "location rack r1, spine s1"
 
 
 def test_shadow_mode_shows_both_choices(fleet, cloud, cli, log):

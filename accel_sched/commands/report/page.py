@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
@@ -15,56 +16,81 @@ from accel_sched.commands.report import tables
 from accel_sched.commands.report.summary import NOVA, REAL, STEERED, WOULD
 from accel_sched.commands.report.tables import Document, cell
 from accel_sched.pages import plots, templates
-from accel_sched.pages.templates import Headline, Row
+from accel_sched.pages.templates import Headline
 
+_TEMPLATE = "commands/report/page.html"
 # Inches.
-_HEIGHT = 2.2
+_HEIGHT = 2.0
 # The same in every chart, so that their times line up.
-_PLOT_AREA = (0.06, 0.12, 0.91, 0.74)
+_PLOT_AREA = (0.06, 0.14, 0.91, 0.8)
 # For ticks that are years, months, days, hours, minutes and seconds apart.
 _TICKS = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
-_LOOKS: dict[str, dict[str, Any]] = {
-    STEERED: {"color": plots.PLUGIN},
-    NOVA: {"color": plots.STOCK},
-    WOULD: {"color": plots.PLUGIN, "linestyle": "--", "markerfacecolor": "white"},
-}
+_COLOURS = {STEERED: plots.PLUGIN, NOVA: plots.STOCK, WOULD: "#5b4fb3"}
+_POINTS: dict[str, Any] = {"marker": "o", "markersize": 3.5, "clip_on": False}
+
+
+class Chart(NamedTuple):
+    title: str
+    svg: str
+    # The legend has names with their colours. It is HTML, since the names may be other people's.
+    legend: Sequence[tuple[str, str]]
+    note: str = ""
 
 
 def render(summary: Document) -> str:
-    has_records = bool(summary["records"])
-    remarks = [tables.span(summary) if has_records else "These files have no records."]
+    if not summary["records"]:
+        return templates.render(_TEMPLATE, span=tables.NO_RECORDS, tables=[])
     return templates.render(
-        "commands/report/page.html",
-        remarks=remarks + [tables.PER_DECISION] * bool(tables.shadow_decisions(summary)),
-        headlines=_figures(summary) if has_records else (),
+        _TEMPLATE,
+        span=tables.span(summary),
+        headlines=_headlines(summary),
+        shadow_note=tables.shadow_decisions(summary) and tables.PER_DECISION,
         charts=_charts(summary),
-        tables=[
-            (table.title, table.header, [Row(name, cells) for name, *cells in table.rows])
-            for table in (tables.of(summary) if has_records else ())
-        ],
+        tables=tables.of(summary),
+        has_regions=tables.has_regions(summary),
+        has_batches=bool(summary["batches"]),
     )
 
 
-def _charts(summary: Document) -> Iterator[tuple[str, str]]:
-    each = f"in each {_length(summary['period_seconds'])}"
-    if summary["warm_share"] is not None:
-        yield f"Warm share {each}", _warm_share_chart(summary)
-    for key, title in ("programmings", "Programmings"), ("refused", "Servers with no valid host"):
-        if summary[key]:
-            yield f"{title} {each}", _counts_chart(summary, key)
-
-
-def _figures(summary: Document) -> Iterator[Headline]:
+def _headlines(summary: Document) -> Iterator[Headline]:
     if decisions := tables.shadow_decisions(summary):
         better = summary["would_do_better"]
         remark = f"{better:,} of {decisions:,} decisions"
         yield Headline("Would do better", cell(better / decisions), remark)
-    warm = f"warm regions: {summary['warm']:,}"
-    yield Headline("Warm share", cell(summary["warm_share"]), warm)
-    overwrites = f"functions overwritten: {summary['overwrites']:,}"
-    yield Headline("Programmings", cell(summary["programmings"]), overwrites)
-    placed = f"servers placed: {summary['placed']:,}"
-    yield Headline("No valid host", cell(summary["refused"]), placed)
+    accelerated = f"with accelerators: {summary['accelerated']:,}"
+    yield Headline("Servers placed", cell(summary["placed"]), accelerated)
+    share = f"{summary['refused'] / summary['records']:.1%} of all servers"
+    yield Headline("No valid host", cell(summary["refused"]), share)
+    if tables.has_regions(summary):
+        warm = f"warm regions: {summary['warm']:,}"
+        yield Headline("Warm share", cell(summary["warm_share"]), warm)
+        overwrites = f"functions overwritten: {summary['overwrites']:,}"
+        yield Headline("Programmings", cell(summary["programmings"]), overwrites)
+    for key, spans in itertools.islice(summary["batches"].items(), 1):
+        batches = sum(one["batches"] for one in spans)
+        together = sum(one["batches"] for one in spans if one["spanned"] == 1)
+        remark = f"{together:,} of {batches:,} batches"
+        yield Headline(f"Batches in one {key}", cell(together / batches), remark)
+
+
+def _charts(summary: Document) -> Iterator[Chart]:
+    each = f"in each {_length(summary['period_seconds'])}"
+    sides = tables.sides(summary)
+    real = [side for side in sides if side in REAL]
+    if summary["warm_share"] is not None:
+        yield Chart(f"Warm share {each}", _warm_share_chart(summary, sides), _legend(sides))
+    if colours := dict(zip(summary["whole_hosts"], plots.PALETTE)):
+        note = "The line is the most that any request left, and the band goes down to the fewest."
+        svg = _whole_hosts_chart(summary, colours)
+        yield Chart(f"Whole hosts {each}", svg, list(colours.items()), note)
+    for key, title in ("programmings", "Programmings"), ("refused", "Servers with no valid host"):
+        if summary[key]:
+            yield Chart(f"{title} {each}", _counts_chart(summary, key, real), _legend(real))
+
+
+def _legend(sides: Sequence[str]) -> list[tuple[str, str]]:
+    """Without shadow mode there is only one side, which needs no name."""
+    return [(tables.SIDE_NAMES[s], _COLOURS[s]) for s in sides if list(sides) != [STEERED]]
 
 
 def _length(seconds: int) -> str:
@@ -74,32 +100,50 @@ def _length(seconds: int) -> str:
 
 
 @plots.styled
-def _warm_share_chart(summary: Document) -> str:
+def _warm_share_chart(summary: Document, sides: Sequence[str]) -> str:
     figure, axes = _over_time(summary)
-    for side in tables.sides(summary):
+    for side in sides:
         shares = [period[side]["warm_share"] for period in summary["periods"]]
         # A period with no region asked for has no share, which is not a share of 0.
         points = [math.nan if share is None else share for share in shares]
-        look = {"marker": "o", "markersize": 3.5, "clip_on": False, **_LOOKS[side]}
-        axes.plot(_middles(summary), points, label=tables.SIDE_NAMES[side], **look)
+        dashes = "--" if side == WOULD else "-"
+        axes.plot(_middles(summary), points, dashes, color=_COLOURS[side], **_POINTS)
     axes.set_ylim(0, 1)
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    return _finished(figure, axes, "warm_share")
+    return plots.svg(figure, "warm_share")
 
 
 @plots.styled
-def _counts_chart(summary: Document, key: str) -> str:
-    """What really happened in each period."""
+def _whole_hosts_chart(summary: Document, colours: Mapping[str, str]) -> str:
+    figure, axes = _over_time(summary)
+    middles = _middles(summary)
+    for name, colour in colours.items():
+        # A period in which no request asked for the class has no figure.
+        seen = [period["whole_hosts"].get(name, {}) for period in summary["periods"]]
+        fewest, most = ([one.get(key, math.nan) for one in seen] for key in ("fewest", "most"))
+        depths = [high - low for low, high in zip(fewest, most)]
+        axes.bar(middles, depths, _days(summary), fewest, color=colour, alpha=0.2)
+        axes.plot(middles, most, color=colour, **_POINTS)
+    _count_axis(axes, max(summary["whole_hosts"][name]["most"] for name in colours))
+    return plots.svg(figure, "whole_hosts")
+
+
+@plots.styled
+def _counts_chart(summary: Document, key: str, sides: Sequence[str]) -> str:
     figure, axes = _over_time(summary)
     below = [0] * len(summary["periods"])
-    for side in (side for side in tables.sides(summary) if side in REAL):
+    for side in sides:
         heights = [period[side][key] for period in summary["periods"]]
-        look = {"color": _LOOKS[side]["color"], "label": tables.SIDE_NAMES[side]}
-        axes.bar(_middles(summary), heights, 0.8 * _days(summary), below, **look)
+        axes.bar(_middles(summary), heights, 0.8 * _days(summary), below, color=_COLOURS[side])
         below = [low + height for low, height in zip(below, heights)]
+    _count_axis(axes, max(below))
+    return plots.svg(figure, key)
+
+
+def _count_axis(axes: Axes, highest: int) -> None:
+    axes.set_ylim(0, 1.05 * max(highest, 1))
     axes.yaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter("{x:,.0f}")
-    return _finished(figure, axes, key)
 
 
 def _over_time(summary: Document) -> tuple[Figure, Axes]:
@@ -115,11 +159,6 @@ def _over_time(summary: Document) -> tuple[Figure, Axes]:
     axes.grid(axis="y", color=plots.RULE)
     axes.set_axisbelow(True)
     return figure, axes
-
-
-def _finished(figure: Figure, axes: Axes, name: str) -> str:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=3, frameon=False, borderpad=0)
-    return plots.svg(figure, name)
 
 
 def _days(summary: Document) -> float:

@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
+import itertools
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from accel_sched.commands.report.summary import NOVA, STEERED, WOULD
-from accel_sched.commands.shared.columns import aligned
-from accel_sched.schedule.decision import CAUSES
+from accel_sched.commands.report.summary import NOVA, OF_REGIONS, SIDES, STEERED, WOULD
+from accel_sched.commands.shared.base import aligned
+from accel_sched.schedule import wording
+from accel_sched.text import printable
 
 Document = Mapping[str, Any]
 
 SIDE_NAMES = {STEERED: "accel-sched", NOVA: "Shadow: Nova", WOULD: "Shadow: accel-sched"}
-MAX_FUNCTIONS = 20
+MAX_ROWS = 20
+NO_RECORDS = "These files have no records."
 PER_DECISION = (
     "Shadow figures are per decision, not a replay: each starts from the fleet as Nova left it."
 )
+WHOLE_HOSTS = (
+    "A host is whole if all of its accelerators of the class are free. Each request counts only "
+    "the hosts that placement offered it, so the fleet may have had more, and some may have been "
+    "down."
+)
 
-_TOTALS = {
+_OF_SERVERS = {
     "placed": "Servers placed",
     "accelerated": "Placed with accelerators",
     "refused": "No valid host",
+}
+_OF_REGIONS = {
     "warm": "Warm regions",
     "cold": "Cold regions",
     "reloaded": "Regions reloaded with their function",
@@ -28,18 +39,34 @@ _TOTALS = {
     "programmings": "Programmings by Cyborg",
     "overwrites": "Functions overwritten",
 }
+_TEXT_WIDTH = 96
+
+
+class Line(NamedTuple):
+    name: str
+    figures: Sequence[float | None]
+    # A detail gives a part of the last line above it that is no detail.
+    is_detail: bool = False
+
+    @property
+    def cells(self) -> list[str]:
+        return ["" if self.is_detail and one is None else cell(one) for one in self.figures]
 
 
 class Table(NamedTuple):
     title: str
     header: Sequence[str]
-    # A name, and then figures.
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Line]
+    note: str = ""
 
 
 def sides(summary: Document) -> list[str]:
     """Return the sides that made any decision."""
     return [side for side in SIDE_NAMES if summary[side]["placed"] or summary[side]["refused"]]
+
+
+def has_regions(summary: Document) -> bool:
+    return any(summary[side][key] for side in SIDES for key in OF_REGIONS)
 
 
 def span(summary: Document) -> str:
@@ -58,36 +85,40 @@ def cell(figure: float | None) -> str:
 
 
 def of(summary: Document) -> list[Table]:
-    shown, functions = sides(summary), summary["functions"]
-    some = f", the first {MAX_FUNCTIONS} of {len(functions):,}" * (len(functions) > MAX_FUNCTIONS)
+    """Return the tables that have anything to say."""
     every = [
+        _totals(summary),
         Table(
-            "Totals",
-            ["", *(SIDE_NAMES[side] for side in shown)],
-            [[name, *(cell(summary[s][key]) for s in shown)] for key, name in _TOTALS.items()],
-        ),
-        Table(
-            f"Functions{some}",
+            _cut("Functions", summary["functions"]),
             ["Function", "Warm", "Cold", "Reloaded", "Programmings", "Overwritten"],
-            [[name, *map(cell, row.values())] for name, row in functions.items()][:MAX_FUNCTIONS],
+            [Line(name, [*row.values()]) for name, row in summary["functions"].items()][:MAX_ROWS],
         ),
         Table(
             "No valid host",
             ["Cause", "Servers"],
-            [[CAUSES.get(cause, cause), cell(n)] for cause, n in summary["no_valid_host"].items()],
+            [Line(_cause(one), [one["servers"]]) for one in summary["causes"]],
         ),
+        _refused_by("flavor", summary["refused_by_flavor"]),
+        _refused_by("function", summary["refused_by_function"]),
         Table(
             "Devices refused as unsafe or unfit",
             ["Cause", "Decisions"],
-            [[code, cell(count)] for code, count in summary["refused_devices"].items()],
+            [Line(code, [count]) for code, count in summary["refused_devices"].items()],
         ),
+        Table(
+            "Whole hosts that requests left",
+            ["Class", "Fewest", "Most", "Latest"],
+            [Line(name, [*seen.values()]) for name, seen in summary["whole_hosts"].items()],
+            WHOLE_HOSTS,
+        ),
+        *itertools.starmap(_batches, summary["batches"].items()),
     ]
     return [table for table in every if table.rows]
 
 
 def text(summary: Document) -> Iterator[str]:
     if not summary["records"]:
-        yield "These files have no records."
+        yield NO_RECORDS
         return
     yield span(summary)
     if decisions := shadow_decisions(summary):
@@ -97,5 +128,43 @@ def text(summary: Document) -> Iterator[str]:
         )
         yield PER_DECISION
     for table in of(summary):
-        yield from ("", table.title)
-        yield from (f"  {line}" for line in aligned([table.header, *table.rows]))
+        yield from ("", printable(table.title))
+        rows = [["  " * row.is_detail + row.name, *row.cells] for row in table.rows]
+        lines = [*aligned([table.header, *rows]), *textwrap.wrap(table.note, _TEXT_WIDTH)]
+        yield from (f"  {line}".rstrip() for line in lines)
+
+
+def _totals(summary: Document) -> Table:
+    shown = sides(summary)
+    names = _OF_SERVERS | _OF_REGIONS if has_regions(summary) else _OF_SERVERS
+    rows = [Line(name, [summary[side][key] for side in shown]) for key, name in names.items()]
+    return Table("Totals", ["", *(SIDE_NAMES[side] for side in shown)], rows)
+
+
+def _refused_by(subject: str, refused: Document) -> Table:
+    rows = []
+    for name, one in itertools.islice(refused.items(), MAX_ROWS):
+        rows.append(Line(name, [one["refused"], one["servers"], one["refused"] / one["servers"]]))
+        rows += [Line(_cause(why), [why["servers"], None, None], True) for why in one["causes"]]
+    header = [subject.capitalize(), "Refused", "Requested", "Share"]
+    return Table(_cut(f"No valid host, by {subject}", refused), header, rows)
+
+
+def _batches(key: str, spans: Sequence[Document]) -> Table:
+    batches = sum(one["batches"] for one in spans)
+    rows = [
+        Line(
+            str(one["spanned"] or f"a host has no {key}"),
+            [one["batches"], one["batches"] / batches, one["servers"]],
+        )
+        for one in spans
+    ]
+    return Table(f"Batches by {key}", ["Spanned", "Batches", "Share", "Servers"], rows)
+
+
+def _cause(one: Document) -> str:
+    return wording.cause(one["cause"], one["filter"])
+
+
+def _cut(title: str, rows: Document) -> str:
+    return f"{title}, the first {MAX_ROWS} of {len(rows):,}" if len(rows) > MAX_ROWS else title
