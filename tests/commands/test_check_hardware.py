@@ -149,6 +149,10 @@ class TestGpus:
     def _linked_pairs(self, cloud):
         cloud.reset(gpus.gpu_host("a", 4, link_size=2), gpus.gpu_host("b", 4, link_size=2))
 
+    def test_the_advised_alias_joins_those_that_the_flavor_has(self, check):
+        found = check({**gpus.flavor(1), f"resources1:{gpus.GPU}": "1"})
+        assert "pci_passthrough:alias=gpu:1,ALIAS:COUNT" in found["error no-device"]["Fix"]
+
     @pytest.mark.parametrize(("count", "fits"), [(2, True), (3, False)])
     def test_together_needs_a_link_group_that_is_large_enough(self, check, cloud, count, fits):
         key = "others:together:link"

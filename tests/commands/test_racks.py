@@ -36,7 +36,7 @@ class TestCheck:
         assert gpu_site.check("gpu:1", REQUIRED).keys() == {"error no-aggregate"}
         assert gpu_site.check("gpu:1", PREFERRED).keys() == {"warning no-aggregate"}
         with pytest.raises(NoValidHost):
-            site.boot_many(2, "gpu:1", REQUIRED)
+            site.boot("gpu:1", REQUIRED)
 
     def test_with_the_tracker_any_host_may_serve(self, gpu_site):
         gpu_site.start(Mode.TRACKER, machine("gpus"), machine("plain", 0, rack="a"))
