@@ -52,10 +52,19 @@ def test_each_module_imports_unless_it_needs_the_sandbox_extra():
     assert missing <= {"fixtures", "nova", "oslo_messaging"}
 
 
-def test_help_loads_every_command():
-    done = run("--help")
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        ("--help", "Only for FPGAs:\n  keep  "),
+        ("help keep", "--metrics-port"),
+        ("keep --help", "--metrics-port"),
+        ("complete", "--metrics-port"),
+    ],
+)
+def test_every_command_loads_and_help_works(arguments, shown):
+    done = run(*arguments.split())
     assert (done.returncode, done.stderr) == (0, "")
-    assert "Could not load" not in done.stdout
+    assert shown in done.stdout
 
 
 def test_check_accepts_a_good_flavor():

@@ -25,14 +25,14 @@ class Records:
 
     def read(self, provider: str, region: Region) -> Record | None:
         """Return None for a region that is not Cyborg's."""
-        name, _ = self._placement.last_change(provider)
+        name, changed = self._placement.last_change(provider)
         deployable = self._cyborg.deployable(name)
         requests: list[CyborgRequest] = []
         if deployable and region.busy and region.marks != Record(deployable.image).marks:
             # This list is slow. A bind ends after its record is set, so read the record again.
             requests = self._cyborg.requests()
             deployable = self._cyborg.deployable(name)
-        return deployable and self.of(provider, region, deployable, requests)
+        return deployable and self.of(provider, region, deployable, requests, changed)
 
     def of(
         self,
@@ -40,15 +40,22 @@ class Records:
         region: Region,
         deployable: Deployable,
         requests: Iterable[CyborgRequest],
+        changed: float | None = None,
     ) -> Record:
-        """Make a record from lists that the caller has read, the requests first."""
+        """Make a record from lists that the caller has read, the requests first.
+
+        ``changed`` is the time of the provider's last change, if the caller has read that too.
+        """
         has_looked = time.time() - deployable.updated > AGENT_REPORTS_WITHIN
         read = read_back(deployable, self._vocabulary) if has_looked else None
         record = Record(deployable.image, read)
         if region.marks == record.marks:
             return record
         if not region.busy:
-            changed = self._placement.last_change(provider)[1] if region.marks else 0
+            if not region.marks:
+                return record
+            if changed is None:
+                _, changed = self._placement.last_change(provider)
             return record._replace(is_recent=time.time() - changed < LOAD_ENDS_WITHIN)
         bound = [one.instance for one in requests if (one.provider, one.state) == (provider, BOUND)]
         # A failed unshelve leaves a bound request that has no slot.

@@ -7,15 +7,14 @@ import contextlib
 import logging
 import signal
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from accel_sched.catalog import background
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Command
 from accel_sched.errors import BadInput
+from accel_sched.keeper.progress import Progress
+from accel_sched.keeper.service import Keeper, describe
 from accel_sched.text import printable
-
-if TYPE_CHECKING:
-    from accel_sched.keeper.progress import Progress
 
 LOG = logging.getLogger(__name__)
 
@@ -58,8 +57,6 @@ class Keep(Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
-        from accel_sched.keeper.service import Keeper, describe
-
         _check(parsed_args)
         site, catalog = self.deployment.site(), self.deployment.catalog
         keeper = Keeper(site, parsed_args.file, lambda: catalog().library, LOG)
@@ -93,11 +90,10 @@ def _serving(progress: Progress, address: str, port: int | None) -> Iterator[Non
     if port is None:
         yield
         return
-    from accel_sched.catalog import background
-    from accel_sched.commands.exporter import gauges as exporter
+    from accel_sched.commands.exporter import gauges
     from accel_sched.keeper import metrics
 
-    with exporter.listen(address, port, metrics.Collector(progress)) as listener:
+    with gauges.listen(address, port, metrics.Collector(progress)) as listener:
         LOG.info("Serving /metrics on %s, port %d.", address, listener.server_port)
         background.start(listener.serve_forever)
         try:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import argparse
 import logging
-from typing import TYPE_CHECKING
 
 from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.errors import BadInput, Error
+from accel_sched.fleet import hostlist
+from accel_sched.keeper import manual, snapshot
+from accel_sched.keeper.manual import ManualLoad
+from accel_sched.request.bitstreams import Bitstream
 from accel_sched.text import printable
-
-if TYPE_CHECKING:
-    from accel_sched.keeper.manual import ManualLoad
-    from accel_sched.request.bitstreams import Bitstream
 
 LOG = logging.getLogger(__name__)
 
@@ -39,9 +38,6 @@ class Load(Listing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.fleet import hostlist
-        from accel_sched.keeper import manual, snapshot
-
         names = [name for text in parsed_args.regions for name in hostlist.expand(text)]
         if not names:
             raise BadInput("REGION is empty; name a region, as accel-sched status shows it")

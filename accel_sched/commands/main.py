@@ -7,9 +7,47 @@ import importlib.metadata
 import logging
 import os
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
-from cliff import app, commandmanager
+from cliff import app, commandmanager, help
+
+from accel_sched.commands.shared.base import aligned
+
+# This is what --help lists, in the order of the manual.
+GROUPS = {
+    "Everyday commands": {
+        "doctor": "Check the scheduler's configuration",
+        "check": "Check flavors for mistakes",
+        "capacity": "Count how many more servers of each flavor fit",
+        "explain": "Show where a flavor would boot now, or why not",
+        "status": "Show the accelerators, and which are free",
+        "allocation": "Show the devices that servers hold",
+        "why": "Show why a server got its host, or got none",
+        "report": "Sum up the scheduler's past decisions",
+        "exporter": "Serve metrics to Prometheus",
+    },
+    "Only for FPGAs": {
+        "keep": "Keep functions loaded on idle regions",
+        "load": "Load a function into idle regions now",
+        "audit": "Find where placement and Cyborg disagree",
+        "unmark": "Remove the scheduler's marks from regions",
+    },
+    "The inventory": {
+        "inventory drain": "Keep new servers off a GPU, an FPGA or a host",
+        "inventory undrain": "Offer drained devices again",
+        "inventory apply": "Make placement match an inventory file",
+        "inventory provider-yaml": "Print Nova's provider.yaml for one host",
+        "inventory from-margo": "Make an inventory file from a Margo document",
+    },
+    "Trying it out, with no cloud": {
+        "demo": "Boot a few servers with and without the plugin",
+        "simulate": "Replay a workload with and without the plugin",
+    },
+    "Help": {
+        "help": "Show the options of a command",
+        "complete": "Print a script for bash completion",
+    },
+}
 
 
 class App(app.App):
@@ -68,7 +106,25 @@ class App(app.App):
             )
 
     def interact(self) -> None:
-        self.run_subcommand(["help"])
+        self._print_help()
+
+    def print_help_if_requested(self) -> None:
+        if self.options.deferred_help:
+            self._print_help()
+
+    def run_subcommand(self, argv: list[str]) -> int:
+        if argv == ["help"]:
+            self._print_help()
+        return super().run_subcommand(argv)
+
+    def _print_help(self) -> NoReturn:
+        """This replaces cliff's one alphabetical list of commands."""
+        self.parser.print_help(self.stdout)
+        lines = aligned((row for group in GROUPS.values() for row in group.items()), "l")
+        for title, group in GROUPS.items():
+            self.stdout.write(f"\n{title}:\n")
+            self.stdout.writelines(f"  {next(lines).rstrip()}\n" for _ in group)
+        raise help.HelpExit()
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -176,6 +176,13 @@ def with_record(region: Region, record: Record, function_of: FunctionOfMark) -> 
     return region if not region.marks and record.bound < region.used else recorded
 
 
+def doubt_about(region: Region) -> str | None:
+    """Return why the region needs a repair, if it does."""
+    if region.fault:
+        return str(region.fault.value)
+    return region.skipped and f"Cyborg wrongly believes that it has image {region.skipped}"
+
+
 def _is_mark_stale(region: Region, recorded: Region, record: Record) -> bool:
     """Say whether the record is right, and the mark names no load that has come or can come."""
     if _ended_late(region, recorded):

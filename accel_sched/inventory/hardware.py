@@ -1,10 +1,13 @@
-"""Reading an inventory file into the providers that it asks for."""
+"""Reading an inventory file into the providers that it asks for, and writing such files."""
 
 from __future__ import annotations
 
 import dataclasses
 import re
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import yaml
 
 from accel_sched import files
 from accel_sched.files import Entry
@@ -182,3 +185,18 @@ def _spell(
         f"{entry.value!r} is neither a hexadecimal id nor a trait such as "
         f"CUSTOM_FPGA_{kind}_<id>; for a site's own spelling, pass --config-file"
     )
+
+
+def as_yaml(document: Any) -> str:
+    """Write it so that every YAML loader reads it the same way."""
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # PyYAML quotes only YAML 1.1's numbers, but 1.2 also reads 1e10, 089 and 0o17 as such.
+        style = "'" if re.fullmatch(r"[-+.]?[0-9]\S*", text) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)

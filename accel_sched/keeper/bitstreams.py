@@ -73,6 +73,16 @@ class Bitstreams:
         others = (other for other in self.all_for(region) if other.image != bitstream.image)
         return min(others, key=drawbacks, default=None)
 
+    def for_repair(self, region: Region, short: Sequence[str]) -> Bitstream | None:
+        """Prefer a function that is ``short`` of copies, then what the region should have."""
+        marked = [self.again(image, region) for image in sorted(region.images)]
+        if region.may_be_programming:
+            return next((one for one in marked if one and one.image in region.images), None)
+        wanted = [self.for_region(name, region) for name in short]
+        recorded = self.again(region.record and region.record.image, region)
+        found = filter(None, [*wanted, *marked, recorded, *self.all_for(region)])
+        return min(found, key=self.is_failing, default=None)
+
     def is_failing(self, bitstream: Bitstream) -> bool:
         return bitstream.image in self._failing
 

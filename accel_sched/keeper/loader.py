@@ -21,8 +21,8 @@ from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.identifiers import overlap
 from accel_sched.fleet.marks import Mark
 from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.regions import Fault, Region
-from accel_sched.keeper import holds, readback, repair
+from accel_sched.fleet.regions import Fault, Region, doubt_about
+from accel_sched.keeper import holds, readback
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import UNPUBLISHABLE
 from accel_sched.keeper.holds import Hold
@@ -195,7 +195,7 @@ class Loader:
         chosen, record = seen.providers[uuid], seen.deployables[uuid].image
         traits = frozenset(marks.replacing(chosen.traits, [mark]))
         old_marks = seen.shown[uuid].marks - {Mark(image=record)}
-        if old_marks and repair.doubt_about(seen.regions[uuid]):
+        if old_marks and doubt_about(seen.regions[uuid]):
             # Only the old mark shows the doubt, which must outlast a load that is abandoned.
             traits = failures.counted(traits, failures.count_in(traits) or 1)
 

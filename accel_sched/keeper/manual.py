@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from accel_sched.errors import BadInput, Error
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.identifiers import canonical_name, image_id
-from accel_sched.fleet.regions import Region
-from accel_sched.keeper import repair, snapshot
+from accel_sched.fleet.regions import Region, doubt_about
+from accel_sched.keeper import snapshot
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import unknown_image, unknown_name
 from accel_sched.keeper.hosts import DeadHosts
@@ -111,7 +111,7 @@ class ManualLoad:
     def _as_a_keeper_left_it(self, uuid: str, bitstream: Bitstream) -> Outcome:
         """A running keeper ends any load that is over, ours too."""
         seen = self._look(uuid)
-        shown, in_doubt = seen.shown[uuid], repair.doubt_about(seen.regions[uuid])
+        shown, in_doubt = seen.shown[uuid], doubt_about(seen.regions[uuid])
         if shown.images == {bitstream.image} and shown.shows_mark and not (shown.fault or in_doubt):
             return Outcome(bitstream.image, loaded=True)
         return Outcome(bitstream.image, failure="a keeper ended the load; see its log")

@@ -8,8 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from accel_sched.fleet.regions import Region
-from accel_sched.keeper import repair
+from accel_sched.fleet.regions import Region, doubt_about
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile
 from accel_sched.request.bitstreams import Bitstream
@@ -95,7 +94,7 @@ class _Planner:
         # By host and function name.
         self._copies_on: collections.Counter[tuple[str, str]] = collections.Counter()
         for state in sorted(regions, key=lambda state: state.uuid):
-            is_sound = not repair.doubt_about(state.region)
+            is_sound = not doubt_about(state.region)
             if is_sound:
                 self._count(state, self._names_in(state.region), 1)
             if state.region.busy and state.region.shared and not state.loading:
@@ -133,8 +132,8 @@ class _Planner:
     def _for_repair(self) -> Load | None:
         short = self._short()
         for state in self._in_doubt.values():
-            if bitstream := repair.choose(state.region, self._bitstreams, short):
-                reason = f"a repair, as {repair.doubt_about(state.region)}"
+            if bitstream := self._bitstreams.for_repair(state.region, short):
+                reason = f"a repair, as {doubt_about(state.region)}"
                 return Load(state.uuid, bitstream, reason)
         return None
 

@@ -7,8 +7,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from accel_sched.fleet.regions import Fault, Region
-from accel_sched.keeper import repair
+from accel_sched.fleet.regions import Fault, Region, doubt_about
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile
 from accel_sched.keeper.planner import RegionState
@@ -48,7 +47,7 @@ def shortfall(
     keep: KeepFile, states: Iterable[RegionState], bitstreams: Bitstreams
 ) -> dict[str, int]:
     """Count the idle copies that are missing. One that is still loading serves no boot."""
-    ready = (s.region for s in states if not (s.region.busy or repair.doubt_about(s.region)))
+    ready = (s.region for s in states if not (s.region.busy or doubt_about(s.region)))
     copies = collections.Counter(name for region in ready for name in bitstreams.names_in(region))
     return {one.name: max(one.idle - copies[one.name], 0) for one in keep.functions}
 
@@ -69,7 +68,7 @@ def rollouts(
 
 def faults(regions: Sequence[Region]) -> dict[Fault, int]:
     """An idle region that has lost its image has no fault for the scheduler, but counts here."""
-    found = [region.fault or Fault.LOST for region in regions if repair.doubt_about(region)]
+    found = [region.fault or Fault.LOST for region in regions if doubt_about(region)]
     return {fault: found.count(fault) for fault in _FAULTS}
 
 

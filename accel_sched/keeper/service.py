@@ -13,8 +13,7 @@ from accel_sched.fleet import failures, regions
 from accel_sched.fleet.marks import Mark
 from accel_sched.fleet.regions import Fault, Region
 from accel_sched.inventory import drain
-from accel_sched.keeper import backoff, feasibility, file, planner, progress, snapshot
-from accel_sched.keeper.backoff import Backoff
+from accel_sched.keeper import feasibility, file, planner, progress, snapshot
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.demand import ObservedDemand, OthersLoads
 from accel_sched.keeper.holds import Hold
@@ -35,6 +34,29 @@ MAX_OVERTAKEN = 5
 # A region looks unsettled between a scheduler's mark and its claim, and while Cyborg finishes the
 # load of a server that was deleted. So it is repaired only after this many seconds without change.
 UNSETTLED_FOR = 60
+# A region is drained after this many failed loads in a row.
+DRAIN_AFTER = 3
+# A region or an image is left alone for this many seconds after a failed load, and each further
+# failure doubles the wait. An image waits less, so that it gets past a few broken regions.
+FIRST_WAIT = 60
+LONGEST_REGION_WAIT = 3600
+LONGEST_IMAGE_WAIT = 600
+
+
+class Backoff:
+    """Which regions, or which images, to leave alone for now. Times are monotonic."""
+
+    def __init__(self, longest: float) -> None:
+        self._longest = longest
+        self._until: dict[str, float] = {}
+
+    def wait(self, key: str, failed: int, now: float) -> None:
+        doublings = min(failed, failures.MAX_COUNTED) - 1
+        self._until[key] = now + min(FIRST_WAIT * 2**doublings, self._longest)
+
+    def waiting(self, now: float) -> frozenset[str]:
+        self._until = {key: until for key, until in self._until.items() if until > now}
+        return frozenset(self._until)
 
 
 def describe(load: Load) -> str:
@@ -58,8 +80,8 @@ class Keeper:
         self._own_holds: dict[str, str] = {}
         # By region, the image that a repair loaded first, and the one that is to follow.
         self._owed: dict[str, tuple[str, str]] = {}
-        self._regions = Backoff(backoff.LONGEST_REGION_WAIT)
-        self._images = Backoff(backoff.LONGEST_IMAGE_WAIT)
+        self._regions = Backoff(LONGEST_REGION_WAIT)
+        self._images = Backoff(LONGEST_IMAGE_WAIT)
         self._image_failures: collections.Counter[str] = collections.Counter()
         self._overtaken: collections.Counter[str] = collections.Counter()
         self._pins_are_published = False
@@ -229,10 +251,10 @@ class Keeper:
             self._overtaken[load.uuid] += 1
             if self._overtaken[load.uuid] >= MAX_OVERTAKEN:
                 self._log.warning("%s: passed over for now, as it could not be held", name)
-                self._regions.wait(load.uuid, backoff.DRAIN_AFTER, time.monotonic())
+                self._regions.wait(load.uuid, DRAIN_AFTER, time.monotonic())
         except UnfitRegion as error:
             self._fail("%s: not loaded: %s", name, error)
-            self._regions.wait(load.uuid, backoff.DRAIN_AFTER, time.monotonic())
+            self._regions.wait(load.uuid, DRAIN_AFTER, time.monotonic())
         except UnfitImage as error:
             self._fail("%s: not loaded: %s", name, error)
             self._images.wait(str(bitstream.image), 1, time.monotonic())
@@ -278,7 +300,7 @@ class Keeper:
         if seen.host(uuid).uuid in self._dead.nodes(fresh=True):
             return  # Neither the image nor the card is to blame.
         self._count_against(str(outcome.image))
-        if outcome.failures < backoff.DRAIN_AFTER:
+        if outcome.failures < DRAIN_AFTER:
             return
         traits = (seen.providers[other].traits for other in seen.regions)
         drained = sum(drain.DRAINED in some and failures.count_in(some) > 0 for some in traits)

@@ -10,7 +10,8 @@ import pytest
 from accel_sched.clients import records
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
-from accel_sched.commands import audit, main
+from accel_sched.commands import main
+from accel_sched.commands.audit import auditing
 from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.fleet import failures, marks
 from accel_sched.keeper import holds, hosts, loader, manual, service, snapshot
@@ -180,7 +181,7 @@ def rig(cloud, services, os_cloud, cli, tmp_path, monkeypatch):
     clock = Clock()
     # A hook of before_each_call must see the calls one by one.
     monkeypatch.setattr("accel_sched.clients.rest.CONCURRENT_REQUESTS", 1)
-    for module in (audit, holds, hosts, loader, manual, records, service, snapshot):
+    for module in (auditing, holds, hosts, loader, manual, records, service, snapshot):
         monkeypatch.setattr(module, "time", clock)
     cyborg = Cyborg(cloud.placement.client, services.images, clock.time)
     clock.on_sleep += [cyborg.finish_programming, cyborg.report]

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accel_sched.keeper import planner, repair
+from accel_sched.fleet.regions import doubt_about
+from accel_sched.keeper import planner
 from accel_sched.keeper.bitstreams import Bitstreams
 from accel_sched.keeper.file import KeepFile, KeptFunction
 from tests.keeper.planning import BITSTREAMS, LIBRARY, PLAIN, fleet, holding, image
@@ -262,5 +263,5 @@ def test_left_alone_it_repairs_all_that_it_safely_can(keep, states, demand):
             assert load.bitstream.image in region.images or not region.may_be_programming
         states = after(states, planned)
     assert not planned
-    left = (state.region for state in idle(states) if repair.doubt_about(state.region))
+    left = (state.region for state in idle(states) if doubt_about(state.region))
     assert all(region.may_be_programming for region in left)

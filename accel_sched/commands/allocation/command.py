@@ -4,7 +4,9 @@ import argparse
 import json
 import logging
 
+from accel_sched.commands.allocation import flux, holdings
 from accel_sched.commands.shared.base import Listing, Rows
+from accel_sched.request.bitstreams import Library
 
 LOG = logging.getLogger(__name__)
 
@@ -28,7 +30,6 @@ class Allocation(Listing):
     def run(self, parsed_args: argparse.Namespace) -> int:
         if parsed_args.formatter != _FLUX_R:
             return super().run(parsed_args)
-        from accel_sched.commands.allocation import flux, holdings
 
         vocabulary, cloud = self.deployment.vocabulary, self.deployment.cloud
         held = holdings.of_servers(cloud.nova, cloud.placement, parsed_args.servers)
@@ -39,9 +40,6 @@ class Allocation(Listing):
         return 0
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.commands.allocation import holdings
-        from accel_sched.request.bitstreams import Library
-
         deployment = self.deployment
         catalog, cloud, vocabulary = deployment.catalog(), deployment.cloud, deployment.vocabulary
         held = holdings.of_servers(cloud.nova, cloud.placement, parsed_args.servers)

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from accel_sched.commands.audit.auditing import audit
+from accel_sched.commands.audit.repairs import Repairs
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.commands.shared.findings import ERROR
 from accel_sched.errors import ServiceError
@@ -25,12 +27,9 @@ class Audit(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.commands import audit
-        from accel_sched.commands.audit.repairs import Repairs
-
         site, library = self.deployment.site(), self.deployment.catalog().library
         marks = self.deployment.options.mark_regions
-        findings = audit.audit(site, library, marks)
+        findings = audit(site, library, marks)
         fixed = []
         if parsed_args.fix and findings:
             repairs = Repairs(site, library)
@@ -41,7 +40,7 @@ class Audit(TextListing):
                 except ServiceError as error:
                     LOG.error("%s: %s", finding.subject, error)
         if fixed:  # A repair can bring another fault to light, such as the failure of a load.
-            findings = audit.audit(site, library, marks)
+            findings = audit(site, library, marks)
         if not findings:
             self.notes.append("Placement and Cyborg agree.")
         self.failed = any(finding.level == ERROR for finding in findings)

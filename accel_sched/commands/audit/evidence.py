@@ -1,19 +1,37 @@
-"""One reading of placement and Cyborg."""
+"""What audit's checks are given, and the findings that they may give back."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from accel_sched.clients.cyborg import BIND_STARTED
-from accel_sched.clients.rest import fan_out
+from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.keeper import snapshot
-from accel_sched.keeper.snapshot import Site, Snapshot
+from accel_sched.keeper.snapshot import Snapshot
 from accel_sched.request.bitstreams import Library
+
+# This gives each code its level. Scripts and alerts depend on the codes, so none ever changes.
+CODES = {
+    "abandoned-hold": ERROR,
+    "failed-load": ERROR,
+    "lost-drain": ERROR,
+    "missing-trait": ERROR,
+    "no-deployable": ERROR,
+    "no-function": ERROR,
+    "not-loaded": ERROR,
+    "orphan-request": ERROR,
+    "pci-region": WARNING,
+    "two-functions": ERROR,
+    "unchecked-servers": WARNING,
+    "unmarked": WARNING,
+    "wrong-function": ERROR,
+    "wrong-mark": ERROR,
+}
 
 
 class Evidence(NamedTuple):
+    """One reading of placement and Cyborg."""
+
     seen: Snapshot
     # These are the consumers of each provider that a request names.
     consumers: Mapping[str, frozenset[str]]
@@ -23,10 +41,5 @@ class Evidence(NamedTuple):
     vocabulary: Vocabulary
 
 
-def gather(site: Site, library: Library) -> Evidence:
-    seen = snapshot.take(site, library)
-    named = sorted({request.provider for request in seen.requests if request.provider})
-    consumers = dict(zip(named, fan_out(site.placement.consumers_of, named, "provider")))
-    loading = {hold.region for hold in seen.holds}
-    loading.update(r.provider for r in seen.requests if r.provider and r.state == BIND_STARTED)
-    return Evidence(seen, consumers, frozenset(loading), library, site.vocabulary)
+def finding(code: str, subject: str, cause: str, fix: str, value: str = "") -> Finding:
+    return Finding(CODES[code], cause, fix, code, subject, value)

@@ -8,14 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from accel_sched.clients.cyborg import BOUND, CyborgRequest
 from accel_sched.clients.records import LOAD_ENDS_WITHIN
-from accel_sched.commands.audit.codes import finding
-from accel_sched.commands.audit.evidence import Evidence
+from accel_sched.commands.audit.evidence import Evidence, finding
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.fleet import failures, ownership
 from accel_sched.fleet.identifiers import overlap
-from accel_sched.fleet.regions import Fault, Record
+from accel_sched.fleet.regions import Fault, Record, doubt_about
 from accel_sched.inventory import drain
-from accel_sched.keeper import repair
 from accel_sched.keeper.snapshot import Snapshot
 
 _FIX = "run accel-sched audit --fix"
@@ -24,7 +22,7 @@ _FIX = "run accel-sched audit --fix"
 def may_mark(seen: Snapshot, uuid: str) -> bool:
     """A mark that differs from the record may be all that shows that the region is in doubt."""
     region = seen.regions[uuid]
-    is_disputed = seen.shown[uuid].marks and repair.doubt_about(region)
+    is_disputed = seen.shown[uuid].marks and doubt_about(region)
     return not (is_disputed or region.fault is Fault.FAILED)
 
 

@@ -9,8 +9,7 @@ from accel_sched.clients.compute import Server
 from accel_sched.clients.cyborg import BIND_FAILED, BOUND, CyborgRequest
 from accel_sched.clients.own_profiles import COPY_PREFIX
 from accel_sched.clients.rest import HttpError, fan_out
-from accel_sched.commands.audit.codes import finding
-from accel_sched.commands.audit.evidence import Evidence
+from accel_sched.commands.audit.evidence import Evidence, finding
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.identifiers import Ident, overlap

@@ -3,8 +3,12 @@
 import argparse
 import logging
 
+from accel_sched.clients.rest import fan_out
 from accel_sched.commands.shared.base import Command
 from accel_sched.errors import BadInput, Error
+from accel_sched.inventory import diff, hardware
+from accel_sched.inventory.changes import Action
+from accel_sched.inventory.reconciler import Reconciler, register_names
 
 LOG = logging.getLogger(__name__)
 
@@ -30,11 +34,6 @@ class Apply(Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from accel_sched.clients.rest import fan_out
-        from accel_sched.inventory import diff, hardware
-        from accel_sched.inventory.changes import Action
-        from accel_sched.inventory.reconciler import Reconciler, register_names
-
         vocabulary = self.deployment.vocabulary
         hosts = hardware.load(parsed_args.file, vocabulary)
         placement = self.deployment.cloud.placement

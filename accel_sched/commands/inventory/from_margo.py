@@ -4,6 +4,8 @@ import argparse
 import logging
 
 from accel_sched.commands.shared.base import Command
+from accel_sched.files import Entry
+from accel_sched.inventory import hardware, margo
 
 LOG = logging.getLogger(__name__)
 
@@ -26,9 +28,6 @@ class FromMargo(Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from accel_sched.files import Entry
-        from accel_sched.inventory import hardware, margo, output
-
         vocabulary = self.deployment.vocabulary
         devices, notes = margo.load_devices(parsed_args.file, margo.load_words(parsed_args.words))
         document = {"version": 1, "hosts": [{"name": parsed_args.host, "devices": devices}]}
@@ -36,4 +35,4 @@ class FromMargo(Command):
         hardware.read(Entry(document, f"the inventory made from {parsed_args.file}"), vocabulary)
         for note in notes:
             LOG.warning("%s", note)
-        self.app.stdout.write(output.dump(document))
+        self.app.stdout.write(hardware.as_yaml(document))

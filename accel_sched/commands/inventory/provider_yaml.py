@@ -6,6 +6,7 @@ import logging
 
 from accel_sched.commands.shared.base import Command
 from accel_sched.errors import BadInput
+from accel_sched.inventory import flat, hardware
 from accel_sched.text import nearest, printable
 
 LOG = logging.getLogger(__name__)
@@ -33,8 +34,6 @@ class ProviderYaml(Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from accel_sched.inventory import flat, hardware, output
-
         vocabulary = self.deployment.vocabulary
         hosts, host = hardware.load(parsed_args.file, vocabulary), parsed_args.host
         try:
@@ -60,4 +59,4 @@ class ProviderYaml(Command):
         if not parsed_args.merge:
             LOG.warning("%s", _NOT_MERGED)
         comment = _MERGED if parsed_args.merge else _NOT_MERGED
-        self.app.stdout.write(f"# {comment}\n{output.dump(document)}")
+        self.app.stdout.write(f"# {comment}\n{hardware.as_yaml(document)}")

@@ -1,6 +1,6 @@
-"""What the commands have in common.
+"""What the commands have in common: their base classes, and how they print.
 
-``--help`` loads every command, so a command imports its work only when it runs.
+Every run loads every command, so a command imports Nova and the optional extras only when it runs.
 """
 
 from __future__ import annotations
@@ -10,27 +10,25 @@ import argparse
 import functools
 import os
 import pathlib
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
 
+import prettytable
 from cliff import command, lister
 
+from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.errors import BadInput
 from accel_sched.text import as_cell, printable
-
-if TYPE_CHECKING:
-    from accel_sched.commands.shared.deployment import Deployment
 
 Rows = tuple[Sequence[str], Iterable[Any]]
 
 _TEXT = "text"
+_GAP = "  "
 
 
 class Command(command.Command):
     @functools.cached_property
     def deployment(self) -> Deployment:
-        from accel_sched.commands.shared.deployment import Deployment
-
         return Deployment(self.app.options)
 
 
@@ -90,6 +88,16 @@ class TextListing(Listing):
             _print(self.as_text(self.take_action(parsed_args)[1]), self.app.stdout)
         else:
             super()._print_rows(parsed_args)
+
+
+def aligned(rows: Iterable[Iterable[object]], align: Literal["l", "r"] = "r") -> Iterator[str]:
+    """The first column is a name, to the left. By default the others are figures, to the right."""
+    table = prettytable.PrettyTable(header=False, border=False)
+    table.add_rows([[printable(str(cell)) for cell in row] for row in rows])
+    for position, field in enumerate(table.field_names):
+        table.align[field] = align if position else "l"
+    text = table.get_string(left_padding_width=0, right_padding_width=len(_GAP))
+    return (line.removesuffix(_GAP) for line in text.splitlines())
 
 
 def _print(lines: Iterable[str], stream: Any) -> None:
