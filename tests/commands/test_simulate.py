@@ -171,9 +171,10 @@ def test_the_example_fits_the_fleet_that_the_manual_gives_it():
     assert workload.peak(files.read_trace(str(EXAMPLES / "trace.csv"))) <= 8
 
 
-def test_the_gpu_examples_suit_each_other():
-    hosts = gpu_files.read_fleet(str(EXAMPLES / "gpu-fleet.csv"))
-    servers = gpu_files.read_trace(str(EXAMPLES / "gpu-trace.csv"))
+@pytest.mark.parametrize("name", ["gpu", "rack"])
+def test_the_gpu_examples_suit_each_other(name):
+    hosts = gpu_files.read_fleet(str(EXAMPLES / f"{name}-fleet.csv"))
+    servers = gpu_files.read_trace(str(EXAMPLES / f"{name}-trace.csv"))
     assert all(any(host.can_hold(server) for host in hosts) for server in servers)
 
 
@@ -190,6 +191,9 @@ def test_the_gpu_examples_suit_each_other():
         ("--report .", "it is a folder"),
         ("--trace trace.csv --report ./trace.csv", "overwrite the trace"),
         ("--fleet fleet.csv --report fleet.csv", "overwrite the trace, the fleet"),
+        ("--save-fleet new.csv --trace gpus.csv", "a step of its own; give --trace to the next"),
+        ("--save-fleet keep.yaml", "must end in .csv"),
+        ("--save-fleet missing/new.csv", "no folder missing"),
         ("--slots 0", "from 1 to 64"),
         ("--fleet fleet.csv --regions 32", "--regions is for FPGA regions"),
         ("--fleet fleet.csv --keep keep.yaml", "--keep is for FPGA regions"),

@@ -78,6 +78,10 @@ class TrackerReader:
             if pool.name in summaries and len(own := summaries[pool.name]["resources"]) == 1:
                 self._site_classes.setdefault(pool.resource_class, next(iter(own)))
 
+    def site_class(self, name: str) -> str:
+        """Return the class that the site gives to the devices that have this one by default."""
+        return self._site_classes.get(name, name)
+
     def take(self, root: str, shape: Shape, seating: Seating, picked: Iterable[Device]) -> None:
         """Count a server of ours as built there, as nova-compute will report it."""
         if report := self.reports.get(root):
@@ -100,7 +104,7 @@ class TrackerReader:
         for pool in report.pools:
             # Placement has no pools of SR-IOV ports, even of a product that it has others of.
             name, is_port = pool.resource_class, pool.has_physical_network
-            name = name if is_port else self._site_classes.get(name, name)
+            name = name if is_port else self.site_class(name)
             if device := unpaired.pop(pool.name, None):
                 name = device.resource_class
                 (accelerators if pool.name in placed_accelerators else companions).append(

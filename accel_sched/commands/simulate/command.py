@@ -12,6 +12,8 @@ from typing import TypeVar
 
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Listing, Rows, check_output
+from accel_sched.commands.shared.view import View
+from accel_sched.commands.simulate.live_fleet import LiveFleet
 from accel_sched.errors import BadInput
 from accel_sched.simulation.gpus import files as gpu_files
 from accel_sched.simulation.gpus import run as gpu_run
@@ -38,12 +40,20 @@ class Simulate(Listing):
             "--trace",
             metavar="FILE",
             help="A CSV of servers with the columns start,end,function or, with --fleet, "
-            "start,end,vcpus,ram,gpus (default: a generated workload).",
+            "start,end,vcpus,ram,gpus and perhaps model, and count or batch "
+            "(default: a generated workload).",
         )
         parser.add_argument(
             "--fleet",
             metavar="FILE",
-            help="Simulate GPUs, on the hosts of this CSV with the columns vcpus,ram,gpus.",
+            help="Simulate GPUs, on the hosts of this CSV with the columns vcpus,ram,gpus "
+            "and perhaps model, rack and spine.",
+        )
+        parser.add_argument(
+            "--save-fleet",
+            metavar="FILE.csv",
+            help="Instead of replaying, write the live cloud's hosts to a file for --fleet, "
+            "and count its FPGA regions.",
         )
         parser.add_argument(
             "--regions",
@@ -72,8 +82,27 @@ class Simulate(Listing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
+        if parsed_args.save_fleet is not None:
+            return self._save_fleet(parsed_args)
         _check(parsed_args)
         return self._regions(parsed_args) if parsed_args.fleet is None else self._gpus(parsed_args)
+
+    def _save_fleet(self, parsed_args: argparse.Namespace) -> Rows:
+        """Nova's configuration is global, so a process that reads the cloud must never replay."""
+        path = parsed_args.save_fleet
+        for name in "fleet", "trace", "report", *_FPGA_ONLY:
+            if getattr(parsed_args, name) is not None:
+                raise BadInput(f"--save-fleet is a step of its own; give {_flag(name)} to the next")
+        check_output("--save-fleet", path, self.deployment.config_files, "configuration")
+        if not path.lower().endswith(".csv"):
+            raise BadInput(printable(f"--save-fleet {path}: the name must end in .csv"))
+        fleet = LiveFleet(View.of(self.deployment))
+        self.notes += fleet.remarks()
+        if models := fleet.models():
+            self._write(f"fleet of {len(fleet.hosts):,} hosts", path, fleet.as_csv())
+        else:
+            self.notes.append(f"No host in service has a GPU, so {path} was not written.")
+        return ("Model", "Hosts", "GPUs"), models
 
     def _regions(self, parsed_args: argparse.Namespace) -> Rows:
         count, slots = parsed_args.regions or DEFAULT_REGIONS, parsed_args.slots or 1
@@ -97,7 +126,8 @@ class Simulate(Listing):
         if parsed_args.report is not None:
             from accel_sched.simulation.regions import report
 
-            self._write(parsed_args.report, report.page(runs, _source(path), slots, seconds))
+            page = report.page(runs, _source(path), slots, seconds)
+            self._write("report", parsed_args.report, page)
         return _rows(run.columns(runs, slots, seconds), runs.runs)
 
     def _gpus(self, parsed_args: argparse.Namespace) -> Rows:
@@ -119,17 +149,17 @@ class Simulate(Listing):
         if parsed_args.report is not None:
             from accel_sched.simulation.gpus import report
 
-            self._write(parsed_args.report, report.page(runs, _source(path)))
+            self._write("report", parsed_args.report, report.page(runs, _source(path)))
         return _rows(gpu_run.columns(runs), runs)
 
-    def _write(self, path: str, page: str) -> None:
+    def _write(self, what: str, path: str, text: str) -> None:
         try:
-            pathlib.Path(path).write_text(page, "utf-8")
+            pathlib.Path(path).write_text(text, "utf-8")
         except OSError as error:  # The figures took long, so they are still printed.
             LOG.error("%s: %s", printable(path), error.strerror)
             self.failed = True
         else:
-            self.notes.append(f"The report is in {path}.")
+            self.notes.append(f"The {what} is in {path}.")
 
 
 def _check(parsed_args: argparse.Namespace) -> None:
@@ -138,7 +168,7 @@ def _check(parsed_args: argparse.Namespace) -> None:
     given = {name for name, value in vars(parsed_args).items() if value is not None}
     for name in _FPGA_ONLY:
         if {name, "fleet"} <= given:
-            raise BadInput(f"--{name.replace('_', '-')} is for FPGA regions, and --fleet for GPUs")
+            raise BadInput(f"{_flag(name)} is for FPGA regions, and --fleet for GPUs")
     for name, most in ("regions", MAX_REGIONS), ("slots", MAX_SLOTS):
         if name in given and not 1 <= getattr(parsed_args, name) <= most:
             raise BadInput(f"--{name} must be from 1 to {most}")
@@ -151,6 +181,10 @@ def _check(parsed_args: argparse.Namespace) -> None:
         extras.require("report")
         inputs = filter(None, (parsed_args.trace, parsed_args.fleet, parsed_args.keep))
         check_output("--report", parsed_args.report, inputs, "trace, the fleet or the keep file")
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _source(trace: str | None) -> str:

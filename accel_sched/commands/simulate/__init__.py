@@ -1,0 +1,1 @@
+"""Replaying a workload, and saving the live cloud's fleet for a replay."""

@@ -1,0 +1,178 @@
+"""The live cloud's hosts as a fleet file, with remarks on all that the file cannot say."""
+
+from __future__ import annotations
+
+import collections
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import os_resource_classes as orc
+import os_traits
+
+from accel_sched.clients.rest import fan_out
+from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
+from accel_sched.fleet import hostlist
+from accel_sched.fleet.hosts import Host
+from accel_sched.fleet.locations import Location, Topology
+from accel_sched.fleet.sources.placement import CPU_CLASSES
+from accel_sched.request.bitstreams import Library
+from accel_sched.simulation.gpus.files import AND
+from accel_sched.simulation.gpus.workload import LEVELS, MAX_GPUS, MAX_HOSTS
+from accel_sched.simulation.regions.workload import MAX_REGIONS, MAX_SLOTS
+from accel_sched.text import as_cell, printable
+
+_MAX_NAMES = 5
+
+# Each remark is followed by the hosts that it is about.
+_OUT = "Hosts left out, as they are down or disabled"
+_ONLY_FREE = "Hosts that may have more GPUs than the file says, as only their free ones are known"
+_SLICES = "Hosts whose slices or shared devices each count as a whole GPU"
+_TOO_MANY = f"Hosts saved without their GPUs, as they have more than the limit of {MAX_GPUS}"
+_BEYOND_LIMIT = f"Hosts left out, as a fleet has a limit of {MAX_HOSTS:,}"
+
+
+class SavedHost(NamedTuple):
+    name: str
+    vcpus: int
+    ram: int
+    # A GPU's model is its resource class, as in the trace that ``report`` writes.
+    gpus: Mapping[str, int]
+    location: Location
+
+
+class LiveFleet:
+    """It has what each host could give if it were empty, and only reads the cloud."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._census = view.census(Library())
+        self._keys = view.deployment.options.topology_keys
+        self._pci_devices = view.pci_devices()
+        self._remarks: dict[str, list[str]] = collections.defaultdict(list)
+        found = sorted(self._hosts(), key=lambda h: (not h.gpus, hostlist.natural_order(h.name)))
+        self.hosts = found[:MAX_HOSTS]
+        self._remarks[_BEYOND_LIMIT] += [host.name for host in found[MAX_HOSTS:]]
+        # Each FPGA region that can take a server has this many slots.
+        self._slots = [
+            region.slots
+            for provider, region in self._census.regions.items()
+            if region.slots and not self._census.is_out(provider)
+        ]
+
+    def models(self) -> list[tuple[str, int, int]]:
+        """Return each model, with the numbers of its hosts and of its GPUs."""
+        counts = collections.defaultdict(list)
+        for host in self.hosts:
+            for model, count in host.gpus.items():
+                counts[model].append(count)
+        return [(model, len(some), sum(some)) for model, some in sorted(counts.items())]
+
+    def as_csv(self) -> str:
+        levels = LEVELS[: len(self._keys)]
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(["host", "vcpus", "ram", "gpus", "model", *levels])
+        for name, vcpus, ram, gpus, location in self.hosts:
+            sizes = vcpus, ram, AND.join(map(str, gpus.values())) or 0, AND.join(gpus)
+            cells = name, *sizes, *(value or "" for value in location[: len(levels)])
+            writer.writerow(as_cell(printable(str(cell))) for cell in cells)
+        return text.getvalue()
+
+    def remarks(self) -> Iterator[str]:
+        yield from self._view.notes
+        if not self._view.sees_tracker:
+            yield f"GPUs that only Nova's PCI tracker has are left out; for those {HOW_TO_SEE_ALL}."
+        for remark, names in self._remarks.items():
+            if names:
+                yield f"{remark}: {_listed(names)}."
+        for name, traits in self._traits_that_differ():
+            yield f"All of {name} is one model, although only some of it has {_listed(traits)}."
+        if tuple(self._keys) != LEVELS[: len(self._keys)]:
+            pairs = (f"{key} as {level}" for key, level in zip(self._keys, LEVELS))
+            yield f"Of the topology keys, the file has {' and '.join(pairs)}."
+        if self._slots:
+            yield from self._region_remarks()
+
+    def _hosts(self) -> Iterator[SavedHost]:
+        view, capacities = self._view, self._capacities()
+        topology = Topology()
+        if self._keys:
+            topology = view.aggregates().topology_of_nodes(self._keys, view.name_of)
+        for uuid, host in self._census.fleet.hosts.items():
+            name, capacity = view.name_of(uuid), capacities[uuid]
+            vcpus, ram = (
+                sum(capacity.get(one, 0) for one in CPU_CLASSES),
+                capacity.get(orc.MEMORY_MB),
+            )
+            if not (vcpus and ram):  # This is bare metal, shared storage or the like.
+                continue
+            if self._census.is_out(uuid):
+                self._remarks[_OUT].append(name)
+            else:
+                yield SavedHost(name, vcpus, ram, self._gpus(name, host), topology.locate(name))
+
+    def _capacities(self) -> dict[str, dict[str, int]]:
+        """The survey may leave a full host unread, and the replay needs its size too."""
+        roots = {one.uuid: one for one in self._view.providers if one.parent is None}
+        # An Ironic node and a Neutron segment have their uuid in their name.
+        unread = [one for one in roots.values() if not (one.inventories or one.uuid in one.name)]
+        read = fan_out(self._view.apis.placement.read, unread, "provider")
+        roots.update((one.uuid, one) for one in read if one)
+        return {
+            uuid: {name: inventory.capacity for name, inventory in one.inventories.items()}
+            for uuid, one in roots.items()
+        }
+
+    def _gpus(self, name: str, host: Host) -> dict[str, int]:
+        devices = [device for device in host.accelerators if not device.region]
+        counts: collections.Counter[str] = collections.Counter()
+        for device in devices:
+            counts[device.resource_class] += device.total
+        # The tracker's pools show only the free devices, and its table has the taken ones too.
+        counts |= (listed := self._tracked_gpus(host))
+        if host.has_unknown_total and not listed:
+            self._remarks[_ONLY_FREE].append(name)
+        if sum(counts.values()) > MAX_GPUS:
+            self._remarks[_TOO_MANY].append(name)
+            return {}
+        if any(device.is_slice for device in devices):
+            self._remarks[_SLICES].append(name)
+        return dict(sorted(counts.items()))
+
+    def _tracked_gpus(self, host: Host) -> collections.Counter[str]:
+        """A host that reports its PCI devices to placement has none that the tracker alone has."""
+        fleet = self._census.fleet
+        traits = (fleet.summaries[provider]["traits"] for provider in fleet.tree(host.uuid))
+        if any(os_traits.COMPUTE_MANAGED_PCI_DEVICE in some for some in traits):
+            return collections.Counter()
+        classes = map(fleet.tracker.site_class, self._pci_devices.get(host.uuid, ()))
+        is_accelerator = fleet.vocabulary.classes.is_accelerator
+        return collections.Counter(name for name in classes if is_accelerator(name, nested=True))
+
+    def _traits_that_differ(self) -> Iterator[tuple[str, set[str]]]:
+        """Under one class, as with Cyborg's PGPU, it may be a trait that tells the models apart."""
+        census = self._census
+        traits = collections.defaultdict(list)
+        for device in census.fleet.accelerators():
+            if not (device.region or device.flat or census.is_tracked(device)):
+                own = census.fleet.summaries[device.provider]["traits"]
+                custom = set(filter(os_traits.is_custom, own))
+                traits[device.resource_class].append(custom - device.links)
+        for name, sets in sorted(traits.items()):
+            if differing := set.union(*sets) - set.intersection(*sets):
+                yield name, differing
+
+    def _region_remarks(self) -> Iterator[str]:
+        count, slots = len(self._slots), collections.Counter(self._slots).most_common(1)[0][0]
+        flags = f"--regions {min(count, MAX_REGIONS)} --slots {min(slots, MAX_SLOTS)}"
+        yield f"FPGA regions in service: {count:,}. To replay on those, use {flags}."
+        if (fewest := min(self._slots)) < (most := max(self._slots)):
+            yield f"They have from {fewest} to {most} slots, but a replay's regions are all alike."
+
+
+def _listed(names: Iterable[str]) -> str:
+    in_order: Sequence[str] = sorted(names, key=hostlist.natural_order)
+    more = f" and {len(in_order) - _MAX_NAMES:,} more" if len(in_order) > _MAX_NAMES else ""
+    return ", ".join(in_order[:_MAX_NAMES]) + more
