@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import datetime
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import cachetools
@@ -89,7 +89,7 @@ def _cut(value: Any, characters: int, items: int) -> Any:
     return value[:characters] if isinstance(value, str) else value
 
 
-def _shape(value: Any) -> Hashable:
+def _shape(value: Any) -> Any:
     """Return what is left of a JSON value without its texts, numbers and lengths of lists."""
     kind = type(value)
     if kind is dict:
@@ -98,8 +98,8 @@ def _shape(value: Any) -> Hashable:
     return frozenset(map(_shape, value)) if kind is list else kind
 
 
-# jsonschema takes about a hundred times as long as parsing does. The schema speaks only of keys
-# and types, so its verdict holds for every document of the same shape, and a log has few shapes.
+# jsonschema takes some 25 times as long as parsing does. The schema speaks only of keys and types,
+# so its verdict holds for every document of the same shape, and a log has only dozens of shapes.
 @cachetools.cached(cachetools.LRUCache(_MAX_SHAPES), key=_shape)
 def _find_fault(document: Any) -> str | None:
     """The words name no value, since other documents will get them too."""
@@ -107,7 +107,7 @@ def _find_fault(document: Any) -> str | None:
         keys = [key for key in error.absolute_path if isinstance(key, str)]
         rule: Any = error.validator_value
         if error.validator == "required":
-            missing = next(key for key in rule if key not in error.instance)  # type: ignore[operator]
+            missing = next(key for key in rule if key not in error.instance)
             return f"{'.'.join([*keys, missing])} is missing"
         subject = "an item of " * isinstance(error.absolute_path[-1], int) + ".".join(keys)
         return f"{subject} is not of type {rule if isinstance(rule, str) else ' or '.join(rule)}"

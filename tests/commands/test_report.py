@@ -288,7 +288,8 @@ def test_the_page_has_the_charts_that_have_data_and_fetches_nothing(cli, log, re
     path = log.with_suffix(".html")
     assert cli("report", save(log, *records), "--html", path).status == 0
     page = Page(path)
-    assert page.tags.count("svg") == charts
+    # Each is drawn for a desk and for a phone.
+    assert page.tags.count("svg") == 2 * charts
     assert all(link.startswith("#") for link in page.links)
     assert ("not a replay" in page.text) == (SHADOW[0] in records)
 

@@ -7,21 +7,22 @@ import functools
 import json
 import logging
 import pathlib
-from typing import TYPE_CHECKING
 
+from accel_sched.commands.report import tables
+from accel_sched.commands.report.summary import Summary
+from accel_sched.commands.report.trace import GPUS, REGIONS, Trace
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Command, check_output
 from accel_sched.errors import BadInput
+from accel_sched.records import reading
+from accel_sched.simulation.regions.workload import MAX_SERVERS
 from accel_sched.text import printable
-
-if TYPE_CHECKING:
-    from accel_sched.commands.report.trace import Trace
 
 LOG = logging.getLogger(__name__)
 
 
 class Report(Command):
-    """Add up decision logs: warm share, programmings, refusals, and what shadow mode found."""
+    """Add up decision logs: refusals, whole hosts, racks, warm share and shadow mode."""
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
@@ -48,10 +49,6 @@ class Report(Command):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from accel_sched.commands.report import tables
-        from accel_sched.commands.report.summary import Summary
-        from accel_sched.records import reading
-
         _check(parsed_args)
         summary, trace = Summary(), _trace(parsed_args)
         cloud = self.deployment.cloud if trace else None
@@ -64,7 +61,7 @@ class Report(Command):
         lines = [json.dumps(document, indent=2)] if as_json else tables.text(document)
         print(*lines, sep="\n", file=self.app.stdout, flush=True)
         if parsed_args.html:
-            from accel_sched.commands.report import page
+            from accel_sched.commands.report import page  # It needs the report extra.
 
             _write("page", parsed_args.html, page.render(document))
         if trace and cloud:
@@ -91,12 +88,9 @@ def _check(parsed_args: argparse.Namespace) -> None:
 
 
 def _trace(parsed_args: argparse.Namespace) -> Trace | None:
-    from accel_sched.commands.report import trace
-    from accel_sched.simulation.regions.workload import MAX_SERVERS
-
     if parsed_args.gpu_trace:
-        return trace.Trace(trace.GPUS, MAX_SERVERS)
-    return trace.Trace(trace.REGIONS, MAX_SERVERS) if parsed_args.trace else None
+        return Trace(GPUS, MAX_SERVERS)
+    return Trace(REGIONS, MAX_SERVERS) if parsed_args.trace else None
 
 
 def _write(what: str, path: str, text: str) -> None:

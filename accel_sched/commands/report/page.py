@@ -19,19 +19,26 @@ from accel_sched.pages import plots, templates
 from accel_sched.pages.templates import Headline
 
 _TEMPLATE = "commands/report/page.html"
-# Inches.
-_HEIGHT = 2.0
-# The same in every chart, so that their times line up.
-_PLOT_AREA = (0.06, 0.14, 0.91, 0.8)
+# Each layout has a size in inches, the area of the plot, and the most ticks on the time axis. All
+# charts share the area, so that their times line up. The second layout is for a phone.
+_LAYOUTS = (
+    ((plots.WIDTH, 2.0), (0.06, 0.14, 0.91, 0.8), 12),
+    ((4.2, 1.9), (0.14, 0.15, 0.8, 0.79), 6),
+)
 # For ticks that are years, months, days, hours, minutes and seconds apart.
 _TICKS = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
 _COLOURS = {STEERED: plots.PLUGIN, NOVA: plots.STOCK, WOULD: "#5b4fb3"}
+_BAND = (
+    "A point is the most that any request left among the hosts that placement offered it, and the "
+    "band goes down to the fewest."
+)
 _POINTS: dict[str, Any] = {"marker": "o", "markersize": 3.5, "clip_on": False}
 
 
 class Chart(NamedTuple):
     title: str
-    svg: str
+    # There is one for each layout, and the page shows the one that fits the screen.
+    svgs: Sequence[str]
     # The legend has names with their colours. It is HTML, since the names may be other people's.
     legend: Sequence[tuple[str, str]]
     note: str = ""
@@ -80,9 +87,8 @@ def _charts(summary: Document) -> Iterator[Chart]:
     if summary["warm_share"] is not None:
         yield Chart(f"Warm share {each}", _warm_share_chart(summary, sides), _legend(sides))
     if colours := dict(zip(summary["whole_hosts"], plots.PALETTE)):
-        note = "The line is the most that any request left, and the band goes down to the fewest."
-        svg = _whole_hosts_chart(summary, colours)
-        yield Chart(f"Whole hosts {each}", svg, list(colours.items()), note)
+        svgs = _whole_hosts_chart(summary, colours)
+        yield Chart(f"Whole hosts {each}", svgs, list(colours.items()), _BAND)
     for key, title in ("programmings", "Programmings"), ("refused", "Servers with no valid host"):
         if summary[key]:
             yield Chart(f"{title} {each}", _counts_chart(summary, key, real), _legend(real))
@@ -100,7 +106,7 @@ def _length(seconds: int) -> str:
 
 
 @plots.styled
-def _warm_share_chart(summary: Document, sides: Sequence[str]) -> str:
+def _warm_share_chart(summary: Document, sides: Sequence[str]) -> list[str]:
     figure, axes = _over_time(summary)
     for side in sides:
         shares = [period[side]["warm_share"] for period in summary["periods"]]
@@ -110,26 +116,25 @@ def _warm_share_chart(summary: Document, sides: Sequence[str]) -> str:
         axes.plot(_middles(summary), points, dashes, color=_COLOURS[side], **_POINTS)
     axes.set_ylim(0, 1)
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    return plots.svg(figure, "warm_share")
+    return _svgs(figure, axes, "warm_share")
 
 
 @plots.styled
-def _whole_hosts_chart(summary: Document, colours: Mapping[str, str]) -> str:
+def _whole_hosts_chart(summary: Document, colours: Mapping[str, str]) -> list[str]:
     figure, axes = _over_time(summary)
-    middles = _middles(summary)
+    periods = list(zip(_middles(summary), summary["periods"]))
     for name, colour in colours.items():
         # A period in which no request asked for the class has no figure.
-        seen = [period["whole_hosts"].get(name, {}) for period in summary["periods"]]
-        fewest, most = ([one.get(key, math.nan) for one in seen] for key in ("fewest", "most"))
-        depths = [high - low for low, high in zip(fewest, most)]
-        axes.bar(middles, depths, _days(summary), fewest, color=colour, alpha=0.2)
-        axes.plot(middles, most, color=colour, **_POINTS)
+        seen = {at: one["whole_hosts"][name] for at, one in periods if name in one["whole_hosts"]}
+        fewest, most = ([one[key] for one in seen.values()] for key in ("fewest", "most"))
+        axes.fill_between(list(seen), fewest, most, color=colour, alpha=0.2, linewidth=0)
+        axes.plot(list(seen), most, color=colour, **_POINTS)
     _count_axis(axes, max(summary["whole_hosts"][name]["most"] for name in colours))
-    return plots.svg(figure, "whole_hosts")
+    return _svgs(figure, axes, "whole_hosts")
 
 
 @plots.styled
-def _counts_chart(summary: Document, key: str, sides: Sequence[str]) -> str:
+def _counts_chart(summary: Document, key: str, sides: Sequence[str]) -> list[str]:
     figure, axes = _over_time(summary)
     below = [0] * len(summary["periods"])
     for side in sides:
@@ -137,7 +142,7 @@ def _counts_chart(summary: Document, key: str, sides: Sequence[str]) -> str:
         axes.bar(_middles(summary), heights, 0.8 * _days(summary), below, color=_COLOURS[side])
         below = [low + height for low, height in zip(below, heights)]
     _count_axis(axes, max(below))
-    return plots.svg(figure, key)
+    return _svgs(figure, axes, key)
 
 
 def _count_axis(axes: Axes, highest: int) -> None:
@@ -147,18 +152,26 @@ def _count_axis(axes: Axes, highest: int) -> None:
 
 
 def _over_time(summary: Document) -> tuple[Figure, Axes]:
-    figure = Figure((plots.WIDTH, _HEIGHT))
-    axes = figure.add_axes(_PLOT_AREA)
+    figure = Figure()
+    axes = figure.add_subplot()
     middles, margin = _middles(summary), max(_days(summary) / 2, 3 / dates.SEC_PER_DAY)
     axes.set_xlim(middles[0] - margin, middles[-1] + margin)
-    utc = datetime.timezone.utc
-    locator = dates.AutoDateLocator(utc)  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_locator(locator)
-    labels = dates.ConciseDateFormatter(locator, utc, _TICKS, show_offset=False)  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_formatter(labels)
     axes.grid(axis="y", color=plots.RULE)
     axes.set_axisbelow(True)
     return figure, axes
+
+
+def _svgs(figure: Figure, axes: Axes, name: str) -> list[str]:
+    svgs, utc = [], datetime.timezone.utc
+    for size, area, ticks in _LAYOUTS:
+        figure.set_size_inches(size)
+        axes.set_position(area)
+        locator = dates.AutoDateLocator(utc, ticks // 3, ticks)  # type: ignore[no-untyped-call]
+        labels = dates.ConciseDateFormatter(locator, utc, _TICKS, show_offset=False)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(labels)
+        svgs.append(plots.svg(figure, f"{name}{size}"))
+    return svgs
 
 
 def _days(summary: Document) -> float:
