@@ -67,6 +67,13 @@ def os_cloud(cloud, services, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def scheduler_cli(cloud, cli, monkeypatch):
+    """Like ``cli``, with the sandbox scheduler's nova.conf, to which Nova is already connected."""
+    monkeypatch.setattr("accel_sched.nova.dry_run.connect", lambda: None)
+    return lambda *arguments: cli("--config-file", cloud.config_file, *arguments)
+
+
+@pytest.fixture
 def cli():
     """Run accel-sched in this process; returns its ``status``, ``out`` and ``err``."""
 

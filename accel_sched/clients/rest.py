@@ -5,7 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 import contextlib
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from keystoneauth1 import adapter, exceptions
@@ -151,12 +151,16 @@ def _cause(reply: Any) -> tuple[str, str | None]:
 
 
 def fan_out(call: Callable[[T], R], items: Sequence[T], unit: str) -> list[R]:
-    """Call for each item concurrently, with a progress bar if standard error is a terminal."""
-    import tqdm
-
+    """Call for each item concurrently, and show the progress."""
     pool = concurrent.futures.ThreadPoolExecutor(CONCURRENT_REQUESTS)
     try:
-        results = pool.map(call, items)
-        return list(tqdm.tqdm(results, total=len(items), unit=unit, disable=None, leave=False))
+        return list(progress(pool.map(call, items), len(items), unit))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
+    """Show a progress bar while the items are used, if standard error is a terminal."""
+    import tqdm
+
+    return tqdm.tqdm(items, total=total, unit=unit, disable=None, leave=False)

@@ -35,7 +35,10 @@ class _ReportClient:
     def request(
         self, path: str, method: str, json: Any, params: Any, headers: Mapping[str, str], **_: Any
     ) -> Any:
-        url = f"{path}?{urllib.parse.urlencode(params)}" if params else path
+        # Like requests, leave out a parameter whose value is None.
+        pairs = params.items() if isinstance(params, Mapping) else params or ()
+        query = urllib.parse.urlencode([pair for pair in pairs if pair[1] is not None])
+        url = f"{path}?{query}" if query else path
         send = getattr(report.report_client_singleton(), method.lower())
         body = [json] if method == "PUT" else []
         version = headers["OpenStack-API-Version"].split()[-1]

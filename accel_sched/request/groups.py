@@ -11,6 +11,8 @@ NOVA_KEY = re.compile("(resources|trait)([a-zA-Z0-9_-]{1,64})?:(.*)")
 
 # A port's group has the port's uuid after its index.
 _PROFILE_SUFFIX = re.compile("device_profile_([0-9]+)(.{36})?")
+# A PCI alias makes a group for each device, with a random uuid before its index.
+_ALIAS_SUFFIX = re.compile("[0-9a-f-]{36}-([0-9]+)")
 
 
 @dataclasses.dataclass
@@ -65,4 +67,6 @@ def profile_group(index: int, keys: Mapping[str, str]) -> Group:
 
 
 def describe_group(suffix: str) -> str:
+    if found := _ALIAS_SUFFIX.fullmatch(suffix):
+        return f"PCI device {int(found[1]) + 1}"
     return f"group {suffix}" if suffix else "the unsuffixed group"

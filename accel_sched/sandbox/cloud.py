@@ -44,7 +44,7 @@ class Sandbox(fixtures.Fixture):
         self._first_confs = nova_conf, placement_conf
 
     def _setUp(self) -> None:
-        self._conf_file = pathlib.Path(self.useFixture(fixtures.TempDir()).path) / "nova.conf"
+        self.config_file = pathlib.Path(self.useFixture(fixtures.TempDir()).path) / "nova.conf"
         self.placement: PlacementProcess = self.useFixture(PlacementProcess())
         self._hosts: dict[str, Provider] = {}
         self._aggregates: list[Any] = []
@@ -64,14 +64,18 @@ class Sandbox(fixtures.Fixture):
 
         from accel_sched.nova import runtime
 
-        self._configure(nova_conf)
+        # With these lines a command in another process can read the sandbox, as it would a cloud.
+        api, cell = self._databases.api_url, self._databases.cell_url
+        self._configure(
+            f"[api_database]\nconnection = {api}\n[database]\nconnection = {cell}\n{nova_conf}"
+        )
         self.placement.configure(placement_conf)
         runtime.shared.cache_clear()
         self.scheduler = manager.SchedulerManager()
         self._report_instances()
 
     def reset(self, *hosts: Provider) -> None:
-        """Replace the fleet, and forget every server."""
+        """Replace the fleet, and forget every server and flavor."""
         self._hosts = {root.name: root for root in hosts}
         self.placement.replace_fleet(hosts)
         self._databases.replace_hosts(hosts)
@@ -161,6 +165,20 @@ class Sandbox(fixtures.Fixture):
         client.set_traits(current.uuid, current.generation, [*kept, trait])
         return True
 
+    def force_down(self, host: str) -> None:
+        service = objects.Service.get_by_compute_host(self.context, host)
+        service.forced_down = True
+        service.save()
+
+    def add_flavor(
+        self, name: str, specs: Mapping[str, str], vcpus: int = 1, ram: int = 2048
+    ) -> None:
+        """Store a flavor in the API database, where it stays until the next ``reset``."""
+        sizes = {"vcpus": vcpus, "memory_mb": ram, "root_gb": 1}
+        objects.Flavor(
+            self.context, flavorid=name, name=name, extra_specs=dict(specs), **sizes
+        ).create()
+
     def name_of(self, provider: str) -> str:
         """Providers made through placement's API are not among ours."""
         return self._names.get(provider) or self.placement.client.provider(provider).name
@@ -185,9 +203,9 @@ class Sandbox(fixtures.Fixture):
         self.scheduler.update_aggregates(self.context, self._aggregates)
 
     def _configure(self, nova_conf: str) -> None:
-        self._conf_file.write_text(BASE.format(url=self.placement.url) + nova_conf)
+        self.config_file.write_text(BASE.format(url=self.placement.url) + nova_conf)
         nova.conf.CONF.reset()
-        arguments = ["nova-scheduler", "--config-file", str(self._conf_file)]
+        arguments = ["nova-scheduler", "--config-file", str(self.config_file)]
         config.parse_args(arguments, default_config_files=[], configure_db=False, init_rpc=False)
         # Newer Novas read the aliases once.
         if hasattr(pci_request, "get_alias_from_config"):

@@ -28,7 +28,8 @@ class Databases(fixtures.Fixture):
     def _setUp(self) -> None:
         folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.cell_url = f"sqlite:///{folder}/cell.db"
-        self._api = self._create(api_db, api_models, f"sqlite:///{folder}/api.db")
+        self.api_url = f"sqlite:///{folder}/api.db"
+        self._api = self._create(api_db, api_models, self.api_url)
         self._cell = self._create(main_db, main_models, self.cell_url)
         self._mapping = objects.CellMapping(
             context.get_admin_context(),
@@ -51,6 +52,8 @@ class Databases(fixtures.Fixture):
         }
         _fill(self._cell, main_models.Service, [{"host": h.name, **service} for h in hosts])
         _fill(self._cell, main_models.ComputeNode, [_compute_node(h) for h in hosts])
+        for model in api_models.FlavorExtraSpecs, api_models.Flavors:
+            _fill(self._api, model, [])
         cell_id = self._mapping.id
         _fill(
             self._api, api_models.HostMapping, [{"host": h.name, "cell_id": cell_id} for h in hosts]

@@ -9,13 +9,13 @@ from __future__ import annotations
 from accel_sched.fleet.candidates import by_host
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.schedule.folding import Fold, Offer
-from accel_sched.schedule.services import PlacementCalls
+from accel_sched.schedule.services import PlacementReads
 
 
 class CapCheck:
     """Each method adds to the offers what was cut, and returns whether it found any."""
 
-    def __init__(self, fold: Fold, fleet: Fleet, placement: PlacementCalls, is_huge: bool) -> None:
+    def __init__(self, fold: Fold, fleet: Fleet, placement: PlacementReads, is_huge: bool) -> None:
         """A huge fleet's list of providers is larger than all its summaries, so it is avoided."""
         self._is_huge = is_huge
         self._fold = fold

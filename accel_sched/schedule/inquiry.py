@@ -11,7 +11,7 @@ from accel_sched.fleet.candidates import Candidate, Reply, amounts_in, by_host
 from accel_sched.request.query import CandidateQuery
 from accel_sched.schedule.cap import CapCheck
 from accel_sched.schedule.folding import Fold, Offer
-from accel_sched.schedule.services import AskNova, PlacementCalls
+from accel_sched.schedule.services import AskNova, PlacementReads
 from accel_sched.schedule.state import RequestState
 
 # This takes the place of Nova's limit, so that memory stays bounded on any fleet.
@@ -37,7 +37,7 @@ class Inquiry:
     def __init__(
         self,
         state: RequestState,
-        placement: PlacementCalls,
+        placement: PlacementReads,
         query: CandidateQuery,
         ask_nova: AskNova,
     ) -> None:
@@ -235,7 +235,7 @@ class Inquiry:
 
 
 def check_stacking(
-    state: RequestState, placement: PlacementCalls, candidates: Iterable[Candidate]
+    state: RequestState, placement: PlacementReads, candidates: Iterable[Candidate]
 ) -> bool:
     """Groups may share a provider only up to its max_unit, which no summary shows.
 

@@ -12,7 +12,7 @@ from accel_sched.request.query import CandidateQuery
 from accel_sched.rules.base import Option
 from accel_sched.schedule import options, weights
 from accel_sched.schedule.folding import Offer
-from accel_sched.schedule.services import PlacementCalls
+from accel_sched.schedule.services import PlacementReads
 from accel_sched.schedule.state import RequestState
 
 # A lost race is retried 32 times for each server.
@@ -27,7 +27,7 @@ MAX_MISSES = 4
 
 
 class Retries:
-    def __init__(self, state: RequestState, placement: PlacementCalls) -> None:
+    def __init__(self, state: RequestState, placement: PlacementReads) -> None:
         self._state = state
         self._placement = placement
         self.has_raced = False

@@ -15,7 +15,7 @@ from accel_sched.fleet.candidates import Candidate
 from accel_sched.request.pci import Outlook
 from accel_sched.schedule import choice, inquiry, options, weights
 from accel_sched.schedule.options import Judged
-from accel_sched.schedule.services import Services
+from accel_sched.schedule.services import NovaFilters, PlacementReads
 from accel_sched.schedule.state import RequestState
 
 # Nova gets this many hosts at first, and four times as many each further time.
@@ -31,9 +31,10 @@ MAX_OPTIONS = 5000
 class Screening:
     """Each server of a request has its own."""
 
-    def __init__(self, state: RequestState, services: Services) -> None:
+    def __init__(self, state: RequestState, nova: NovaFilters, placement: PlacementReads) -> None:
         self._state = state
-        self._services = services
+        self._nova = nova
+        self._placement = placement
         self._given_up: set[str] = set()
         self.hosts_tried = 0
         self._batch_size = FIRST_HOSTS
@@ -46,7 +47,7 @@ class Screening:
         """Return the best healthy host that has passed, once Nova has enough to pick among."""
         state = self._state
         healthy = [host for host in state.passed if not state.facts(host).fails_builds]
-        if len(healthy) < self._services.nova.subset_size:
+        if len(healthy) < self._nova.subset_size:
             return None
         return min(healthy, key=lambda host: state.passed[host].costs)
 
@@ -110,7 +111,7 @@ class Screening:
 
     def load(self, hosts: Collection[str]) -> list[str]:
         """Return those of the hosts that Nova knows."""
-        state, facts = self._state, self._services.nova.load(hosts)
+        state, facts = self._state, self._nova.load(hosts)
         state.rejected_hosts.update(host for host in hosts if host not in facts)
         state.note_facts(facts)
         return [host for host in hosts if host in facts]
@@ -127,7 +128,7 @@ class Screening:
 
     def screen(self, hosts: list[str]) -> None:
         """Load the hosts, and run Nova's filters over the best options that each has left."""
-        state, nova = self._state, self._services.nova
+        state, nova = self._state, self._nova
         shown = {
             host: self._next_options(host)
             for host in self.load(hosts)
@@ -135,7 +136,7 @@ class Screening:
         }
         candidates = {host: [one.option.candidate for one in shown[host]] for host in shown}
         every = itertools.chain.from_iterable(candidates.values())
-        if state.folded_classes and inquiry.check_stacking(state, self._services.placement, every):
+        if state.folded_classes and inquiry.check_stacking(state, self._placement, every):
             return
         if len(hosts) >= self._batch_size:
             self._batch_size *= GROWTH

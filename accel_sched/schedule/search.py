@@ -35,7 +35,7 @@ class Search:
         self._services = services
         # Nova asks a second question for a server with pinned CPUs, so there may be two.
         self._inquiries: list[Inquiry] = []
-        self._screening = Screening(state, services)
+        self._screening = Screening(state, services.nova, services.placement)
         self._retries = Retries(state, services.placement)
         self.confirmer = Confirmer(
             services.placement,
@@ -104,7 +104,7 @@ class Search:
 
     def take(self, option: Option) -> None:
         self._state.take(option)
-        self._screening = Screening(self._state, self._services)
+        self._screening = Screening(self._state, self._services.nova, self._services.placement)
 
     def remember(self, succeeded: bool) -> None:
         """Add the request to the worker's history."""

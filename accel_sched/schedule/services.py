@@ -21,12 +21,16 @@ ReadRecord = Callable[[str, Region], Optional[Record]]
 Weights = Mapping[str, Mapping[str, float]]
 
 
-class PlacementCalls(Protocol):
+class PlacementReads(Protocol):
     """Each call raises ServiceError if it gets no usable answer."""
 
     def find(self, query: CandidateQuery) -> Reply: ...
 
     def providers_matching(self, params: Params) -> set[str]: ...
+
+
+class PlacementCalls(PlacementReads, Protocol):
+    """These are for claims and marks."""
 
     def allocations(self, consumer: str) -> Allocations: ...
 
@@ -53,12 +57,11 @@ class TraitIndex(Protocol):
     def some_region_holds(self, functions: frozenset[Ident]) -> bool: ...
 
 
-class NovaHosts(Protocol):
-    """Nova's host states, with its filters and weighers. Hosts go by their uuids."""
+class NovaFilters(Protocol):
+    """Nova's host states, with its filters. Hosts go by their uuids."""
 
-    # This is the least number of hosts that Nova picks among, and the most that it tries.
+    # This is the least number of hosts that Nova picks among.
     subset_size: int
-    max_attempts: int
 
     def load(self, hosts: Collection[str]) -> Mapping[str, HostFacts]:
         """Leave out a host that Nova does not know, or that is in a cell that it may not use."""
@@ -67,6 +70,11 @@ class NovaHosts(Protocol):
         self, candidates: Mapping[str, list[Candidate]]
     ) -> Mapping[str, Sequence[Candidate]]:
         """Return what the filters leave. Leave out a host that fails whatever its candidates."""
+
+
+class NovaHosts(NovaFilters, Protocol):
+    # This is the most hosts that Nova tries.
+    max_attempts: int
 
     def weigh(self, hosts: Collection[str], ours: Weights) -> dict[str, float | None]:
         """Return the hosts in Nova's order, with their whole weights if any weigher ran."""

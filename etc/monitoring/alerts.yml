@@ -31,6 +31,14 @@ groups:
         annotations:
           summary: "Regions without the function that they were given: {{ $value }}. Run accel-sched status."
 
+      - alert: AccelSchedFlavorFull
+        # A flavor that has not fitted for a week is not news.
+        expr: accel_sched_flavor_fits == 0 and max_over_time(accel_sched_flavor_fits[7d]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: No more servers of {{ $labels.flavor }} fit. Run accel-sched capacity for the cause.
+
       - alert: AccelSchedNoFreeDevices
         expr: accel_sched_devices_free == 0 and accel_sched_devices_capacity > 0
         for: 30m

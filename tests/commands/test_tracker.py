@@ -87,7 +87,7 @@ def test_explain_does_not_rank_a_saved_reply_either(gpu_site, cloud, tmp_path):
 
 def test_status_says_what_it_does_not_show(gpu_site):
     gpu_site.start(Mode.TRACKER, machine("h"))
-    assert "The scheduler does see them." in gpu_site.run("status", "", {}).err
+    assert "with the scheduler's --config-file" in gpu_site.run("status", "", {}).err
     gpu_site.start(Mode.PLACEMENT, machine("h"))
     assert gpu_site.run("status", "", {}).err == ""
 

@@ -14,6 +14,9 @@ tests:
       - {series: 'accel_sched_audit_findings{code="unmarked", level="warning"}', values: 5x90}
       - {series: 'accel_sched_regions{state="suspect"}', values: 3x90}
       - {series: 'accel_sched_regions{state="loading"}', values: 1x90}
+      - {series: 'accel_sched_flavor_fits{flavor="large"}', values: 2x40 0x49}
+      - {series: 'accel_sched_flavor_fits{flavor="briefly-full"}', values: 1x80 0x9}
+      - {series: 'accel_sched_flavor_fits{flavor="retired"}', values: 0x90}
       - {series: 'accel_sched_devices_capacity{resource_class="FPGA"}', values: 8x90}
       - {series: 'accel_sched_devices_free{resource_class="FPGA"}', values: 0x90}
       - {series: 'accel_sched_devices_stranded{resource_class="FPGA"}', values: 0x90}
@@ -65,6 +68,12 @@ tests:
           - exp_labels: {severity: warning, state: suspect}
             exp_annotations:
               summary: "Regions without the function that they were given: 3. Run accel-sched status."
+      - alertname: AccelSchedFlavorFull
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning, flavor: large}
+            exp_annotations:
+              summary: No more servers of large fit. Run accel-sched capacity for the cause.
       - alertname: AccelSchedNoFreeDevices
         eval_time: 90m
         exp_alerts:

@@ -3,18 +3,22 @@ import socket
 
 import pytest
 
-from accel_sched.commands.exporter import gauges as exporter
+from accel_sched.commands.exporter import gauges
 from accel_sched.commands.exporter.gauges import Source
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.errors import ServiceError
 from accel_sched.sandbox.hardware import FPGA
+from accel_sched.sandbox.pci import GPU, Mode
+from accel_sched.sandbox.sites import GpuSite
+from tests.commands.gpu_sites import machine
 from tests.flavors import function_id
 
 GZIP, AES = function_id("gzip"), function_id("aes")
-ALL_UP = {("source_up", name): 1 for name in ("catalog", "flavors", "fleet", "audit")}
+ALL_UP = {("source_up", name): 1 for name in ("catalog", "flavors", "fleet", "capacity", "audit")}
 
 
 def test_the_gauges_are_served_on_loopback_and_names_stay_text(fleet, services, start_exporter):
+    services.add_flavor("small", {"resources:PGPU": "1"}, ram=2048)
     odd = 'a"} 1\naccel_sched_regions{state="\\'
     services.add_image({"accel:function_id": function_id("odd"), "accel:function_name": odd})
     exporter = start_exporter()
@@ -32,9 +36,11 @@ def test_the_gauges_are_served_on_loopback_and_names_stay_text(fleet, services, 
         ("devices_capacity", FPGA): 3,
         ("devices_used", FPGA): 1,
         ("devices_free", "PGPU"): 2,
-        ("devices_stranded", "PGPU"): 2,
+        ("devices_stranded", "PGPU"): 0,
         ("whole_hosts", "PGPU"): 1,
         ("whole_link_groups", "PGPU"): 1,
+        ("flavor_fits", "gpu"): 0,
+        ("flavor_fits", "small"): 2,
         ("audit_findings", "wrong-mark", "error"): 0,
     }
     found = exporter.scrape_until(ALL_UP)
@@ -63,6 +69,20 @@ def test_an_outage_stops_neither_scrapes_nor_the_other_gauges(
     assert exporter.stop().count("Cannot read the catalog: Glance answered 503") == 1
 
 
+def test_the_schedulers_configuration_alone_shows_the_pci_tracker(
+    cloud, start_command, monkeypatch
+):
+    site = GpuSite(cloud, Mode.TRACKER, [machine("a", 4), machine("b", 4), machine("dead", 4)])
+    cloud.force_down("dead")
+    site.boot("gpu:1")
+    cloud.add_flavor("whole", {"pci_passthrough:alias": "gpu:4"})
+    monkeypatch.delenv("OS_CLOUD")
+    exporter = start_command("--config-file", cloud.config_file, "exporter", "--port=0")
+    found = exporter.scrape_until({("flavor_fits", "whole"): 1, ("source_up", "fleet"): 1})
+    assert found["devices_free", GPU.resource_class] == 7
+    assert ("devices_capacity", GPU.resource_class) not in found
+
+
 def test_a_source_keeps_its_last_reading_and_logs_each_change_once(caplog):
     outcomes = iter([1, ServiceError("down"), KeyError("odd reply"), 2])
 
@@ -82,7 +102,7 @@ def test_a_source_keeps_its_last_reading_and_logs_each_change_once(caplog):
 
 def test_findings_are_counted_by_code():
     findings = [Finding("error", "", "", code) for code in ["wrong-mark"] * 2 + ["unmarked"]]
-    samples = exporter.of_audit(findings).samples
+    samples = gauges.of_audit(findings).samples
     counted = {(s.labels["code"], s.labels["level"]): s.value for s in samples if s.value}
     assert counted == {("wrong-mark", "error"): 2, ("unmarked", "warning"): 1}
 
@@ -94,6 +114,8 @@ def test_a_port_that_is_taken_gives_one_line(os_cloud, cli):
     assert "Address already in use" in result.err
 
 
-@pytest.mark.parametrize("flag", ["--port=70000", "--interval=nan", "--audit-interval=-1"])
+@pytest.mark.parametrize(
+    "flag", ["--port=70000", "--interval=nan", "--audit-interval=-1", "--capacity-interval=-1"]
+)
 def test_a_value_out_of_range_is_named(cli, flag):
     assert cli("exporter", flag).err.startswith(f"{flag.split('=')[0]} must be")

@@ -35,7 +35,7 @@ def test_each_alert_fires_when_it_should_and_only_then():
 @pytest.fixture
 def exporter(fleet, start_exporter):
     started = start_exporter()
-    started.scrape_until({("source_up", "fleet"): 1, ("source_up", "audit"): 1})
+    started.scrape_until({("source_up", name): 1 for name in ("fleet", "capacity", "audit")})
     return started
 
 

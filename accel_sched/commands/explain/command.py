@@ -1,12 +1,25 @@
 """accel-sched explain"""
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Iterable
 from typing import Any
 
 from accel_sched.commands.check.racks import keys_to_assume
+from accel_sched.commands.explain.explanation import Explainer
+from accel_sched.commands.explain.rows import COLUMNS, as_text
+from accel_sched.commands.shared import flavors, on_demand
+from accel_sched.commands.shared.aggregates import HostSettings
 from accel_sched.commands.shared.base import Rows, TextListing
+from accel_sched.commands.shared.trial import Setting
+from accel_sched.commands.shared.view import View
 from accel_sched.errors import BadInput
+from accel_sched.request.boot import HINT
+
+_LEFT_OUT = "This leaves out Nova's {}weighers, and the workers' demand history."
+_TIES = "In the scheduler, ties go by chance."
+_IN_SHADOW = "[accel_sched] shadow is on, so Nova places servers without regard to any of this."
 
 
 class Explain(TextListing):
@@ -15,13 +28,7 @@ class Explain(TextListing):
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         parser.add_argument("flavor", metavar="FLAVOR", nargs="?", help="A name or an id.")
-        parser.add_argument(
-            "--property",
-            metavar="KEY=VALUE",
-            action="append",
-            default=[],
-            help="A key to add to the flavor, or to use without one. May repeat.",
-        )
+        flavors.add_arguments(parser)
         parser.add_argument(
             "--hint",
             metavar="function_name=NAME",
@@ -42,58 +49,50 @@ class Explain(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.clients.cyborg import Cyborg
-        from accel_sched.commands.explain import explanation, rows
-        from accel_sched.commands.explain.hosts import HostSettings
-        from accel_sched.commands.shared import flavors, on_demand
-
         name, saved = parsed_args.flavor, parsed_args.candidates
-        specs = flavors.parse_properties(parsed_args.property)
-        if not (name or specs or saved):
+        changes = flavors.read_arguments(parsed_args)
+        if not (name or changes or saved):
             raise BadInput("give a flavor, --property KEY=VALUE or --candidates FILE")
         if parsed_args.count < 1:
             raise BadInput(f"--count {parsed_args.count}: a request has at least one server")
         function_names = [_function_name(hint) for hint in parsed_args.hint]
-        options = self.deployment.options
-        cloud = self.deployment.cloud if name or not saved else None
-        flavor = flavors.Flavor()
-        if cloud and name:
-            flavor = flavors.find(flavors.list_all(cloud.nova), name)
-        flavor = flavor.with_specs(specs)
-        assumed_keys = keys_to_assume([flavor], self.deployment)
-        hosts = HostSettings(options, cloud.nova if cloud else None)
-        explainer = explanation.Explainer(
-            flavor,
-            parsed_args.count,
-            self.deployment.catalog(not cloud, assumed_keys),
-            hosts,
+        deployment, options = self.deployment, self.deployment.options
+        view = View.of(deployment) if name or not saved else None
+        flavor = flavors.find(view.flavors(), name) if view and name else flavors.Flavor()
+        flavor = changes.applied_to(flavor)
+        setup = on_demand.read(deployment.config_files, deployment.nova_option)
+        assumed = keys_to_assume([flavor], deployment)
+        setting = Setting(
+            view.catalog(assumed)
+            if view
+            else deployment.catalog(offline=True, assumed_keys=assumed),
+            HostSettings(options, view.aggregates if view else None),
+            view.name_of if view else str,
             options.mark_regions,
-            self.deployment.aliases,
-            on_demand.read(self.deployment.config_files, self.deployment.nova_option),
-            function_names,
+            setup.is_on,
         )
-        if cloud and not saved:
-            limit = self.deployment.nova_option("scheduler", "max_placement_results")
-            found = explainer.live(cloud.placement, Cyborg(cloud.cyborg), limit)
+        explainer = Explainer(
+            flavor, parsed_args.count, setting, deployment.aliases, setup, function_names
+        )
+        is_filtered = bool(view and view.sees_tracker and not saved)
+        if view and not saved:
+            found = explainer.live(view, parsed_args.project)
         else:
-            found = explainer.saved(saved, cloud.placement if cloud else None)
-        self.notes += found.notes
+            found = explainer.saved(saved, has_cloud=bool(view))
+        self.notes += [*found.notes, *(view.notes if view else ())]
         if found.choices:
-            self.notes += [*hosts.notes, *explanation.LEFT_OUT]
+            left_out = _LEFT_OUT.format("own " if is_filtered else "other filters and ")
+            self.notes += [*setting.hosts.notes, left_out, _TIES]
         if options.shadow:
-            self.notes.append(explanation.IN_SHADOW)
+            self.notes.append(_IN_SHADOW)
         self.failed = not found.fits
-        return rows.COLUMNS, found.choices
+        return COLUMNS, found.choices
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
-        from accel_sched.commands.explain.rows import as_text
-
         return as_text(list(rows))
 
 
 def _function_name(hint: str) -> str:
-    from accel_sched.request.boot import HINT
-
     key, _, name = hint.partition("=")
     if key != HINT or not name.strip():
         raise BadInput(f"--hint {hint!r} is not {HINT}=NAME, the only hint that the plugin reads")

@@ -1,12 +1,19 @@
 """accel-sched exporter"""
 
+from __future__ import annotations
+
 import argparse
+import functools
 import logging
 
+from accel_sched.clients.rest import NoSuchService
+from accel_sched.commands.audit import auditing
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Command
 from accel_sched.commands.shared.findings import Finding
+from accel_sched.commands.shared.view import View
 from accel_sched.errors import BadInput
+from accel_sched.keeper.snapshot import Site
 
 LOG = logging.getLogger(__name__)
 
@@ -14,7 +21,7 @@ MAX_INTERVAL = 86400
 
 
 class Exporter(Command):
-    """Serve the fleet's regions, copies, devices and audit findings as Prometheus gauges."""
+    """Serve the fleet's devices, regions, capacity and audit findings as Prometheus gauges."""
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
@@ -34,6 +41,13 @@ class Exporter(Command):
             help="Between readings of the fleet (default: %(default)s).",
         )
         parser.add_argument(
+            "--capacity-interval",
+            metavar="SECONDS",
+            type=float,
+            default=300,
+            help="Between counts of how many more servers fit; 0 for none (default: %(default)s).",
+        )
+        parser.add_argument(
             "--audit-interval",
             metavar="SECONDS",
             type=float,
@@ -44,34 +58,33 @@ class Exporter(Command):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         _check(parsed_args)
-        from accel_sched.clients.rest import NoSuchService
-        from accel_sched.commands import audit
         from accel_sched.commands.exporter import gauges
-        from accel_sched.commands.shared import flavors, query
 
         deployment = self.deployment
         # Bad options, credentials or a bad catalog file must fail now, and not at every reading.
-        aliases, site, nova = deployment.aliases, deployment.site(), deployment.cloud.nova
+        by_scheduler = View.of(deployment).sees_tracker and not deployment.names_a_cloud
         deployment.catalog(offline=True)
-        marks, audits = deployment.options.mark_regions, parsed_args.audit_interval > 0
+        deployment.aliases.read({})
+        audits, counts = parsed_args.audit_interval > 0, parsed_args.capacity_interval > 0
+        site = deployment.site() if audits and not by_scheduler else None
 
-        def read_findings() -> list[Finding]:
+        def read_findings(site: Site) -> list[Finding]:
+            marks = deployment.options.mark_regions
             try:
-                return audit.audit(site, deployment.catalog().library, marks)
+                return auditing.audit(site, deployment.catalog().library, marks)
             except NoSuchService:  # With no Cyborg, there is nothing to disagree with.
                 return []
 
-        collector = gauges.Collector(
-            lambda: deployment.catalog().library,
-            lambda: query.shapes_of(flavors.list_all(nova), deployment.catalog(), aliases).known,
-            lambda library: deployment.census(site.placement.survey(site.vocabulary), library),
-            read_findings if audits else None,
-            LOG,
-        )
+        audit = functools.partial(read_findings, site) if site else None
+        collector = gauges.Collector(lambda: View.of(deployment), audit, counts, LOG)
         with gauges.listen(parsed_args.address, parsed_args.port, collector) as listener:
             LOG.info("Serving /metrics on %s, port %d.", parsed_args.address, listener.server_port)
+            if audits and by_scheduler:
+                LOG.info("No cloud is named, so there is no audit of FPGA regions.")
             gauges.keep_calling(collector.refresh_fleet, parsed_args.interval)
-            if audits:
+            if counts:
+                gauges.keep_calling(collector.refresh_capacity, parsed_args.capacity_interval)
+            if audit:
                 gauges.keep_calling(collector.refresh_audit, parsed_args.audit_interval)
             listener.serve_forever()
 
@@ -82,5 +95,6 @@ def _check(parsed_args: argparse.Namespace) -> None:
         raise BadInput("--port must be from 0 to 65535")
     if not 0 < parsed_args.interval <= MAX_INTERVAL:
         raise BadInput(f"--interval must be above 0, and at most {MAX_INTERVAL}")
-    if not 0 <= parsed_args.audit_interval <= MAX_INTERVAL:
-        raise BadInput(f"--audit-interval must be from 0 to {MAX_INTERVAL}")
+    for name in "audit", "capacity":
+        if not 0 <= getattr(parsed_args, f"{name}_interval") <= MAX_INTERVAL:
+            raise BadInput(f"--{name}-interval must be from 0 to {MAX_INTERVAL}")

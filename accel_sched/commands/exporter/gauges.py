@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import http.server
 import logging
 import socket
@@ -15,9 +16,11 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import Metric
 
 from accel_sched.catalog import background
-from accel_sched.commands.audit import CODES
+from accel_sched.commands.audit.evidence import CODES
+from accel_sched.commands.capacity.counting import Counter
 from accel_sched.commands.shared.census import Census, Copies
 from accel_sched.commands.shared.findings import Finding
+from accel_sched.commands.shared.view import View
 from accel_sched.errors import BadInput, Error
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.request.bitstreams import Library
@@ -29,9 +32,12 @@ T = TypeVar("T")
 _OF_CLASSES = {
     "devices_capacity": ("capacity", "Accelerators of a class, in placement's units."),
     "devices_used": ("used", "Those that are allocated."),
-    "devices_free": ("free", "Those that are neither allocated nor on a disabled host."),
+    "devices_free": ("free", "Those that are not allocated, on hosts that are up and enabled."),
     "devices_stranded": ("stranded", "Those that are free, but of no use to any flavor."),
-    "whole_hosts": ("whole_hosts", "Hosts with every device of the class free."),
+    "whole_hosts": (
+        "whole_hosts",
+        "Hosts with every device of the class free, and room for a flavor that takes all.",
+    ),
     "whole_link_groups": (
         "whole_link_groups",
         "Link groups with every device of the class free. Of nested groups, the smallest count.",
@@ -74,37 +80,67 @@ class Collector:
 
     def __init__(
         self,
-        library: Callable[[], Library],
-        shapes: Callable[[], Collection[Shape]],
-        census: Callable[[Library], Census],
+        view: Callable[[], View],
         audit: Callable[[], Sequence[Finding]] | None,
+        counts_capacity: bool,
         log: logging.Logger,
     ) -> None:
-        self._census = census
-        self._library = Source("catalog", library, log)
-        self._shapes = Source("flavors", shapes, log)
+        self._new_view = view
+        self._log = log
+        self._logged_notes: list[str] = []
+        # The three readings of the fleet share a view, which is made when the first needs it.
+        self._view = functools.cache(view)
+        self._library = Source("catalog", lambda: self._view().catalog().library, log)
+        self._shapes = Source("flavors", self._read_shapes, log)
         self._fleet = Source("fleet", self._read_fleet, log)
+        self._capacity = Source("capacity", self._count, log) if counts_capacity else None
         self._audit = Source("audit", audit, log) if audit else None
 
     def refresh_fleet(self) -> None:
         for source in self._library, self._shapes, self._fleet:
             source.refresh()
+        self._view.cache_clear()
+
+    def refresh_capacity(self) -> None:
+        if self._capacity:
+            self._capacity.refresh()
 
     def refresh_audit(self) -> None:
         if self._audit:
             self._audit.refresh()
 
     def collect(self) -> Iterator[Metric]:
-        sources: list[Source[Any]] = [self._library, self._shapes, self._fleet]
-        yield from of_sources([*sources, self._audit] if self._audit else sources)
+        sources: list[Source[Any] | None] = [self._library, self._shapes, self._fleet]
+        yield from of_sources(list(filter(None, [*sources, self._capacity, self._audit])))
         yield from self._fleet.value or ()
+        if self._capacity and self._capacity.value:
+            yield self._capacity.value
         if self._audit and self._audit.value is not None:
             yield of_audit(self._audit.value)
 
+    def _read_shapes(self) -> Collection[Shape]:
+        view = self._view()
+        return view.shapes(view.flavors(), view.catalog()).known
+
     def _read_fleet(self) -> list[Metric]:
-        library = self._library.value or Library()
-        census, shapes = self._census(library), self._shapes.value or ()
-        return [*of_regions(census, library), *of_devices(census, shapes)]
+        view, library = self._view(), self._library.value or Library()
+        census, shapes = view.census(library), self._shapes.value or ()
+        found: list[Metric] = [*of_regions(census, library), *of_devices(census, shapes)]
+        for note in view.notes if view.notes != self._logged_notes else ():
+            self._log.warning("%s", printable(note))
+        self._logged_notes = view.notes
+        return found
+
+    def _count(self) -> Gauge:
+        view = self._new_view()
+        listed = view.flavors()
+        counter = Counter(view, listed)
+        fits = {
+            (one.name,): counter.count(one).fits for one in filter(counter.has_accelerators, listed)
+        }
+        return _gauge(
+            "flavor_fits", "How many more servers of a flavor would boot.", ["flavor"], fits
+        )
 
 
 def of_regions(census: Census, library: Library) -> Iterator[Gauge]:

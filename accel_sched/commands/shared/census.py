@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import os_traits
@@ -15,11 +15,12 @@ from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.marks import UNKNOWN
 from accel_sched.fleet.regions import FunctionOfMark, Region
+from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.fleet.vocabulary import Vocabulary
 
 BLANK, IDLE, BUSY, LOADING, SUSPECT = "blank", "idle", "busy", "loading", "suspect"
-DRAINED, DISABLED = "drained", "disabled"
-STATES = (BLANK, IDLE, BUSY, LOADING, SUSPECT, DRAINED, DISABLED)
+DRAINED, DISABLED, DOWN = "drained", "disabled", "down"
+STATES = (BLANK, IDLE, BUSY, LOADING, SUSPECT, DRAINED, DISABLED, DOWN)
 
 
 class Copies(NamedTuple):
@@ -38,11 +39,13 @@ class Devices(NamedTuple):
     """The totals of one class, in placement's units. A whole GPU is one unit, and so is a slice."""
 
     resource_class: str
-    capacity: int
-    used: int
+    # These two are None where the PCI tracker has the class, since it lists only free devices.
+    capacity: int | None
+    used: int | None
     free: int
-    # A host or a link group is whole if every device of the class is free. Where link groups nest,
-    # only the smallest count, so that no device counts twice.
+    # A host or a link group is whole if every device of the class is free. If some shapes take all
+    # of a host's devices, one of them must fit there too. Where link groups nest, only the smallest
+    # count, so that no device counts twice.
     whole_hosts: int
     whole_link_groups: int
     # Free, but of no use to any shape. None if no shape asks for the class.
@@ -50,14 +53,32 @@ class Devices(NamedTuple):
 
 
 class Census:
-    """Nothing is free on a drained provider, or on a host whose compute service is disabled."""
+    """Nothing is free on a drained provider, or on a host that is disabled or down."""
 
     def __init__(
-        self, summaries: Summaries, vocabulary: Vocabulary, function_of: FunctionOfMark | None
+        self,
+        summaries: Summaries,
+        vocabulary: Vocabulary,
+        function_of: FunctionOfMark | None,
+        is_down: Callable[[str], bool] = lambda host: False,
+        reports: Mapping[str, Report] | None = None,
     ) -> None:
         """Without ``function_of``, marks are not read."""
         self.fleet = Fleet(summaries, vocabulary, function_of)
+        self.fleet.track({host: one for host, one in (reports or {}).items() if host in summaries})
         self.regions = self.fleet.regions()
+        self._is_down = is_down
+
+    def is_down(self, uuid: str) -> bool:
+        return self._is_down(self.fleet.root(uuid))
+
+    def is_out(self, uuid: str) -> str | None:
+        """Return why the provider's host takes no server, as a state."""
+        return DOWN if self.is_down(uuid) else DISABLED if self.is_disabled(uuid) else None
+
+    def is_tracked(self, device: Device) -> bool:
+        """Say whether only Nova's PCI tracker has the device."""
+        return device.provider not in self.fleet.summaries
 
     def is_disabled(self, uuid: str) -> bool:
         host = self.fleet.summaries.get(self.fleet.root(uuid))
@@ -67,15 +88,13 @@ class Census:
         region = self.regions[uuid]
         if not region.slots:
             return DRAINED
-        return DISABLED if self.is_disabled(uuid) else state_in_service(region)
+        return self.is_out(uuid) or state_in_service(region)
 
     def state_of_device(self, uuid: str, resource_class: str) -> str:
         """Return the state of an accelerator that is no region."""
         if not self.fleet.summaries[uuid]["resources"][resource_class]["capacity"]:
             return DRAINED
-        if self.is_disabled(uuid):
-            return DISABLED
-        return BUSY if self.fleet.used(uuid, resource_class) else IDLE
+        return self.is_out(uuid) or (BUSY if self.fleet.used(uuid, resource_class) else IDLE)
 
     def regions_by_state(self) -> dict[str, int]:
         counts = collections.Counter(map(self.state_of, self.regions))
@@ -92,21 +111,33 @@ class Census:
         """``shapes``: what servers may ask for, such as the cloud's flavors."""
         fleet = self.fleet
         every = list(fleet.accelerators())
-        hosts = [host for host in fleet.hosts.values() if not self.is_disabled(host.uuid)]
+        hosts = [host for host in fleet.hosts.values() if not self.is_out(host.uuid)]
         shapes = set(map(self._on_devices, shapes))
         asked = {name for shape in shapes for name, _ in shape.devices}
         return [
             Devices(
                 name,
-                sum(device.total for device in every if device.resource_class == name),
-                sum(fleet.used(d.provider, name) for d in every if d.resource_class == name),
+                *self._totals([device for device in every if device.resource_class == name]),
                 sum(sum(_free(host, name)) for host in hosts),
-                sum(_are_whole(_of_class(host, name)) for host in hosts),
+                sum(self._is_whole(host, name, shapes) for host in hosts),
                 sum(_whole_link_groups(host, name) for host in hosts),
                 sum(_stranded(host, name, shapes) for host in hosts) if name in asked else None,
             )
             for name in sorted(fleet.accelerator_classes)
         ]
+
+    def _totals(self, devices: Collection[Device]) -> tuple[int | None, int | None]:
+        if any(map(self.is_tracked, devices)):
+            return None, None
+        return sum(one.total for one in devices), sum(self.fleet.used(*one.key) for one in devices)
+
+    def _is_whole(self, host: Host, name: str, shapes: Collection[Shape]) -> bool:
+        devices = _of_class(host, name)
+        if not _are_whole(devices) or (host.has_unknown_total and self.is_tracked(devices[0])):
+            return False
+        units = sum(device.total for device in devices)
+        taking_all = [s for s in shapes if sum(n for one, n in s.devices if one == name) == units]
+        return not (taking_all and _stranded(host, name, taking_all))
 
     def _on_devices(self, shape: Shape) -> Shape:
         """A flavor does not show which of its custom classes are devices, and which licences."""
@@ -135,7 +166,9 @@ def function_ids(region: Region) -> list[str]:
 
 def _copies(function: str, holders: list[tuple[Region, str]]) -> Copies:
     states = collections.Counter(state for _, state in holders)
-    usable = [region for region, state in holders if state not in (SUSPECT, DRAINED, DISABLED)]
+    usable = [
+        region for region, state in holders if state not in (SUSPECT, DRAINED, DISABLED, DOWN)
+    ]
     return Copies(
         function,
         idle=states[IDLE] + states[BLANK],

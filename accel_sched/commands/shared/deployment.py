@@ -7,8 +7,9 @@ import copy
 import functools
 import logging
 import os
+import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keystoneauth1 import adapter, exceptions
 from oslo_config import cfg
@@ -16,26 +17,37 @@ from oslo_config import cfg
 from accel_sched import conf
 from accel_sched.catalog import file
 from accel_sched.catalog.direct import DirectCatalog
+from accel_sched.clients import endpoints
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.endpoints import VERSION_PATH
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.commands.shared import configuration, extras
 from accel_sched.commands.shared.aliases import Aliases
-from accel_sched.commands.shared.census import Census
 from accel_sched.errors import BadInput, ServiceError
-from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.keeper.snapshot import Site
 from accel_sched.request.bitstreams import Library
 from accel_sched.text import printable
 
+if TYPE_CHECKING:
+    from accel_sched.nova.dry_run import Scheduler
+
 LOG = logging.getLogger(__name__)
 
 # Seconds, unless clouds.yaml sets api_timeout.
 TIMEOUT = 60
+
+_DATABASE = "api_database", "connection"
+
+
+class Apis(NamedTuple):
+    """The services that the scheduler's credentials reach, as well as an operator's."""
+
+    placement: SchedulingPlacement
+    glance: Service
+    cyborg: Service
 
 
 class Deployment:
@@ -43,6 +55,7 @@ class Deployment:
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
+        self._has_configured_nova = False
         self.names_a_cloud = bool(arguments.os_cloud or os.environ.get("OS_AUTH_URL"))
 
     @functools.cached_property
@@ -79,7 +92,36 @@ class Deployment:
         except cfg.Error as error:  # A bad value shows only when it is read.
             raise BadInput(f"{', '.join(self.config_files)}: {error}") from None
 
-    def catalog(self, offline: bool = False, assumed_keys: Sequence[str] = ()) -> DirectCatalog:
+    @functools.cached_property
+    def names_databases(self) -> bool:
+        settings = (one for path in self.config_files for one in configuration.settings_in(path))
+        return any((section.lower(), name) == _DATABASE for section, name, _ in settings)
+
+    def load_scheduler(self) -> Scheduler:
+        """Read Nova's hosts afresh. This needs Nova, and files that name its databases."""
+        extras.require("client")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Nova's libraries give many as they load.
+            from accel_sched.nova import dry_run
+
+            if not self._has_configured_nova:
+                configuration.parse(dry_run.CONF, self.config_files)
+                dry_run.connect()
+                self._has_configured_nova = True
+            return dry_run.Scheduler(self.options.topology_keys)
+
+    @functools.cached_property
+    def schedulers_apis(self) -> Apis:
+        """These use the credentials in nova.conf. Call ``load_scheduler`` first."""
+        from accel_sched.nova import dry_run, placement
+
+        conf.load(dry_run.CONF)
+        glance, cyborg = (endpoints.service(dry_run.CONF, name) for name in ("glance", "cyborg"))
+        return Apis(SchedulingPlacement(placement.service()), glance, cyborg)
+
+    def catalog(
+        self, offline: bool = False, assumed_keys: Sequence[str] = (), apis: Apis | None = None
+    ) -> DirectCatalog:
         """Each call makes a new catalog, which remembers what it reads of Glance and Cyborg.
 
         It reads flavors as if ``assumed_keys`` were among the topology keys.
@@ -89,13 +131,14 @@ class Deployment:
         from_file = file.read(options.catalog_file, vocabulary) if options.catalog_file else []
         if offline:
             return DirectCatalog(vocabulary, from_file, complete=not options.use_glance)
-        glance = Glance(self.cloud.glance, options.trusted_image_projects)
+        apis = apis or self.cloud.apis
+        glance = Glance(apis.glance, options.trusted_image_projects)
         return DirectCatalog(
             vocabulary,
             from_file,
             glance if options.use_glance else None,
-            self.cloud.cyborg,
-            placement=self.cloud.placement,
+            apis.cyborg,
+            placement=apis.placement,
         )
 
     def library_or_file(self, catalog: DirectCatalog) -> Library:
@@ -105,11 +148,6 @@ class Deployment:
         except ServiceError as error:
             LOG.warning("showing functions without their names: %s", error)
             return self.catalog(offline=True).library
-
-    def census(self, providers: Sequence[Provider], library: Library) -> Census:
-        summaries = {provider.uuid: provider.summary() for provider in providers}
-        function_of = library.function_of if self.options.mark_regions else None
-        return Census(summaries, self.vocabulary, function_of)
 
     def site(self) -> Site:
         vocabulary, cloud = self.vocabulary, self.cloud
@@ -146,8 +184,9 @@ class Cloud:
         placement = self._service("placement", "placement")
         self.placement = SchedulingPlacement(placement)
         self.nova = Compute(self._service("Nova", "compute"))
-        self.glance = self._service("Glance", "image", VERSION_PATH)
-        self.cyborg = self._service("Cyborg", "accelerator", VERSION_PATH)
+        self.glance = self._service("Glance", "image", endpoints.VERSION_PATH)
+        self.cyborg = self._service("Cyborg", "accelerator", endpoints.VERSION_PATH)
+        self.apis = Apis(self.placement, self.glance, self.cyborg)
         placement.sign_in()
 
     def _service(self, name: str, service_type: str, version_path: str = "") -> Service:

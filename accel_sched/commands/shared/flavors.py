@@ -1,12 +1,16 @@
 """Flavors, from Nova's API or from the command line."""
 
+from __future__ import annotations
+
+import argparse
 import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from accel_sched.clients.compute import Compute
 from accel_sched.errors import BadInput, ServiceError
+from accel_sched.fleet.providers import MAX_AMOUNT
 from accel_sched.text import nearest
 
 
@@ -21,8 +25,62 @@ class Flavor:
     ram_mebibytes: int = 1
     disk_gibibytes: int = 0
 
-    def with_specs(self, specs: Mapping[str, str]) -> "Flavor":
+    def with_specs(self, specs: Mapping[str, str]) -> Flavor:
         return dataclasses.replace(self, specs={**self.specs, **specs})
+
+    def fields(self) -> dict[str, Any]:
+        """Return the fields of Nova's own object, in which a flavor has at least one vCPU."""
+        return {
+            "flavorid": self.id,
+            "name": self.name,
+            "extra_specs": dict(self.specs),
+            "vcpus": max(self.vcpus, 1),
+            "memory_mb": self.ram_mebibytes,
+            "root_gb": self.disk_gibibytes,
+            "ephemeral_gb": 0,
+            "swap": 0,
+        }
+
+
+class Changes(NamedTuple):
+    """What the command line lays over a flavor, or gives in place of one."""
+
+    specs: Mapping[str, str]
+    vcpus: int | None
+    ram: int | None
+
+    def __bool__(self) -> bool:
+        return bool(self.specs or self.vcpus or self.ram)
+
+    def applied_to(self, flavor: Flavor) -> Flavor:
+        vcpus, ram = self.vcpus or flavor.vcpus, self.ram or flavor.ram_mebibytes
+        return dataclasses.replace(flavor.with_specs(self.specs), vcpus=vcpus, ram_mebibytes=ram)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that describe a request beyond its flavor's name."""
+    parser.add_argument(
+        "--property",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="A key to add to the flavor, or to use without one. May repeat.",
+    )
+    parser.add_argument("--vcpus", metavar="N", type=int, help="vCPUs, in place of the flavor's.")
+    parser.add_argument("--ram", metavar="MIB", type=int, help="RAM, in place of the flavor's.")
+    parser.add_argument(
+        "--project",
+        metavar="ID",
+        help="The id of the project that boots, where aggregates keep hosts for projects. "
+        "It needs the scheduler's configuration (default: a project in no aggregate).",
+    )
+
+
+def read_arguments(parsed_args: argparse.Namespace) -> Changes:
+    for flag, amount in ("--vcpus", parsed_args.vcpus), ("--ram", parsed_args.ram):
+        if amount is not None and not 0 < amount <= MAX_AMOUNT:
+            raise BadInput(f"{flag} {amount}: it must be from 1 to {MAX_AMOUNT}")
+    return Changes(parse_properties(parsed_args.property), parsed_args.vcpus, parsed_args.ram)
 
 
 def parse_properties(texts: Iterable[str]) -> dict[str, str]:
@@ -37,7 +95,17 @@ def parse_properties(texts: Iterable[str]) -> dict[str, str]:
 
 
 def list_all(nova: Compute) -> list[Flavor]:
-    return sorted(map(_flavor, nova.flavors()), key=lambda flavor: flavor.name)
+    return in_order(map(_flavor, nova.flavors()))
+
+
+def in_order(flavors: Iterable[Flavor]) -> list[Flavor]:
+    return sorted(flavors, key=lambda flavor: flavor.name)
+
+
+def from_object(found: Any) -> Flavor:
+    """Read Nova's own object, as its database gives it."""
+    disk = _disk(found.root_gb, found.ephemeral_gb, found.swap)
+    return Flavor(found.flavorid, found.name, found.extra_specs, found.vcpus, found.memory_mb, disk)
 
 
 def find(flavors: Sequence[Flavor], name_or_id: str) -> Flavor:
@@ -53,7 +121,10 @@ def find(flavors: Sequence[Flavor], name_or_id: str) -> Flavor:
 def _flavor(record: Mapping[str, Any]) -> Flavor:
     if "extra_specs" not in record:
         raise ServiceError("Nova's policy hides flavors' extra specs from these credentials")
-    swap = math.ceil(int(record["swap"] or 0) / 1024)
-    disk = record["disk"] + record["OS-FLV-EXT-DATA:ephemeral"] + swap
+    disk = _disk(record["disk"], record["OS-FLV-EXT-DATA:ephemeral"], record["swap"])
     specs = record["extra_specs"]
     return Flavor(record["id"], record["name"], specs, record["vcpus"], record["ram"], disk)
+
+
+def _disk(root: int, ephemeral: int, swap_mebibytes: int | str | None) -> int:
+    return root + ephemeral + math.ceil(int(swap_mebibytes or 0) / 1024)

@@ -12,6 +12,11 @@ from accel_sched.request.fit import CONDUCTOR_LINE
 
 DRIVER = "accel_sched"
 
+ASSUMED_OFF = (
+    "No configuration is named, so this assumes that nothing loads on demand. "
+    "If nova-conductor does, give its --config-file."
+)
+
 _LIKE_DRIVER = re.compile("accel.?sched", re.IGNORECASE)
 _ADD_LINE = f"give nova-conductor the line {CONDUCTOR_LINE}"
 

@@ -1,20 +1,28 @@
 """accel-sched status"""
 
+from __future__ import annotations
+
 import argparse
 import logging
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.commands.shared.base import Rows, TextListing
+from accel_sched.commands.shared.census import Census, Devices
+from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
+from accel_sched.commands.status import overview
 from accel_sched.errors import ServiceError
-
-if TYPE_CHECKING:
-    from accel_sched.catalog.direct import DirectCatalog
-    from accel_sched.fleet.fragmentation import Shape
 
 LOG = logging.getLogger(__name__)
 
-_TRACKER = "Devices that only Nova's PCI tracker has are not shown. The scheduler does see them."
+_TRACKER_UNSEEN = (
+    f"Devices that only Nova's PCI tracker has are not shown. To see them, {HOW_TO_SEE_ALL}."
+)
+_NO_TOTALS = (
+    "Nova's PCI tracker lists only free devices. So it gives no totals, and one of its hosts "
+    "counts as whole only while it runs no server."
+)
 
 
 class Status(TextListing):
@@ -34,25 +42,26 @@ class Status(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        from accel_sched.commands.status import overview
-
-        catalog = self.deployment.catalog()
-        surveyed = self.deployment.cloud.placement.survey(self.deployment.vocabulary)
+        view = View.of(self.deployment)
+        providers, catalog = view.providers, view.catalog()
         library = self.deployment.library_or_file(catalog)
-        census = self.deployment.census(surveyed, library)
-        tree = overview.Overview(surveyed, census, library.names)
+        census = view.census(library)
+        tree = overview.Overview(providers, census, library.names)
         functions = overview.function_rows(census, library.names)
         self._lines = list(tree.lines())
         if not self._lines:
-            self.notes.append("Placement has no accelerators.")
+            seen = " and the PCI tracker have" if view.sees_tracker else " has"
+            self.notes.append(f"Placement{seen} no accelerators.")
         aliases = self.deployment.aliases
-        if not aliases.in_placement and (aliases.lines or not self._lines):
-            self.notes.append(_TRACKER)
+        if not (view.sees_tracker or aliases.in_placement) and (aliases.lines or not self._lines):
+            self.notes.append(_TRACKER_UNSEEN)
+        self.notes += [_NO_TOTALS] * any(map(census.is_tracked, census.fleet.accelerators()))
+        self.notes += view.notes
         if parsed_args.functions:
             self._lines = list(overview.function_lines(functions))
             return overview.FUNCTION_COLUMNS, functions
         if parsed_args.devices:
-            devices = census.devices(self._shapes(catalog))
+            devices = self._devices(view, catalog, census)
             self._lines = list(overview.device_lines(devices))
             return overview.DEVICE_COLUMNS, devices
         if functions:
@@ -60,24 +69,21 @@ class Status(TextListing):
         # Where there are only regions, the table of copies already says what is free.
         has_others = census.fleet.accelerator_classes - catalog.vocabulary.classes.fpgas
         if has_others and parsed_args.formatter == "text":
-            self._lines += ["", *overview.device_lines(census.devices(self._shapes(catalog)))]
+            self._lines += ["", *overview.device_lines(self._devices(view, catalog, census))]
         return overview.COLUMNS, tree.rows()
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         return self._lines
 
-    def _shapes(self, catalog: "DirectCatalog") -> set["Shape"]:
-        from accel_sched.commands.shared import flavors, query
-
-        aliases, nova = self.deployment.aliases, self.deployment.cloud.nova
+    def _devices(self, view: View, catalog: DirectCatalog, census: Census) -> list[Devices]:
         try:
-            found = query.shapes_of(flavors.list_all(nova), catalog, aliases)
+            found = view.shapes(view.flavors(), catalog)
         except ServiceError as error:
             LOG.warning("not counting stranded devices: %s", error)
-            return set()
+            return census.devices()
         if found.unread:
             self.notes.append(
                 f"Stranded leaves out flavors whose PCI alias is unknown: {len(found.unread)}, "
                 f"such as {found.unread[0]}. Give the --config-file with nova-api's [pci] alias."
             )
-        return found.known
+        return census.devices(found.known)

@@ -6,16 +6,16 @@ import collections
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from accel_sched.commands.shared.base import aligned
 from accel_sched.commands.shared.census import (
-    DISABLED,
     DRAINED,
+    IDLE,
     LOADING,
     SUSPECT,
     Census,
     Devices,
     function_ids,
 )
-from accel_sched.commands.shared.columns import aligned
 from accel_sched.fleet.amounts import format_mebibytes
 from accel_sched.fleet.classes import MEMORY_PREFIX, is_memory
 from accel_sched.fleet.hostlist import natural_order
@@ -61,7 +61,7 @@ class Overview:
         self._names = names
         self._providers = {provider.uuid: provider for provider in providers}
         shown: set[Provider] = set()
-        for uuid in filter(self._hardware, self._providers):
+        for uuid in (one for one in self._providers if self._hardware(one) or self._tracked(one)):
             provider = self._providers.get(uuid)
             while provider and provider not in shown:
                 shown.add(provider)
@@ -85,6 +85,10 @@ class Overview:
                 else:
                     held = "", "", self._census.state_of_device(uuid, name), ""
                 yield *where, provider.name, name, used, capacity, *held, self._links(uuid)
+            # The tracker has no providers, so each of its free devices has a row without one.
+            state = self._census.is_out(uuid) or IDLE
+            for name in self._tracked(uuid).elements():
+                yield provider.name, provider.name, "", name, 0, 1, "", "", state, "", ""
 
     def lines(self) -> Iterator[str]:
         lines = [
@@ -101,8 +105,8 @@ class Overview:
 
     def _facts(self, provider: Provider) -> Iterator[str]:
         uuid, region = provider.uuid, self._census.regions.get(provider.uuid)
-        if uuid == provider.root and self._census.is_disabled(uuid):
-            yield DISABLED
+        if uuid == provider.root and (state := self._census.is_out(uuid)):
+            yield state
         if region:
             labels = " and ".join(self._names.get(one, one) for one in function_ids(region))
             state = self._census.state_of(uuid)
@@ -111,6 +115,9 @@ class Overview:
             else:
                 yield labels or NO_FUNCTION
         yield from self._usage(uuid)
+        yield from (
+            f"{n} {name} free in the PCI tracker" for name, n in self._tracked(uuid).items()
+        )
         yield from (f"image {image}" for image in sorted(region.images if region else ()))
         if self._hardware(uuid) and (links := self._links(uuid)):
             yield f"link group {links}"
@@ -138,6 +145,12 @@ class Overview:
             or is_memory(name)
         }
 
+    def _tracked(self, uuid: str) -> collections.Counter[str]:
+        """Count the free accelerators that only the PCI tracker has on a compute node."""
+        host = self._census.fleet.hosts.get(uuid)
+        tracked = filter(self._census.is_tracked, host.accelerators if host else ())
+        return collections.Counter(sorted(device.resource_class for device in tracked))
+
     def _links(self, uuid: str) -> str:
         provider = self._providers[uuid]
         devices = (self._census.fleet.device(uuid, name) for name in provider.inventories)
@@ -164,7 +177,7 @@ def function_lines(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def device_lines(rows: Sequence[Devices]) -> Iterator[str]:
-    table = [(*row[:-1], "-" if row.stranded is None else row.stranded) for row in rows]
+    table = [["-" if cell is None else cell for cell in row] for row in rows]
     return _lines(DEVICE_COLUMNS, table)
 
 

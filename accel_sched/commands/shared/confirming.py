@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 from accel_sched.clients.cyborg import Cyborg, CyborgRequest, Deployable
 from accel_sched.clients.records import Records
@@ -19,14 +20,25 @@ _UNASKED = (
 )
 
 
-class Confirmation:
-    """The scheduler asks about one region at a time. This shows many, so it reads whole lists."""
+class CyborgLists:
+    """The scheduler asks about one region at a time. A command reads Cyborg's whole lists."""
 
-    def __init__(self, state: RequestState, placement: SchedulingPlacement, cyborg: Cyborg) -> None:
+    def __init__(self, client: Cyborg) -> None:
+        self.client = client
+
+    @functools.cached_property
+    def both(self) -> tuple[list[CyborgRequest], dict[str, Deployable]]:
+        return self.client.requests(), self.client.deployables()
+
+
+class Confirmation:
+    def __init__(
+        self, state: RequestState, placement: SchedulingPlacement, cyborg: CyborgLists
+    ) -> None:
         self.notes: list[str] = []
         self._state = state
         self._cyborg = cyborg
-        self._records = Records(placement, cyborg, state.vocabulary)
+        self._records = Records(placement, cyborg.client, state.vocabulary)
         self._confirmer = Confirmer(
             placement,
             self._read_record,
@@ -43,25 +55,28 @@ class Confirmation:
 
         It never learns that a runner-up is better than it looks, so that must not count here.
         """
+        self._correct(_is_worse)
+
+    def correct_all(self) -> None:
+        """As servers fill the cloud, the scheduler comes to every region that has room."""
+        self._correct(lambda confirmed, shown: confirmed != shown._replace(region=confirmed.region))
+
+    def check(self, best: Option | None) -> bool:
+        """Take the scheduler's own step, and return whether the decision must be made again."""
+        return self._confirmer.check(self._state, best)
+
+    def _correct(self, counts: Callable[[Fit, Fit], bool]) -> None:
         state = self._state
         groups = [group for group in state.groups if group.cyborg_binds]
         regions = state.fleet.unloaded_regions() if groups else {}
         for provider, shown in regions.items():
             if shown.has_room:
                 confirmed = self._confirmer.confirm(provider, shown)
-                if any(_is_worse(state.fit(g, confirmed), state.fit(g, shown)) for g in groups):
+                if any(counts(state.fit(g, confirmed), state.fit(g, shown)) for g in groups):
                     state.correct(provider, shown, confirmed)
 
-    def check(self, best: Option | None) -> bool:
-        """Take the scheduler's own step, and return whether the decision must be made again."""
-        return self._confirmer.check(self._state, best)
-
-    @functools.cached_property
-    def _lists(self) -> tuple[list[CyborgRequest], dict[str, Deployable]]:
-        return self._cyborg.requests(), self._cyborg.deployables()
-
     def _read_record(self, provider: str, region: Region) -> Record | None:
-        requests, deployables = self._lists
+        requests, deployables = self._cyborg.both
         if provider not in deployables:
             return None
         return self._records.of(provider, region, deployables[provider], requests)

@@ -1,0 +1,121 @@
+"""The count for each flavor, from one reading of the cloud."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from accel_sched.clients.cyborg import Cyborg
+from accel_sched.clients.rest import HttpError
+from accel_sched.commands.capacity import filling, limits
+from accel_sched.commands.capacity.replies import SharedReplies
+from accel_sched.commands.check.racks import keys_to_assume
+from accel_sched.commands.shared import on_demand, query, slots
+from accel_sched.commands.shared.aggregates import HostSettings
+from accel_sched.commands.shared.census import Census
+from accel_sched.commands.shared.confirming import Confirmation, CyborgLists
+from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.commands.shared.trial import Setting, Trial
+from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
+from accel_sched.errors import BadInput
+from accel_sched.request.groups import DEVICE_PROFILE_KEY
+from accel_sched.request.keys import CARD
+
+_UNSEEN = f"Its devices are in Nova's PCI tracker, which no API shows: {HOW_TO_SEE_ALL}."
+_CUT = "Placement had more candidates than were read, so more may fit."
+
+
+class Room(NamedTuple):
+    # This is None where it cannot be known.
+    fits: int | None
+    limited_by: str
+
+
+class Counter:
+    """Each flavor is counted as if no other were booted."""
+
+    def __init__(self, view: View, flavors: Iterable[Flavor], project: str | None = None) -> None:
+        deployment = view.deployment
+        self._view = view
+        self._project = project
+        self._catalog = view.catalog(keys_to_assume(flavors, deployment))
+        self._placement = SharedReplies(view.apis.placement)
+        self._cyborg = CyborgLists(Cyborg(view.apis.cyborg))
+        self._hosts = HostSettings(deployment.options, view.aggregates)
+        self._on_demand = on_demand.read(deployment.config_files, deployment.nova_option)
+        # These say what the counts leave out. They are a set that keeps its order.
+        self.notes: dict[str, None] = {}
+
+    def has_accelerators(self, flavor: Flavor) -> bool:
+        """A flavor whose alias or profile cannot be read may have some, and must not be hidden."""
+        pci = self._view.deployment.aliases.read(flavor.specs)
+        profile = self._catalog.profile_of(flavor.specs)
+        if pci.is_unknown or profile is None:
+            return True
+        groups = [*query.request_groups(flavor.specs, profile), *pci.groups]
+        is_accelerator = self._catalog.vocabulary.classes.is_accelerator
+        # On a compute node itself, a custom class is a licence or bare metal.
+        return any(
+            is_accelerator(name, nested=group in pci.groups)
+            or name in self._census.fleet.accelerator_classes
+            for group in groups
+            for name in group.resources
+        )
+
+    def count(self, flavor: Flavor) -> Room:
+        view, specs = self._view, flavor.specs
+        pci, profile = view.deployment.aliases.read(specs), self._catalog.profile_of(specs)
+        if pci.problem:
+            # An alias that these files lack may be in nova-api's.
+            fits = None if pci.problem.code == "unknown-alias" else 0
+            return Room(fits, f"Error in {pci.problem}")
+        if pci.is_unknown or (pci.is_tracked and not view.sees_tracker):
+            return Room(None, pci.note if pci.is_unknown else _UNSEEN)
+        if profile is None:
+            return Room(0, f"Cyborg has no device profile named {specs[DEVICE_PROFILE_KEY]!r}.")
+        try:
+            request = view.request(flavor, profile, self._project)
+        except BadInput as error:
+            return Room(0, str(error))
+        census = self._census
+        trial = Trial(self._setting, specs, request)
+        state = trial.state
+        if unknown := self._unknown_domains(trial):
+            return Room(None, f"It must stay in one {unknown}, and the aggregates were not read.")
+        try:
+            trial.ask(self._placement)
+        except HttpError as error:
+            if error.status != 400:
+                raise
+            return Room(0, f"No host has a class or a trait that it asks for: {error}")
+        if state.refuses_flavor:
+            return Room(0, f"Error in {state.problems[0]}")
+        if not view.sees_tracker and any(one.unit == CARD for one in state.request.together):
+            state.fleet.track(slots.reports(state.fleet, view.name_of))
+        self._confirm_regions(trial)
+        filled = filling.fill(trial)
+        limit = _CUT if trial.was_cut or trial.unasked else limits.describe(trial, census, filled)
+        return Room(sum(len(found.servers) for found in filled.values()), limit)
+
+    @functools.cached_property
+    def _census(self) -> Census:
+        return self._view.census(self._catalog.library)
+
+    @functools.cached_property
+    def _setting(self) -> Setting:
+        view, marks = self._view, self._view.deployment.options.mark_regions
+        return Setting(self._catalog, self._hosts, view.name_of, marks, self._on_demand.is_on)
+
+    def _unknown_domains(self, trial: Trial) -> str | None:
+        state = trial.state
+        required = (one for one in state.request.together if one.required)
+        units = (one.unit for one in required if not one.is_about_devices)
+        return next((unit for unit in units if unit not in state.topology.keys), None)
+
+    def _confirm_regions(self, trial: Trial) -> None:
+        confirmation = Confirmation(trial.state, self._view.apis.placement, self._cyborg)
+        confirmation.correct_all()
+        self.notes.update(dict.fromkeys(confirmation.notes))
+        if any(group.cyborg_binds for group in trial.state.groups) and not self._on_demand.is_known:
+            self.notes[on_demand.ASSUMED_OFF] = None

@@ -1,0 +1,59 @@
+"""One reply from placement for all the flavors that ask for the same kind of device.
+
+Such flavors differ in their CPUs, RAM and disk. So placement is asked about the least of each, and
+its candidates are then resized for each flavor.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+
+from accel_sched.fleet.candidates import Candidate, Reply
+from accel_sched.fleet.classes import HOST_CLASSES
+from accel_sched.request.query import CandidateQuery, Params, format_amounts
+from accel_sched.schedule.inquiry import MAX_CANDIDATES
+from accel_sched.schedule.services import PlacementReads
+
+# A PCI alias gives its groups a new suffix in each request. A lone group is asked for as this.
+_SUFFIX = "1"
+
+
+class SharedReplies:
+    def __init__(self, placement: PlacementReads) -> None:
+        self._find = functools.cache(placement.find)
+        self._list = functools.cache(placement.providers_matching)
+
+    def providers_matching(self, params: Params) -> set[str]:
+        return self._list(params)
+
+    def find(self, query: CandidateQuery) -> Reply:
+        query = query.setting("limit", MAX_CANDIDATES)
+        numbered = query.groups().keys() - {""}
+        amounts = query.amounts("")
+        sizes = {name: amount for name, amount in amounts.items() if name in HOST_CLASSES}
+        is_shared_out = any(HOST_CLASSES & query.amounts(one).keys() for one in numbered)
+        if len(numbered) > 1 or query.values("same_subtree") or is_shared_out or not sizes:
+            return self._find(query)
+        suffix = min(numbered, default=None)
+        least = format_amounts({**amounts, **dict.fromkeys(sizes, 1)})
+        common = query.without_groups(numbered).setting("resources", least)
+        for name, value in query.groups()[suffix] if suffix else ():
+            common = common.adding(name + _SUFFIX, value)
+        common = common.setting("group_policy", None)
+        reply = self._find(CandidateQuery(tuple(sorted(common.params))))
+        resized = (self._resized(candidate, sizes, suffix) for candidate in reply.candidates)
+        return Reply(list(filter(None, resized)), reply.summaries)
+
+    def _resized(
+        self, candidate: Candidate, sizes: Mapping[str, int], suffix: str | None
+    ) -> Candidate | None:
+        """Only placement knows whether a provider allows an amount, as max_unit may forbid it."""
+        allocations = dict(candidate["allocations"])
+        for provider, held in candidate["allocations"].items():
+            if own := {name: sizes[name] for name in held["resources"] if name in sizes}:
+                if provider not in self._list((("resources", format_amounts(own)),)):
+                    return None
+                allocations[provider] = {"resources": {**held["resources"], **own}}
+        mappings = {suffix if key else key: some for key, some in candidate["mappings"].items()}
+        return {"allocations": allocations, "mappings": mappings}

@@ -1,0 +1,264 @@
+"""Nova's own host states and filters, outside the scheduler, for the commands.
+
+Like nova-manage, this reads Nova's databases with the scheduler's configuration. It starts no RPC
+client and no notifier, and it claims nothing.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import threading
+import uuid
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import nova.conf
+import oslo_messaging
+from nova import context, exception, objects, servicegroup
+from nova.db.api import api as api_db
+from nova.db.main import api as main_db
+from nova.db.main import models
+from nova.pci import request as pci_request
+from nova.scheduler import host_manager, request_filter, utils
+from nova.virt import hardware
+from oslo_db import exception as db_exception
+from oslo_utils import timeutils
+from sqlalchemy import exc as sql_exception
+
+from accel_sched.errors import BadInput, ServiceError
+from accel_sched.fleet.candidates import Candidate
+from accel_sched.fleet.sources.pci_tracker import Report
+from accel_sched.nova import filtering, request_spec
+from accel_sched.nova.hosts import HostState
+from accel_sched.nova.pci import PciReader
+from accel_sched.request.bitstreams import Profile
+from accel_sched.request.groups import profile_group
+from accel_sched.request.query import CandidateQuery
+
+CONF = nova.conf.CONF
+
+# nova-compute makes these tests when it builds a server, even where the scheduler does not.
+_BUILD_FILTERS = ("PciPassthroughFilter", "NUMATopologyFilter")
+_OUR_FILTER = "AcceleratorFilter"
+# A device in another state has gone, or is the parent or a function of one that is taken.
+_USABLE_DEVICES = ("available", "claimed", "allocated")
+# No project has this id, so it gets the hosts that are open to all.
+_ANY_PROJECT = "accel-sched"
+# Making a host manager changes global options for a moment, and the exporter has several threads.
+_OPTIONS_LOCK = threading.Lock()
+
+
+def connect() -> None:
+    """Point Nova at the databases in its configuration. A process can do this only once."""
+    for section in "api_database", "database":
+        CONF.set_override("max_retries", 0, section)  # Nova would wait 100 seconds for each.
+    api_db.configure(CONF)
+    main_db.configure(CONF)
+    oslo_messaging.TransportURL.parse(CONF)  # This registers an option that cell mappings use.
+    objects.register_all()
+
+
+class _HostManager(host_manager.HostManager):
+    """It has the site's filters and no weighers, and lists each cell's servers in one query."""
+
+    def __init__(self) -> None:
+        options = CONF.filter_scheduler
+        filters = dict.fromkeys([*options.enabled_filters, *_BUILD_FILTERS])
+        changed = {
+            "available_filters": [*options.available_filters, "nova.scheduler.filters.all_filters"],
+            "enabled_filters": [name for name in filters if name != _OUR_FILTER],
+            "weight_classes": [],
+            "track_instance_changes": False,
+        }
+        for name, value in changed.items():
+            CONF.set_override(name, value, "filter_scheduler")
+        try:
+            super().__init__()
+        finally:
+            for name in changed:
+                CONF.clear_override(name, "filter_scheduler")
+
+    def _get_host_states(self, ctxt: Any, compute_nodes: Any, services: Any) -> Any:
+        # A running scheduler has these lists from the computes, and otherwise asks for each host.
+        for cell, nodes in compute_nodes.items():
+            hosts = [node.host for node in nodes]
+            with context.target_cell(ctxt, self.cells[cell]) as in_cell:
+                servers = objects.InstanceList.get_uuids_by_hosts(in_cell, hosts)
+            for host in hosts:
+                found = {one: objects.Instance(in_cell, uuid=one) for one in servers.get(host, ())}
+                self._instance_info[host] = {"instances": found, "updated": True}
+        self.silent_cells = [one for one in self.enabled_cells if one.uuid not in compute_nodes]
+        return super()._get_host_states(ctxt, compute_nodes, services)
+
+
+class Scheduler:
+    """Every host as the scheduler would load it at one moment."""
+
+    def __init__(self, topology_keys: Collection[str]) -> None:
+        self.topology_keys = topology_keys
+        self.context = context.RequestContext(_ANY_PROJECT, _ANY_PROJECT, is_admin=True)
+        try:
+            with _OPTIONS_LOCK:
+                self.manager = _HostManager()
+            states = self.manager.get_host_states_by_uuids(self.context, None, None)
+            self.states: dict[str, HostState] = {state.uuid: state for state in states}
+        except (db_exception.DBError, sql_exception.SQLAlchemyError) as error:
+            cause = str(error).partition("\n")[0]
+            raise ServiceError(f"Nova's database cannot be read: {cause}") from None
+        except (exception.NovaException, ImportError) as error:
+            raise BadInput(f"Nova's scheduler cannot be loaded: {error}") from None
+        is_up = servicegroup.API().service_is_up
+        self.up = frozenset(host for host, state in self.states.items() if is_up(state.service))
+        self.silent_cells: list[str] = [one.name or one.uuid for one in self.manager.silent_cells]
+        self.aggregates = list(self.manager.aggs_by_id.values())
+
+    def flavors(self) -> list[Any]:
+        return list(objects.FlavorList.get_all(self.context))
+
+    def request(
+        self, flavor: Mapping[str, Any], profile: Profile, project: str | None
+    ) -> DryRequest:
+        """``flavor`` has the fields of Nova's Flavor. Raise BadInput if Nova refuses it."""
+        return DryRequest(self, flavor, profile, project)
+
+    def pci_devices(self) -> dict[str, list[str]]:
+        """Return each host's PCI devices, taken or free, by their default resource class.
+
+        This reads the table itself, since loading a PciDevice object can write to it.
+        """
+        node, device = models.ComputeNode, models.PciDevice
+        found: dict[str, list[str]] = {}
+        for cell in self.manager.enabled_cells:
+            if cell in self.manager.silent_cells:
+                continue
+            with context.target_cell(self.context, cell) as in_cell:
+                reader = main_db.get_context_manager(in_cell).reader
+                with reader.using(in_cell) as session:
+                    rows = (
+                        session.query(node.uuid, device.vendor_id, device.product_id)
+                        .join(device, device.compute_node_id == node.id)
+                        .filter(node.deleted == 0, device.deleted == 0)
+                        .filter(device.status.in_(_USABLE_DEVICES))
+                    )
+                    for host, vendor, product in rows:
+                        found.setdefault(host, []).append(f"CUSTOM_PCI_{vendor}_{product}".upper())
+        return found
+
+    def reports(self) -> dict[str, Report]:
+        """Return what the PCI tracker has on each host, whatever the request."""
+        reader = PciReader(objects.RequestSpec(), packs_by_node=True)
+        return {host: found for host, one in self.states.items() if (found := reader.report(one))}
+
+
+class DryRequest:
+    """A request as Nova's API would make it, and its own copies of the hosts that it fills."""
+
+    def __init__(
+        self, scheduler: Scheduler, flavor: Mapping[str, Any], profile: Profile, project: str | None
+    ) -> None:
+        self._scheduler = scheduler
+        self.removed_by: dict[str, set[str]] = {}
+        self._manager = filtering.watching(scheduler.manager, self.removed_by)
+        self._copies: dict[str, HostState] = {}
+        try:
+            self._spec = spec = _spec(scheduler.context, objects.Flavor(**flavor), profile, project)
+            request_filter.process_reqspec(scheduler.context, spec)
+            self.queries = list(self._queries())
+        except exception.NovaException as error:
+            raise BadInput(f"Nova refuses the request: {error.format_message()}") from None
+        self._reader = PciReader(spec, packs_by_node=False)
+        self.groups = [*request_spec.groups(spec), *self._reader.tracked_groups()]
+        self.size = self._reader.shape()
+        self.pci_requests = self._reader.requests
+
+    def reports(self, hosts: Collection[str]) -> dict[str, Report | None]:
+        states = self._scheduler.states
+        return {host: self._reader.report(states[host]) for host in hosts if host in states}
+
+    def filter(self, candidates: Mapping[str, list[Candidate]]) -> dict[str, Sequence[Candidate]]:
+        states = list(map(self._copy_of, candidates))
+        for state in states:
+            state.allocation_candidates = list(candidates[state.uuid])
+            if state.uuid in self._scheduler.up:  # The heartbeat has aged since it was read.
+                state.service = {**state.service, "last_seen_up": timeutils.utcnow()}
+        passed = self._manager.get_filtered_hosts(states, self._spec) if states else ()
+        left = {state.uuid: () for state in states if not state.allocation_candidates}
+        return {**left, **{state.uuid: state.allocation_candidates for state in passed or ()}}
+
+    def build(self, host: str, candidate: Candidate) -> None:
+        state, spec = self._copy_of(host), self._spec
+        if state.pci_stats is self._scheduler.states[host].pci_stats:
+            state.pci_stats = copy.deepcopy(state.pci_stats)
+        for group in spec.requested_resources:
+            group.provider_uuids = candidate["mappings"].get(group.requester_id, [])
+        # Nova writes the server's NUMA fit into the request, and the next server needs its own.
+        asked, builds = spec.numa_topology, state.num_io_ops
+        spec.numa_topology = asked and asked.obj_clone()
+        state.consume_from_request(spec)
+        # A build ends, so it keeps no later server off the host.
+        spec.numa_topology, state.num_io_ops = asked, builds
+
+    def likeness(self, host: str) -> Hashable:
+        """Return what a filter may weigh against a further server, beside placement's figures."""
+        state, racks = self._scheduler.states[host], self._scheduler.topology_keys
+        metadata = (item for one in state.aggregates for item in one.metadata.items())
+        has_nodes = self._spec.numa_topology and state.numa_topology
+        return (
+            frozenset(item for item in metadata if item[0] not in racks),
+            (state.num_instances, state.free_ram_mb, state.free_disk_mb, state.vcpus_used),
+            (state.ram_allocation_ratio, state.cpu_allocation_ratio),
+            tuple(map(_cell_likeness, state.numa_topology.cells)) if has_nodes else (),
+        )
+
+    def _queries(self) -> Iterator[CandidateQuery]:
+        """A pinned server may also take the VCPU of a host that reports no PCPU."""
+        ask = functools.partial(
+            utils.resources_from_request_spec, self._scheduler.context, self._spec, self._manager
+        )
+        first = ask(enable_pinning_translate=True)
+        yield CandidateQuery.parse(first.to_querystring())
+        has_fallback = not getattr(CONF.workarounds, "disable_fallback_pcpu_query", True)
+        if first.cpu_pinning_requested and has_fallback:
+            yield CandidateQuery.parse(ask(enable_pinning_translate=False).to_querystring())
+
+    def _copy_of(self, host: str) -> HostState:
+        if host not in self._copies:
+            state = self._copies[host] = copy.copy(self._scheduler.states[host])
+            state.limits = dict(state.limits)
+        return self._copies[host]
+
+
+def _spec(ctxt: Any, flavor: Any, profile: Profile, project: str | None) -> Any:
+    """The server has no port, and its image has no properties."""
+    image = objects.ImageMeta.from_dict({"disk_format": "raw", "properties": {}})
+    policy = hardware.get_pci_numa_policy_constraint(flavor, image)
+    spec = objects.RequestSpec.from_components(
+        ctxt,
+        instance_uuid=str(uuid.uuid4()),
+        image=image,
+        flavor=flavor,
+        numa_topology=hardware.numa_get_constraints(flavor, image),
+        pci_requests=pci_request.get_pci_requests_from_flavor(flavor, affinity_policy=policy),
+        filter_properties={"scheduler_hints": {}},
+        instance_group=None,
+        availability_zone=CONF.default_schedule_zone,
+        project_id=project,
+    )
+    spec.is_bfv = False
+    for group in itertools.starmap(profile_group, enumerate(profile)):
+        asked = objects.RequestGroup(requester_id=group.suffix, resources=group.resources)
+        asked.required_traits, asked.forbidden_traits = (
+            group.required_traits,
+            group.forbidden_traits,
+        )
+        spec.requested_resources.append(asked)
+    return spec
+
+
+def _cell_likeness(cell: Any) -> Hashable:
+    """Which threads are pinned matters only through how many of each core's are free."""
+    pages = tuple((one.size_kb, one.total, one.used) for one in cell.mempages)
+    cores = tuple(sorted(map(len, cell.free_siblings)))
+    return cell.id, len(cell.cpuset), cell.cpu_usage, cell.memory, cell.memory_usage, pages, cores
