@@ -128,4 +128,7 @@ class App(app.App):
 
 
 def main(argv: list[str] | None = None) -> int:
+    # An older Nova patches threads and sockets for eventlet as it loads. The commands have imported
+    # their libraries by then, and a half-patched process hangs.
+    os.environ["OS_NOVA_DISABLE_EVENTLET_PATCHING"] = "true"
     return App().run(sys.argv[1:] if argv is None else argv)
