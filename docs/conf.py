@@ -1,6 +1,6 @@
 """Sphinx's configuration.
 
-Pages link to each other as files (``flavors.rst#keys``), so that the links also work on a git
+Pages link to each other as files (``gpus.rst#racks``), so that the links also work on a git
 host. The two handlers here turn those into Sphinx's links, and warn of any that leads nowhere.
 """
 
