@@ -99,6 +99,34 @@ def test_explain_and_status_follow_the_scheduler(control_plane, cloud, rows, fla
     assert used == [(held["Host"], held["Region"], held["Function"])]
 
 
+def test_capacity_foretells_the_boots_with_either_kind_of_credentials(
+    control_plane, cloud, rows, flavor
+):
+    def by_the_apis():
+        (row,) = rows("capacity", flavor)
+        return row["Fits"], row["Limited By"]
+
+    def by_nova_conf_alone():
+        configs = control_plane.scheduler_configs()
+        command = "accel-sched", *configs, "capacity", flavor, "-f", "json"
+        result = control_plane.processes.run(*command, OS_CLOUD="")
+        assert result.stderr == ""
+        (row,) = json.loads(result.stdout)
+        return row["Fits"], row["Limited By"]
+
+    cloud.reset(*SINGLE)
+    assert by_the_apis() == by_nova_conf_alone() == (2, "Then no FPGA slot is free.")
+
+    with control_plane.scheduler("capacity"), control_plane.forced_down(SINGLE[0].host):
+        said = by_the_apis(), by_nova_conf_alone()
+        server = cloud.boot(flavor)
+        refused = cloud.settled(cloud.request(flavor, "one-too-many"))
+        cloud.delete(server)
+
+    assert said == 2 * ((1, "Then 1 FPGA slot is free on hosts that are down."),)
+    assert (server.host, refused["status"]) == (SINGLE[1].host, "ERROR")
+
+
 @pytest.mark.parametrize(("plugin", "complaints"), [(True, []), (False, ["weighers"])])
 def test_doctor_reaches_the_services_through_keystone(control_plane, rows, plugin, complaints):
     configs = *control_plane.scheduler_configs(plugin=plugin), control_plane.seam_config()

@@ -102,6 +102,20 @@ class Compute:
         node.free_disk_gb = node.disk_available_least = node.local_gb - node.local_gb_used
         node.save()
 
+    def list_devices(self, context: Any) -> None:
+        """Fill the tracker's table, as it is now. A real compute keeps that up to date."""
+        node = objects.ComputeNode.get_by_host_and_nodename(context, *[self.machine.name] * 2)
+        taken = {one.address for usage in self._usages.values() for one in usage.functions}
+        for device in self.machine.devices:
+            for function in (self._function(device, number) for number in range(device.count)):
+                names = "address", "vendor_id", "product_id", "dev_type"
+                row = {name: getattr(function, name) for name in names}
+                stored = objects.PciDevice.create(
+                    context, {**row, "label": "", "compute_node_id": node.id}
+                )
+                stored.status = "allocated" if function.address in taken else "available"
+                stored.save()
+
     def _pool(self, address: str) -> Any:
         return next(pool for pool in self._stats.pools if pool["address"] == address)
 

@@ -50,6 +50,7 @@ class Databases(fixtures.Fixture):
             "last_seen_up": seen_up,
             "version": objects.service.SERVICE_VERSION,
         }
+        _fill(self._cell, main_models.PciDevice, [])
         _fill(self._cell, main_models.Service, [{"host": h.name, **service} for h in hosts])
         _fill(self._cell, main_models.ComputeNode, [_compute_node(h) for h in hosts])
         for model in api_models.FlavorExtraSpecs, api_models.Flavors:

@@ -70,24 +70,34 @@ class ControlPlane:
             self.processes.wait_for(request.name, lambda request=request: not request.exists())
 
     @contextlib.contextmanager
-    def host_down(self, host):
-        """Kill a host's services for the length of the block. It tidies up after any evacuation."""
+    def forced_down(self, host):
+        """Nova takes the host to be down for the length of the block, though its services run."""
         query = {"host": host, "binary": "nova-compute"}
         (service,) = self.api.compute.get("/os-services", params=query).json()["services"]
         url = f"/os-services/{service['id']}"
-        self.processes.stop(f"nova-{host}")
-        self.processes.stop(f"cyborg-{host}")
-        self.builds.host_died(host)
         self.api.compute.put(url, json={"forced_down": True})
-        last_heartbeat = self._heartbeat(**query)
         try:
             yield
         finally:
-            self._start_compute(host)
-            self._start_agent(host)
-            self.processes.wait_for(host, lambda: self._heartbeat(**query) != last_heartbeat)
             self.api.compute.put(url, json={"forced_down": False})
-            self.report_devices()
+
+    @contextlib.contextmanager
+    def host_down(self, host):
+        """Kill a host's services for the length of the block. It tidies up after any evacuation."""
+        query = {"host": host, "binary": "nova-compute"}
+        self.processes.stop(f"nova-{host}")
+        self.processes.stop(f"cyborg-{host}")
+        self.builds.host_died(host)
+        with contextlib.ExitStack() as afterwards:
+            afterwards.callback(self.report_devices)
+            afterwards.enter_context(self.forced_down(host))
+            last_heartbeat = self._heartbeat(**query)
+            try:
+                yield
+            finally:
+                self._start_compute(host)
+                self._start_agent(host)
+                self.processes.wait_for(host, lambda: self._heartbeat(**query) != last_heartbeat)
 
     def use_conductor(self, *, seam=True, **options):
         """Restart nova-conductor, unless it already runs as asked."""

@@ -289,6 +289,19 @@ def test_as_a_program_it_needs_only_nova_conf_writes_nothing_and_shows_progress(
     assert {call.split()[0] for call in cloud.placement.requests()} == {"GET"}
 
 
+def test_the_trackers_table_gives_status_its_totals(cloud, scheduler_cli):
+    site = GpuSite(cloud, Mode.TRACKER, [machine(name, 4) for name in ("full", "used", "shared")])
+    site.occupy("full", *spread(GPU, 4))
+    site.occupy("used", spread(GPU, 4)[0])
+    site.occupy("shared")
+    for compute in site.computes.values():
+        compute.list_devices(cloud.context)
+    [row] = rows_of(scheduler_cli("status", "--devices", "-f", "json"))
+    assert (row["Capacity"], row["Used"], row["Free"], row["Whole Hosts"]) == (12, 5, 7, 1)
+    text = scheduler_cli("status").out
+    assert f"full    4 of 4 {GPU.resource_class} used" in text and "no totals" not in text
+
+
 class TestWithApiCredentials:
     def test_dead_hosts_are_known_and_the_rest_is_said_to_be_left_out(self, gpu_site, services):
         gpu_site.start(Mode.PLACEMENT, machine("a"), machine("dead"))

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from nova import objects
 
 from accel_sched import sandbox
 from accel_sched.sandbox import Provider, gpus, host, pci
@@ -26,28 +25,14 @@ def path(tmp_path):
 
 @pytest.fixture
 def cell(cloud):
-    """The cell's database. Its table of PCI devices would outlast the test's fleet."""
     file = cloud._databases.cell_url.removeprefix("sqlite:///")
     with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as database:
         yield database
-        database.execute("DELETE FROM pci_devices")
 
 
 def saved(path, *columns):
     rows = csv.DictReader(path.read_text().splitlines())
     return {row["host"]: tuple(row[name] for name in columns) for row in rows}
-
-
-def list_devices(cloud, machine, *statuses):
-    """nova-compute keeps a row for each device, which the sandbox's does not."""
-    node = objects.ComputeNode.get_by_uuid(cloud.context, Provider(machine.name).uuid)
-    for device, status in zip(machine.devices, statuses):
-        _, vendor, product, kind, _ = device.model
-        fields = {"vendor_id": vendor, "product_id": product, "dev_type": kind, "label": "label"}
-        row = {**fields, "address": device.address, "compute_node_id": node.id}
-        created = objects.PciDevice.create(cloud.context, row)
-        created.status = status
-        created.save()
 
 
 def test_with_the_apis_it_has_what_placement_has_and_says_what_it_lacks(
@@ -113,9 +98,8 @@ def test_the_trackers_taken_gpus_count_and_the_cloud_is_only_read(cloud, cell, p
     site = GpuSite(cloud, pci.Mode.TRACKER, [half, full, unlisted, moved], RACKS)
     for machine, taken in (half, 1), (full, 3), (unlisted, 1):
         site.occupy(machine.name, *devices[:taken])
-    list_devices(cloud, half, "allocated", "available", "available", "available")
-    list_devices(cloud, full, "allocated", "claimed", "allocated", "available")
-    list_devices(cloud, moved, *["available"] * 4)
+    for machine in half, full, moved:
+        site.computes[machine.name].list_devices(cloud.context)
     before = list(cell.iterdump())
     cloud.placement.requests()
     program = "import sys; from accel_sched.commands.main import main; sys.exit(main())"

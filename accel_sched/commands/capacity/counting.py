@@ -58,7 +58,7 @@ class Counter:
         # On a compute node itself, a custom class is a licence or bare metal.
         return any(
             is_accelerator(name, nested=group in pci.groups)
-            or name in self._census.fleet.accelerator_classes
+            or name in self._census.accelerator_classes
             for group in groups
             for name in group.resources
         )

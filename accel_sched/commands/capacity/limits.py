@@ -40,7 +40,7 @@ def describe(trial: Trial, census: Census, filled: Mapping[str, Filled]) -> str:
     for cut in (found for found in filled.values() if found.refusal is None):
         return f"Counting stopped at {len(cut.servers):,} servers on a host, so more may fit."
     needs = list(_needs(trial, census))
-    accelerators = census.fleet.accelerator_classes.union(dict(trial.state.shape.devices))
+    accelerators = census.accelerator_classes.union(dict(trial.state.shape.devices))
     main = next((need for need in needs if need.resource_class in accelerators), None)
     counts: collections.Counter[str] = collections.Counter()
     for host in census.fleet.hosts:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import os_traits
@@ -39,7 +39,7 @@ class Devices(NamedTuple):
     """The totals of one class, in placement's units. A whole GPU is one unit, and so is a slice."""
 
     resource_class: str
-    # These two are None where the PCI tracker has the class, since it lists only free devices.
+    # These two are None where the PCI tracker shows only the free devices of some host.
     capacity: int | None
     used: int | None
     free: int
@@ -52,6 +52,14 @@ class Devices(NamedTuple):
     stranded: int | None
 
 
+class Tracked(NamedTuple):
+    """A host's accelerators of one class that only Nova's PCI tracker has."""
+
+    free: int
+    # The tracker's pools have only the free devices. This is None if its table lacks the rest.
+    total: int | None
+
+
 class Census:
     """Nothing is free on a drained provider, or on a host that is disabled or down."""
 
@@ -62,12 +70,24 @@ class Census:
         function_of: FunctionOfMark | None,
         is_down: Callable[[str], bool] = lambda host: False,
         reports: Mapping[str, Report] | None = None,
+        pci_devices: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        """Without ``function_of``, marks are not read."""
+        """Without ``function_of``, marks are not read.
+
+        ``pci_devices`` has the default class of each device in the tracker's table, by host.
+        """
         self.fleet = Fleet(summaries, vocabulary, function_of)
         self.fleet.track({host: one for host, one in (reports or {}).items() if host in summaries})
         self.regions = self.fleet.regions()
         self._is_down = is_down
+        self._tracked = {
+            uuid: self._read_tracker(host, (pci_devices or {}).get(uuid, ()))
+            for uuid, host in self.fleet.hosts.items()
+        }
+        self.accelerator_classes = self.fleet.accelerator_classes.union(*self._tracked.values())
+
+    def tracked(self, uuid: str) -> Mapping[str, Tracked]:
+        return self._tracked.get(uuid, {})
 
     def is_down(self, uuid: str) -> bool:
         return self._is_down(self.fleet.root(uuid))
@@ -110,34 +130,58 @@ class Census:
     def devices(self, shapes: Collection[Shape] = ()) -> list[Devices]:
         """``shapes``: what servers may ask for, such as the cloud's flavors."""
         fleet = self.fleet
-        every = list(fleet.accelerators())
         hosts = [host for host in fleet.hosts.values() if not self.is_out(host.uuid)]
         shapes = set(map(self._on_devices, shapes))
         asked = {name for shape in shapes for name, _ in shape.devices}
         return [
             Devices(
                 name,
-                *self._totals([device for device in every if device.resource_class == name]),
+                *self._totals(name),
                 sum(sum(_free(host, name)) for host in hosts),
                 sum(self._is_whole(host, name, shapes) for host in hosts),
                 sum(_whole_link_groups(host, name) for host in hosts),
                 sum(_stranded(host, name, shapes) for host in hosts) if name in asked else None,
             )
-            for name in sorted(fleet.accelerator_classes)
+            for name in sorted(self.accelerator_classes)
         ]
 
-    def _totals(self, devices: Collection[Device]) -> tuple[int | None, int | None]:
-        if any(map(self.is_tracked, devices)):
-            return None, None
-        return sum(one.total for one in devices), sum(self.fleet.used(*one.key) for one in devices)
+    def _totals(self, name: str) -> tuple[int | None, int | None]:
+        capacity = used = 0
+        for host in self.fleet.hosts.values():
+            placed = [device for device in _of_class(host, name) if not self.is_tracked(device)]
+            free, total = self.tracked(host.uuid).get(name, (0, 0))
+            if total is None:
+                return None, None
+            capacity += total + sum(device.total for device in placed)
+            used += total - free + sum(self.fleet.used(*device.key) for device in placed)
+        return capacity, used
 
     def _is_whole(self, host: Host, name: str, shapes: Collection[Shape]) -> bool:
         devices = _of_class(host, name)
-        if not _are_whole(devices) or (host.has_unknown_total and self.is_tracked(devices[0])):
+        free, total = self.tracked(host.uuid).get(name, (0, 0))
+        hides_taken = host.has_unknown_total if total is None else free < total
+        if hides_taken or not _are_whole(devices):
             return False
         units = sum(device.total for device in devices)
         taking_all = [s for s in shapes if sum(n for one, n in s.devices if one == name) == units]
         return not (taking_all and _stranded(host, name, taking_all))
+
+    def _read_tracker(self, host: Host, listed: Sequence[str]) -> dict[str, Tracked]:
+        fleet = self.fleet
+        free = collections.Counter(
+            d.resource_class for d in host.accelerators if self.is_tracked(d)
+        )
+        traits = (fleet.summaries[provider]["traits"] for provider in fleet.tree(host.uuid))
+        # A host that reports its PCI devices to placement has none that the tracker alone has.
+        if any(os_traits.COMPUTE_MANAGED_PCI_DEVICE in some for some in traits):
+            listed = ()
+        totals = collections.Counter(map(fleet.tracker.site_class, listed))
+        is_accelerator = fleet.vocabulary.classes.is_accelerator
+        return {
+            name: Tracked(free[name], totals[name] if totals[name] >= free[name] else None)
+            for name in sorted(free.keys() | totals.keys())
+            if name in free or is_accelerator(name, nested=True)
+        }
 
     def _on_devices(self, shape: Shape) -> Shape:
         """A flavor does not show which of its custom classes are devices, and which licences."""

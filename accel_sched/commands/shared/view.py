@@ -96,10 +96,6 @@ class View(abc.ABC):
     def flavors(self) -> list[Flavor]:
         return flavors.list_all(self.deployment.cloud.nova)
 
-    def pci_devices(self) -> Mapping[str, Sequence[str]]:
-        """Return each host's devices in the PCI tracker, taken or free, by their default class."""
-        return {}
-
     def catalog(self, assumed_keys: Sequence[str] = ()) -> DirectCatalog:
         return self.deployment.catalog(assumed_keys=assumed_keys, apis=self.apis)
 
@@ -116,7 +112,7 @@ class View(abc.ABC):
         summaries = {provider.uuid: provider.summary() for provider in self.providers}
         function_of = library.function_of if self.deployment.options.mark_regions else None
         vocabulary = self.deployment.vocabulary
-        return Census(summaries, vocabulary, function_of, self.is_down, self._reports())
+        return Census(summaries, vocabulary, function_of, self.is_down, *self._tracker())
 
     def shapes(self, some: Iterable[Flavor], catalog: DirectCatalog) -> query.Shapes:
         return query.shapes_of(some, catalog, self.deployment.aliases)
@@ -125,8 +121,8 @@ class View(abc.ABC):
     def _names(self) -> dict[str, str]:
         return {provider.uuid: provider.name for provider in self.apis.placement.providers()}
 
-    def _reports(self) -> Mapping[str, Report]:
-        return {}
+    def _tracker(self) -> tuple[Mapping[str, Report], Mapping[str, Sequence[str]]]:
+        return {}, {}
 
 
 class ApiView(View):
@@ -238,8 +234,5 @@ class SchedulerView(View):
             found.known.update(size._replace(devices=shape.devices) for shape in known if size)
         return found
 
-    def _reports(self) -> Mapping[str, Report]:
-        return self._scheduler.reports()
-
-    def pci_devices(self) -> Mapping[str, Sequence[str]]:
-        return self._scheduler.pci_devices()
+    def _tracker(self) -> tuple[Mapping[str, Report], Mapping[str, Sequence[str]]]:
+        return self._scheduler.reports(), self._scheduler.pci_devices()

@@ -49,7 +49,6 @@ class LiveFleet:
         self._view = view
         self._census = view.census(Library())
         self._keys = view.deployment.options.topology_keys
-        self._pci_devices = view.pci_devices()
         self._remarks: dict[str, list[str]] = collections.defaultdict(list)
         found = sorted(self._hosts(), key=lambda h: (not h.gpus, hostlist.natural_order(h.name)))
         self.hosts = found[:MAX_HOSTS]
@@ -131,8 +130,9 @@ class LiveFleet:
         for device in devices:
             counts[device.resource_class] += device.total
         # The tracker's pools show only the free devices, and its table has the taken ones too.
-        counts |= (listed := self._tracked_gpus(host))
-        if host.has_unknown_total and not listed:
+        tracked = self._census.tracked(host.uuid)
+        counts |= collections.Counter({one: found.total or 0 for one, found in tracked.items()})
+        if host.has_unknown_total and any(found.total is None for found in tracked.values()):
             self._remarks[_ONLY_FREE].append(name)
         if sum(counts.values()) > MAX_GPUS:
             self._remarks[_TOO_MANY].append(name)
@@ -140,16 +140,6 @@ class LiveFleet:
         if any(device.is_slice for device in devices):
             self._remarks[_SLICES].append(name)
         return dict(sorted(counts.items()))
-
-    def _tracked_gpus(self, host: Host) -> collections.Counter[str]:
-        """A host that reports its PCI devices to placement has none that the tracker alone has."""
-        fleet = self._census.fleet
-        traits = (fleet.summaries[provider]["traits"] for provider in fleet.tree(host.uuid))
-        if any(os_traits.COMPUTE_MANAGED_PCI_DEVICE in some for some in traits):
-            return collections.Counter()
-        classes = map(fleet.tracker.site_class, self._pci_devices.get(host.uuid, ()))
-        is_accelerator = fleet.vocabulary.classes.is_accelerator
-        return collections.Counter(name for name in classes if is_accelerator(name, nested=True))
 
     def _traits_that_differ(self) -> Iterator[tuple[str, set[str]]]:
         """Under one class, as with Cyborg's PGPU, it may be a trait that tells the models apart."""

@@ -20,8 +20,8 @@ _TRACKER_UNSEEN = (
     f"Devices that only Nova's PCI tracker has are not shown. To see them, {HOW_TO_SEE_ALL}."
 )
 _NO_TOTALS = (
-    "Nova's PCI tracker lists only free devices. So it gives no totals, and one of its hosts "
-    "counts as whole only while it runs no server."
+    "For some hosts Nova's PCI tracker lists only the free devices. So there are no totals, and "
+    "such a host counts as whole only while it runs no server."
 )
 
 
@@ -55,7 +55,8 @@ class Status(TextListing):
         aliases = self.deployment.aliases
         if not (view.sees_tracker or aliases.in_placement) and (aliases.lines or not self._lines):
             self.notes.append(_TRACKER_UNSEEN)
-        self.notes += [_NO_TOTALS] * any(map(census.is_tracked, census.fleet.accelerators()))
+        tracked = (one for host in census.fleet.hosts for one in census.tracked(host).values())
+        self.notes += [_NO_TOTALS] * any(one.total is None for one in tracked)
         self.notes += view.notes
         if parsed_args.functions:
             self._lines = list(overview.function_lines(functions))
@@ -67,7 +68,7 @@ class Status(TextListing):
         if functions:
             self._lines += ["", *overview.function_lines(functions)]
         # Where there are only regions, the table of copies already says what is free.
-        has_others = census.fleet.accelerator_classes - catalog.vocabulary.classes.fpgas
+        has_others = census.accelerator_classes - catalog.vocabulary.classes.fpgas
         if has_others and parsed_args.formatter == "text":
             self._lines += ["", *overview.device_lines(self._devices(view, catalog, census))]
         return overview.COLUMNS, tree.rows()

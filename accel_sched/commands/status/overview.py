@@ -8,6 +8,7 @@ from typing import Any
 
 from accel_sched.commands.shared.base import aligned
 from accel_sched.commands.shared.census import (
+    BUSY,
     DRAINED,
     IDLE,
     LOADING,
@@ -61,7 +62,7 @@ class Overview:
         self._names = names
         self._providers = {provider.uuid: provider for provider in providers}
         shown: set[Provider] = set()
-        for uuid in (one for one in self._providers if self._hardware(one) or self._tracked(one)):
+        for uuid in (one for one in self._providers if self._hardware(one) or census.tracked(one)):
             provider = self._providers.get(uuid)
             while provider and provider not in shown:
                 shown.add(provider)
@@ -85,10 +86,11 @@ class Overview:
                 else:
                     held = "", "", self._census.state_of_device(uuid, name), ""
                 yield *where, provider.name, name, used, capacity, *held, self._links(uuid)
-            # The tracker has no providers, so each of its free devices has a row without one.
-            state = self._census.is_out(uuid) or IDLE
-            for name in self._tracked(uuid).elements():
-                yield provider.name, provider.name, "", name, 0, 1, "", "", state, "", ""
+            # The tracker has no providers, so each of its devices has a row without one.
+            for name, (free, total) in self._census.tracked(uuid).items():
+                for used in [0] * free + [1] * ((total or free) - free):
+                    state = self._census.is_out(uuid) or (BUSY if used else IDLE)
+                    yield provider.name, provider.name, "", name, used, 1, "", "", state, "", ""
 
     def lines(self) -> Iterator[str]:
         lines = [
@@ -115,9 +117,10 @@ class Overview:
             else:
                 yield labels or NO_FUNCTION
         yield from self._usage(uuid)
-        yield from (
-            f"{n} {name} free in the PCI tracker" for name, n in self._tracked(uuid).items()
-        )
+        for name, (free, total) in self._census.tracked(uuid).items():
+            yield (
+                f"{free} {name} free" if total is None else f"{total - free} of {total} {name} used"
+            )
         yield from (f"image {image}" for image in sorted(region.images if region else ()))
         if self._hardware(uuid) and (links := self._links(uuid)):
             yield f"link group {links}"
@@ -144,12 +147,6 @@ class Overview:
             if self._vocabulary.classes.is_accelerator(name, bool(provider.parent), provider.traits)
             or is_memory(name)
         }
-
-    def _tracked(self, uuid: str) -> collections.Counter[str]:
-        """Count the free accelerators that only the PCI tracker has on a compute node."""
-        host = self._census.fleet.hosts.get(uuid)
-        tracked = filter(self._census.is_tracked, host.accelerators if host else ())
-        return collections.Counter(sorted(device.resource_class for device in tracked))
 
     def _links(self, uuid: str) -> str:
         provider = self._providers[uuid]
