@@ -21,6 +21,7 @@ from nova.db.api import api as api_db
 from nova.db.main import api as main_db
 from nova.db.main import models
 from nova.pci import request as pci_request
+from nova.pci import stats
 from nova.scheduler import host_manager, request_filter, utils
 from nova.virt import hardware
 from oslo_db import exception as db_exception
@@ -91,6 +92,18 @@ class _HostManager(host_manager.HostManager):
                 self._instance_info[host] = {"instances": found, "updated": True}
         self.silent_cells = [one for one in self.enabled_cells if one.uuid not in compute_nodes]
         return super()._get_host_states(ctxt, compute_nodes, services)
+
+
+class _PciStats(stats.PciDeviceStats):
+    """Nova's filters deep-copy this for each trial, which would be most of a count's time.
+
+    A trial changes only the pools' counts, so the copies can share the rest.
+    """
+
+    def __deepcopy__(self, memo: object) -> _PciStats:
+        clone = copy.copy(self)
+        clone.pools = [dict(pool) for pool in self.pools]
+        return clone
 
 
 class Scheduler:
@@ -189,8 +202,7 @@ class DryRequest:
 
     def build(self, host: str, candidate: Candidate) -> None:
         state, spec = self._copy_of(host), self._spec
-        if state.pci_stats is self._scheduler.states[host].pci_stats:
-            state.pci_stats = copy.deepcopy(state.pci_stats)
+        state.pci_stats = copy.deepcopy(state.pci_stats)
         for group in spec.requested_resources:
             group.provider_uuids = candidate["mappings"].get(group.requester_id, [])
         # Nova writes the server's NUMA fit into the request, and the next server needs its own.
@@ -227,6 +239,9 @@ class DryRequest:
         if host not in self._copies:
             state = self._copies[host] = copy.copy(self._scheduler.states[host])
             state.limits = dict(state.limits)
+            if state.pci_stats is not None:
+                state.pci_stats = copy.copy(state.pci_stats)
+                state.pci_stats.__class__ = _PciStats
         return self._copies[host]
 
 

@@ -190,8 +190,9 @@ def test_max_unit_and_traits_keep_hosts_out(cloud, capacity):
     assert limit.startswith("Then 4 vGPUs are free on hosts that lack a trait")
 
 
-def test_a_plain_flavor_is_counted_beyond_novas_limit(cloud, capacity):
-    cloud.restart(WEIGHERS + "[scheduler]\nmax_placement_results = 2\n")
+@pytest.mark.parametrize("limit", [2, 3])
+def test_a_plain_flavor_is_counted_beyond_novas_limit(cloud, capacity, limit):
+    cloud.restart(f"{WEIGHERS}[scheduler]\nmax_placement_results = {limit}\n")
     cloud.reset(*(host(name, vcpus=8) for name in "abc"), host("d", ram=2048))
     assert capacity({}, vcpus=4) == (
         7,

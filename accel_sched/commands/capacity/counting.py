@@ -21,6 +21,7 @@ from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
 from accel_sched.errors import BadInput
 from accel_sched.request.groups import DEVICE_PROFILE_KEY
 from accel_sched.request.keys import CARD
+from accel_sched.schedule.inquiry import MAX_CANDIDATES
 
 _UNSEEN = f"Its devices are in Nova's PCI tracker, which no API shows: {HOW_TO_SEE_ALL}."
 _CUT = "Placement had more candidates than were read, so more may fit."
@@ -79,6 +80,8 @@ class Counter:
         except BadInput as error:
             return Room(0, str(error))
         census = self._census
+        # Nova's limit cuts a reply, and not the number of servers that boot one after another.
+        request.queries = [one.setting("limit", MAX_CANDIDATES) for one in request.queries]
         trial = Trial(self._setting, specs, request)
         state = trial.state
         if unknown := self._unknown_domains(trial):

@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from accel_sched.fleet.candidates import Candidate, Reply
 from accel_sched.fleet.classes import HOST_CLASSES
 from accel_sched.request.query import CandidateQuery, Params, format_amounts
-from accel_sched.schedule.inquiry import MAX_CANDIDATES
 from accel_sched.schedule.services import PlacementReads
 
 # A PCI alias gives its groups a new suffix in each request. A lone group is asked for as this.
@@ -28,7 +27,6 @@ class SharedReplies:
         return self._list(params)
 
     def find(self, query: CandidateQuery) -> Reply:
-        query = query.setting("limit", MAX_CANDIDATES)
         numbered = query.groups().keys() - {""}
         amounts = query.amounts("")
         sizes = {name: amount for name, amount in amounts.items() if name in HOST_CLASSES}
