@@ -1,21 +1,16 @@
-"""The commands of docs/start-fpgas.rst and docs/fpgas.rst, as they are printed there."""
+"""The commands of the two starts and of docs/fpgas.rst, as they are printed there."""
 
 import pytest
 from controlplane import logs, manual
-from controlplane.cards import SHARED, TYPE_A, Bitstream
+from controlplane.cards import SHARED, SINGLE, TYPE_A, Bitstream
 from controlplane.devices import mark_of
 
 FUNCTION = "d8424dc4a4a3c413f89e433683f9040b"
 
 
 @pytest.fixture
-def type_in(control_plane, cloud, as_admin):
-    """Run commands in one shell, in a folder with the bitstreams, and return their output."""
-    cloud.reset(*SHARED)
-    profiles = cloud.device_profiles()
-    for name in "gzip", "gzip-2":
-        path = control_plane.workspace.state / f"{name}.gbs"
-        path.write_text(Bitstream(name, FUNCTION, TYPE_A).dumps())
+def type_in(control_plane, as_admin):
+    """Run commands in one shell, and return their output."""
 
     def run(commands):
         # The run itself has done what these do.
@@ -26,7 +21,23 @@ def type_in(control_plane, cloud, as_admin):
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
-    yield run
+    return run
+
+
+@pytest.fixture(scope="module")
+def cirros(cloud):
+    cloud.create_image("cirros")
+
+
+@pytest.fixture
+def bitstreams(control_plane, cloud):
+    """The shell starts in the folder that has these files."""
+    cloud.reset(*SHARED)
+    profiles = cloud.device_profiles()
+    for name in "gzip", "gzip-2":
+        path = control_plane.workspace.state / f"{name}.gbs"
+        path.write_text(Bitstream(name, FUNCTION, TYPE_A).dumps())
+    yield
     # Both pages use these names.
     cloud.reset()
     control_plane.api.compute.delete(f"/flavors/{cloud.flavor_named('fpga.gzip')}")
@@ -42,6 +53,7 @@ def scheduler_log(control_plane):
         yield log
 
 
+@pytest.mark.usefixtures("bitstreams")
 def test_the_on_demand_flavor_gets_a_device_with_its_function(type_in, cloud, scheduler_log):
     type_in(manual.commands("docs/fpgas.rst")["Loading on demand"])
 
@@ -52,12 +64,12 @@ def test_the_on_demand_flavor_gets_a_device_with_its_function(type_in, cloud, sc
     assert cloud.cards.contents(card).function == FUNCTION
 
 
+@pytest.mark.usefixtures("bitstreams", "cirros")
 def test_the_fpga_start_leads_to_a_warm_boot_a_new_version_and_out(control_plane, type_in, cloud):
     def marks():
         return {mark for card in SHARED for mark in cloud.devices.show(card).marks}
 
     sections = {title: c for title, c in manual.commands("docs/start-fpgas.rst").items() if c}
-    cloud.create_image("cirros")
 
     # The page sets up nothing in the conductor.
     with control_plane.scheduler("manual", seam=False) as log:
@@ -78,4 +90,35 @@ def test_the_fpga_start_leads_to_a_warm_boot_a_new_version_and_out(control_plane
     type_in(sections.pop("Taking it out"))
 
     assert marks() == set()
+    assert not sections, "these sections' commands were not run"
+
+
+@pytest.mark.usefixtures("cirros")
+def test_the_gpu_start_leads_to_a_boot_and_its_reason(control_plane, type_in, cloud, rows):
+    sections = {title: c for title, c in manual.commands("docs/start-gpus.rst").items() if c}
+    log, host = control_plane.workspace.logs / "decisions-gpus.jsonl", SINGLE[0].host
+    cloud.reset()
+    # Other tests leave flavors with mistakes, which check --all would find.
+    doctor, check = sections.pop("Check the set-up")
+
+    with (
+        control_plane.gpus(host, 13),
+        control_plane.scheduler("gpus", seam=False, decision_log=log),
+    ):
+        type_in([*sections.pop("Install"), doctor])
+        assert "|    1 | Then 5 GPUs are free, but no host has 8." in type_in(
+            sections.pop("Ask how many fit")
+        )
+        assert "errors: 0, warnings: 0" in type_in([check.replace("--all", "h100.8")])
+        commands = sections.pop("Boot, and ask why")
+        why = type_in([c.replace("/var/log/nova/decisions.jsonl", str(log)) for c in commands])
+        (devices,) = rows("status", "--devices", *control_plane.scheduler_configs())
+        refused = cloud.settled(cloud.request(cloud.flavor_named("h100.8"), "train2"))
+        why_not = rows("why", "train2", str(log))
+        cloud.reset()
+
+    assert f"chosen         {host}" in why
+    assert (devices["Capacity"], devices["Used"], devices["Free"]) == (13, 8, 5)
+    assert refused["status"] == "ERROR"
+    assert "PciPassthroughFilter removed the last hosts" in [row["Reason"] for row in why_not]
     assert not sections, "these sections' commands were not run"

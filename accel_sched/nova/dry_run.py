@@ -16,7 +16,7 @@ from typing import Any
 
 import nova.conf
 import oslo_messaging
-from nova import context, exception, objects, servicegroup
+from nova import config, context, exception, objects, servicegroup
 from nova.db.api import api as api_db
 from nova.db.main import api as main_db
 from nova.db.main import models
@@ -55,6 +55,8 @@ def connect() -> None:
     """Point Nova at the databases in its configuration. A process can do this only once."""
     for section in "api_database", "database":
         CONF.set_override("max_retries", 0, section)  # Nova would wait 100 seconds for each.
+    if config.profiler:  # Where osprofiler is installed, the database layer reads its options.
+        config.profiler.set_defaults(CONF)
     api_db.configure(CONF)
     main_db.configure(CONF)
     oslo_messaging.TransportURL.parse(CONF)  # This registers an option that cell mappings use.

@@ -48,7 +48,8 @@ def choose(state: RequestState, list_every_option: bool = False) -> Decision:
 
 
 def removals(state: RequestState) -> tuple[Removal, ...]:
-    return tuple(Removal(name, len(hosts)) for name, hosts in state.removed_by.items() if hosts)
+    counts = {name: len(hosts - state.removed_earlier) for name, hosts in state.removed_by.items()}
+    return tuple(Removal(name, count) for name, count in counts.items() if count)
 
 
 def is_nearly_as_good(state: RequestState, host: str, best_host: str) -> bool:

@@ -125,6 +125,8 @@ class RequestState:
         self.rejected_candidates: dict[str, set[Hashable]] = collections.defaultdict(set)
         # Each of Nova's filters, in Nova's order, has the hosts that it was the one to remove.
         self.removed_by: dict[str, set[str]] = {}
+        # These of them were gone before the current server's turn.
+        self.removed_earlier: set[str] = set()
         # These hosts have no option left to try, because of Nova's filters or of lost claims.
         self.failing_hosts: set[str] = set()
         # The rest is about the current server. It has each host's best option that passed Nova's
@@ -339,6 +341,7 @@ class RequestState:
         facts = self.facts(host)
         self.loaded[host] = facts._replace(group_members=facts.group_members + 1)
         self.placed.append(host)
+        self.removed_earlier = set().union(*self.removed_by.values())
         self.has_changed, self.lost_claims = True, 0
         self.passed = {}
         self.nova_order = None if self.nova_order is None else {}

@@ -99,6 +99,23 @@ class ControlPlane:
                 self._start_agent(host)
                 self.processes.wait_for(host, lambda: self._heartbeat(**query) != last_heartbeat)
 
+    @contextlib.contextmanager
+    def gpus(self, host, count):
+        """Give the host's PCI tracker these GPUs, which it looks for only when it starts."""
+
+        def restart(gpus):
+            query = {"host": host, "binary": "nova-compute"}
+            self.processes.stop(f"nova-{host}")
+            last_heartbeat = self._heartbeat(**query)
+            self._start_compute(host, gpus)
+            self.processes.wait_for(host, lambda: self._heartbeat(**query) != last_heartbeat)
+
+        restart(count)
+        try:
+            yield
+        finally:
+            restart(0)
+
     def use_conductor(self, *, seam=True, **options):
         """Restart nova-conductor, unless it already runs as asked."""
         settings = seam, options if seam else {}
@@ -228,10 +245,10 @@ class ControlPlane:
         self.processes.wait_for("the computes", self._computes_are_in_placement)
         self.processes.run("nova-manage", *self._controller, "cell_v2", "discover_hosts")
 
-    def _start_compute(self, host):
+    def _start_compute(self, host, gpus=0):
         config = self._config("nova-compute.conf", to=f"nova-{host}.conf", host=host)
         command = "python", "-m", "controlplane.shims.nova_compute", self._nova, config
-        self.processes.start(f"nova-{host}", *command)
+        self.processes.start(f"nova-{host}", *command, GPUS=str(gpus))
 
     def _start_agents(self):
         self.cards.set_programming(*CARDS)

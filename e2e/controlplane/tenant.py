@@ -116,12 +116,13 @@ class Tenant:
         cards.set_programming(*CARDS, seconds=math.inf)
         began = time.time()
         requests = []
+
+        def have_claims():
+            return all(devices.held_by(r.id) or not self._building(r) for r in requests)
+
         while len(requests) < count:
             requests += self.request_together((count if racing else 1) * [workload])
-            self._wait_for(
-                "the claims",
-                lambda: all(devices.held_by(r.id) or not self._building(r) for r in requests),
-            )
+            self._wait_for("the claims", have_claims)
 
         def finish_a_load():
             # In turn, because Cyborg fails a bind that makes a trait at the same time as another.

@@ -30,7 +30,8 @@ upgrade:
 
     * ``doctor`` exits with 1 for an alias that Nova refuses, and if aliases use the PCI tracker
       without ``PciPassthroughFilter``.
-    * ``status`` has the new state ``down``, and counts nothing as free on such a host.
+    * ``status`` has the new state ``down``, and counts nothing as free on such a host. A host
+      is not whole if a flavor would take all of its devices and no such flavor fits there.
     * ``-f csv`` puts ``'`` before text that begins like a formula. Use ``-f json`` for exact names.
     * ``inventory drain HOST`` and ``undrain HOST`` include the host's PCI accelerators.
     * ``report --gpu-trace`` includes plain and refused servers. ``simulate`` reads the columns

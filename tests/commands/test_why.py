@@ -72,6 +72,27 @@ def test_it_names_the_filter_that_removed_the_last_hosts(cloud, cli, log, shadow
 
 
 @pytest.mark.parametrize(
+    ("mode", "words"),
+    [
+        (Mode.PLACEMENT, "not all of the request's servers fit"),
+        (Mode.TRACKER, "PciPassthroughFilter removed the last hosts partway through a batch"),
+    ],
+)
+def test_a_dead_host_is_neither_whole_nor_why_a_batch_ran_out(cloud, cli, log, mode, words):
+    machines = [Machine(name, spread(GPU, 2)) for name in ("used", "dead")]
+    site = GpuSite(cloud, mode, machines, WEIGHERS + recording_to(log))
+    site.occupy("used", spread(GPU, 2)[0])
+    cloud.force_down("dead")
+    whole, batch = site.request_spec("gpu:2"), site.request_spec("gpu:1")
+    for spec, count in (whole, 1), (batch, 2):
+        with pytest.raises(NoValidHost):
+            site.schedule(spec, count)
+    first, second, _ = map(json.loads, log.read_text().splitlines())
+    assert [one["hosts"] for one in first["whole_hosts"]] == [0]
+    assert said(cli("why", second["server"], log, "--offline"))[1] == f"no valid host {words}"
+
+
+@pytest.mark.parametrize(
     ("cause", "lost_claims", "words"),
     [
         ("too-few", 0, "ComputeFilter removed the last hosts partway through a batch"),

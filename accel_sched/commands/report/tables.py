@@ -22,8 +22,8 @@ PER_DECISION = (
 )
 WHOLE_HOSTS = (
     "A host is whole if all of its accelerators of the class are free. Each request counts only "
-    "the hosts that placement offered it, so the fleet may have had more, and some may have been "
-    "down."
+    "the hosts that placement offered it, so the fleet may have had more. A host that was down "
+    "counts unless the request came to it."
 )
 
 _OF_SERVERS = {

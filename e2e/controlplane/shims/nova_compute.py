@@ -1,5 +1,6 @@
 """nova-compute, whose fake driver fails when asked and notes what each guest's card holds."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -16,6 +17,15 @@ builds = Builds(Path(os.environ["BUILDS"]), Path(os.environ["GUEST_EVENTS"]))
 
 
 class Driver(fake.FakeDriverWithoutFakeNodes):
+    def get_available_resource(self, nodename):
+        gpu = {"vendor_id": "10de", "product_id": "2330", "dev_type": "type-PF", "label": "h100"}
+        gpus = [
+            {**gpu, "address": f"0000:{0x80 + n:02x}:00.0", "numa_node": None, "parent_addr": None}
+            for n in range(int(os.environ.get("GPUS", 0)))
+        ]
+        resources = super().get_available_resource(nodename)
+        return {**resources, "pci_passthrough_devices": json.dumps(gpus)}
+
     def spawn(self, context, instance, *arguments, accel_info=None, **options):
         host = compute.CONF.host
         builds.fail_if_asked(host, instance.display_name)
