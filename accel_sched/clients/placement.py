@@ -180,7 +180,7 @@ class PlacementClient:
     def survey(self, vocabulary: Vocabulary) -> list[Provider]:
         """Return every provider with its capacity, use and traits, in as few calls as can be.
 
-        A tree that has neither a device nor free memory may come back only as it is listed.
+        A tree that has neither an accelerator nor free memory may come back only as it is listed.
         Only the capacity of each inventory is exact, so do not write these back.
         """
         return self._surveyor.survey(vocabulary.classes)

@@ -7,13 +7,14 @@ be asked by itself, unless its name shows what it is.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import os_resource_classes as orc
 
 from accel_sched.clients.rest import CONCURRENT_REQUESTS, fan_out
 from accel_sched.fleet.classes import ResourceClasses
+from accel_sched.fleet.ownership import is_ironic_node, is_network_segment
 from accel_sched.fleet.providers import Provider
 
 if TYPE_CHECKING:
@@ -42,25 +43,38 @@ class Surveyor:
         self._known = {key: names for key, names in self._known.items() if key in current}
 
         parents = {provider.parent for provider in listed}
-        missed = [p for p in listed if p.uuid not in summaries]
-        bare_metal = [p for p in missed if _is_ironic_node(p) and p.uuid not in parents]
-        set_aside = {p.uuid for p in (*bare_metal, *filter(_is_network_segment, missed))}
-        missed = [p for p in missed if p.uuid not in set_aside]
+        unseen = [p for p in listed if not (p.uuid in summaries or is_network_segment(p))]
+        nodes = {p.uuid: p for p in unseen if is_ironic_node(p) and p.uuid not in parents}
+        others = [p for p in unseen if p.uuid not in nodes]
+
+        summaries |= self._summaries_by_other_classes(others)
+        missed = [p for p in others if p.uuid not in summaries]
+        roots = self._roots_with_accelerators(missed, classes) | self._roots_cut_off(missed)
+        if nodes and self._may_be_accelerators(set(nodes), classes):
+            roots |= self._roots_with_accelerators(list(nodes.values()), classes)
+
+        chosen = [p for p in unseen if p.root in roots and p.uuid not in summaries]
+        read = fan_out(lambda one: placement.read(one, usages=True), chosen, "provider")
+        found: dict[str, Provider | None] = {
+            p.uuid: p.with_summary(summaries[p.uuid]) if p.uuid in summaries else p for p in listed
+        }
+        # A provider that has been deleted since it was listed is read as None.
+        found.update((one.uuid, provider) for one, provider in zip(chosen, read))
+        return list(filter(None, found.values()))
+
+    def _summaries_by_other_classes(self, providers: Sequence[Provider]) -> dict[str, Any]:
+        """Find the trees that have no memory left, until it is quicker to ask them one by one."""
+        new = {provider.uuid for provider in providers if _version(provider) not in self._known}
+        summaries: dict[str, Any] = {}
         for name in _OTHER_CLASSES:
-            if sum(_version(p) not in self._known for p in missed) <= _FEW_PROVIDERS:
+            if len(new - summaries.keys()) <= _FEW_PROVIDERS:
                 break
-            summaries |= placement.host_summaries(name)
-            missed = [p for p in missed if p.uuid not in summaries]
+            summaries |= self._placement.host_summaries(name)
+        return summaries
 
-        found = {p.uuid: p.with_summary(summaries[p.uuid]) for p in listed if p.uuid in summaries}
-        read = self._read(missed, self._with_devices(missed, classes) | self._with_memory(missed))
-        if bare_metal and self._has_unseen_class(classes, [*found.values(), *read.values()]):
-            read |= self._read(bare_metal, self._with_devices(bare_metal, classes))
-        providers = {provider.uuid: provider for provider in listed} | found | read
-        return list(filter(None, providers.values()))
-
-    def _with_devices(self, providers: Sequence[Provider], classes: ResourceClasses) -> set[str]:
-        """Return the roots of the trees in which one of these providers is a device."""
+    def _roots_with_accelerators(
+        self, providers: Sequence[Provider], classes: ResourceClasses
+    ) -> set[str]:
         new = [provider for provider in providers if _version(provider) not in self._known]
         answers = fan_out(self._placement.classes_of, new, "provider")
         self._known.update(zip(map(_version, new), answers))
@@ -68,38 +82,26 @@ class Surveyor:
             provider.root
             for provider in providers
             for name in self._known[_version(provider)]
-            if classes.role(name, nested=provider.parent is not None)
+            if classes.is_accelerator(name, nested=provider.parent is not None)
         }
 
-    def _with_memory(self, missed: Collection[Provider]) -> set[str]:
+    def _roots_cut_off(self, missed: Sequence[Provider]) -> set[str]:
         """Placement's max_allocation_candidates can cut a summary short, but not this list."""
         free = self._placement.providers_with_free(orc.MEMORY_MB) if missed else []
-        return {provider.root for provider in free}
+        return {provider.root for provider in free} & {provider.root for provider in missed}
 
-    def _has_unseen_class(self, classes: ResourceClasses, seen: Iterable[Provider | None]) -> bool:
-        """Say whether a class of accelerator exists that may be the class of an Ironic node."""
-        in_use = {name for provider in filter(None, seen) for name in provider.inventories}
-        unseen = self._placement.resource_classes() - in_use
-        return any(orc.is_custom(name) and classes.is_accelerator(name) for name in unseen)
+    def _may_be_accelerators(self, nodes: set[str], classes: ResourceClasses) -> bool:
+        """Say whether these Ironic nodes are worth a call each.
 
-    def _read(
-        self, providers: Iterable[Provider], roots: Collection[str]
-    ) -> dict[str, Provider | None]:
-        """Read the providers of these trees in full. A deleted one comes back as None."""
-        chosen = [provider for provider in providers if provider.root in roots]
-        read = fan_out(lambda one: self._placement.read(one, usages=True), chosen, "provider")
-        return {listed.uuid: provider for listed, provider in zip(chosen, read)}
+        No query finds a node that is in use, so it takes the site's list or a free node to tell.
+        """
+        custom = sorted(filter(orc.is_custom, self._placement.resource_classes()))
+        return any(map(classes.may_be_listed_bare_metal, custom)) or any(
+            provider.uuid in nodes
+            for name in filter(classes.is_accelerator, custom)
+            for provider in self._placement.providers_with_free(name)
+        )
 
 
 def _version(provider: Provider) -> tuple[str, int]:
     return provider.uuid, provider.generation
-
-
-def _is_ironic_node(provider: Provider) -> bool:
-    """Nova takes both the name and the uuid from the node, and reports only the node's class."""
-    return provider.parent is None and provider.name == provider.uuid
-
-
-def _is_network_segment(provider: Provider) -> bool:
-    """Neutron makes one for the addresses of each segment of a routed network."""
-    return provider.name == f"Neutron segment id {provider.uuid}"

@@ -97,6 +97,15 @@ class ResourceClasses:
     def is_accelerator(self, name: str, nested: bool = False, traits: Iterable[str] = ()) -> bool:
         return self.role(name, nested, traits) is Role.ACCELERATOR
 
+    def is_known_accelerator(self, name: str) -> bool:
+        """Say whether the name settles it. Of a site's own name, only a host can tell."""
+        return self.is_accelerator(name, nested=bool(_PCI_CLASS.fullmatch(name)))
+
+    def may_be_listed_bare_metal(self, name: str) -> bool:
+        """Say whether the site lists as an accelerator a class that an Ironic node could have."""
+        is_listed = _matches(name, self._accelerators) and self.is_accelerator(name)
+        return is_listed and orc.is_custom(name) and not _PCI_CLASS.fullmatch(name)
+
     def _is_ignored(self, name: str) -> bool:
         """A class that is listed by its full name as an accelerator escapes a pattern."""
         if name in self._ignored:

@@ -72,3 +72,13 @@ def _uuid(parent: str, name: str) -> str:
 
 def _digest(trait: str) -> str:
     return hashlib.sha256(trait.encode()).hexdigest()[:8].upper()
+
+
+def is_ironic_node(provider: Provider) -> bool:
+    """Nova takes both the name and the uuid from the node, and reports only the node's class."""
+    return provider.parent is None and provider.name == provider.uuid
+
+
+def is_network_segment(provider: Provider) -> bool:
+    """Neutron makes one for the addresses of each segment of a routed network."""
+    return provider.name == f"Neutron segment id {provider.uuid}"

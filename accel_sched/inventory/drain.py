@@ -39,6 +39,8 @@ class Selection(NamedTuple):
     providers: list[Provider]
     # These one-time-use devices stay reserved, because only their host was named.
     maybe_unclean: list[Provider]
+    # A drain found these drained under a name that it was given. Placement cannot keep that fact.
+    drained_before: list[Provider]
 
 
 def inventories_of(provider: Provider) -> dict[str, Inventory]:
@@ -77,7 +79,19 @@ def select(
         if not drained and provider.parent in ours:
             selected.add(ours[provider.parent])
     spared = set() if drained else {p for p in pci if p.uuid not in named and _may_be_unclean(p)}
-    return Selection(_by_name(selected - spared), _by_name(spared))
+    before = _drained_among(placement, (p for p in selected if drained and p.uuid not in named))
+    return Selection(_by_name(selected - spared), _by_name(spared), _by_name(before))
+
+
+def _drained_among(placement: PlacementClient, providers: Iterable[Provider]) -> list[Provider]:
+    """Return the drained ones that an undrain of their host would offer."""
+    read = fan_out(lambda p: p if p.inventories else placement.read(p), list(providers), "provider")
+    return [
+        provider
+        for provider in filter(None, read)
+        if any(map(changes.is_drained, inventories_of(provider).values()))
+        and not _may_be_unclean(provider)
+    ]
 
 
 def _pci_devices(

@@ -20,7 +20,6 @@ class Recorder:
     def __init__(self, options: Any, warn: Callable[[Hashable, str], None]) -> None:
         self._warn = warn
         self._path: str | None = options.decision_log
-        self._accelerators = facts.AcceleratorCounter()
         self._statsd = None
         if host := options.statsd_host:
             lost = functools.partial(self._report_loss, "Metrics", "statsd_host", host)
@@ -47,6 +46,7 @@ class Recorder:
             ram=spec.memory_mb,
             is_move=request_spec.is_move(spec),
             servers=len(decisions),
+            is_bare_metal=request_spec.is_bare_metal(spec),
         )
         if self._path:
             try:
@@ -60,7 +60,7 @@ class Recorder:
         self, request: RecordedRequest, state: RequestState, decisions: Sequence[Decision]
     ) -> Iterator[Record]:
         """Only the log has these facts, so a site without one does not pay for them."""
-        asked = self._accelerators.count(state)
+        asked = facts.accelerators(state)
         request = dataclasses.replace(
             request,
             accelerators=asked,

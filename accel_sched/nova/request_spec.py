@@ -110,6 +110,11 @@ def is_move(spec: Any) -> bool:
     return bool(field(spec, "ignore_hosts") or field(field(spec, "requested_destination"), "cell"))
 
 
+def is_bare_metal(spec: Any) -> bool:
+    """An Ironic flavor states its node's RAM, but asks placement for none."""
+    return extra_specs(spec).get("resources:MEMORY_MB", "").strip() == "0"
+
+
 def field(versioned: Any, name: str) -> Any:
     """Reading an unset field of a versioned object raises, or loads it from the database."""
     return getattr(versioned, name) if versioned is not None and name in versioned else None

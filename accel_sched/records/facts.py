@@ -9,57 +9,48 @@ from accel_sched.fleet.hosts import Host
 from accel_sched.fleet.locations import Topology, domain_at
 from accel_sched.records.record import Accelerators, Place, Span, WholeHosts
 from accel_sched.request.accelerators import GroupRequest
-from accel_sched.schedule.decision import Decision
+from accel_sched.schedule.decision import COMPUTE_FILTER, Decision
 from accel_sched.schedule.state import RequestState
 
 
-class AcceleratorCounter:
+def accelerators(state: RequestState) -> tuple[Accelerators, ...]:
     """Only a host shows whether a class that the site has named is a GPU, a NIC or a licence.
 
-    A refused request may see no host, so this remembers what earlier requests were shown.
+    A refused request may see no host, so it leaves such a class unconfirmed.
     """
+    known = state.vocabulary.classes
+    amounts = collections.defaultdict(list)
+    confirmed = set()
+    for group in state.request.groups:
+        function = group.function.label if group.function else None
+        for classes, amount, is_shown in _amounts(state, group):
+            is_region = not known.fpgas.isdisjoint(classes)
+            amounts[classes, is_region, function if is_region else None].append(amount)
+            if is_shown or any(map(known.is_known_accelerator, classes)):
+                confirmed.add(classes)
+    return tuple(
+        Accelerators(classes, sum(some), len(some), is_region, function, classes in confirmed)
+        for (classes, is_region, function), some in amounts.items()
+    )
 
-    def __init__(self) -> None:
-        self._other_classes: set[str] = set()
 
-    def count(self, state: RequestState) -> tuple[Accelerators, ...]:
-        fpgas = state.vocabulary.classes.fpgas
-        amounts = collections.defaultdict(list)
-        for group in state.request.groups:
-            function = group.function.label if group.function else None
-            for classes, amount in self._amounts(state, group):
-                is_region = not fpgas.isdisjoint(classes)
-                amounts[classes, is_region, function if is_region else None].append(amount)
-        return tuple(
-            Accelerators(classes, sum(some), len(some), is_region, function)
-            for (classes, is_region, function), some in amounts.items()
-        )
-
-    def _amounts(
-        self, state: RequestState, asked: GroupRequest
-    ) -> Iterator[tuple[tuple[str, ...], int]]:
-        fleet, shown = state.fleet, state.group(asked.suffix)
-        if asked.tracked:
-            served = fleet.tracker.serving.get(asked.tracked, set())
-            if served & (fleet.accelerator_classes | fleet.companion_classes):
-                self._learn(asked.classes, shown is not None)
-            # The hosts show only the models that are free, so an alias's own list is the fuller.
-            classes = shown.classes if shown and len(asked.classes) == 1 else asked.classes
-            if not asked.classes <= self._other_classes:
-                yield tuple(sorted(classes)), 1
-            return
-        for name, amount in asked.amounts:
-            is_accelerator = shown is not None and name in shown.classes
-            if is_accelerator or state.offers or name in fleet.companion_classes:
-                self._learn([name], is_accelerator)
-            if name not in self._other_classes:
-                yield (name,), amount
-
-    def _learn(self, classes: Iterable[str], are_accelerators: bool) -> None:
-        if are_accelerators:
-            self._other_classes.difference_update(classes)
-        else:
-            self._other_classes.update(classes)
+def _amounts(
+    state: RequestState, asked: GroupRequest
+) -> Iterator[tuple[tuple[str, ...], int, bool]]:
+    """Yield what may be accelerators, with the amount and whether a host showed that they are."""
+    fleet, shown = state.fleet, state.group(asked.suffix)
+    if asked.tracked:
+        served = fleet.tracker.serving.get(asked.tracked, set())
+        is_seen = bool(served & (fleet.accelerator_classes | fleet.companion_classes))
+        # The hosts show only the models that are free, so an alias's own list is the fuller.
+        classes = shown.classes if shown and len(asked.classes) == 1 else asked.classes
+        if shown or not is_seen:
+            yield tuple(sorted(classes)), 1, is_seen
+        return
+    for name, amount in asked.amounts:
+        is_shown = shown is not None and name in shown.classes
+        if is_shown or not (state.offers or name in fleet.companion_classes):
+            yield (name,), amount, is_shown
 
 
 def whole_hosts(state: RequestState, asked: Iterable[Accelerators]) -> tuple[WholeHosts, ...]:
@@ -72,7 +63,8 @@ def whole_hosts(state: RequestState, asked: Iterable[Accelerators]) -> tuple[Who
     if state.is_move or (state.placed and not state.all_placed):
         return ()
     classes = {name for one in asked if not one.is_region for name in one.resource_classes}
-    hosts = state.fleet.hosts.values()
+    down = state.removed_by.get(COMPUTE_FILTER, ())
+    hosts = [host for host in state.fleet.hosts.values() if host.uuid not in down]
     return tuple(
         WholeHosts(name, sum(_is_whole(host, name) for host in hosts))
         for name in sorted(classes & state.fleet.accelerator_classes)

@@ -28,6 +28,8 @@ class Accelerators:
     groups: int
     is_region: bool
     function: str | None
+    # Otherwise the request saw no host with the class, which may be a NIC's or a licence's.
+    is_confirmed: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +75,7 @@ class RecordedRequest:
     accelerators: tuple[Accelerators, ...] | None = None
     whole_hosts: tuple[WholeHosts, ...] = ()
     spans: tuple[Span, ...] = ()
+    is_bare_metal: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

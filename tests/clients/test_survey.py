@@ -145,6 +145,36 @@ def test_no_accelerator_is_lost_however_full_its_host(cloud, placement, exhauste
         assert found[node.name].summary() == whole.summary()
 
 
+@pytest.mark.parametrize(
+    ("name", "listed", "reserved"),
+    [
+        ("CUSTOM_A100", True, [0]),
+        ("CUSTOM_A100", True, [1]),
+        ("CUSTOM_ACCELERATOR_X", False, [0, 1]),
+    ],
+)
+def test_an_ironic_node_may_share_its_class_with_a_host(cloud, placement, name, listed, reserved):
+    nodes = [ironic_node(n, amount, name) for n, amount in enumerate(reserved)]
+    build(cloud, [*nodes, host("h", Provider("h.gpu", {name: 1}))], ())
+    found, _ = survey(cloud, placement, accelerator_classes=[name] * listed)
+    assert all(name in found[node.name].inventories for node in nodes)
+
+
+def test_a_leftover_class_costs_no_call_for_each_ironic_node(cloud, placement):
+    placement.create_resource_class("CUSTOM_ACCELERATOR_FPGA")
+    calls = []
+    for size in (1, SMALL):
+        build(cloud, list(map(ironic_node, range(size))), ())
+        calls.append(survey(cloud, placement)[1])
+    assert calls[0] == calls[1]
+
+
+def test_a_full_host_with_only_nics_is_not_read_again(cloud, placement):
+    build(cloud, [host("h", Provider("h.nic", {"CUSTOM_PCI_15B3_101C": 8}))], EVERYTHING)
+    survey(cloud, placement)
+    assert survey(cloud, placement)[1] == 3
+
+
 def test_a_host_with_free_memory_is_read_though_placement_cuts_the_summary(cloud, placement):
     cloud.placement.configure("[placement]\nmax_allocation_candidates = 1\n")
     build(cloud, [host(f"h{n}") for n in range(3)], ())

@@ -52,7 +52,7 @@ def test_report_counts_them_neither_as_accelerators_nor_as_gpus(cloud, rows, log
     trace = log.with_suffix(".csv")
     summary = rows("report", log, "--gpu-trace", trace)
     assert (summary["placed"], summary["accelerated"]) == (2, 1)
-    assert [line.split(",")[-1] for line in trace.read_text().splitlines()] == ["gpus", "1"]
+    assert [line.split(",")[4] for line in trace.read_text().splitlines()] == ["gpus", "0", "1"]
 
 
 def test_check_still_says_that_a_nic_needs_an_alias(rows):

@@ -108,6 +108,15 @@ def test_a_host_stands_for_its_gpus_and_a_nic_has_to_be_named(cloud, site, cli):
     assert reserved(cloud) == {"a_0000:18:00.0"}
 
 
+def test_draining_a_host_names_the_devices_that_its_undrain_would_put_back(site, cli):
+    assert "Already" not in cli("inventory", "drain", "a").out
+    cli("inventory", "undrain", "a")
+    cli("inventory", "drain", BROKEN)
+    assert "Already" not in cli("inventory", "drain", BROKEN).out
+    said = cli("inventory", "drain", "a", "-f", "value").err
+    assert f"Already drained: {BROKEN}. An undrain of a will offer these too" in said
+
+
 def test_undraining_a_host_does_not_offer_a_device_that_may_need_cleaning(cloud, site, cli):
     client, device = cloud.placement.client, read(cloud, BROKEN)
     traits = device.traits | {"HW_PCI_ONE_TIME_USE"}

@@ -223,3 +223,15 @@ def test_only_the_report_needs_matplotlib(cli, simulate, trace_of, monkeypatch, 
     [line] = cli("simulate", "--report", tmp_path / "report.html").err.splitlines()
     assert "matplotlib" in line
     assert "pip install '.[report]'" in line
+
+
+@pytest.mark.parametrize(
+    ("heading", "said"),
+    [("model", "GPU models in the fleet: DELL R760."), ("gpu_name", "GPUs are taken as alike.")],
+)
+def test_a_gpu_replay_first_says_which_models_it_read(cli, tmp_path, heading, said):
+    fleet, trace = tmp_path / "fleet.csv", tmp_path / "trace.csv"
+    fleet.write_text(f"{heading},vcpus,ram,gpus\nDell R760,8,8192,4\n")
+    # The server fits no host, which spares the replay.
+    trace.write_text("start,end,vcpus,ram,gpus\n0,1,64,8192,1\n")
+    assert said in cli("simulate", "--fleet", fleet, "--trace", trace).err

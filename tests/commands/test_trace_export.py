@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import datetime
 import math
 
@@ -77,6 +78,24 @@ def test_a_gpu_trace_has_every_server_with_the_gpus_that_it_asked_for(export):
     ]
     for words in "any of them", "in the trace", "limit of 16 GPUs", "lack of room", "still run":
         assert f"{words}: 1." in remarks
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_an_unconfirmed_class_counts_only_if_some_record_confirms_it(export, order):
+    gpu, nic = (
+        dataclasses.replace(gpus(2, name), is_confirmed=False) for name in ("CUSTOM_H100", "CX7")
+    )
+    records = [
+        refusal(0, gpu, nic),
+        record(None, 1, cause="filtered", asked=("group 1: 4 CUSTOM_H100", "group 2: 1 CUSTOM_IB")),
+        boot(2, "a", gpus(1, "CUSTOM_H100")),
+        boot(3, "b", is_bare_metal=True),
+    ]
+    servers, remarks = export(*order(records), a=NEVER, b=NEVER)
+    assert [(one.gpus, one.models) for one in servers] == [(n, ("CUSTOM_H100",)) for n in (2, 4, 1)]
+    assert "without their CX7, as no record shows that to be an accelerator: 1." in remarks
+    assert "without their CUSTOM_IB," in remarks
+    assert "bare metal: 1." in remarks
 
 
 def test_a_batch_stays_one_request_and_each_server_keeps_its_end(export):

@@ -66,7 +66,7 @@ def test_an_alias_of_two_models_has_both_even_when_one_has_run_out(cloud, log):
     assert asked == {(gpus(2, A100, A10),)}
 
 
-def test_a_class_that_the_hosts_showed_to_be_no_accelerator_is_none_once_it_runs_out(cloud, log):
+def test_a_sites_own_class_is_unconfirmed_unless_a_host_shows_what_it_is(cloud, log):
     nic = Provider("a.nic", {"CUSTOM_CX6": 1}, ["CUSTOM_PHYSNET_1"])
     gpu = Provider("a.gpu", {"CUSTOM_H100": 2})
     cloud.reset(host("a", gpu, nic, inventory={"CUSTOM_LICENCE": 1}))
@@ -76,7 +76,15 @@ def test_a_class_that_the_hosts_showed_to_be_no_accelerator_is_none_once_it_runs
     placed, refused = (last(log, cloud.boot, flavor) for _ in range(2))
     assert (placed.decision.cause, refused.decision.cause) == (None, "no-candidates")
     expected = (Accelerators(("CUSTOM_H100",), 2, 1, False, None),)
-    assert placed.request.accelerators == refused.request.accelerators == expected
+    assert placed.request.accelerators == expected
+    unconfirmed = {
+        (*one.resource_classes, one.is_confirmed) for one in refused.request.accelerators
+    }
+    assert {("CUSTOM_H100", False), ("CUSTOM_CX6", False)} <= unconfirmed
+    assert not any(is_confirmed for _, is_confirmed in unconfirmed)
+    assert not refused.request.is_bare_metal
+    ironic = {"resources:CUSTOM_LICENCE": "1", "resources:VCPU": "0", "resources:MEMORY_MB": "0"}
+    assert last(log, cloud.boot, ironic).request.is_bare_metal
 
 
 def test_a_refused_server_has_its_regions_and_their_function(cloud, log):
@@ -107,7 +115,7 @@ def test_each_record_of_a_batch_has_its_hosts_location_and_the_batchs_span(cloud
 @pytest.mark.parametrize("options", ["", "[accel_sched]\nstatsd_host = 127.0.0.1\n"])
 def test_without_a_log_no_boot_pays_for_them(cloud, monkeypatch, options):
     monkeypatch.setattr("accel_sched.records.statsd.Statsd.send", lambda *_: None)
-    monkeypatch.setattr(facts.AcceleratorCounter, "count", lambda *_: pytest.fail("counted"))
+    monkeypatch.setattr(facts, "accelerators", lambda *_: pytest.fail("counted"))
     cloud.reset(fpga_host("a", "gzip"))
     cloud.restart(WEIGHERS + options)
     assert cloud.boot(wanting("gzip")).host == "a"

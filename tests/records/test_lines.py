@@ -115,7 +115,8 @@ def test_each_value_that_is_written_is_checked_and_each_key_may_be_missing_witho
                 lines.decode(json.dumps(document).encode())
                 added.add(key)
         parent[key] = value
-    assert added == {"index", "location", "filters", "accelerators", "whole_hosts", "spans"}
+    of_request = {"accelerators", "is_confirmed", "is_bare_metal", "whole_hosts", "spans"}
+    assert added == {"index", "location", "filters", *of_request}
 
 
 def test_the_schema_speaks_only_of_keys_and_types_as_one_verdict_serves_each_shape():

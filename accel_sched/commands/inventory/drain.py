@@ -13,6 +13,10 @@ _IN_USE = (
     "to migrate or resize such a server; there, shelve and unshelve it."
 )
 _MAYBE_UNCLEAN = "{} is for one-time use, and stays reserved. Once it is clean, undrain it by name."
+_DRAINED_BEFORE = (
+    "Already drained: {}. An undrain of {} will offer these too, so drain again any that must "
+    "stay out."
+)
 _NEEDS_PCI_IN_PLACEMENT = (
     "A drained PCI device is avoided only if [filter_scheduler] pci_in_placement is on. "
     "Give the scheduler's --config-file to have that checked."
@@ -44,7 +48,7 @@ class _SetDrained(Listing):
         if not names:
             raise BadInput("NAME is empty; name a host, a device or a region")
         placement, classes = self.deployment.cloud.placement, self.deployment.vocabulary.classes
-        chosen, maybe_unclean = drain.select(placement, names, self.drained, classes)
+        chosen, maybe_unclean, before = drain.select(placement, names, self.drained, classes)
         if self.drained and any(map(ownership.is_novas_pci, chosen)):
             self._check_scheduler_asks_placement()
         found = fan_out(lambda p: drain.set_drained(placement, p, self.drained), chosen, "provider")
@@ -56,6 +60,9 @@ class _SetDrained(Listing):
         if self.drained and any(used for *_, used in rows):
             self.notes.append(_IN_USE)
         self.notes += [_MAYBE_UNCLEAN.format(provider.name) for provider in maybe_unclean]
+        if before:
+            devices = ", ".join(provider.name for provider in before)
+            self.notes.append(_DRAINED_BEFORE.format(devices, " ".join(parsed_args.names)))
         return ("Provider", "Resource Class", "Total", "Reserved", "Used"), rows
 
     def _check_scheduler_asks_placement(self) -> None:

@@ -39,6 +39,8 @@ _UNTOLD = "Refused servers left out, as an earlier release's records do not say 
 _FAULTY = "Refused servers left out, as the cause was an error and not a lack of room"
 _FORGOTTEN = "Servers left out, as Nova no longer knows them"
 _TOO_LARGE = f"Servers left out, as they have more than simulate's limit of {MAX_GPUS} GPUs"
+_BARE_METAL = "Servers left out, as they are bare metal"
+_UNCONFIRMED = "Servers written without their {}, as no record shows that to be an accelerator"
 _MIXED = "Servers with GPUs of several models, which in the trace may take any of them"
 _FPGA_AS_PLAIN = "Servers with FPGA regions and no GPU, which are plain servers in the trace"
 _RETRIES = (
@@ -82,18 +84,35 @@ class Trace:
         self._max_rows = max_rows
         self._requests: dict[tuple[datetime.datetime, str], _Request] = {}
         self._is_cut = False
+        # Some record has shown each of these classes to be an accelerator.
+        self._confirmed: set[str] = set()
+        # These wait for the end of the logs, as any later record may confirm their classes.
+        self._waiting: list[tuple[Record, Sequence[Accelerators]]] = []
         self._remarks: collections.Counter[str] = collections.Counter()
 
     def add(self, record: Record) -> None:
         request, made = record.request, record.decision
-        if request.is_move:
-            return
         asked, is_placed = request.accelerators, made.choice is not None
         if asked is None:
             asked = tuple(_from_wording(made.asked, is_placed))
-            if not (asked or is_placed):
-                self._remark(_UNTOLD)
-                return
+        self._confirmed.update(*(one.resource_classes for one in asked if one.is_confirmed))
+        if request.is_move:
+            return
+        if request.accelerators is None and not (asked or is_placed):
+            self._remark(_UNTOLD)
+        elif all(map(self._is_confirmed, asked)):
+            self._add(record, asked)
+        else:
+            brief = dataclasses.replace(made, runners_up=(), refusals=(), filters=())
+            self._waiting.append((Record(request, brief), asked))
+
+    def _is_confirmed(self, asked: Accelerators) -> bool:
+        return not self._confirmed.isdisjoint(asked.resource_classes)
+
+    def _add(self, record: Record, asked: Sequence[Accelerators]) -> None:
+        request, made = record.request, record.decision
+        is_placed = made.choice is not None
+        asked = [dataclasses.replace(one, is_confirmed=self._is_confirmed(one)) for one in asked]
         if not (rows := self._form.rows_of(record, asked, self._remark)):
             return
         if not is_placed and made.cause in _FAULTS:
@@ -102,13 +121,16 @@ class Trace:
         if request.accelerators is None and asked:
             self._remark(_OLD)
         key = request.time, request.id if request.servers > 1 else made.server
-        new = _Request(request.time, request.project, rows, bool(asked), is_placed)
+        has_accelerators = any(one.is_confirmed for one in asked)
+        new = _Request(request.time, request.project, rows, has_accelerators, is_placed)
         self._requests.setdefault(key, new).lifetimes[made.server] = math.inf
         if len(self._requests) > 2 * self._max_rows:
             self._keep_earliest()
 
     def as_csv(self, nova: Compute) -> tuple[str, list[str]]:
         """Return the file's text, and remarks on what it leaves out and what it assumes."""
+        while self._waiting:
+            self._add(*self._waiting.pop())
         self._keep_earliest()
         recorded = list(self._requests.values())
         ends = nova.deletions_since(recorded[0].start - _CLOCK_SKEW) if recorded else {}
@@ -220,7 +242,10 @@ def _from_wording(asked: Iterable[str], is_placed: bool) -> Iterator[Accelerator
         choices = [tuple(amounts)] if " or " in found[1] else [(name,) for name in amounts]
         for classes in filter(None, choices):
             is_region = bool(found[2]) or not _USUAL_CLASSES.fpgas.isdisjoint(classes)
-            yield Accelerators(classes, amounts[classes[0]], 1, is_region, found[2])
+            is_known = (
+                is_placed or is_region or any(map(_USUAL_CLASSES.is_known_accelerator, classes))
+            )
+            yield Accelerators(classes, amounts[classes[0]], 1, is_region, found[2], is_known)
 
 
 def _region_rows(record: Record, asked: Sequence[Accelerators], remark: _Remark) -> _Rows:
@@ -232,6 +257,13 @@ def _region_rows(record: Record, asked: Sequence[Accelerators], remark: _Remark)
 
 
 def _gpu_rows(record: Record, asked: Sequence[Accelerators], remark: _Remark) -> _Rows:
+    if record.request.is_bare_metal:
+        remark(_BARE_METAL)
+        return ()
+    for one in asked:
+        if not one.is_confirmed:
+            remark(_UNCONFIRMED.format(printable(" or ".join(one.resource_classes))))
+    asked = [one for one in asked if one.is_confirmed]
     gpus = [one for one in asked if not one.is_region]
     count = sum(one.count for one in gpus)
     if count > MAX_GPUS:

@@ -16,6 +16,7 @@ from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
 from accel_sched.fleet import hostlist
 from accel_sched.fleet.hosts import Host
 from accel_sched.fleet.locations import Location, Topology
+from accel_sched.fleet.ownership import is_ironic_node, is_network_segment
 from accel_sched.fleet.sources.placement import CPU_CLASSES
 from accel_sched.request.bitstreams import Library
 from accel_sched.simulation.gpus.files import AND
@@ -115,8 +116,8 @@ class LiveFleet:
     def _capacities(self) -> dict[str, dict[str, int]]:
         """The survey may leave a full host unread, and the replay needs its size too."""
         roots = {one.uuid: one for one in self._view.providers if one.parent is None}
-        # An Ironic node and a Neutron segment have their uuid in their name.
-        unread = [one for one in roots.values() if not (one.inventories or one.uuid in one.name)]
+        hosts = (p for p in roots.values() if not (is_ironic_node(p) or is_network_segment(p)))
+        unread = [one for one in hosts if not one.inventories]
         read = fan_out(self._view.apis.placement.read, unread, "provider")
         roots.update((one.uuid, one) for one in read if one)
         return {

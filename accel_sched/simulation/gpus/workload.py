@@ -110,6 +110,13 @@ def too_large(hosts: Sequence[Host], servers: Sequence[Server]) -> int:
     return sum(n for size, n in sizes.items() if not any(k.can_hold(size) for k in kinds))
 
 
+def describe_models(hosts: Sequence[Host]) -> str:
+    """A column may be missed for its heading, or hold the make of the machine, so this is said."""
+    if present := models_in(hosts):
+        return f"GPU models in the fleet: {_listed(present)}."
+    return "The fleet names no GPU model in a column model, so all GPUs are taken as alike."
+
+
 def caveats(hosts: Sequence[Host], servers: Sequence[Server]) -> Iterator[str]:
     """Say where the models of the fleet and of the servers do not meet."""
     present, asked = models_in(hosts), models_in(servers)
