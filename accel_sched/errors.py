@@ -15,3 +15,7 @@ class ServiceError(Error):
 
 class UnsupportedNova(Error):
     """A method that the plugin wraps is not as it expects."""
+
+
+class NeedsProject(BadInput):
+    """The answer depends on which project asks, and none is named."""

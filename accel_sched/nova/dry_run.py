@@ -6,6 +6,7 @@ client and no notifier, and it claims nothing.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import itertools
@@ -28,8 +29,9 @@ from oslo_db import exception as db_exception
 from oslo_utils import timeutils
 from sqlalchemy import exc as sql_exception
 
-from accel_sched.errors import BadInput, ServiceError
+from accel_sched.errors import BadInput, NeedsProject, ServiceError
 from accel_sched.fleet.candidates import Candidate
+from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.nova import filtering, request_spec
 from accel_sched.nova.hosts import HostState
@@ -65,6 +67,9 @@ def connect() -> None:
 
 class _HostManager(host_manager.HostManager):
     """It has the site's filters and no weighers, and lists each cell's servers in one query."""
+
+    # These enabled cells did not answer when the hosts were last loaded.
+    silent_cells: Sequence[Any] = ()
 
     def __init__(self) -> None:
         options = CONF.filter_scheduler
@@ -102,8 +107,11 @@ class _PciStats(stats.PciDeviceStats):
     A trial changes only the pools' counts, so the copies can share the rest.
     """
 
+    def __init__(self, novas: Any) -> None:
+        self.__dict__.update(vars(novas))
+
     def __deepcopy__(self, memo: object) -> _PciStats:
-        clone = copy.copy(self)
+        clone = _PciStats(self)
         clone.pools = [dict(pool) for pool in self.pools]
         return clone
 
@@ -114,23 +122,33 @@ class Scheduler:
     def __init__(self, topology_keys: Collection[str]) -> None:
         self.topology_keys = topology_keys
         self.context = context.RequestContext(_ANY_PROJECT, _ANY_PROJECT, is_admin=True)
-        try:
-            with _OPTIONS_LOCK:
-                self.manager = _HostManager()
-            states = self.manager.get_host_states_by_uuids(self.context, None, None)
-            self.states: dict[str, HostState] = {state.uuid: state for state in states}
-        except (db_exception.DBError, sql_exception.SQLAlchemyError) as error:
-            cause = str(error).partition("\n")[0]
-            raise ServiceError(f"Nova's database cannot be read: {cause}") from None
-        except (exception.NovaException, ImportError) as error:
-            raise BadInput(f"Nova's scheduler cannot be loaded: {error}") from None
+        with _reading_databases():
+            try:
+                with _OPTIONS_LOCK:
+                    self.manager = manager = _HostManager()
+            except (exception.NovaException, ImportError) as error:
+                raise BadInput(f"Nova's scheduler cannot be loaded: {error}") from None
+            states = list(manager.get_host_states_by_uuids(self.context, None, None))
+            mapped = {one.host for one in objects.HostMappingList.get_all(self.context)}
+        # The scheduler would choose such a host, and the conductor would then fail the boot.
+        self.unmapped_hosts = sorted({state.host for state in states} - mapped)
+        self.states: dict[str, HostState] = {s.uuid: s for s in states if s.host in mapped}
         is_up = servicegroup.API().service_is_up
         self.up = frozenset(host for host, state in self.states.items() if is_up(state.service))
-        self.silent_cells: list[str] = [one.name or one.uuid for one in self.manager.silent_cells]
-        self.aggregates = list(self.manager.aggs_by_id.values())
+        self.silent_cells = [one.name or one.uuid for one in manager.silent_cells]
+        self.disabled_cells = [
+            one.name or one.uuid for one in manager.cells.values() if one.disabled
+        ]
+        self.aggregates = list(manager.aggs_by_id.values())
 
     def flavors(self) -> list[Any]:
-        return list(objects.FlavorList.get_all(self.context))
+        with _reading_databases():
+            return list(objects.FlavorList.get_all(self.context))
+
+    def size_of(self, flavor: Mapping[str, Any]) -> Shape:
+        """Return a server's CPUs and RAM, and how Nova lays them out over NUMA nodes."""
+        with _judging_flavor():
+            return PciReader(_spec(self.context, flavor, (), None), packs_by_node=False).shape()
 
     def request(
         self, flavor: Mapping[str, Any], profile: Profile, project: str | None
@@ -148,7 +166,7 @@ class Scheduler:
         for cell in self.manager.enabled_cells:
             if cell in self.manager.silent_cells:
                 continue
-            with context.target_cell(self.context, cell) as in_cell:
+            with _reading_databases(), context.target_cell(self.context, cell) as in_cell:
                 reader = main_db.get_context_manager(in_cell).reader
                 with reader.using(in_cell) as session:
                     rows = (
@@ -177,12 +195,17 @@ class DryRequest:
         self.removed_by: dict[str, set[str]] = {}
         self._manager = filtering.watching(scheduler.manager, self.removed_by)
         self._copies: dict[str, HostState] = {}
-        try:
-            self._spec = spec = _spec(scheduler.context, objects.Flavor(**flavor), profile, project)
-            request_filter.process_reqspec(scheduler.context, spec)
+        with _reading_databases(), _judging_flavor():
+            self._spec = spec = _spec(scheduler.context, flavor, profile, project)
+            try:
+                request_filter.process_reqspec(scheduler.context, spec)
+            except exception.RequestFilterFailed:
+                if project or not CONF.scheduler.placement_aggregate_required_for_tenants:
+                    raise
+                raise NeedsProject(
+                    "Each project has hosts of its own here, so give --project."
+                ) from None
             self.queries = list(self._queries())
-        except exception.NovaException as error:
-            raise BadInput(f"Nova refuses the request: {error.format_message()}") from None
         self._reader = PciReader(spec, packs_by_node=False)
         self.groups = [*request_spec.groups(spec), *self._reader.tracked_groups()]
         self.size = self._reader.shape()
@@ -242,13 +265,31 @@ class DryRequest:
             state = self._copies[host] = copy.copy(self._scheduler.states[host])
             state.limits = dict(state.limits)
             if state.pci_stats is not None:
-                state.pci_stats = copy.copy(state.pci_stats)
-                state.pci_stats.__class__ = _PciStats
+                state.pci_stats = _PciStats(state.pci_stats)
         return self._copies[host]
 
 
-def _spec(ctxt: Any, flavor: Any, profile: Profile, project: str | None) -> Any:
+@contextlib.contextmanager
+def _reading_databases() -> Iterator[None]:
+    try:
+        yield
+    except (db_exception.DBError, sql_exception.SQLAlchemyError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ServiceError(f"Nova's database cannot be read: {cause}") from None
+
+
+@contextlib.contextmanager
+def _judging_flavor() -> Iterator[None]:
+    """Nova lets a ValueError out for a key that should be a number and is not."""
+    try:
+        yield
+    except (exception.NovaException, ValueError) as error:
+        raise BadInput(f"Nova refuses the request: {error}") from None
+
+
+def _spec(ctxt: Any, fields: Mapping[str, Any], profile: Profile, project: str | None) -> Any:
     """The server has no port, and its image has no properties."""
+    flavor = objects.Flavor(**fields)
     image = objects.ImageMeta.from_dict({"disk_format": "raw", "properties": {}})
     policy = hardware.get_pci_numa_policy_constraint(flavor, image)
     spec = objects.RequestSpec.from_components(

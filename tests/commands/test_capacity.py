@@ -13,12 +13,14 @@ import subprocess
 import sys
 import termios
 import time
+import uuid
 
 import pytest
+from nova import objects
 
 from accel_sched.commands.capacity import filling
 from accel_sched.nova import dry_run
-from accel_sched.sandbox import WEIGHERS, NoValidHost, fpga_host, host
+from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, host
 from accel_sched.sandbox.hardware import FPGA
 from accel_sched.sandbox.machines import DEDICATED_NODE, GIB, Machine, Node
 from accel_sched.sandbox.pci import GPU, NIC, NIC_VF, OTHER_GPU, Mode, spread
@@ -187,7 +189,7 @@ def test_max_unit_and_traits_keep_hosts_out(cloud, capacity):
     specs = {"resources:VGPU": "1", "trait:CUSTOM_FAST": "required"}
     fits, limit = capacity(specs, vcpus=12)
     assert fits == boots(lambda: cloud.boot(specs, vcpus=12)) == 2
-    assert limit.startswith("Then 4 vGPUs are free on hosts that lack a trait")
+    assert limit.startswith("Then 4 vGPUs are free on hosts that placement rules out")
 
 
 @pytest.mark.parametrize("limit", [2, 3])
@@ -198,6 +200,76 @@ def test_a_plain_flavor_is_counted_beyond_novas_limit(cloud, capacity, limit):
         7,
         "Then no host has room (hosts that lack vCPUs: 3; hosts that lack RAM: 1).",
     )
+
+
+def share_storage(cloud, names, **inventory):
+    """Give these hosts one shared disk in place of their own."""
+    api, storage, aggregate = cloud.placement.api, Provider("ceph").uuid, str(uuid.uuid4())
+
+    def put(provider, part, value):
+        path = f"/resource_providers/{provider}"
+        body = {"resource_provider_generation": api.get(path)["generation"], part: value}
+        api.request("PUT", f"{path}/{part}", body)
+
+    api.request("POST", "/resource_providers", {"name": "ceph", "uuid": storage})
+    put(storage, "inventories", {"DISK_GB": inventory})
+    put(storage, "traits", ["MISC_SHARES_VIA_AGGREGATE"])
+    put(storage, "aggregates", [aggregate])
+    for root in (Provider(name).uuid for name in names):
+        put(root, "aggregates", [aggregate])
+        api.request("DELETE", f"/resource_providers/{root}/inventories/DISK_GB")
+
+
+@pytest.mark.parametrize(
+    ("inventory", "fits", "limit"),
+    [
+        ({"total": 60}, 3, "5 vGPUs are free on hosts whose shared storage is full."),
+        ({"total": 120}, 6, "2 vGPUs are free on hosts whose shared storage is full."),
+        ({"total": 1000, "min_unit": 10, "step_size": 10}, 8, "no vGPU is free."),
+    ],
+)
+def test_shared_storage_is_counted_once(cloud, capacity, inventory, fits, limit):
+    cloud.reset(*(host(name, inventory={"VGPU": 4}) for name in "ab"))
+    share_storage(cloud, "ab", **inventory)
+    specs = {"resources:VGPU": "1", "resources:DISK_GB": "20"}
+    assert capacity(specs) == (fits, f"Then {limit}")
+    assert boots(lambda: cloud.boot(specs)) == fits
+    assert capacity(specs) == (0, limit[0].upper() + limit[1:])
+
+
+def test_a_cap_that_hides_hosts_makes_the_count_a_lower_bound(cloud, capacity):
+    cloud.restart(WEIGHERS, "[placement]\nmax_allocation_candidates = 2\n")
+    cloud.reset(*(host(name, inventory={"VGPU": 1}) for name in "abcd"))
+    fits, limit = capacity({"resources:VGPU": "1"})
+    assert (fits, "more may fit" in limit) == (2, True)
+
+
+def test_where_each_project_has_its_hosts_a_count_needs_a_project(cloud, capacity):
+    lines = "[scheduler]\nlimit_tenants_to_placement_aggregate = true\n"
+    lines += "placement_aggregate_required_for_tenants = true\n"
+    GpuSite(cloud, Mode.TRACKER, [machine("a", filter_tenant_id="lab")], WEIGHERS + lines)
+    fits, limit = capacity({ALIAS: "gpu:1"})
+    assert (fits, "--project" in limit) == (None, True)
+    assert [capacity({ALIAS: "gpu:1"}, f"--project={name}")[0] for name in ("lab", "x")] == [2, 0]
+
+
+def test_a_host_that_is_not_mapped_to_its_cell_takes_no_server(cloud, capacity):
+    GpuSite(cloud, Mode.PLACEMENT, [machine("a"), machine("new")])
+    objects.HostMapping.get_by_host(cloud.context, "new").destroy()
+    assert capacity({ALIAS: "gpu:1"})[0] == 2
+
+
+def test_one_flavors_trouble_spoils_no_other_answer(cloud, scheduler_cli, services):
+    GpuSite(cloud, Mode.PLACEMENT, [machine("a")], WEIGHERS + services.nova_conf())
+    services.fault = 503
+    cloud.add_flavor("gpu", {ALIAS: "gpu:1"})
+    cloud.add_flavor("profile", {"accel:device_profile": "x"})
+    cloud.add_flavor("region", {"resources:FPGA": "1", "function_name:gzip": "required"})
+    layout = {"hw:numa_nodes": "1", "hw:numa_cpus.0": "0", "hw:numa_mem.0": "2G"}
+    cloud.add_flavor("typo", {ALIAS: "gpu:1", **layout})
+    found = rows_of(scheduler_cli("capacity", "-f", "json"))
+    assert [row["Fits"] for row in found] == [2, None, None, 0]
+    assert rows_of(scheduler_cli("status", "--devices", "-f", "json"))[0]["Free"] == 2
 
 
 def test_counting_stops_on_a_host_that_takes_next_to_any_number(cloud, capacity, monkeypatch):
@@ -225,6 +297,11 @@ def test_a_heartbeat_that_ages_during_the_count_kills_no_host(cloud, capacity, m
         ({ALIAS: "gup:1"}, None, "the nearest is gpu"),
         ({ALIAS: "gpu"}, 0, "Nova cannot read it"),
         ({ALIAS: "gpu:1", "hw:numa_nodes": "3"}, 0, "Nova refuses the request"),
+        (
+            {ALIAS: "gpu:1", "hw:numa_nodes": "1", "hw:numa_cpus.0": "0", "hw:numa_mem.0": "2G"},
+            0,
+            "'2G'",
+        ),
         ({"resources:CUSTOM_NOWHERE": "1"}, 0, "CUSTOM_NOWHERE"),
         ({"resources:FPGA": "1", "function:nonsense": "required"}, 0, "Error in"),
     ],

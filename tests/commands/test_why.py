@@ -88,7 +88,7 @@ def test_a_dead_host_is_neither_whole_nor_why_a_batch_ran_out(cloud, cli, log, m
         with pytest.raises(NoValidHost):
             site.schedule(spec, count)
     first, second, _ = map(json.loads, log.read_text().splitlines())
-    assert [one["hosts"] for one in first["whole_hosts"]] == [0]
+    assert [one["hosts"] for one in first["request"]["whole_hosts"]] == [0]
     assert said(cli("why", second["server"], log, "--offline"))[1] == f"no valid host {words}"
 
 

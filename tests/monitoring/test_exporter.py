@@ -1,9 +1,10 @@
 import logging
 import socket
+from unittest import mock
 
 import pytest
 
-from accel_sched.commands.exporter import gauges
+from accel_sched.commands.exporter import command, gauges
 from accel_sched.commands.exporter.gauges import Source
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.errors import ServiceError
@@ -81,6 +82,21 @@ def test_the_schedulers_configuration_alone_shows_the_pci_tracker(
     found = exporter.scrape_until({("flavor_fits", "whole"): 1, ("source_up", "fleet"): 1})
     assert found["devices_free", GPU.resource_class] == 7
     assert ("devices_capacity", GPU.resource_class) not in found
+
+
+@pytest.mark.parametrize("outage", ["database", "cell"])
+def test_a_reading_that_would_lose_the_pci_tracker_fails(outage):
+    def load_scheduler():
+        if is_out and outage == "database":
+            raise ServiceError("Nova's database cannot be read")
+        return mock.Mock(silent_cells=["cell1"] * is_out, disabled_cells=[], unmapped_hosts=[])
+
+    is_out = False
+    views = command._Views(mock.Mock(load_scheduler=load_scheduler))
+    assert views.next().sees_tracker
+    is_out = True
+    with pytest.raises(ServiceError, match=outage):
+        views.next()
 
 
 def test_a_source_keeps_its_last_reading_and_logs_each_change_once(caplog):

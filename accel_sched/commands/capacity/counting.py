@@ -11,6 +11,7 @@ from accel_sched.clients.rest import HttpError
 from accel_sched.commands.capacity import filling, limits
 from accel_sched.commands.capacity.replies import SharedReplies
 from accel_sched.commands.check.racks import keys_to_assume
+from accel_sched.commands.explain.causes import why_none
 from accel_sched.commands.shared import on_demand, query, slots
 from accel_sched.commands.shared.aggregates import HostSettings
 from accel_sched.commands.shared.census import Census
@@ -18,7 +19,7 @@ from accel_sched.commands.shared.confirming import Confirmation, CyborgLists
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.trial import Setting, Trial
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
-from accel_sched.errors import BadInput
+from accel_sched.errors import BadInput, NeedsProject, ServiceError
 from accel_sched.request.groups import DEVICE_PROFILE_KEY
 from accel_sched.request.keys import CARD
 from accel_sched.schedule.inquiry import MAX_CANDIDATES
@@ -47,11 +48,20 @@ class Counter:
         self._on_demand = on_demand.read(deployment.config_files, deployment.nova_option)
         # These say what the counts leave out. They are a set that keeps its order.
         self.notes: dict[str, None] = {}
+        self._glance_failure: ServiceError | None = None
+        try:
+            self._library = self._catalog.library
+        except ServiceError as error:  # Only the flavors of FPGAs need Glance.
+            self._glance_failure, self._catalog.glance = error, None
+            self._library = self._catalog.library
 
     def has_accelerators(self, flavor: Flavor) -> bool:
         """A flavor whose alias or profile cannot be read may have some, and must not be hidden."""
         pci = self._view.deployment.aliases.read(flavor.specs)
-        profile = self._catalog.profile_of(flavor.specs)
+        try:
+            profile = self._catalog.profile_of(flavor.specs)
+        except ServiceError:
+            return True
         if pci.is_unknown or profile is None:
             return True
         groups = [*query.request_groups(flavor.specs, profile), *pci.groups]
@@ -66,7 +76,11 @@ class Counter:
 
     def count(self, flavor: Flavor) -> Room:
         view, specs = self._view, flavor.specs
-        pci, profile = view.deployment.aliases.read(specs), self._catalog.profile_of(specs)
+        pci = view.deployment.aliases.read(specs)
+        try:
+            profile = self._catalog.profile_of(specs)
+        except ServiceError as error:
+            return Room(None, str(error))
         if pci.problem:
             # An alias that these files lack may be in nova-api's.
             fits = None if pci.problem.code == "unknown-alias" else 0
@@ -78,12 +92,14 @@ class Counter:
         try:
             request = view.request(flavor, profile, self._project)
         except BadInput as error:
-            return Room(0, str(error))
+            return Room(None if isinstance(error, NeedsProject) else 0, str(error))
         census = self._census
         # Nova's limit cuts a reply, and not the number of servers that boot one after another.
         request.queries = [one.setting("limit", MAX_CANDIDATES) for one in request.queries]
         trial = Trial(self._setting, specs, request)
         state = trial.state
+        if self._glance_failure and state.asks_for_regions:
+            return Room(None, str(self._glance_failure))
         if unknown := self._unknown_domains(trial):
             return Room(None, f"It must stay in one {unknown}, and the aggregates were not read.")
         try:
@@ -91,19 +107,21 @@ class Counter:
         except HttpError as error:
             if error.status != 400:
                 raise
-            return Room(0, f"No host has a class or a trait that it asks for: {error}")
+            causes = why_none(view.apis.placement, trial) or [str(error)]
+            return Room(0, f"Placement refuses the query: {'; '.join(causes)}.")
         if state.refuses_flavor:
             return Room(0, f"Error in {state.problems[0]}")
         if not view.sees_tracker and any(one.unit == CARD for one in state.request.together):
             state.fleet.track(slots.reports(state.fleet, view.name_of))
         self._confirm_regions(trial)
         filled = filling.fill(trial)
-        limit = _CUT if trial.was_cut or trial.unasked else limits.describe(trial, census, filled)
+        was_cut = trial.was_cut or trial.unasked or self._placement.is_capped
+        limit = _CUT if was_cut else limits.describe(trial, census, filled)
         return Room(sum(len(found.servers) for found in filled.values()), limit)
 
     @functools.cached_property
     def _census(self) -> Census:
-        return self._view.census(self._catalog.library)
+        return self._view.census(self._library)
 
     @functools.cached_property
     def _setting(self) -> Setting:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import collections
+import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import os_resource_classes as orc
+from os_traits import MISC_SHARES_VIA_AGGREGATE
 
 from accel_sched.commands.capacity.filling import Filled
 from accel_sched.commands.shared.census import Census
 from accel_sched.commands.shared.trial import Trial
 from accel_sched.fleet.classes import HOST_CLASSES
+from accel_sched.fleet.fleet import Fleet
 
 _NAMES = {
     orc.MEMORY_MB: "RAM",
@@ -26,7 +29,8 @@ _FILTERS = {
     "PciPassthroughFilter": "whose free PCI devices do not suit the server",
 }
 _TOO_FEW = "too few"
-_NOT_OFFERED = "that lack a trait or an aggregate that is asked for, or allow no server this large"
+_NOT_OFFERED = "that placement rules out, for a trait, an aggregate or too few on one card"
+_NO_STORAGE = "whose shared storage is full"
 
 
 class _Need(NamedTuple):
@@ -39,7 +43,8 @@ class _Need(NamedTuple):
 def describe(trial: Trial, census: Census, filled: Mapping[str, Filled]) -> str:
     for cut in (found for found in filled.values() if found.refusal is None):
         return f"Counting stopped at {len(cut.servers):,} servers on a host, so more may fit."
-    needs = list(_needs(trial, census))
+    needs = [*_in_placement(trial, census.fleet), *_in_tracker(trial, census.fleet)]
+    no_storage = _lacks_shared_storage(trial, census, filled)
     accelerators = census.accelerator_classes.union(dict(trial.state.shape.devices))
     main = next((need for need in needs if need.resource_class in accelerators), None)
     counts: collections.Counter[str] = collections.Counter()
@@ -47,13 +52,17 @@ def describe(trial: Trial, census: Census, filled: Mapping[str, Filled]) -> str:
         found = filled.get(host)
         left = _left(main or needs[0], host, found)
         if left is not None and (left or not main):
-            counts[_obstacle(census, host, needs, main, found)] += left if main else 1
+            counts[_obstacle(census, host, needs, main, found, no_storage)] += left if main else 1
     then = any(found.servers for found in filled.values())
     if main:
         said = _of_devices(census, main, counts)
     else:
         hosts = "; ".join(f"hosts {why}: {count:,}" for why, count in counts.most_common())
-        said = f"no host has room ({hosts})" if hosts else "no host has what the flavor asks for"
+        said = (
+            f"no host has room ({hosts})"
+            if hosts
+            else "no host with what the flavor asks for is free"
+        )
     return f"Then {said}." if then else f"{said[0].upper()}{said[1:]}."
 
 
@@ -75,7 +84,12 @@ def _of_devices(census: Census, main: _Need, counts: collections.Counter[str]) -
 
 
 def _obstacle(
-    census: Census, host: str, needs: list[_Need], main: _Need | None, found: Filled | None
+    census: Census,
+    host: str,
+    needs: list[_Need],
+    main: _Need | None,
+    found: Filled | None,
+    no_storage: bool,
 ) -> str:
     """Return a clause about hosts."""
     if census.is_down(host):
@@ -84,20 +98,20 @@ def _obstacle(
         return "that are disabled"
     for need in [main, *needs] if main else needs:
         left = _left(need, host, found)
-        # A host without a disk of its own uses shared storage.
-        if (left or 0) < need.amount and (left is not None or need.resource_class != orc.DISK_GB):
+        if left is None and need.resource_class == orc.DISK_GB:  # The host has no disk of its own.
+            if no_storage or (found and found.lacks_shared_storage):
+                return _NO_STORAGE
+        elif (left or 0) < need.amount:
             name = _NAMES.get(need.resource_class, need.resource_class)
             return _TOO_FEW if need is main else f"that lack {name}"
     if not (found and found.refusal):
         return _NOT_OFFERED
-    if found.lacks_shared_storage:
-        return "whose shared storage is full"
     for removal in found.refusal.filters:
         clause = _FILTERS.get(removal.filter)
         return f"{clause} ({removal.filter})" if clause else f"that {removal.filter} removes"
     for refused in found.refusal.refusals:
         return f"where the scheduler refuses them ({refused.reason})"
-    return "where they are not laid out as the flavor asks"
+    return _NOT_OFFERED
 
 
 def _left(need: _Need, host: str, found: Filled | None) -> int | None:
@@ -107,34 +121,65 @@ def _left(need: _Need, host: str, found: Filled | None) -> int | None:
     )
 
 
-def _needs(trial: Trial, census: Census) -> Iterator[_Need]:
-    """Yield what each server takes from placement, and then from the PCI tracker."""
-    request, fleet = trial.request, census.fleet
-    query, amounts = request.queries[0], collections.Counter[str]()
+def _lacks_shared_storage(trial: Trial, census: Census, filled: Mapping[str, Filled]) -> bool:
+    """Say whether no shared storage at all has room for one more server."""
+    fleet, taken = census.fleet, collections.Counter[tuple[str, str]]()
+    for amounts in (amounts for found in filled.values() for amounts in found.servers):
+        taken.update(amounts)
+    size = trial.request.queries[0].amounts("").get(orc.DISK_GB, 0)
+    sharing = (
+        u for u, one in fleet.summaries.items() if MISC_SHARES_VIA_AGGREGATE in one["traits"]
+    )
+    return bool(size) and all(
+        fleet.free(u, orc.DISK_GB) - taken[u, orc.DISK_GB] < size for u in sharing
+    )
+
+
+def _in_placement(trial: Trial, fleet: Fleet) -> Iterator[_Need]:
+    """Groups that ask for one class with the same traits draw on the same providers."""
+    query, amounts = trial.request.queries[0], collections.Counter[tuple[str, tuple[str, ...]]]()
     for suffix in query.groups():
-        amounts.update(query.amounts(suffix))
+        # The traits of the unsuffixed group may be anywhere in the host's tree.
+        listed = query.values(f"required{suffix}") if suffix else []
+        traits = tuple(
+            t for value in listed if not value.startswith("in:") for t in value.split(",")
+        )
+        amounts.update({(name, traits): n for name, n in query.amounts(suffix).items()})
+
+    def free_on(name: str, traits: Sequence[str], host: str) -> int | None:
+        having = [
+            uuid
+            for uuid in fleet.tree(host)
+            if name in fleet.summaries[uuid]["resources"]
+            if all(
+                (t.lstrip("!") in fleet.summaries[uuid]["traits"]) != (t[0] == "!") for t in traits
+            )
+        ]
+        return sum(fleet.free(uuid, name) for uuid in having) if having else None
+
     # RAM comes first, because every host has it.
-    for name in sorted(amounts, key=lambda name: (name != orc.MEMORY_MB, name in HOST_CLASSES)):
+    for key in sorted(amounts, key=lambda key: (key[0] != orc.MEMORY_MB, key[0] in HOST_CLASSES)):
+        yield _Need(key[0], amounts[key], functools.partial(free_on, *key))
 
-        def in_placement(host: str, name: str = name) -> int | None:
-            having = [
-                uuid for uuid in fleet.tree(host) if name in fleet.summaries[uuid]["resources"]
-            ]
-            return sum(fleet.free(uuid, name) for uuid in having) if having else None
 
-        yield _Need(name, amounts[name], in_placement)
-    tracked = [one for one in request.pci_requests if one.is_tracked]
-    reports = request.reports(fleet.hosts) if tracked else {}
-    for asked in tracked:
+def _in_tracker(trial: Trial, fleet: Fleet) -> Iterator[_Need]:
+    """A device of the right class counts as free even if the alias does not match it."""
+    shown = {group.suffix: group.amounts[0][0] for group in trial.state.groups}
+    requests = collections.defaultdict(list)
+    for group in (group for group in trial.request.groups if group.tracked):
+        requests[shown.get(group.suffix) or min(group.resources)].append(group.tracked)
+    reports = trial.request.reports(fleet.hosts) if requests else {}
 
-        def in_tracker(host: str, request_id: str = asked.id) -> int | None:
-            pools = report.pools if (report := reports.get(host)) else ()
-            return sum(pool.free for pool in pools if request_id in pool.serves)
+    def free_on(name: str, host: str) -> int:
+        pools = report.pools if (report := reports.get(host)) else ()
+        return sum(
+            pool.free
+            for pool in pools
+            if pool.resource_class == name or not pool.serves.isdisjoint(requests[name])
+        )
 
-        groups = (group for group in trial.state.groups if group.tracked == asked.id)
-        aliased = (group for group in request.groups if group.tracked == asked.id)
-        known = next((group.amounts[0][0] for group in groups), None)
-        yield _Need(known or min(next(aliased).resources), asked.devices, in_tracker)
+    for name, devices in requests.items():
+        yield _Need(name, len(devices), functools.partial(free_on, name))
 
 
 def _noun(resource_class: str, census: Census) -> str:

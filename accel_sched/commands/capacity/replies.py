@@ -9,6 +9,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 
+import os_resource_classes as orc
+
 from accel_sched.fleet.candidates import Candidate, Reply
 from accel_sched.fleet.classes import HOST_CLASSES
 from accel_sched.request.query import CandidateQuery, Params, format_amounts
@@ -22,6 +24,8 @@ class SharedReplies:
     def __init__(self, placement: PlacementReads) -> None:
         self._find = functools.cache(placement.find)
         self._list = functools.cache(placement.providers_matching)
+        # Whether placement's own max_allocation_candidates has left hosts out of a reply.
+        self.is_capped = False
 
     def providers_matching(self, params: Params) -> set[str]:
         return self._list(params)
@@ -40,8 +44,28 @@ class SharedReplies:
             common = common.adding(name + _SUFFIX, value)
         common = common.setting("group_policy", None)
         reply = self._find(CandidateQuery(tuple(sorted(common.params))))
+        if not numbered and amounts == sizes:
+            self.is_capped |= not self._hosts_that_suit(common) <= reply.summaries.keys()
+        if self.is_capped or self._has_storage_in_steps(sizes):
+            return self._find(query)
         resized = (self._resized(candidate, sizes, suffix) for candidate in reply.candidates)
         return Reply(list(filter(None, resized)), reply.summaries)
+
+    def _hosts_that_suit(self, query: CandidateQuery) -> set[str]:
+        """A list of providers has no cap. It misses only the hosts that use shared storage."""
+        names = {"resources": "resources", "member_of": "member_of", "required": "required"}
+        names["root_required"] = "required"
+        return self._list(tuple(sorted((names[k], v) for k, v in query.params if k in names)))
+
+    def _has_storage_in_steps(self, sizes: Mapping[str, int]) -> bool:
+        """Shared storage may have a min_unit or a step_size, and so refuse to give just 1 GiB."""
+        if orc.DISK_GB not in sizes:
+            return False
+        asked, least = (
+            self._list((("resources", f"{orc.DISK_GB}:{size}"),))
+            for size in (sizes[orc.DISK_GB], 1)
+        )
+        return not asked <= least
 
     def _resized(
         self, candidate: Candidate, sizes: Mapping[str, int], suffix: str | None

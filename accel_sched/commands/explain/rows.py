@@ -49,7 +49,7 @@ def _row(
     return Row(
         server,
         None if choice.weight is None else ranks[choice.weight],
-        choice.host,
+        name_of(choice.host),  # A host that Nova does not know has only its uuid.
         choice.weight,
         ", ".join(name_of(device.provider) for device in choice.devices),
         "refused" if malformed or choice.verdict in ("unsafe", FILTERED) else choice.verdict,

@@ -10,9 +10,10 @@ from accel_sched.clients.rest import NoSuchService
 from accel_sched.commands.audit import auditing
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Command
+from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.commands.shared.findings import Finding
-from accel_sched.commands.shared.view import View
-from accel_sched.errors import BadInput
+from accel_sched.commands.shared.view import SchedulerView, View
+from accel_sched.errors import BadInput, ServiceError
 from accel_sched.keeper.snapshot import Site
 
 LOG = logging.getLogger(__name__)
@@ -62,7 +63,8 @@ class Exporter(Command):
 
         deployment = self.deployment
         # Bad options, credentials or a bad catalog file must fail now, and not at every reading.
-        by_scheduler = View.of(deployment).sees_tracker and not deployment.names_a_cloud
+        views = _Views(deployment)
+        by_scheduler = views.sees_tracker and not deployment.names_a_cloud
         deployment.catalog(offline=True)
         deployment.aliases.read({})
         audits, counts = parsed_args.audit_interval > 0, parsed_args.capacity_interval > 0
@@ -76,7 +78,7 @@ class Exporter(Command):
                 return []
 
         audit = functools.partial(read_findings, site) if site else None
-        collector = gauges.Collector(lambda: View.of(deployment), audit, counts, LOG)
+        collector = gauges.Collector(views.next, audit, counts, LOG)
         with gauges.listen(parsed_args.address, parsed_args.port, collector) as listener:
             LOG.info("Serving /metrics on %s, port %d.", parsed_args.address, listener.server_port)
             if audits and by_scheduler:
@@ -87,6 +89,21 @@ class Exporter(Command):
             if audit:
                 gauges.keep_calling(collector.refresh_audit, parsed_args.audit_interval)
             listener.serve_forever()
+
+
+class _Views:
+    """A gauge has no room for a note, so a reading fails where a command would go on with less."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self.sees_tracker = View.of(deployment).sees_tracker
+
+    def next(self) -> View:
+        view = SchedulerView(self._deployment) if self.sees_tracker else View.of(self._deployment)
+        self.sees_tracker |= view.sees_tracker
+        if view.silent_cells:
+            raise ServiceError(f"cell {view.silent_cells[0]} does not answer")
+        return view
 
 
 def _check(parsed_args: argparse.Namespace) -> None:

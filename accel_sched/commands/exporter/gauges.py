@@ -87,7 +87,7 @@ class Collector:
     ) -> None:
         self._new_view = view
         self._log = log
-        self._logged_notes: list[str] = []
+        self._notes: dict[str, list[str]] = {}
         # The three readings of the fleet share a view, which is made when the first needs it.
         self._view = functools.cache(view)
         self._library = Source("catalog", lambda: self._view().catalog().library, log)
@@ -126,10 +126,13 @@ class Collector:
         view, library = self._view(), self._library.value or Library()
         census, shapes = view.census(library), self._shapes.value or ()
         found: list[Metric] = [*of_regions(census, library), *of_devices(census, shapes)]
-        for note in view.notes if view.notes != self._logged_notes else ():
-            self._log.warning("%s", printable(note))
-        self._logged_notes = view.notes
+        self._log_changes("fleet", view.notes)
         return found
+
+    def _log_changes(self, source: str, notes: Iterable[str]) -> None:
+        before, self._notes[source] = self._notes.get(source, []), list(notes)
+        for note in (note for note in self._notes[source] if note not in before):
+            self._log.warning("%s", printable(note))
 
     def _count(self) -> Gauge:
         view = self._new_view()
@@ -138,6 +141,7 @@ class Collector:
         fits = {
             (one.name,): counter.count(one).fits for one in filter(counter.has_accelerators, listed)
         }
+        self._log_changes("capacity", counter.notes)
         return _gauge(
             "flavor_fits", "How many more servers of a flavor would boot.", ["flavor"], fits
         )

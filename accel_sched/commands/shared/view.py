@@ -62,6 +62,7 @@ class View(abc.ABC):
 
     # Whether this view has Nova's filters, and with them the PCI tracker and the NUMA nodes.
     sees_tracker = False
+    silent_cells: Sequence[str] = ()
 
     def __init__(self, deployment: Deployment, apis: Apis) -> None:
         self.deployment = deployment
@@ -196,14 +197,24 @@ class SchedulerView(View):
     sees_tracker = True
 
     def __init__(self, deployment: Deployment) -> None:
-        self._scheduler = deployment.load_scheduler()
+        self._scheduler = scheduler = deployment.load_scheduler()
         cloud_is_named = deployment.names_a_cloud
         apis = deployment.cloud.apis if cloud_is_named else deployment.schedulers_apis
         super().__init__(deployment, apis)
-        self.notes += [
-            f"Cell {name} did not answer, so its hosts count as down."
-            for name in self._scheduler.silent_cells
-        ]
+        self.silent_cells = scheduler.silent_cells
+        for cells, why in (
+            (scheduler.silent_cells, "did not answer"),
+            (scheduler.disabled_cells, "is disabled"),
+        ):
+            self.notes += [
+                f"Cell {name} {why}, so its hosts count as down, and its PCI tracker is not read."
+                for name in cells
+            ]
+        if unmapped := scheduler.unmapped_hosts:
+            self.notes.append(
+                f"Hosts that count as down until nova-manage cell_v2 discover_hosts maps them: "
+                f"{len(unmapped)}, such as {unmapped[0]}."
+            )
 
     def is_down(self, host: str) -> bool:
         """A host whose cell is disabled gets no server either, so it counts as down."""
@@ -228,7 +239,7 @@ class SchedulerView(View):
             known, unread = super().shapes([flavor], catalog)
             found.unread.extend(unread)
             try:
-                size = self.request(flavor, ()).size if known else None
+                size = self._scheduler.size_of(flavor.fields()) if known else None
             except BadInput:  # No server of this flavor can boot, so it makes no device usable.
                 continue
             found.known.update(size._replace(devices=shape.devices) for shape in known if size)
