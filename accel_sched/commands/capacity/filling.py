@@ -1,4 +1,4 @@
-"""Booting servers on each host in thought, one at a time, until the scheduler would refuse one.
+"""Placing imaginary servers on each host, one at a time, until the scheduler would refuse one.
 
 Every host goes through Nova's filters for its first server. Hosts that are alike from there on
 are filled once.

@@ -41,7 +41,7 @@ class _Need(NamedTuple):
 
 
 def describe(trial: Trial, census: Census, filled: Mapping[str, Filled]) -> str:
-    for cut in (found for found in filled.values() if found.refusal is None):
+    if cut := next((found for found in filled.values() if found.refusal is None), None):
         return f"Counting stopped at {len(cut.servers):,} servers on a host, so more may fit."
     needs = [*_in_placement(trial, census.fleet), *_in_tracker(trial, census.fleet)]
     no_storage = _lacks_shared_storage(trial, census, filled)
@@ -106,11 +106,11 @@ def _obstacle(
             return _TOO_FEW if need is main else f"that lack {name}"
     if not (found and found.refusal):
         return _NOT_OFFERED
-    for removal in found.refusal.filters:
-        clause = _FILTERS.get(removal.filter)
-        return f"{clause} ({removal.filter})" if clause else f"that {removal.filter} removes"
-    for refused in found.refusal.refusals:
-        return f"where the scheduler refuses them ({refused.reason})"
+    if found.refusal.filters:
+        name = found.refusal.filters[-1].filter
+        return f"{_FILTERS[name]} ({name})" if name in _FILTERS else f"that {name} removes"
+    if found.refusal.refusals:
+        return f"where the scheduler refuses them ({found.refusal.refusals[0].reason})"
     return _NOT_OFFERED
 
 

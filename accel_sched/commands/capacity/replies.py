@@ -49,7 +49,10 @@ class SharedReplies:
         if self.is_capped or self._has_storage_in_steps(sizes):
             return self._find(query)
         resized = (self._resized(candidate, sizes, suffix) for candidate in reply.candidates)
-        return Reply(list(filter(None, resized)), reply.summaries)
+        candidates = list(filter(None, resized))
+        if reply.candidates and not candidates:  # A cap may have left only the small hosts.
+            return self._find(query)
+        return Reply(candidates, reply.summaries)
 
     def _hosts_that_suit(self, query: CandidateQuery) -> set[str]:
         """A list of providers has no cap. It misses only the hosts that use shared storage."""
