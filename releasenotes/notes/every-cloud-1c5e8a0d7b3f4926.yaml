@@ -9,8 +9,8 @@ features:
   - |
     ``doctor`` checks the configuration with its PCI aliases, ``check`` checks flavors, ``explain``
     ranks the hosts for a flavor, ``status`` shows the fleet, and ``allocation`` shows what a server
-    holds, also for Flux. The policy files in ``etc/policy/`` let a reader run the last four, and
-    ``capacity``.
+    holds, also for Flux. The policy files in ``etc/policy/`` let a reader run ``capacity``,
+    ``check``, ``explain``, ``status`` and ``allocation``.
   - |
     Shadow mode shows what the plugin would do while Nova still decides. ``why`` and ``report`` read
     a log of decisions, and show the filter that refused a server, refusals by flavor, whole hosts
@@ -41,9 +41,9 @@ upgrade:
     **If you ran without** ``AcceleratorFilter``, the scheduler now refuses unsafe devices, and
     accelerator requests with a malformed key. Run ``accel-sched check --all`` first, and correct
     each error. Write ``preferred`` where a server may do without what a key asks for. A running
-    server keeps the keys that it was booted with, so its evacuation can be refused too. To find the
-    rest, start with ``shadow = true``, and look for ``Flavor`` warnings and ``Shadow mode`` lines
-    in the log.
+    server keeps the keys that it was booted with, so its evacuation can be refused too. To find any
+    other request that would be refused, start with ``shadow = true``, and look for ``Flavor``
+    warnings and ``Shadow mode`` lines in the log.
   - |
     You can remove ``fold_groups`` and ``warm_first``, which do nothing. Beside the weighers, you
     can remove ``AcceleratorFilter`` and ``accel_sched.all_filters`` too.
@@ -55,7 +55,7 @@ upgrade:
     In a cloud with accelerators, a server group's soft policy now beats Nova's RAM and CPU
     weighers, for plain servers too. Setting Nova's multiplier for the policy to 0 turns it off.
   - |
-    From a release without ``status --devices``:
+    If your present release has no ``status --devices``, these changes apply too:
 
     * Scripts that read ``status`` or ``allocation`` by position should name their columns with
       ``-c``. The graph of ``-f flux-r`` now has a ``cluster`` at its root, and a vertex for each

@@ -27,16 +27,18 @@ upgrade:
     * Keep an image of each function name that a running server requires, or that server cannot be
       evacuated or unshelved.
   - |
-    Run ``accel-sched unmark`` if you start in shadow mode. Once the plugin steers, run
-    ``accel-sched audit --fix`` to mark the idle regions. It leaves a region that is in doubt alone.
+    If you start the new release in shadow mode, run ``accel-sched unmark``, or the marks go stale.
+    Once the plugin steers, run ``accel-sched audit --fix`` to mark the idle regions. It leaves a
+    region that is in doubt alone.
   - |
     Until the conductors have ``driver = accel_sched``, a server that names a function gets fewer
     alternate hosts, so its failed build may not be rescheduled.
   - |
-    Upgrade all keepers together, give them the same pins, and copy the new
-    ``etc/accel-sched-keeper.service``. A load now lasts until Cyborg's agent has read the card, so
-    raise ``idle`` and ``max_loading`` if boots outrun the keeper. A keep file is refused if Cyborg
-    cannot publish the ``accel:function_id`` of one of its images.
+    Upgrade all keepers together, because an old one ends any load as soon as it is bound. Give them
+    the same pins, and copy the new ``etc/accel-sched-keeper.service``. A load now lasts until
+    Cyborg's agent has read the card, so raise ``idle`` and ``max_loading`` if boots outrun the
+    keeper. A keep file is refused if Cyborg cannot publish the ``accel:function_id`` of one of its
+    images.
   - |
     A list of Glance's images may have 200 pages, so keep Glance's ``api_limit_max`` at 500 or more
     if there are up to 100,000 images.
