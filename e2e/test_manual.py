@@ -112,12 +112,13 @@ def test_the_gpu_start_leads_to_a_boot_and_its_reason(control_plane, type_in, cl
         assert "errors: 0, warnings: 0" in type_in([check.replace("--all", "h100.8")])
         commands = sections.pop("Boot, and ask why")
         why = type_in([c.replace("/var/log/nova/decisions.jsonl", str(log)) for c in commands])
-        (devices,) = rows("status", "--devices", *control_plane.scheduler_configs())
+        classes = rows("status", "--devices", *control_plane.scheduler_configs())
         refused = cloud.settled(cloud.request(cloud.flavor_named("h100.8"), "train2"))
         why_not = rows("why", "train2", str(log))
         cloud.reset()
 
     assert f"chosen         {host}" in why
+    (devices,) = (row for row in classes if row["Resource Class"] == "CUSTOM_PCI_10DE_2330")
     assert (devices["Capacity"], devices["Used"], devices["Free"]) == (13, 8, 5)
     assert refused["status"] == "ERROR"
     assert "PciPassthroughFilter removed the last hosts" in [row["Reason"] for row in why_not]
