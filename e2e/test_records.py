@@ -119,4 +119,5 @@ class TestTheRealThing:
 
         assert result.returncode == 0, result.stderr
         ended = [bool(row["end"]) for row in csv.DictReader(trace.read_text().splitlines())]
-        assert ended == [True, True, True, False, True, True, False, False, False, False]
+        # The last is the refused server. Most servers like it still run, so it gets no end.
+        assert ended == [True, True, True, False, True, True, False, False, False, False, False]
