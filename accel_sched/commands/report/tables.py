@@ -21,9 +21,8 @@ PER_DECISION = (
     "Shadow figures are per decision, not a replay: each starts from the fleet as Nova left it."
 )
 WHOLE_HOSTS = (
-    "A host is whole if all of its accelerators of the class are free. Each request counts only "
-    "the hosts that placement offered it, so the fleet may have had more. A host that was down "
-    "counts unless the request came to it."
+    "A host is whole if all of its accelerators of the class are free. A request counts only the "
+    "hosts that placement offered it, and may not know that one is down."
 )
 
 _OF_SERVERS = {

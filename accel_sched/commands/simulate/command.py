@@ -133,11 +133,11 @@ class Simulate(Listing):
     def _gpus(self, parsed_args: argparse.Namespace) -> Rows:
         hosts, path = gpu_files.read_fleet(parsed_args.fleet), parsed_args.trace
         servers = gpu_workload.generate(hosts) if path is None else gpu_files.read_trace(path)
-        LOG.info("%s", printable(gpu_workload.describe_models(hosts)))
         for caveat in gpu_workload.caveats(hosts, servers):
             LOG.warning("%s", caveat)
         if gpu_workload.too_large(hosts, servers) == len(servers):
             raise BadInput("no server fits any host; ram is in MiB, in both files")
+        LOG.info("%s", printable(gpu_workload.describe_models(hosts)))
         if not importlib.util.find_spec("placement.conf.workarounds"):
             LOG.warning("This placement is too old to be tuned, so Nova's runs may take hours.")
         LOG.info("Replaying %d servers on %d hosts, three times...", len(servers), len(hosts))
