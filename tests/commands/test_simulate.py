@@ -229,9 +229,9 @@ def test_only_the_report_needs_matplotlib(cli, simulate, trace_of, monkeypatch, 
     ("heading", "said"),
     [("model", "GPU models in the fleet: DELL R760."), ("gpu_name", "GPUs are taken as alike.")],
 )
-def test_a_gpu_replay_first_says_which_models_it_read(cli, tmp_path, heading, said):
+def test_a_gpu_replay_first_says_which_models_it_read(cli, monkeypatch, tmp_path, heading, said):
+    monkeypatch.setattr("accel_sched.simulation.local_cloud.start", None)  # This spares the replay.
     fleet, trace = tmp_path / "fleet.csv", tmp_path / "trace.csv"
     fleet.write_text(f"{heading},vcpus,ram,gpus\nDell R760,8,8192,4\n")
-    # The server fits no host, which spares the replay.
-    trace.write_text("start,end,vcpus,ram,gpus\n0,1,64,8192,1\n")
+    trace.write_text("start,end,vcpus,ram,gpus\n0,1,4,8192,1\n")
     assert said in cli("simulate", "--fleet", fleet, "--trace", trace).err
