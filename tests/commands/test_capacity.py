@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import importlib.metadata
 import itertools
 import json
 import os
@@ -30,6 +31,7 @@ from tests.commands.gpu_sites import RACKS, machine
 from tests.flavors import wanting
 
 ALIAS = "pci_passthrough:alias"
+PLACEMENT = int(importlib.metadata.version("openstack-placement").split(".")[0])
 BOTH = pytest.mark.parametrize("mode", [Mode.TRACKER, Mode.PLACEMENT], ids=lambda mode: mode.value)
 
 
@@ -237,6 +239,7 @@ def test_shared_storage_is_counted_once(cloud, capacity, inventory, fits, limit)
     assert capacity(specs) == (0, limit[0].upper() + limit[1:])
 
 
+@pytest.mark.skipif(PLACEMENT < 13, reason="this placement may have no cap")
 def test_a_cap_that_hides_hosts_makes_the_count_a_lower_bound(cloud, capacity):
     cloud.restart(WEIGHERS, "[placement]\nmax_allocation_candidates = 2\n")
     cloud.reset(*(host(name, inventory={"VGPU": 1}) for name in "abcd"))
