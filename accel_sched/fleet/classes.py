@@ -113,6 +113,11 @@ class ResourceClasses:
         return name not in self._accelerators and _matches(name, self._ignored)
 
 
+def pci_class(vendor_id: str | None, product_id: str | None) -> str:
+    """Return the class that Nova gives a PCI device for which the site names none."""
+    return f"CUSTOM_PCI_{vendor_id}_{product_id}".upper()
+
+
 def is_memory(resource_class: str) -> bool:
     return resource_class.startswith(MEMORY_PREFIX)
 

@@ -31,10 +31,11 @@ from sqlalchemy import exc as sql_exception
 
 from accel_sched.errors import BadInput, NeedsProject, ServiceError
 from accel_sched.fleet.candidates import Candidate
+from accel_sched.fleet.classes import pci_class
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.nova import filtering, request_spec
-from accel_sched.nova.hosts import HostState
+from accel_sched.nova.hosts import HostState, copy_for_filters
 from accel_sched.nova.pci import PciReader
 from accel_sched.request.bitstreams import Profile
 from accel_sched.request.groups import profile_group
@@ -176,7 +177,7 @@ class Scheduler:
                         .filter(device.status.in_(_USABLE_DEVICES))
                     )
                     for host, vendor, product in rows:
-                        found.setdefault(host, []).append(f"CUSTOM_PCI_{vendor}_{product}".upper())
+                        found.setdefault(host, []).append(pci_class(vendor, product))
         return found
 
     def reports(self) -> dict[str, Report]:
@@ -262,8 +263,7 @@ class DryRequest:
 
     def _copy_of(self, host: str) -> HostState:
         if host not in self._copies:
-            state = self._copies[host] = copy.copy(self._scheduler.states[host])
-            state.limits = dict(state.limits)
+            state = self._copies[host] = copy_for_filters(self._scheduler.states[host])
             if state.pci_stats is not None:
                 state.pci_stats = _PciStats(state.pci_stats)
         return self._copies[host]
@@ -307,10 +307,8 @@ def _spec(ctxt: Any, fields: Mapping[str, Any], profile: Profile, project: str |
     spec.is_bfv = False
     for group in itertools.starmap(profile_group, enumerate(profile)):
         asked = objects.RequestGroup(requester_id=group.suffix, resources=group.resources)
-        asked.required_traits, asked.forbidden_traits = (
-            group.required_traits,
-            group.forbidden_traits,
-        )
+        asked.required_traits = group.required_traits
+        asked.forbidden_traits = group.forbidden_traits
         spec.requested_resources.append(asked)
     return spec
 

@@ -118,7 +118,7 @@ class WatchedHosts(LoadedHosts):
         if is_same_question:
             self._verdicts = {state.uuid: state.allocation_candidates for state in passed}
         self.sort = self._sort_by_weight
-        self.adopt(map(_copied, loaded))
+        self.adopt(map(copy_for_filters, loaded))
         self._have_passed.update(state.uuid for state in passed)
 
     def filter(self, candidates: Mapping[str, list[Candidate]]) -> dict[str, Sequence[Candidate]]:
@@ -134,7 +134,7 @@ class WatchedHosts(LoadedHosts):
         return [one.obj for one in self._host_manager.get_weighed_hosts(states, self._spec)]
 
 
-def _copied(state: HostState) -> HostState:
+def copy_for_filters(state: HostState) -> HostState:
     """Filters replace a host's candidates, and write into its limits."""
     clone = copy.copy(state)
     clone.limits = dict(state.limits)

@@ -9,6 +9,7 @@ from nova.pci import stats, utils
 from oslo_utils import strutils
 
 from accel_sched.fleet import numa
+from accel_sched.fleet.classes import pci_class
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.numa import Cell, Node
 from accel_sched.fleet.sources.pci_tracker import PciPool, Report
@@ -86,7 +87,7 @@ class PciReader:
             self._serves[kind] = frozenset(served)
         return PciPool(
             tags.get("rp_uuid") or f"pool {number}",
-            f"CUSTOM_PCI_{tags['vendor_id']}_{tags['product_id']}".upper(),
+            pci_class(tags["vendor_id"], tags["product_id"]),
             tags["count"],
             tags.get("address") or "",
             tags.get("numa_node"),

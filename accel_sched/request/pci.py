@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import os_resource_classes as orc
 
 from accel_sched.fleet import numa
+from accel_sched.fleet.classes import pci_class
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.numa import Node, Seating
@@ -43,7 +44,7 @@ def alias_class(fields: Mapping[str, Any]) -> str:
     """Return the class that Nova asks placement for, given one line of an alias."""
     name = (fields.get("resource_class") or "").upper()
     if not name:
-        return f"CUSTOM_PCI_{fields.get('vendor_id')}_{fields.get('product_id')}".upper()
+        return pci_class(fields.get("vendor_id"), fields.get("product_id"))
     return name if name in orc.STANDARDS or orc.is_custom(name) else str(orc.normalize_name(name))
 
 

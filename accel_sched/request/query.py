@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 import urllib.parse
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 Params = tuple[tuple[str, str], ...]
 
@@ -57,6 +57,18 @@ class CandidateQuery:
             return not (found and found[2] in suffixes)
 
         return CandidateQuery(tuple(param for param in self.params if is_kept(*param)))
+
+
+def meets_required(traits: Collection[str], required: Iterable[str]) -> bool:
+    """``required`` has values of the parameter of that name, such as "A,!B" or "in:A,B"."""
+    for value in required:
+        if value.startswith("in:"):
+            is_met = any(t in traits for t in value.removeprefix("in:").split(","))
+        else:
+            is_met = all((t.lstrip("!") in traits) != (t[0] == "!") for t in value.split(","))
+        if not is_met:
+            return False
+    return True
 
 
 def format_amounts(amounts: Mapping[str, int]) -> str:

@@ -17,7 +17,7 @@ import os_resource_classes as orc
 from accel_sched.fleet.candidates import Candidate, Reply, amounts_in, by_host, candidate_of
 from accel_sched.fleet.classes import HOST_CLASSES
 from accel_sched.fleet.fleet import Fleet
-from accel_sched.request.query import CandidateQuery, Params, format_amounts
+from accel_sched.request.query import CandidateQuery, Params, format_amounts, meets_required
 
 
 class Pool(NamedTuple):
@@ -134,14 +134,7 @@ class Fold:
         traits = set(fleet.summaries[provider]["traits"])
         if not first:
             traits.update(fleet.summaries[fleet.root(provider)]["traits"])
-        for value in self.query.values(f"required{first}"):
-            if value.startswith("in:"):
-                is_met = not traits.isdisjoint(value.removeprefix("in:").split(","))
-            else:
-                is_met = all((t.lstrip("!") in traits) != (t[0] == "!") for t in value.split(","))
-            if not is_met:
-                return False
-        return True
+        return meets_required(traits, self.query.values(f"required{first}"))
 
     def bare_offer(self, bases: list[Candidate]) -> Offer:
         """Return an offer whose providers are still to be found."""

@@ -16,6 +16,7 @@ from accel_sched.commands.shared.census import Census
 from accel_sched.commands.shared.trial import Trial
 from accel_sched.fleet.classes import HOST_CLASSES
 from accel_sched.fleet.fleet import Fleet
+from accel_sched.request.query import meets_required
 
 _NAMES = {
     orc.MEMORY_MB: "RAM",
@@ -151,9 +152,7 @@ def _in_placement(trial: Trial, fleet: Fleet) -> Iterator[_Need]:
             uuid
             for uuid in fleet.tree(host)
             if name in fleet.summaries[uuid]["resources"]
-            if all(
-                (t.lstrip("!") in fleet.summaries[uuid]["traits"]) != (t[0] == "!") for t in traits
-            )
+            if meets_required(fleet.summaries[uuid]["traits"], traits)
         ]
         return sum(fleet.free(uuid, name) for uuid in having) if having else None
 

@@ -258,10 +258,8 @@ def _rank_hosts_that_pass(trial: Trial, lists_every_option: bool) -> None:
 
 
 def _leave_out(state: RequestState, units: set[str], cause: str) -> list[str]:
-    asked, state.request.together = (
-        state.request.together,
-        tuple(one for one in state.request.together if one.unit not in units),
-    )
+    asked = state.request.together
+    state.request.together = tuple(one for one in asked if one.unit not in units)
     risk = " The scheduler may refuse what is offered here."
     return [
         f"together:{one.unit} is left out, because {cause}.{risk * one.required}"

@@ -81,10 +81,7 @@ def _check(parsed_args: argparse.Namespace) -> None:
         ("--gpu-trace", parsed_args.gpu_trace, ".csv"),
     ):
         if path is not None:
-            check_output(flag, path, parsed_args.files, "decision log")
-            # After "--html decisions.jsonl*", the shell has made the first log the output.
-            if not path.lower().endswith(suffix):
-                raise BadInput(printable(f"{flag} {path}: the name must end in {suffix}"))
+            check_output(flag, path, parsed_args.files, "decision log", suffix)
 
 
 def _trace(parsed_args: argparse.Namespace) -> Trace | None:

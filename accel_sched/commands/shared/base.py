@@ -104,7 +104,7 @@ def _print(lines: Iterable[str], stream: Any) -> None:
     stream.writelines(f"{printable(line)}\n" for line in lines)
 
 
-def check_output(flag: str, path: str, inputs: Iterable[str], kind: str) -> None:
+def check_output(flag: str, path: str, inputs: Iterable[str], kind: str, suffix: str = "") -> None:
     """Refuse now what would fail then, or would replace an input. ``kind`` names the inputs."""
     output = pathlib.Path(path)
     if output.is_dir():
@@ -115,6 +115,9 @@ def check_output(flag: str, path: str, inputs: Iterable[str], kind: str) -> None
         cause = f"it would overwrite the {kind}"
     elif not os.access(output if output.exists() else output.parent, os.W_OK):
         cause = "no permission to write it"
+    elif not path.lower().endswith(suffix):
+        # After "--html decisions.jsonl*", the shell has made the first log the output.
+        cause = f"the name must end in {suffix}"
     else:
         return
     raise BadInput(printable(f"{flag} {path}: {cause}"))

@@ -93,9 +93,7 @@ class Simulate(Listing):
         for name in "fleet", "trace", "report", *_FPGA_ONLY:
             if getattr(parsed_args, name) is not None:
                 raise BadInput(f"--save-fleet is a step of its own; give {_flag(name)} to the next")
-        check_output("--save-fleet", path, self.deployment.config_files, "configuration")
-        if not path.lower().endswith(".csv"):
-            raise BadInput(printable(f"--save-fleet {path}: the name must end in .csv"))
+        check_output("--save-fleet", path, self.deployment.config_files, "configuration", ".csv")
         fleet = LiveFleet(View.of(self.deployment))
         self.notes += fleet.remarks()
         if models := fleet.models():
