@@ -1,5 +1,7 @@
 """Errors whose message is meant for the operator, and is one line."""
 
+from __future__ import annotations
+
 
 class Error(Exception):
     """Something the operator can put right."""
@@ -11,6 +13,20 @@ class BadInput(Error):
 
 class ServiceError(Error):
     """An OpenStack service gave no usable answer."""
+
+
+class NoSuchService(ServiceError):
+    """The cloud's service catalog does not list the service."""
+
+
+class HttpError(ServiceError):
+    """The service answered with the status of a failure."""
+
+    def __init__(self, message: str, status: int, code: str | None) -> None:
+        super().__init__(message)
+        self.status = status
+        # This is placement's, such as "placement.concurrent_update".
+        self.code = code
 
 
 class UnsupportedNova(Error):

@@ -16,8 +16,7 @@ import cachetools
 from oslo_log import log
 
 from accel_sched.catalog import background
-from accel_sched.clients.rest import NoSuchService
-from accel_sched.errors import ServiceError
+from accel_sched.errors import NoSuchService, ServiceError
 from accel_sched.text import printable
 
 LOG = log.getLogger(__name__)

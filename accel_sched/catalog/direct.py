@@ -5,16 +5,20 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from accel_sched.catalog.catalog import Catalog
 from accel_sched.clients import cyborg
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.clients.rest import NoSuchService, Service
+from accel_sched.errors import NoSuchService
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.bitstreams import Bitstream, Knowledge, Library, Profile
 from accel_sched.request.groups import DEVICE_PROFILE_KEY
 from accel_sched.request.keys import Keyword, RequestedKey
+
+if TYPE_CHECKING:
+    from accel_sched.clients.rest import Service
 
 
 class DirectCatalog(Catalog):

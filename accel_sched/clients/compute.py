@@ -5,9 +5,12 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from accel_sched.clients.rest import NoSuchService, Service
+from accel_sched.errors import NoSuchService
+
+if TYPE_CHECKING:
+    from accel_sched.clients.rest import Service
 
 # The first whose flavors include their extra specs.
 MICROVERSION = "2.61"

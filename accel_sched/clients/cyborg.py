@@ -5,10 +5,13 @@ from __future__ import annotations
 import datetime
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from accel_sched.clients.rest import HttpError, NoSuchService, Service
+from accel_sched.errors import HttpError, NoSuchService
 from accel_sched.request.bitstreams import Profile
+
+if TYPE_CHECKING:
+    from accel_sched.clients.rest import Service
 
 # The states of an accelerator request that matter here.
 BIND_STARTED = "BindStarted"

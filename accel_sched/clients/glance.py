@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from accel_sched.clients.rest import Service
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.identifiers import Ident, canonical_id, canonical_name, image_id
 from accel_sched.request.bitstreams import Bitstream
 from accel_sched.request.profiles import FUNCTION_ID, FUNCTION_NAME
+
+if TYPE_CHECKING:
+    from accel_sched.clients.rest import Service
 
 # Glance's own largest page.
 PAGE_SIZE = 1000

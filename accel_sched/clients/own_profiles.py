@@ -9,8 +9,7 @@ import time
 from collections.abc import Iterator
 
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.rest import HttpError
-from accel_sched.errors import ServiceError
+from accel_sched.errors import HttpError, ServiceError
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.request.bitstreams import Profile
 from accel_sched.request.profiles import BITSTREAM_ID

@@ -7,17 +7,19 @@ import email.utils
 import random
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import os_resource_classes
 
-from accel_sched.clients.rest import HttpError, Service
 from accel_sched.clients.survey import Surveyor
-from accel_sched.errors import ServiceError
+from accel_sched.errors import HttpError, ServiceError
 from accel_sched.fleet.candidates import Allocations
 from accel_sched.fleet.identifiers import canonical_id, image_id
 from accel_sched.fleet.providers import Inventory, Provider
 from accel_sched.fleet.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from accel_sched.clients.rest import Service
 
 T = TypeVar("T")
 

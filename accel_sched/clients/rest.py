@@ -2,38 +2,19 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import contextlib
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from keystoneauth1 import adapter, exceptions
 from keystoneauth1.identity import generic
 
 from accel_sched.clients import deadlines
-from accel_sched.errors import ServiceError
+from accel_sched.errors import HttpError, NoSuchService, ServiceError
 from accel_sched.text import printable
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-# This is below the ten connections that the HTTP library pools for each host.
-CONCURRENT_REQUESTS = 8
-
 _VERSION_AT_END = re.compile(r"(/v\d+(\.\d+)?)?/*$")
-
-
-class NoSuchService(ServiceError):
-    """The cloud's service catalog does not list it."""
-
-
-class HttpError(ServiceError):
-    def __init__(self, message: str, status: int, code: str | None) -> None:
-        super().__init__(message)
-        self.status = status
-        # Placement's, such as "placement.concurrent_update".
-        self.code = code
 
 
 class Service:
@@ -148,19 +129,3 @@ def _cause(reply: Any) -> tuple[str, str | None]:
         return " ".join(error["detail"].split()), error.get("code")
     except (ValueError, LookupError, TypeError, AttributeError):
         return str(reply.reason), None
-
-
-def fan_out(call: Callable[[T], R], items: Sequence[T], unit: str) -> list[R]:
-    """Call for each item concurrently, and show the progress."""
-    pool = concurrent.futures.ThreadPoolExecutor(CONCURRENT_REQUESTS)
-    try:
-        return list(progress(pool.map(call, items), len(items), unit))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
-    """Show a progress bar while the items are used, if standard error is a terminal."""
-    import tqdm
-
-    return tqdm.tqdm(items, total=total, unit=unit, disable=None, leave=False)

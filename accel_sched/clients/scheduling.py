@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterable
 
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.clients.rest import HttpError
+from accel_sched.errors import HttpError
 from accel_sched.fleet.candidates import Allocations, Reply
 from accel_sched.fleet.marks import PREFIX, Mark, parse, replacing
 from accel_sched.request.query import CandidateQuery, Params

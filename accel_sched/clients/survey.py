@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import os_resource_classes as orc
 
-from accel_sched.clients.rest import CONCURRENT_REQUESTS, fan_out
+from accel_sched.clients.concurrency import CONCURRENT_REQUESTS, fan_out
 from accel_sched.fleet.classes import ResourceClasses
 from accel_sched.fleet.ownership import is_ironic_node, is_network_segment
 from accel_sched.fleet.providers import Provider

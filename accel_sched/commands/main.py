@@ -50,6 +50,15 @@ GROUPS = {
 }
 
 
+class _Commands(commandmanager.CommandManager):
+    """cliff would import every command at the start. This leaves it to import the one that runs."""
+
+    def load_commands(self, namespace: str) -> None:
+        for entry_point in importlib.metadata.distribution("accel-sched").entry_points:
+            if entry_point.group == namespace:
+                self.commands[entry_point.name.replace("_", " ")] = entry_point
+
+
 class App(app.App):
     NAME = "accel-sched"
 
@@ -57,7 +66,7 @@ class App(app.App):
         super().__init__(
             description="FPGA and GPU scheduling for OpenStack Nova.",
             version=importlib.metadata.version("accel-sched"),
-            command_manager=commandmanager.CommandManager("accel_sched.commands"),
+            command_manager=_Commands("accel_sched.commands"),
             deferred_help=True,
             **streams,
         )

@@ -8,12 +8,12 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.cyborg import Cyborg
 from accel_sched.clients.own_profiles import OWN_PREFIXES, OwnProfiles
-from accel_sched.clients.rest import HttpError, NoSuchService, fan_out
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.commands.shared.base import Rows, TextListing
-from accel_sched.errors import BadInput, ServiceError
+from accel_sched.errors import BadInput, HttpError, NoSuchService, ServiceError
 from accel_sched.fleet import hostlist
 from accel_sched.fleet.hostlist import natural_order
 from accel_sched.fleet.marks import marks_in

@@ -7,11 +7,10 @@ import datetime
 import functools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accel_sched.commands.allocation import holdings
 from accel_sched.commands.shared.base import Rows, TextListing
-from accel_sched.commands.shared.deployment import Cloud
 from accel_sched.errors import BadInput, Error
 from accel_sched.fleet.identifiers import image_id
 from accel_sched.records import reading
@@ -19,6 +18,9 @@ from accel_sched.records.record import Record
 from accel_sched.schedule import wording
 from accel_sched.schedule.decision import Choice
 from accel_sched.text import printable
+
+if TYPE_CHECKING:
+    from accel_sched.commands.shared.deployment import Cloud
 
 LOG = logging.getLogger(__name__)
 

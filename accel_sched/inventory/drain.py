@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import os_traits
 
+from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.placement import PlacementClient, retrying
-from accel_sched.clients.rest import fan_out
 from accel_sched.errors import BadInput
 from accel_sched.fleet import hostlist, ownership
 from accel_sched.fleet.classes import ResourceClasses

@@ -14,8 +14,7 @@ from typing import NamedTuple
 from accel_sched.clients.cyborg import BOUND, Deployable
 from accel_sched.clients.placement import retrying
 from accel_sched.clients.records import LOAD_ENDS_WITHIN
-from accel_sched.clients.rest import HttpError
-from accel_sched.errors import Error, ServiceError
+from accel_sched.errors import Error, HttpError, ServiceError
 from accel_sched.fleet import failures, marks, regions
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.identifiers import overlap

@@ -14,8 +14,7 @@ from oslo_log import log
 from accel_sched.catalog import background
 from accel_sched.clients.cyborg import BIND_STARTED, BOUND
 from accel_sched.clients.own_profiles import OwnProfiles
-from accel_sched.clients.rest import NoSuchService
-from accel_sched.errors import ServiceError
+from accel_sched.errors import NoSuchService, ServiceError
 from accel_sched.fleet.candidates import Candidate
 from accel_sched.fleet.marks import marks_in
 from accel_sched.fleet.providers import Provider

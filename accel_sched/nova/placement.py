@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from nova.scheduler.client import report
 
-from accel_sched.clients.rest import HttpError, Service
+from accel_sched.clients.rest import Service
 from accel_sched.clients.scheduling import SchedulingPlacement
-from accel_sched.errors import ServiceError
+from accel_sched.errors import HttpError, ServiceError
 from accel_sched.fleet.candidates import Reply
 from accel_sched.fleet.marks import Mark
 from accel_sched.request.query import CandidateQuery

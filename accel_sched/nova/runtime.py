@@ -14,8 +14,8 @@ from accel_sched.catalog import background, cached
 from accel_sched.catalog.stored_traits import StoredTraits
 from accel_sched.clients.cyborg import Cyborg
 from accel_sched.clients.records import Records
-from accel_sched.clients.rest import NoSuchService
 from accel_sched.clients.scheduling import SchedulingPlacement
+from accel_sched.errors import NoSuchService
 from accel_sched.fleet.regions import Record, Region
 from accel_sched.nova import placement
 from accel_sched.nova.recording import Recorder

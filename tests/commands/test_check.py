@@ -278,12 +278,12 @@ def test_text_gives_the_code_the_cause_and_the_fix(cli):
     ]
 
 
-@pytest.mark.parametrize("command", ["check", "explain", "status"])
+@pytest.mark.parametrize("command", ["capacity", "check", "explain", "status"])
 def test_help_imports_nothing_heavy(command):
     script = (
         "import sys; from accel_sched.commands import main; "
         f"main.main(['help', {command!r}]); "
-        "print(*{'nova', 'openstack'} & {*sys.modules}, end='.')"
+        "print(*{'nova', 'openstack', 'keystoneauth1', 'oslo_config'} & {*sys.modules}, end='.')"
     )
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert f"usage: accel-sched {command}" in out

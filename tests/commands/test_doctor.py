@@ -12,7 +12,7 @@ from nova.scheduler.filters import pci_passthrough_filter
 
 from accel_sched import sandbox
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.rest import HttpError
+from accel_sched.errors import HttpError
 from accel_sched.request.fit import CONDUCTOR_LINE
 from accel_sched.sandbox import STOCK, WEIGHERS, fpga_host, gpus, pci
 from accel_sched.sandbox.configurations import FULL

@@ -4,7 +4,7 @@ import pytest
 from nova import objects
 
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.rest import HttpError
+from accel_sched.errors import HttpError
 from accel_sched.fleet.marks import Mark
 from accel_sched.request.fit import CONDUCTOR_LINE
 from accel_sched.sandbox import WEIGHERS, NoValidHost

@@ -14,7 +14,7 @@ def read(tmp_path):
         for number, content in enumerate(contents):
             (tmp_path / f"{number}.conf").write_text(content)
         config = configuration.read(files)
-        return on_demand.read(files, lambda section, name: config[section][name])
+        return on_demand.read(files, config.oslo_messaging_notifications.driver, config.accel_sched)
 
     return run
 

@@ -8,7 +8,8 @@ import yaml
 from nova import context, exception, policy
 
 from accel_sched import sandbox
-from accel_sched.clients.rest import HttpError, Service
+from accel_sched.clients.rest import Service
+from accel_sched.errors import HttpError
 from accel_sched.sandbox.placement_process import PlacementProcess
 from tests.flavors import BARE
 

@@ -5,7 +5,8 @@ import pytest
 
 from accel_sched.clients.cyborg import Cyborg
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.clients.rest import HttpError, NoSuchService, Service
+from accel_sched.clients.rest import Service
+from accel_sched.errors import HttpError, NoSuchService
 from accel_sched.fleet import marks, ownership
 from accel_sched.fleet.marks import Mark
 from accel_sched.sandbox import function_trait, host, region

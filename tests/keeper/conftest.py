@@ -180,7 +180,7 @@ class Rig:
 def rig(cloud, services, os_cloud, cli, tmp_path, monkeypatch):
     clock = Clock()
     # A hook of before_each_call must see the calls one by one.
-    monkeypatch.setattr("accel_sched.clients.rest.CONCURRENT_REQUESTS", 1)
+    monkeypatch.setattr("accel_sched.clients.concurrency.CONCURRENT_REQUESTS", 1)
     for module in (auditing, holds, hosts, loader, manual, records, service, snapshot):
         monkeypatch.setattr(module, "time", clock)
     cyborg = Cyborg(cloud.placement.client, services.images, clock.time)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from accel_sched.clients.own_profiles import COPY_PREFIX
-from accel_sched.clients.rest import HttpError
+from accel_sched.errors import HttpError
 
 GZIP = {"function_name:gzip": "required"}
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import os_traits
 
 from accel_sched.clients.compute import Compute
+from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.clients.rest import fan_out
 from accel_sched.commands.shared import census
 from accel_sched.errors import BadInput, ServiceError
 from accel_sched.fleet import hostlist, ownership, regions

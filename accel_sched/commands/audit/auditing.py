@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 
+from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.cyborg import BIND_STARTED
-from accel_sched.clients.rest import fan_out
 from accel_sched.commands.audit import regions, servers
 from accel_sched.commands.audit.evidence import Evidence
 from accel_sched.commands.shared.findings import Finding

@@ -6,12 +6,12 @@ import collections
 from collections.abc import Iterator, Mapping, Sequence
 
 from accel_sched.clients.compute import Server
+from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.cyborg import BIND_FAILED, BOUND, CyborgRequest
 from accel_sched.clients.own_profiles import COPY_PREFIX
-from accel_sched.clients.rest import HttpError, fan_out
 from accel_sched.commands.audit.evidence import Evidence, finding
 from accel_sched.commands.shared.findings import Finding
-from accel_sched.errors import ServiceError
+from accel_sched.errors import HttpError, ServiceError
 from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.regions import Region
 from accel_sched.keeper import holds

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from accel_sched.clients.rest import progress
+from accel_sched.clients.concurrency import progress
 from accel_sched.commands.capacity.counting import Counter
 from accel_sched.commands.shared import flavors
 from accel_sched.commands.shared.base import Listing, Rows

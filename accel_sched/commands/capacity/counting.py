@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.rest import HttpError
 from accel_sched.commands.capacity import filling, limits
 from accel_sched.commands.capacity.replies import SharedReplies
 from accel_sched.commands.check.racks import keys_to_assume
@@ -19,7 +18,7 @@ from accel_sched.commands.shared.confirming import Confirmation, CyborgLists
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.trial import Setting, Trial
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
-from accel_sched.errors import BadInput, NeedsProject, ServiceError
+from accel_sched.errors import BadInput, HttpError, NeedsProject, ServiceError
 from accel_sched.request.groups import DEVICE_PROFILE_KEY
 from accel_sched.request.keys import CARD
 from accel_sched.schedule.inquiry import MAX_CANDIDATES
@@ -45,7 +44,7 @@ class Counter:
         self._placement = SharedReplies(view.apis.placement)
         self._cyborg = CyborgLists(Cyborg(view.apis.cyborg))
         self._hosts = HostSettings(deployment.options, view.aggregates)
-        self._on_demand = on_demand.read(deployment.config_files, deployment.nova_option)
+        self._on_demand = deployment.on_demand
         # These say what the counts leave out. They are a set that keeps its order.
         self.notes: dict[str, None] = {}
         self._glance_failure: ServiceError | None = None

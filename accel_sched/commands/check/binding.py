@@ -1,18 +1,22 @@
 """What would go wrong when Cyborg loads a bitstream."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from accel_sched.clients.glance import Glance
-from accel_sched.clients.rest import Service
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.fleet.identifiers import Ident, canonical_id, overlap
 from accel_sched.request.accelerators import FunctionRequest
 from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.request.keys import Keyword, RequestedKey
 from accel_sched.request.profiles import BITSTREAM_ID, FUNCTION_ID
+
+if TYPE_CHECKING:
+    from accel_sched.clients.rest import Service
 
 _AFTER_PROGRAMMING = "Cyborg's bind would fail after it has programmed the device"
 

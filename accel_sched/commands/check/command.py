@@ -7,11 +7,10 @@ from typing import Any
 
 from accel_sched.commands.check.racks import keys_to_assume
 from accel_sched.commands.check.review import CloudReviewer, Reviewer
-from accel_sched.commands.shared import flavors, on_demand
+from accel_sched.commands.shared import flavors
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.commands.shared.findings import ERROR, Finding
 from accel_sched.commands.shared.flavors import Flavor
-from accel_sched.commands.shared.on_demand import Setup
 from accel_sched.errors import BadInput, Error
 
 COLUMNS = ("Flavor", "Level", "Code", "Key", "Value", "Cause", "Fix")
@@ -80,7 +79,8 @@ class Check(TextListing):
         self.notes.append(f"{why_offline}: regions, images and profiles were not checked.")
         assumed = keys_to_assume([flavor], deployment)
         catalog = deployment.catalog(offline=True, assumed_keys=assumed)
-        return self._review(Reviewer(catalog, deployment.aliases, self._setup(), assumed), flavor)
+        reviewer = Reviewer(catalog, deployment.aliases, deployment.on_demand, assumed)
+        return self._review(reviewer, flavor)
 
     def _cloud_reviewer(self, chosen: Iterable[Flavor]) -> Reviewer:
         deployment = self.deployment
@@ -88,16 +88,13 @@ class Check(TextListing):
         return CloudReviewer(
             deployment.catalog(assumed_keys=assumed),
             deployment.aliases,
-            self._setup(),
+            deployment.on_demand,
             assumed,
             cloud.placement,
             cloud.glance,
             cloud.nova,
             deployment.options.mark_regions,
         )
-
-    def _setup(self) -> Setup:
-        return on_demand.read(self.deployment.config_files, self.deployment.nova_option)
 
     def _review(self, reviewer: Reviewer, flavor: Flavor) -> list[Finding]:
         findings = reviewer.findings(flavor)

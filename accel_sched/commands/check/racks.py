@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from accel_sched.clients.compute import Compute
 from accel_sched.commands.check.hardware import Hardware
 from accel_sched.commands.check.missing_profile import ReadFlavor
 from accel_sched.commands.check.spelling import Proofread
 from accel_sched.commands.shared.aggregates import Aggregates
-from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.errors import ServiceError
@@ -21,6 +21,9 @@ from accel_sched.request import extra_specs
 from accel_sched.request.extra_specs import OTHERS, TOGETHER
 from accel_sched.request.keys import CARD, LINK, Problem, Together
 from accel_sched.text import nearest
+
+if TYPE_CHECKING:
+    from accel_sched.commands.shared.deployment import Deployment
 
 _UNIT = re.compile(rf"[:=,]\s*{TOGETHER}\s*:\s*([a-z0-9_:.-]+)\s*=")
 

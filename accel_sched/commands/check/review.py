@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.own_profiles import OWN_PREFIXES
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.clients.rest import Service
 from accel_sched.commands.check import (
     attachment,
     binding,
@@ -38,6 +38,9 @@ from accel_sched.request.bitstreams import Profile
 from accel_sched.request.boot import Boot
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
 from accel_sched.request.keys import Keyword, Problem, RequestedKey
+
+if TYPE_CHECKING:
+    from accel_sched.clients.rest import Service
 
 
 class Reviewer:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from accel_sched.commands.shared import on_demand
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.commands.shared.findings import ERROR
 from accel_sched.errors import BadInput, Error, UnsupportedNova
@@ -54,8 +53,5 @@ class Doctor(TextListing):
         except ImportError as error:
             raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
         nova = (lambda: self.deployment.cloud.nova) if self.deployment.names_a_cloud else None
-        files = self.deployment.config_files
-        findings = diagnosis.diagnose(
-            files, on_demand.read(files, self.deployment.nova_option), nova
-        )
+        findings = diagnosis.diagnose(self.deployment.config_files, self.deployment.on_demand, nova)
         return [(f.code, f.level, f"{f.cause} {f.fix}".rstrip()) for f in findings]

@@ -9,14 +9,13 @@ from oslo_config import cfg
 
 from accel_sched import conf
 from accel_sched.clients.compute import Compute
-from accel_sched.clients.rest import NoSuchService
 from accel_sched.commands.doctor import conductor, loading, pci, racks, ranking, services
 from accel_sched.commands.shared import configuration, flavors
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.on_demand import Setup
-from accel_sched.errors import Error
+from accel_sched.errors import Error, NoSuchService
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.fleet import Fleet
 

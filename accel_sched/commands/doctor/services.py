@@ -16,9 +16,9 @@ from accel_sched.clients.cyborg import Cyborg, list_profiles
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.own_profiles import OWN_PREFIXES
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.clients.rest import HttpError, NoSuchService, Service
+from accel_sched.clients.rest import Service
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
-from accel_sched.errors import BadInput, Error, ServiceError
+from accel_sched.errors import BadInput, Error, HttpError, NoSuchService, ServiceError
 from accel_sched.fleet.fleet import Fleet
 
 T = TypeVar("T")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.clients.rest import HttpError
 from accel_sched.commands.shared.query import GROUP_POLICY, Query, traits_of
 from accel_sched.commands.shared.trial import Trial
+from accel_sched.errors import HttpError
 from accel_sched.request.groups import Group, describe_group
 from accel_sched.request.query import CandidateQuery
 

@@ -9,7 +9,7 @@ from typing import Any
 from accel_sched.commands.check.racks import keys_to_assume
 from accel_sched.commands.explain.explanation import Explainer
 from accel_sched.commands.explain.rows import COLUMNS, as_text
-from accel_sched.commands.shared import flavors, on_demand
+from accel_sched.commands.shared import flavors
 from accel_sched.commands.shared.aggregates import HostSettings
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.commands.shared.trial import Setting
@@ -60,7 +60,7 @@ class Explain(TextListing):
         view = View.of(deployment) if name or not saved else None
         flavor = flavors.find(view.flavors(), name) if view and name else flavors.Flavor()
         flavor = changes.applied_to(flavor)
-        setup = on_demand.read(deployment.config_files, deployment.nova_option)
+        setup = deployment.on_demand
         assumed = keys_to_assume([flavor], deployment)
         setting = Setting(
             view.catalog(assumed)

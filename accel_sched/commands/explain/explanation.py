@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.rest import HttpError
 from accel_sched.commands.check import keys
 from accel_sched.commands.check.spelling import Proofread, profile_slips
 from accel_sched.commands.explain import causes, rows, saved_reply
@@ -19,7 +18,7 @@ from accel_sched.commands.shared.confirming import Confirmation, CyborgLists
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.trial import Setting, Trial
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, NovaRequest, PlacementRequest, View
-from accel_sched.errors import BadInput
+from accel_sched.errors import BadInput, HttpError
 from accel_sched.fleet.candidates import Reply, by_host
 from accel_sched.request.bitstreams import Profile
 from accel_sched.request.boot import HINT, Boot

@@ -5,16 +5,18 @@ from __future__ import annotations
 import argparse
 import functools
 import logging
+from typing import TYPE_CHECKING
 
-from accel_sched.clients.rest import NoSuchService
 from accel_sched.commands.audit import auditing
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Command
-from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.commands.shared.view import SchedulerView, View
-from accel_sched.errors import BadInput, ServiceError
+from accel_sched.errors import BadInput, NoSuchService, ServiceError
 from accel_sched.keeper.snapshot import Site
+
+if TYPE_CHECKING:
+    from accel_sched.commands.shared.deployment import Deployment
 
 LOG = logging.getLogger(__name__)
 

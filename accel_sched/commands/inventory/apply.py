@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from accel_sched.clients.rest import fan_out
+from accel_sched.clients.concurrency import fan_out
 from accel_sched.commands.shared.base import Command
 from accel_sched.errors import BadInput, Error
 from accel_sched.inventory import diff, hardware

@@ -2,7 +2,7 @@
 
 import argparse
 
-from accel_sched.clients.rest import fan_out
+from accel_sched.clients.concurrency import fan_out
 from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.errors import BadInput
 from accel_sched.fleet import hostlist, ownership

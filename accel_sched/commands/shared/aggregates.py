@@ -5,13 +5,15 @@ from __future__ import annotations
 import collections
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-
-from oslo_config import cfg
+from typing import TYPE_CHECKING
 
 from accel_sched.clients.compute import Aggregate, Compute
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.locations import Topology
 from accel_sched.schedule.multipliers import OPTIONS, Multipliers, for_host
+
+if TYPE_CHECKING:
+    from oslo_config import cfg
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What the commands have in common: their base classes, and how they print.
 
-Every run loads every command, so a command imports Nova and the optional extras only when it runs.
+A command's help must be quick, and must work without Nova and the optional extras. So those, and
+the clients of the cloud, are imported only when the command runs.
 """
 
 from __future__ import annotations
@@ -11,14 +12,16 @@ import functools
 import os
 import pathlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import prettytable
 from cliff import command, lister
 
-from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.errors import BadInput
 from accel_sched.text import as_cell, printable
+
+if TYPE_CHECKING:
+    from accel_sched.commands.shared.deployment import Deployment
 
 Rows = tuple[Sequence[str], Iterable[Any]]
 
@@ -29,6 +32,8 @@ _GAP = "  "
 class Command(command.Command):
     @functools.cached_property
     def deployment(self) -> Deployment:
+        from accel_sched.commands.shared.deployment import Deployment
+
         return Deployment(self.app.options)
 
 

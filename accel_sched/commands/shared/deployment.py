@@ -23,7 +23,7 @@ from accel_sched.clients.cyborg import Cyborg
 from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service
 from accel_sched.clients.scheduling import SchedulingPlacement
-from accel_sched.commands.shared import configuration, extras
+from accel_sched.commands.shared import configuration, extras, on_demand
 from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.errors import BadInput, ServiceError
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -85,6 +85,11 @@ class Deployment:
     def aliases(self) -> Aliases:
         in_placement = self.nova_option("filter_scheduler", "pci_in_placement")
         return Aliases(self.nova_option("pci", "alias"), in_placement)
+
+    @functools.cached_property
+    def on_demand(self) -> on_demand.Setup:
+        drivers = self.nova_option(configuration.NOTIFICATIONS, "driver")
+        return on_demand.read(self.config_files, drivers, self.options)
 
     def nova_option(self, section: str, name: str) -> Any:
         try:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from accel_sched import conf
-from accel_sched.commands.shared.configuration import NOTIFICATIONS
 from accel_sched.request.fit import CONDUCTOR_LINE
+
+if TYPE_CHECKING:
+    from oslo_config import cfg
 
 DRIVER = "accel_sched"
 
@@ -48,12 +49,11 @@ class Setup(NamedTuple):
         return ", and ".join(gap.fix for gap in self.gaps)
 
 
-def read(files: Sequence[str], option: Callable[[str, str], Any]) -> Setup:
-    """``option`` gives the value that these files set, by section and name."""
+def read(files: Sequence[str], drivers: Sequence[str], options: cfg.ConfigOpts.GroupAttr) -> Setup:
+    """These files name the notification ``drivers``, and ``options`` is their ``[accel_sched]``."""
     if not files:
         fix = f"{_ADD_LINE} (if it has the line, give this command its --config-file)"
         return Setup(False, (Gap("no configuration is named", fix),))
-    drivers = option(NOTIFICATIONS, "driver")
     garbled = tuple(name for name in drivers if name != DRIVER and _LIKE_DRIVER.search(name))
     gaps = []
     if DRIVER not in drivers and garbled:
@@ -61,8 +61,8 @@ def read(files: Sequence[str], option: Callable[[str, str], Any]) -> Setup:
         gaps.append(Gap(cause, f"{_ADD_LINE}, with each other driver on a line of its own"))
     elif DRIVER not in drivers:
         gaps.append(Gap(f"these files do not name the notification driver {DRIVER}", _ADD_LINE))
-    if not option(conf.GROUP, "mark_regions"):
-        gaps.append(Gap("mark_regions is off", f"set [{conf.GROUP}] mark_regions = true"))
-    if option(conf.GROUP, "shadow"):
-        gaps.append(Gap("shadow is on", f"set [{conf.GROUP}] shadow = false"))
+    if not options.mark_regions:
+        gaps.append(Gap("mark_regions is off", "set [accel_sched] mark_regions = true"))
+    if options.shadow:
+        gaps.append(Gap("shadow is on", "set [accel_sched] shadow = false"))
     return Setup(True, tuple(gaps), DRIVER in drivers, garbled)

@@ -11,14 +11,13 @@ import dataclasses
 import functools
 import importlib.util
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.compute import Aggregate
 from accel_sched.commands.shared import flavors, query
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.census import Census
-from accel_sched.commands.shared.deployment import Apis, Deployment
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.errors import BadInput, Error, ServiceError
 from accel_sched.fleet.candidates import Candidate
@@ -30,6 +29,9 @@ from accel_sched.request.groups import Group
 from accel_sched.request.pci import PciRequest
 from accel_sched.request.query import CandidateQuery
 from accel_sched.schedule.decision import COMPUTE_FILTER
+
+if TYPE_CHECKING:
+    from accel_sched.commands.shared.deployment import Apis, Deployment
 
 # With this, a command that goes by the APIs says how to see more.
 HOW_TO_SEE_ALL = "run this where Nova is installed, with the scheduler's --config-file"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import os_resource_classes as orc
 import os_traits
 
-from accel_sched.clients.rest import fan_out
+from accel_sched.clients.concurrency import fan_out
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
 from accel_sched.fleet import hostlist
 from accel_sched.fleet.hosts import Host
