@@ -73,3 +73,18 @@ def test_only_csv_is_changed_for_spreadsheets(output, name):
     command.run(command.get_parser("names").parse_args(["-f", output]))
     delimiter = "," if output == "csv" else " "
     assert list(csv.reader(out.getvalue().splitlines(), delimiter=delimiter))[-1] == [name, "-1.5"]
+
+
+def test_a_table_leaves_an_unknown_figure_blank_and_sorts_it_last():
+    class Counts(Listing):
+        def take_action(self, parsed_args):
+            return ("Name", "Fits"), [("a", None), ("b", 2), ("c", 0)]
+
+    out = io.StringIO()
+    command = Counts(main.App(stdout=out), None)
+    command.run(command.get_parser("counts").parse_args(["--sort-column", "Fits"]))
+    assert out.getvalue().splitlines()[3:-1] == [
+        "| c    |    0 |",
+        "| b    |    2 |",
+        "| a    |      |",
+    ]

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import prettytable
 from cliff import command, lister
+from cliff.formatters.table import TableFormatter
 
 from accel_sched.errors import BadInput
 from accel_sched.text import as_cell, printable
@@ -35,6 +36,14 @@ class Command(command.Command):
         from accel_sched.commands.shared.deployment import Deployment
 
         return Deployment(self.app.options)
+
+
+class _Table(TableFormatter):
+    """An unknown figure is left blank. cliff would print "None", which reads as zero."""
+
+    def emit_list(self, column_names: Sequence[str], data: Iterable[Any], *args: Any) -> None:
+        rows = [["" if cell is None else cell for cell in row] for row in data]
+        super().emit_list(column_names, rows, *args)
 
 
 class Listing(Command, lister.Lister):
@@ -68,6 +77,8 @@ class Listing(Command, lister.Lister):
         rows = [[printable(c) if isinstance(c, str) else c for c in row] for row in data]
         if parsed_args.formatter == "csv":
             rows = [[as_cell(c) if isinstance(c, str) else c for c in row] for row in rows]
+        elif parsed_args.formatter == "table":
+            self.formatter = _Table()
         return super().produce_output(parsed_args, column_names, rows)
 
     def _print_rows(self, parsed_args: argparse.Namespace) -> None:
