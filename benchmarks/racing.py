@@ -1,7 +1,7 @@
 """Requests for eight images, racing over eight scheduler processes that share only placement.
 
 They come in bursts that ask for more than is free. Nothing is deleted during a burst, so a slot
-that is free at its end was free for every request that it refused. Between bursts the loads end,
+that is free at its end could have gone to a request that it refused. Between bursts the loads end,
 and half of the servers leave.
 """
 
