@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.marks import Mark
 from accel_sched.fleet.regions import Region
 from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.request.groups import Group
 from accel_sched.request.keys import Problem, Together
 
 
@@ -100,6 +101,8 @@ class AcceleratorRequest:
     overruled: list[Problem] = dataclasses.field(default_factory=list)
     library: Library = dataclasses.field(default_factory=Library)
     together: tuple[Together, ...] = ()
+    # These are all of Nova's groups, those without an accelerator too.
+    all_groups: Sequence[Group] = ()
 
     def all_problems(
         self,

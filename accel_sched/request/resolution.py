@@ -43,7 +43,7 @@ def resolve(
     """``unread`` has the suffixes of the groups whose device profile could not be read."""
     classes = frozenset(name for group in groups for name in group.resources)
     request = AcceleratorRequest([], classes, list(parsed.problems), [], knowledge.library)
-    request.together = tuple(parsed.together)
+    request.together, request.all_groups = tuple(parsed.together), groups
     resolver = _Resolver(request, parsed.requested_keys, knowledge, vocabulary)
     for group in accelerator_groups(groups, vocabulary):
         if len(request.groups) == MAX_ACCELERATOR_GROUPS:

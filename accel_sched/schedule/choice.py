@@ -40,7 +40,7 @@ def choose(state: RequestState, list_every_option: bool = False) -> Decision:
         runners_up=tuple(choices),
         refusals=refusals,
         filters=() if ranking else removals(state),
-        asked=reasons.describe_request(state),
+        asked=reasons.describe_request(state, is_refused=not ranking),
         problems=tuple(map(str, [*state.problems, *state.request.overruled])),
         lost_claims=state.lost_claims,
         ranking=tuple([one.best.option for one in ranking]),

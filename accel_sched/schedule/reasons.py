@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 
 from accel_sched.fleet.amounts import format_mebibytes
+from accel_sched.fleet.classes import HOST_CLASSES
 from accel_sched.request.fit import Fit, Severity
 from accel_sched.request.groups import describe_group
 from accel_sched.rules import loss
@@ -46,16 +47,22 @@ def describe_removed_hosts(state: RequestState) -> list[Choice]:
     return [Choice(state.facts(host).name, FILTERED, remarks=(why[host],)) for host in in_order]
 
 
-def describe_request(state: RequestState) -> tuple[str, ...]:
+def describe_request(state: RequestState, is_refused: bool) -> tuple[str, ...]:
     """Return a line for each set of identical groups. A PCI alias makes a group for each device."""
-    alike = collections.defaultdict(list)
+    asks = {}
     # Until a reply shows otherwise, a custom class is taken for an accelerator.
     for group in state.groups if state.offers else state.request.groups:
-        is_alias = state.pci_request(group.suffix) is not None
         function = f" with {group.function.label}" if group.function else ""
-        alike[group.amounts, function, is_alias, bool(group.tracked)].append(group.suffix)
+        asks[group.suffix] = group.amounts, function, bool(group.tracked)
+    # A companion, such as a NIC, may be what no host has.
+    for other in state.request.all_groups if is_refused else ():
+        if amounts := tuple(one for one in other.resources.items() if one[0] not in HOST_CLASSES):
+            asks.setdefault(other.suffix, (amounts, "", bool(other.tracked)))
+    alike = collections.defaultdict(list)
+    for suffix, ask in asks.items():
+        alike[ask, state.pci_request(suffix) is not None].append(suffix)
     lines = []
-    for (amounts, function, is_alias, is_tracked), suffixes in alike.items():
+    for ((amounts, function, is_tracked), is_alias), suffixes in alike.items():
         if is_alias:
             subject, times = "PCI alias:", len(suffixes)
         elif suffixes[1:]:

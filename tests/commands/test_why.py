@@ -7,7 +7,7 @@ import pytest
 from accel_sched.records.record import Place
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, host, region
 from accel_sched.sandbox.machines import Machine
-from accel_sched.sandbox.pci import GPU, Mode, spread
+from accel_sched.sandbox.pci import GPU, NIC, Mode, spread
 from accel_sched.sandbox.sites import GpuSite
 from accel_sched.schedule.decision import Choice, Removal
 from tests.decisions import choice, record, recording_to, save
@@ -104,6 +104,16 @@ def test_no_filter_is_blamed_if_a_host_passed_them_all(cli, log, cause, lost_cla
     filters = (Removal("ComputeFilter", 1),)
     save(log, record(server=SERVER, cause=cause, filters=filters, lost_claims=lost_claims))
     assert said(cli("why", SERVER, log))[0] == f"no valid host {words}"
+
+
+@pytest.mark.parametrize("mode", [Mode.TRACKER, Mode.PLACEMENT], ids=lambda mode: mode.value)
+def test_a_refused_server_shows_the_nic_that_it_asked_for(cloud, cli, log, mode):
+    site = GpuSite(cloud, mode, [Machine("a", spread(GPU, 8))], WEIGHERS + recording_to(log))
+    spec = site.request_spec("gpu:1,nic:1")
+    with pytest.raises(NoValidHost):
+        site.schedule(spec)
+    out = cli("why", spec.instance_uuid, log, "--offline").out
+    assert all(f"PCI alias: 1 {model.resource_class}" in out for model in (GPU, NIC))
 
 
 def test_it_says_where_the_host_stands(cli, log):

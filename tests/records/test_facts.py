@@ -40,7 +40,8 @@ def test_a_record_has_the_gpus_asked_for_and_the_whole_hosts_left(cloud, log, mo
     records = [last(log, site.boot, "gpu:2,nic:1") for _ in range(3)]
     assert [one.decision.choice is None for one in records] == [False, False, True]
     assert {one.request.accelerators for one in records} == {(gpus(2, A100),)}
-    assert {one.decision.asked for one in records} == {(f"PCI alias: 2 {A100}",)}
+    a100, nic = f"PCI alias: 2 {A100}", f"PCI alias: 1 {NIC.resource_class}"
+    assert [one.decision.asked for one in records] == [(a100,), (a100,), (a100, nic)]
     whole = [one.request.whole_hosts for one in records[:2]]
     assert whole == [(WholeHosts(A100, 1),), (WholeHosts(A100, 0),)]
     plain = last(log, site.boot).request
