@@ -60,6 +60,7 @@ def os_cloud(cloud, services, tmp_path, monkeypatch):
         "image_endpoint_override": f"{services.url}/image",
         "accelerator_endpoint_override": f"{services.url}/accelerator",
     }
+    services.list_nodes = lambda: [root.uuid for root in cloud._hosts.values()]
     clouds_file = tmp_path / "clouds.yaml"
     clouds_file.write_text(json.dumps({"clouds": {"sandbox": entry}}))
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(clouds_file))

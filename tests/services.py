@@ -16,7 +16,11 @@ class Services:
         self.flavors_a_page = 1000
         self.servers = []
         self.aggregates = []
-        self.hypervisors = []
+        # These are the records of compute nodes, by uuid. None leaves a node out of its page.
+        self.hypervisors = {}
+        # Every other uuid that this returns is of a node that is up.
+        self.list_nodes = list
+        self.hypervisors_a_page = 1000
         self.calls = []
         self.closed = False
         # An HTTP status, "html", "nonsense", "hang", "drip", "drip headers" or "endless pages".
@@ -75,7 +79,7 @@ class Services:
         """Of the sandbox's hosts, whose services have other names than their nodes here."""
         hosts = {node.uuid: f"{node.name}-service" for node in nodes}
         self.aggregates.append({"name": name, "metadata": metadata, "hosts": [*hosts.values()]})
-        self.hypervisors += [{"id": node, "service": {"host": hosts[node]}} for node in hosts]
+        self.hypervisors.update({node: {"service": {"host": hosts[node]}} for node in hosts})
 
     def answer(self, path, query):
         folder, _, last = path.strip("/").rpartition("/")
@@ -98,7 +102,7 @@ class Services:
         if (folder, last) == ("compute", "os-aggregates"):
             return {"aggregates": self.aggregates}
         if (folder, last) == ("compute/os-hypervisors", "detail"):
-            return {"hypervisors": self.hypervisors}
+            return self._hypervisors(query)
         for kind in ("flavors", "servers"):
             if (folder, last) in (("compute", kind), (f"compute/{kind}", "detail")):
                 return {kind: getattr(self, kind)}
@@ -123,6 +127,17 @@ class Services:
             flavors = [f for f in flavors if f.get("os-flavor-access:is_public", True)]
         more = {"flavors_links": [{"rel": "next"}]} if len(flavors) >= self.flavors_a_page else {}
         return {"flavors": flavors[: self.flavors_a_page], **more}
+
+    def _hypervisors(self, query):
+        nodes = list(dict.fromkeys([*self.list_nodes(), *self.hypervisors]))
+        start = nodes.index(query["marker"]) + 1 if "marker" in query else 0
+        page = [
+            {"id": node, "state": "up", "service": {"host": node}, **record}
+            for node in nodes[start : start + self.hypervisors_a_page]
+            if (record := self.hypervisors.get(node, {})) is not None
+        ]
+        is_full = len(page) == self.hypervisors_a_page
+        return {"hypervisors": page, "hypervisors_links": [{"rel": "next"}] * is_full}
 
     def _images(self, query):
         images = self.images

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,6 +40,19 @@ class Server(NamedTuple):
     specs: Mapping[str, str]
 
 
+@dataclasses.dataclass(frozen=True)
+class DeadNodes:
+    """This holds the uuid of every root provider that Nova does not list as up.
+
+    Placement can keep the provider of a host that has been removed, or that no cell has mapped.
+    """
+
+    up: frozenset[str]
+
+    def __contains__(self, uuid: object) -> bool:
+        return uuid not in self.up
+
+
 class Compute:
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -56,13 +70,10 @@ class Compute:
 
     def hosts_of_nodes(self) -> dict[str, str]:
         """Return each compute node's host by its uuid. Placement may have another name for it."""
-        nodes = self._each("/os-hypervisors/detail", "hypervisors", {})
-        return {node["id"]: node["service"]["host"] for node in nodes}
+        return {node["id"]: node["service"]["host"] for node in self._nodes()}
 
-    def dead_nodes(self) -> frozenset[str]:
-        """Return the uuids of the compute nodes whose service is down, or is forced down."""
-        nodes = self._each("/os-hypervisors/detail", "hypervisors", {})
-        return frozenset(node["id"] for node in nodes if node.get("state") == "down")
+    def dead_nodes(self) -> DeadNodes:
+        return DeadNodes(frozenset(one["id"] for one in self._nodes() if one["state"] == "up"))
 
     def servers_named(self, name: str) -> list[str]:
         """Return the ids of the servers with this name, in every project."""
@@ -91,14 +102,20 @@ class Compute:
             record.get("flavor", {}).get("extra_specs", {}),
         )
 
-    def _each(self, path: str, kind: str, params: dict[str, str]) -> Iterator[dict[str, Any]]:
+    def _nodes(self) -> Iterator[dict[str, Any]]:
+        # Nova drops unmapped nodes from a page, and then omits the link to the next page.
+        return self._each("/os-hypervisors/detail", "hypervisors", {}, trust_links=False)
+
+    def _each(
+        self, path: str, kind: str, params: dict[str, str], trust_links: bool = True
+    ) -> Iterator[dict[str, Any]]:
         seen: set[str] = set()
         while True:
             page = self._get(path, params)
             new = [record for record in page[kind] if record["id"] not in seen]
             seen.update(record["id"] for record in new)
             yield from new
-            if not (new and page.get(f"{kind}_links")):
+            if not new or (trust_links and not page.get(f"{kind}_links")):
                 return
             params = {**params, "marker": new[-1]["id"]}
 

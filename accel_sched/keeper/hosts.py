@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import time
+from collections.abc import Container
 
 from accel_sched.clients.compute import Compute
 from accel_sched.errors import ServiceError
@@ -17,11 +18,11 @@ class DeadHosts:
     def __init__(self, nova: Compute, log: logging.Logger) -> None:
         self._nova = nova
         self._log = log
-        self._nodes: frozenset[str] = frozenset()
+        self._nodes: Container[str] = frozenset()
         self._read_at = -math.inf
         self._is_unreadable = False
 
-    def nodes(self, fresh: bool = False) -> frozenset[str]:
+    def nodes(self, fresh: bool = False) -> Container[str]:
         """Return the uuids of their root providers, as they were last known."""
         if fresh or time.monotonic() - self._read_at >= READ_INTERVAL:
             self._read()

@@ -6,7 +6,7 @@ import collections
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from accel_sched.errors import Error, ServiceError
 from accel_sched.fleet import failures, regions
@@ -195,7 +195,7 @@ class Keeper:
         failing = {image for image, count in self._image_failures.items() if count > 1}
         return Bitstreams(self._library, self._keep.functions, paused, failing)
 
-    def _states(self, seen: Snapshot, dead: frozenset[str]) -> list[RegionState]:
+    def _states(self, seen: Snapshot, dead: Container[str]) -> list[RegionState]:
         now, held = time.monotonic(), {hold.region for hold in seen.holds}
         for uuid, region in seen.shown.items():
             self._others.observe(uuid, region, uuid in held, now)

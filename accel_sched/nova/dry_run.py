@@ -26,7 +26,7 @@ from nova.pci import stats
 from nova.scheduler import host_manager, request_filter, utils
 from nova.virt import hardware
 from oslo_db import exception as db_exception
-from oslo_utils import timeutils
+from oslo_utils import strutils, timeutils
 from sqlalchemy import exc as sql_exception
 
 from accel_sched.errors import BadInput, NeedsProject, ServiceError
@@ -288,9 +288,10 @@ def _judging_flavor() -> Iterator[None]:
 
 
 def _spec(ctxt: Any, fields: Mapping[str, Any], profile: Profile, project: str | None) -> Any:
-    """The server has no port, and its image has no properties."""
+    """The server has no port, and its image has only the properties that the flavor demands."""
     flavor = objects.Flavor(**fields)
-    image = objects.ImageMeta.from_dict({"disk_format": "raw", "properties": {}})
+    properties = _demanded_of_image(flavor.extra_specs)
+    image = objects.ImageMeta.from_dict({"disk_format": "raw", "properties": properties})
     policy = hardware.get_pci_numa_policy_constraint(flavor, image)
     spec = objects.RequestSpec.from_components(
         ctxt,
@@ -311,6 +312,19 @@ def _spec(ctxt: Any, fields: Mapping[str, Any], profile: Profile, project: str |
         asked.forbidden_traits = group.forbidden_traits
         spec.requested_resources.append(asked)
     return spec
+
+
+def _demanded_of_image(specs: Mapping[str, str]) -> dict[str, str]:
+    """Nova refuses to encrypt a server's memory unless its image has these properties."""
+    if not strutils.bool_from_string(specs.get("hw:mem_encryption")):
+        return {}
+    properties = {"hw_firmware_type": "uefi"}
+    model = specs.get("hw:mem_encryption_model")
+    if model in ("amd-sev-snp", "intel-tdx"):
+        properties["hw_firmware_stateless"] = "true"
+    if model == "intel-tdx":
+        properties["hw_video_model"] = "none"
+    return properties
 
 
 def _cell_likeness(cell: Any) -> Hashable:

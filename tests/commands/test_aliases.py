@@ -175,6 +175,20 @@ def test_check_lists_each_refused_line_of_a_file(cli, tmp_path, monkeypatch):
     assert (result.status, fixes) == (1, ['write "10de"', 'write "type-PF"'])
 
 
+@pytest.mark.parametrize(("flag", "status"), [("--config-file", 0), ("--config-dir", 1)])
+def test_a_line_that_two_services_may_have_counts_once(cli, tmp_path, monkeypatch, flag, status):
+    """Nova refuses two lines of one name that have no device_type."""
+    monkeypatch.delenv("OS_CLOUD", raising=False)
+    monkeypatch.delenv("OS_AUTH_URL", raising=False)
+    first, second = tmp_path / "nova.conf", tmp_path / "more" / "nova.conf"
+    second.parent.mkdir()
+    first.write_text(f"[pci]\nalias = {line(device_type=None)}\n")
+    second.write_text(f"[pci]\nalias={line(device_type=None).replace(' ', '')}\n")
+    more = second if flag == "--config-file" else second.parent
+    result = cli("check", "--config-file", first, flag, more, f"--property={KEY}=gpu:1")
+    assert (result.status, "If one service reads both" in result.err) == (status, not status)
+
+
 def test_the_groups_are_novas(novas_groups):
     fields = [
         {"name": " a100 ", **IDS},

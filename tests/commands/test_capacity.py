@@ -18,6 +18,7 @@ import uuid
 
 import pytest
 from nova import objects
+from nova.objects import fields
 
 from accel_sched.commands.capacity import filling
 from accel_sched.nova import dry_run
@@ -262,6 +263,54 @@ def test_a_host_that_is_not_mapped_to_its_cell_takes_no_server(cloud, capacity):
     assert capacity({ALIAS: "gpu:1"})[0] == 2
 
 
+@pytest.mark.parametrize(
+    ("model", "trait", "image"),
+    [
+        (None, "HW_CPU_X86_AMD_SEV", {}),
+        ("amd-sev-snp", "HW_CPU_X86_AMD_SEV_SNP", {"hw_firmware_stateless": "true"}),
+        (
+            "intel-tdx",
+            "HW_CPU_X86_INTEL_TDX",
+            {"hw_firmware_stateless": "true", "hw_video_model": "none"},
+        ),
+    ],
+)
+def test_encrypted_memory_is_counted_with_the_image_that_it_needs(
+    cloud, capacity, model, trait, image
+):
+    specs, traits = {"resources:VGPU": "1", "hw:mem_encryption": "true"}, [trait]
+    if model:
+        if model not in getattr(getattr(fields, "MemEncryptionModel", None), "ALL", ()):
+            pytest.skip(f"this Nova has no {model}")
+        specs["hw:mem_encryption_model"] = model
+        traits.append("COMPUTE_SECURITY_STATELESS_FIRMWARE")
+    cloud.reset(host("a", inventory={"VGPU": 2, "MEM_ENCRYPTION_CONTEXT": 15}, traits=traits))
+    fits, limit = capacity(specs)
+    image = objects.ImageMeta.from_dict({"properties": {"hw_firmware_type": "uefi", **image}})
+    assert fits == boots(lambda: cloud.boot(specs, image=image)) == 2, limit
+
+
+def test_a_second_services_file_may_repeat_the_aliases(cloud, tmp_path):
+    site = GpuSite(cloud, Mode.PLACEMENT, [machine("a", 4)])
+    (tmp_path / "conductor.conf").write_text(f"[pci]\n{GPU.alias_line()}")
+    # In this process, Nova has already parsed the scheduler's aliases.
+    words = [pathlib.Path(sys.executable).with_name("accel-sched"), "capacity", "-f", "json"]
+    words += ["--config-file", cloud.config_file, "--config-file", tmp_path / "conductor.conf"]
+    done = subprocess.run(
+        [*words, *flags({ALIAS: "gpu:1"})], capture_output=True, text=True, env={}
+    )
+    assert json.loads(done.stdout)[0]["Fits"] == boots(lambda: site.boot("gpu:1")) == 4
+
+
+def test_hosts_with_no_ram_left_are_among_the_causes(cloud, capacity):
+    full = [host(f"h{n}", ram=2048) for n in range(5)]
+    cloud.reset(host("cpus", vcpus=1), *full)
+    for one in full:
+        cloud.occupy(one.name, {"MEMORY_MB": 2048})
+    said = "Then no host has room (hosts that lack RAM: 5; hosts that lack vCPUs: 1)."
+    assert capacity({}) == (1, said)
+
+
 def test_one_flavors_trouble_spoils_no_other_answer(cloud, scheduler_cli, services):
     GpuSite(cloud, Mode.PLACEMENT, [machine("a")], WEIGHERS + services.nova_conf())
     services.fault = 503
@@ -384,9 +433,12 @@ def test_the_trackers_table_gives_status_its_totals(cloud, scheduler_cli):
 
 
 class TestWithApiCredentials:
-    def test_dead_hosts_are_known_and_the_rest_is_said_to_be_left_out(self, gpu_site, services):
+    @pytest.mark.parametrize("record", [{"state": "down"}, None], ids=["down", "not listed"])
+    def test_dead_hosts_are_known_and_the_rest_is_said_to_be_left_out(
+        self, gpu_site, services, record
+    ):
         gpu_site.start(Mode.PLACEMENT, machine("a"), machine("dead"))
-        services.hypervisors[1]["state"] = "down"
+        services.hypervisors[Provider("dead").uuid] = record
         result = gpu_site.run("capacity", "gpu:1", {})
         assert result.rows[0]["Fits"] == 2
         assert result.rows[0]["Limited By"] == "Then 2 GPUs are free on hosts that are down."
@@ -395,6 +447,12 @@ class TestWithApiCredentials:
         assert verdicts == {"a": "free", "dead": "refused"}
         [devices] = gpu_site.run("status", "", {}, "--devices").rows
         assert (devices["Capacity"], devices["Free"], devices["Whole Hosts"]) == (4, 2, 1)
+
+    def test_hosts_are_up_beyond_a_page_from_which_nova_dropped_one(self, gpu_site, services):
+        gpu_site.start(Mode.PLACEMENT, *map(machine, ["unmapped", "a", "b", "c"]))
+        services.hypervisors[Provider("unmapped").uuid] = None
+        services.hypervisors_a_page = 2
+        assert gpu_site.run("capacity", "gpu:1", {}).rows[0]["Fits"] == 6
 
     def test_the_trackers_flavors_get_no_count(self, gpu_site):
         gpu_site.start(Mode.TRACKER, machine("a"))

@@ -57,7 +57,7 @@ def test_with_the_apis_it_has_what_placement_has_and_says_what_it_lacks(
     )
     cloud.occupy("full", {"VCPU": 2, "MEMORY_MB": 512})
     cloud.occupy("=a.gpu0", {GPU: 1})
-    services.hypervisors.append({"id": down.uuid, "state": "down", "service": {"host": "down"}})
+    services.hypervisors[down.uuid] = {"state": "down"}
     cloud.placement.requests()
     result = cli("simulate", "--save-fleet", path, "-f", "json")
     assert saved(path, "vcpus", "ram", "gpus", "model") == {

@@ -47,6 +47,7 @@ def with_roles(placement, services, tmp_path, monkeypatch):
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
     monkeypatch.setenv("OS_CLOUD", "c")
     services.add_flavor("f", {**BARE, "trait1:CUSTOM_PROGRAMMABLE": "required"})
+    services.list_nodes = lambda: [sandbox.Provider(name).uuid for name in ("a", "full")]
     request = Service.request
 
     def give(roles):

@@ -69,9 +69,9 @@ class Rig:
 
     def set_dead(self, *names):
         roots = (provider for provider in self.placement.providers() if not provider.parent)
-        self.services.hypervisors[:] = [
-            {"id": root.uuid, "state": "down" if root.name in names else "up"} for root in roots
-        ]
+        self.services.hypervisors = {
+            root.uuid: {"state": "down" if root.name in names else "up"} for root in roots
+        }
 
     def note_changes(self):
         for provider in self.placement.providers():

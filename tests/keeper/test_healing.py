@@ -250,6 +250,14 @@ def test_failures_on_a_host_that_has_died_do_not_pause_the_image(rig):
     assert (keeper.progress.loads["failed"], sorted(rig.hardware())) == (2, ["b0", "b1"])
 
 
+def test_nothing_is_loaded_on_a_host_that_nova_does_not_list(rig):
+    rig.reset("a0", "a1", "a2", "b0", "b1", "b2")
+    [removed] = rig.placement.providers(name="a")
+    rig.services.hypervisors[removed.uuid] = None
+    rig.keeper("functions: [{name: gzip, idle: 4}]").run_once()
+    assert sorted(rig.hardware()) == ["b0", "b1", "b2"]
+
+
 def test_without_novas_api_it_warns_once_and_goes_by_what_it_knew(rig, before_each_call, caplog):
     def refuse(_, path):
         if path.startswith("/os-hypervisors"):

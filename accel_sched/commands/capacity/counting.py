@@ -19,6 +19,7 @@ from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.trial import Setting, Trial
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
 from accel_sched.errors import BadInput, HttpError, NeedsProject, ServiceError
+from accel_sched.fleet.ownership import is_ironic_node
 from accel_sched.request.groups import DEVICE_PROFILE_KEY
 from accel_sched.request.keys import CARD
 from accel_sched.schedule.inquiry import MAX_CANDIDATES
@@ -115,12 +116,17 @@ class Counter:
         self._confirm_regions(trial)
         filled = filling.fill(trial)
         was_cut = trial.was_cut or trial.unasked or self._placement.is_capped
-        limit = _CUT if was_cut else limits.describe(trial, census, filled)
+        limit = _CUT if was_cut else limits.describe(trial, census, filled, self._unread_hosts)
         return Room(sum(len(found.servers) for found in filled.values()), limit)
 
     @functools.cached_property
     def _census(self) -> Census:
         return self._view.census(self._library)
+
+    @functools.cached_property
+    def _unread_hosts(self) -> int:
+        bare = (one for one in self._view.providers if not (one.parent or one.inventories))
+        return sum(not (self._view.is_down(one.uuid) or is_ironic_node(one)) for one in bare)
 
     @functools.cached_property
     def _setting(self) -> Setting:

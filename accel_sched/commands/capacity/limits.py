@@ -41,7 +41,8 @@ class _Need(NamedTuple):
     free_on: Callable[[str], int | None]
 
 
-def describe(trial: Trial, census: Census, filled: Mapping[str, Filled]) -> str:
+def describe(trial: Trial, census: Census, filled: Mapping[str, Filled], unread: int) -> str:
+    """``unread`` counts the hosts that the census skipped, for lack of devices and of free RAM."""
     if cut := next((found for found in filled.values() if found.refusal is None), None):
         return f"Counting stopped at {len(cut.servers):,} servers on a host, so more may fit."
     needs = [*_in_placement(trial, census.fleet), *_in_tracker(trial, census.fleet)]
@@ -49,6 +50,8 @@ def describe(trial: Trial, census: Census, filled: Mapping[str, Filled]) -> str:
     accelerators = census.accelerator_classes.union(dict(trial.state.shape.devices))
     main = next((need for need in needs if need.resource_class in accelerators), None)
     counts: collections.Counter[str] = collections.Counter()
+    if unread and not main:
+        counts[f"that lack {_NAMES[orc.MEMORY_MB]}"] = unread
     for host in census.fleet.hosts:
         found = filled.get(host)
         left = _left(main or needs[0], host, found)

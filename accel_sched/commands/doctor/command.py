@@ -52,6 +52,5 @@ class Doctor(TextListing):
             from accel_sched.commands.doctor import diagnosis
         except ImportError as error:
             raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
-        nova = (lambda: self.deployment.cloud.nova) if self.deployment.names_a_cloud else None
-        findings = diagnosis.diagnose(self.deployment.config_files, self.deployment.on_demand, nova)
+        findings = diagnosis.diagnose(self.deployment)
         return [(f.code, f.level, f"{f.cause} {f.fix}".rstrip()) for f in findings]

@@ -12,9 +12,9 @@ from accel_sched.clients.compute import Compute
 from accel_sched.commands.doctor import conductor, loading, pci, racks, ranking, services
 from accel_sched.commands.shared import configuration, flavors
 from accel_sched.commands.shared.aggregates import Aggregates
+from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
-from accel_sched.commands.shared.on_demand import Setup
 from accel_sched.errors import Error, NoSuchService
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.fleet import Fleet
@@ -22,13 +22,11 @@ from accel_sched.fleet.fleet import Fleet
 CONF = nova.conf.CONF
 
 
-def diagnose(
-    files: Sequence[str], setup: Setup, operators_nova: Callable[[], Compute] | None
-) -> list[Finding]:
-    """A finding's code is the name of its check. A check that fails does not stop the rest.
-
-    ``operators_nova`` lists the aggregates and flavors if the scheduler's own credentials cannot.
-    """
+def diagnose(deployment: Deployment) -> list[Finding]:
+    """A finding's code is the name of its check. A check that fails does not stop the rest."""
+    files, setup = deployment.config_files, deployment.on_demand
+    # This lists the aggregates and flavors if the scheduler's own credentials cannot.
+    operators_nova = (lambda: deployment.cloud.nova) if deployment.names_a_cloud else None
     configuration.parse(CONF, files)
     conf.load(CONF)
     fleet, unread = _read_fleet()
@@ -45,7 +43,7 @@ def diagnose(
         "options": loading.options,
         "weighers": loading.weighers,
         "filters": loading.filters,
-        "aliases": lambda: pci.findings(known_flavors),
+        "aliases": lambda: pci.findings(deployment.aliases, known_flavors),
         "shadow": loading.shadow,
         "aggregates": lambda: unlisted or ranking.aggregate_values(hosts),
         "multipliers": lambda: ranking.multipliers(hosts or [ranking.Hosts()]),

@@ -34,11 +34,10 @@ def uses_tracker(known_flavors: Sequence[Flavor]) -> bool:
         return False
 
 
-def findings(known_flavors: Sequence[Flavor]) -> Iterator[Finding]:
+def findings(site: Aliases, known_flavors: Sequence[Flavor]) -> Iterator[Finding]:
     if not _has_aliases(known_flavors):
         yield Finding(OK, "No PCI alias is seen, in these files or in a flavor.")
         return
-    site = Aliases(CONF.pci.alias, CONF.filter_scheduler.pci_in_placement)
     yield from _lines(site)
     missing = {}
     if not loading.is_enabled(PciPassthroughFilter):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import glob
 import importlib.util
+import json
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from accel_sched.text import printable
 NOTIFICATIONS = "oslo_messaging_notifications"
 
 _PROJECT, _PROGRAM = "nova", "nova-scheduler"
+_ALIAS = {("pci", "alias"), ("default", "pci_alias")}
 
 
 class Argument(NamedTuple):
@@ -99,6 +101,26 @@ def settings_in(path: str) -> Iterator[tuple[str, str, str]]:
     cfg.ConfigParser(os.path.expanduser(path), sections).parse()
     for section, options in sections.items():
         yield from ((section, name, value) for name in options for value in options[name])
+
+
+def repeated_aliases(files: Sequence[str]) -> list[str]:
+    """Return each ``[pci] alias`` line that an earlier one of these files has too."""
+    earlier: list[object] = []
+    repeated = []
+    for path in files:
+        lines = [
+            text for section, name, text in settings_in(path) if (section.lower(), name) in _ALIAS
+        ]
+        repeated += [line for line in lines if _meaning(line) in earlier]
+        earlier += map(_meaning, lines)
+    return repeated
+
+
+def _meaning(line: str) -> object:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return line
 
 
 def _register_other_options(config: cfg.ConfigOpts, files: Sequence[str], has_nova: bool) -> None:

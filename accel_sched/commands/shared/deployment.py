@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import collections
 import copy
 import functools
 import logging
@@ -40,6 +41,10 @@ LOG = logging.getLogger(__name__)
 TIMEOUT = 60
 
 _DATABASE = "api_database", "connection"
+_REPEATED_ALIAS = (
+    "Two files have the line alias = %s, which is counted once. If one service reads both files, "
+    "remove it from one, or Nova refuses every alias."
+)
 
 
 class Apis(NamedTuple):
@@ -83,8 +88,17 @@ class Deployment:
 
     @functools.cached_property
     def aliases(self) -> Aliases:
+        """Two ``--config-file`` may be of two services, so a line that both have counts once."""
         in_placement = self.nova_option("filter_scheduler", "pci_in_placement")
-        return Aliases(self.nova_option("pci", "alias"), in_placement)
+        together = Aliases(self.nova_option("pci", "alias"), in_placement)
+        arguments = self._arguments.config_arguments
+        named = [path for path, is_directory in arguments if not is_directory]
+        repeated = configuration.repeated_aliases(named)
+        lines = collections.Counter(together.lines) - collections.Counter(repeated)
+        apart = Aliases(list(lines.elements()), in_placement)
+        if repeated and len(together.verdict.refused) > len(apart.verdict.refused):
+            LOG.warning(_REPEATED_ALIAS, printable(repeated[0]))
+        return apart
 
     @functools.cached_property
     def on_demand(self) -> on_demand.Setup:
@@ -111,6 +125,7 @@ class Deployment:
 
             if not self._has_configured_nova:
                 configuration.parse(dry_run.CONF, self.config_files)
+                dry_run.CONF.set_override("alias", self.aliases.lines, "pci")
                 dry_run.connect()
                 self._has_configured_nova = True
             return dry_run.Scheduler(self.options.topology_keys)

@@ -10,7 +10,7 @@ import abc
 import dataclasses
 import functools
 import importlib.util
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from accel_sched.catalog.direct import DirectCatalog
@@ -150,7 +150,7 @@ class ApiView(View):
         return query.runs_nova_34(self.apis.placement)
 
     @functools.cached_property
-    def _down(self) -> frozenset[str]:
+    def _down(self) -> Container[str]:
         try:
             return self.deployment.cloud.nova.dead_nodes()
         except ServiceError as error:
@@ -165,7 +165,7 @@ class PlacementRequest:
     groups: list[Group]
     queries: list[CandidateQuery]
     size: Shape
-    down: frozenset[str]
+    down: Container[str]
     pci_requests: list[PciRequest] = dataclasses.field(default_factory=list)
     removed_by: dict[str, set[str]] = dataclasses.field(default_factory=dict)
 
@@ -175,7 +175,7 @@ class PlacementRequest:
         flavor: Flavor,
         groups: Iterable[Group],
         queries: Iterable[CandidateQuery] = (),
-        down: frozenset[str] = frozenset(),
+        down: Container[str] = (),
     ) -> PlacementRequest:
         return cls(list(groups), list(queries), Shape(flavor.ram_mebibytes, flavor.vcpus), down)
 
@@ -185,8 +185,9 @@ class PlacementRequest:
     def filter(
         self, candidates: Mapping[str, list[Candidate]]
     ) -> Mapping[str, Sequence[Candidate]]:
-        self.removed_by.setdefault(COMPUTE_FILTER, set()).update(self.down & candidates.keys())
-        return {host: some for host, some in candidates.items() if host not in self.down}
+        up = {host: some for host, some in candidates.items() if host not in self.down}
+        self.removed_by.setdefault(COMPUTE_FILTER, set()).update(candidates.keys() - up.keys())
+        return up
 
     def build(self, host: str, candidate: Candidate) -> None:
         """Placement's figures show all that a server takes."""
