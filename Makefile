@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: quick test lint docs demo e2e monitoring tox oldest nova-tests benchmarks sample
+.PHONY: quick test lint docs demo e2e monitoring tox older nova-tests benchmarks sample
 
 test: lint docs
 	$(BIN)/pytest --numprocesses 2
@@ -49,14 +49,16 @@ TOX = PATH="$$PATH$$(for bin in $(PYENV_BINS); do printf :%s $$bin; done)" $(BIN
 tox: .venv/test.stamp
 	$(TOX) run $(if $(NOVA),-e $(NOVA))
 
-# On the oldest Nova, CI has time only for the tests that lean most on Nova's own code.
+# On the oldest Nova, CI has time only for the tests that lean most on Nova's own code. Nova 32 is
+# the one release that minds the order in which a command imports it.
 SEAMS = $(addprefix tests/nova/test_,$(addsuffix .py,seam loading faults never_worse conductor \
-	validators other_filters shadow server_groups tracker device_spec)) \
+	validators other_filters shadow server_groups tracker device_spec command_line)) \
 	tests/commands/test_capacity.py tests/commands/test_aliases.py tests/commands/test_query.py
 
-oldest: .venv/test.stamp
+older: .venv/test.stamp
 	$(TOX) run -e lower-bounds
 	$(TOX) run -e nova27 -- $(SEAMS)
+	$(TOX) run -e nova32 -- tests/nova/test_command_line.py
 
 nova-tests: .venv/test.stamp
 	$(TOX) run -e nova34-functional -- $(ARGS)

@@ -56,6 +56,7 @@ def os_cloud(cloud, services, tmp_path, monkeypatch):
     entry = {
         "auth_type": "admin_token",
         "auth": {"endpoint": cloud.placement.url, "token": "admin"},
+        "token": "admin",  # openstacksdk 4.0 loses a token that is only under auth.
         "compute_endpoint_override": f"{services.url}/compute",
         "image_endpoint_override": f"{services.url}/image",
         "accelerator_endpoint_override": f"{services.url}/accelerator",

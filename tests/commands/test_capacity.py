@@ -299,6 +299,7 @@ def test_a_second_services_file_may_repeat_the_aliases(cloud, tmp_path):
     done = subprocess.run(
         [*words, *flags({ALIAS: "gpu:1"})], capture_output=True, text=True, env={}
     )
+    assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)[0]["Fits"] == boots(lambda: site.boot("gpu:1")) == 4
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import importlib.util
 import re
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 
 import os_resource_classes
 import os_traits
 
+from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.commands.shared.query import GROUP_POLICIES, GROUP_POLICY, needs_group_policy
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -180,8 +180,6 @@ class Validators:
         if importlib.util.find_spec("nova") is None:
             self.missed = True
             return None
-        # It takes seconds to load, so only now.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with extras.loading_nova():
             from accel_sched.nova import parsers
         return parsers.key_refusal(key, value)

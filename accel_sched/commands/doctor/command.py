@@ -3,10 +3,10 @@
 import argparse
 import importlib.util
 import textwrap
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.commands.shared.findings import ERROR
 from accel_sched.errors import BadInput, Error, UnsupportedNova
@@ -29,9 +29,7 @@ class Doctor(TextListing):
                 "this command needs nova: run it in the scheduler's Python environment, "
                 "or in the accel-sched source tree, run pip install '.[sandbox]'"
             )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Nova's libraries give many as they load.
-            rows = self._diagnose()
+        rows = self._diagnose()
         self.failed = any(status == ERROR for _, status, _ in rows)
         return ("Check", "Status", "Detail"), rows
 
@@ -49,8 +47,10 @@ class Doctor(TextListing):
 
     def _diagnose(self) -> list[tuple[str, str, str]]:
         try:
-            from accel_sched.commands.doctor import diagnosis
+            with extras.loading_nova():
+                from accel_sched.commands.doctor import diagnosis
+
+                findings = diagnosis.diagnose(self.deployment)
         except ImportError as error:
             raise UnsupportedNova(f"the plugin does not load in this Nova: {error}") from None
-        findings = diagnosis.diagnose(self.deployment)
         return [(f.code, f.level, f"{f.cause} {f.fix}".rstrip()) for f in findings]

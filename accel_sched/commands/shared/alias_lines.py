@@ -9,12 +9,12 @@ import collections
 import importlib.util
 import json
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oslo_utils import strutils
 
+from accel_sched.commands.shared import extras
 from accel_sched.fleet import numa
 from accel_sched.text import nearest
 
@@ -85,9 +85,7 @@ def judge(lines: Sequence[str], in_placement: bool) -> Verdict:
 
 
 def _novas_refusal(lines: Sequence[str], in_placement: bool) -> str | None:
-    # Nova takes seconds to load, and its libraries warn as they do.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with extras.loading_nova():
         from accel_sched.nova import parsers
     return parsers.alias_refusal(lines, in_placement)
 

@@ -8,7 +8,6 @@ import copy
 import functools
 import logging
 import os
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -119,8 +118,7 @@ class Deployment:
     def load_scheduler(self) -> Scheduler:
         """Read Nova's hosts afresh. This needs Nova, and files that name its databases."""
         extras.require("client")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Nova's libraries give many as they load.
+        with extras.loading_nova():
             from accel_sched.nova import dry_run
 
             if not self._has_configured_nova:

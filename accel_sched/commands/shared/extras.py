@@ -1,6 +1,9 @@
 """The optional libraries."""
 
+import contextlib
 import importlib.util
+import warnings
+from collections.abc import Iterator
 
 from accel_sched.errors import Error
 
@@ -28,3 +31,13 @@ def require(extra: str) -> None:
             f"this command needs {', '.join(missing)}: "
             f"in the accel-sched source tree, run pip install '.[{extra}]'"
         )
+
+
+@contextlib.contextmanager
+def loading_nova() -> Iterator[None]:
+    """Import Nova within this block. That takes seconds, and its libraries give many warnings."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # Nova 32 chooses threads as this loads its API, and fails if its scheduler loaded first.
+        importlib.import_module("accel_sched.nova.parsers")
+        yield
