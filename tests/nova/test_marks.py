@@ -7,6 +7,7 @@ import requests
 from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
+from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.fleet.marks import Mark, replacing
 from accel_sched.request.fit import CONDUCTOR_LINE
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, host, region
@@ -319,6 +320,8 @@ def test_marks_that_no_provider_has_are_deleted(cloud, images):
             device("a", "aes", images["aes"], slots=1), device("b", "md5", images["md5"], slots=1)
         )
     )
+    # A sweep deletes only so many marks, and earlier tests may have left more.
+    SchedulingPlacement(cloud.placement.api).delete_unused_marks(most=None)
     cloud.occupy("b", {"FPGA": 1})
     cloud.placement.client.create_trait("CUSTOM_ACCEL_SCHED_MANAGED")
     land(cloud, "gzip")
