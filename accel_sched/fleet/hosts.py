@@ -68,8 +68,6 @@ class Host(NamedTuple):
     nodes: tuple[Node, ...] = ()
     # The tracker shows only free devices, so a host of its that runs anything may have more.
     has_unknown_total: bool = False
-    # This RAM is claimed by servers whose devices the tracker does not show as taken yet.
-    unreported_ram: int = 0
 
     @property
     def devices(self) -> tuple[Device, ...]:

@@ -74,11 +74,12 @@ class PciReader:
             self._reports[host.uuid] = Report(
                 tuple([self._pool(number, tags) for number, tags in enumerate(pools)]),
                 tuple([_node(cell, host) for cell in cells]),
-                host.total_usable_ram_mb - host.free_ram_mb,
-                host.total_usable_ram_mb,
-                host.ram_allocation_ratio or 1,
             )
         return self._reports.get(host.uuid)
+
+    def forget(self, host: str) -> None:
+        """The host has been read again, so its next report is to be made afresh."""
+        self._reports.pop(host, None)
 
     def _pool(self, number: int, tags: _Tags) -> PciPool:
         kind = repr([tags.get(key) for key in self._keys]) if self._tracked else None

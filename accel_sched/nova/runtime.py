@@ -18,6 +18,7 @@ from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import NoSuchService
 from accel_sched.fleet.regions import Record, Region
 from accel_sched.nova import placement
+from accel_sched.nova.ledgers import RecentLedgers
 from accel_sched.nova.recording import Recorder
 from accel_sched.nova.reminders import Reminders
 from accel_sched.schedule import multipliers
@@ -48,6 +49,7 @@ class Runtime:
             options.catalog_wait,
         )
         self.history = History()
+        self.ledgers = RecentLedgers()
         self.sweeps = Reminders(placement.SWEEP_INTERVAL)
         self.default_multipliers = {option: options[option] for option in multipliers.OPTIONS}
         self._warnings = Reminders(WARNING_INTERVAL)

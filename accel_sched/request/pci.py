@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import enum
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -84,11 +83,9 @@ def shape_of_each_model(size: Shape, groups: Sequence[GroupRequest]) -> Iterator
 
 class Outlook(enum.IntEnum):
     FITS = 0
-    # Servers that are on their way to the host may take the last devices first.
-    CONTESTED = 1
-    NO_ROOM = 2
+    NO_ROOM = 1
     # Nova might pass the chosen devices, and then build the server with only some of them.
-    SHORT = 3
+    SHORT = 2
 
 
 # These are the devices that the tracker would pick, each with the id of its request.
@@ -109,24 +106,13 @@ _Free = Mapping[tuple[str, str], int]
 def foresee(host: Host, shape: Shape, requests: Sequence[PciRequest], chosen: Chosen) -> Build:
     if any(_may_fall_short(host, shape, request, own) for request, own in chosen.items()):
         return Build(Outlook.SHORT)
-    builds = _builds_in_turn(host, shape, requests, chosen)
-    first = next(builds, None)
-    if not first:
-        return Build(Outlook.NO_ROOM)
-    earlier = count_on_their_way(host, shape)
-    if earlier and not next(itertools.islice(builds, earlier - 1, None), None):
-        return first._replace(outlook=Outlook.CONTESTED)
-    return first
+    builds = _builds(host, shape, requests, chosen, host.nodes, _free_on(host))
+    return next(builds, Build(Outlook.NO_ROOM))
 
 
 def count_room(host: Host, shape: Shape, requests: Sequence[PciRequest], most: int) -> int:
     """Count how many such servers the host's tracker and NUMA nodes allow, up to ``most``."""
-    return len(list(itertools.islice(_builds_in_turn(host, shape, requests, {}), most)))
-
-
-def count_on_their_way(host: Host, shape: Shape) -> int:
-    """Only their RAM is known. A burst is usually of one flavor, so they are taken to be alike."""
-    return math.ceil(host.unreported_ram / max(shape.ram, 1))
+    return len(list(itertools.islice(_builds_in_turn(host, shape, requests), most)))
 
 
 def picks_of_move(host: Host, shape: Shape, requests: Sequence[PciRequest]) -> list[Picks]:
@@ -144,14 +130,12 @@ def _free_on(host: Host) -> dict[tuple[str, str], int]:
     return {device.key: device.free for device in host.devices}
 
 
-def _builds_in_turn(
-    host: Host, shape: Shape, requests: Sequence[PciRequest], chosen: Chosen
-) -> Iterator[Build]:
+def _builds_in_turn(host: Host, shape: Shape, requests: Sequence[PciRequest]) -> Iterator[Build]:
     """Yield the build of one such server after another, until the host has no room."""
     nodes, free = host.nodes, _free_on(host)
-    while build := next(_builds(host, shape, requests, chosen, nodes, free), None):
+    while build := next(_builds(host, shape, requests, {}, nodes, free), None):
         yield build
-        nodes, chosen = numa.after_seating(nodes, build.seating, shape.cells), {}
+        nodes = numa.after_seating(nodes, build.seating, shape.cells)
         for _, device in build.picked:
             free[device.key] -= 1
 

@@ -1,8 +1,6 @@
 """A host goes last if nova-compute seems unable to build the server there.
 
-Placement claims no device of the PCI tracker's. So if a burst of servers were all sent to the last
-free GPU of the tightest host, all but one would fail on the compute node. Beyond that, Nova's
-filters have the last word.
+Our picture of a build is close to Nova's but not exact, so Nova's filters have the last word.
 """
 
 from __future__ import annotations
@@ -15,11 +13,6 @@ from accel_sched.rules.base import Option, Rule, Score
 
 if TYPE_CHECKING:
     from accel_sched.schedule.state import RequestState
-
-_REASONS = {
-    Outlook.CONTESTED: "servers that are on their way there may take its last free devices",
-    Outlook.NO_ROOM: "its free PCI devices and NUMA nodes do not seem to hold the server",
-}
 
 
 class Buildable(Rule):
@@ -36,4 +29,6 @@ class Buildable(Rule):
         return Obstacle(Severity.UNSAFE, "numa", reason)
 
     def score(self, state: RequestState, option: Option) -> Score:
-        return Score(option.build.outlook, _REASONS.get(option.build.outlook, ""))
+        outlook = option.build.outlook
+        reason = "its free PCI devices and NUMA nodes do not seem to hold the server"
+        return Score(outlook, reason if outlook is Outlook.NO_ROOM else "")

@@ -90,16 +90,16 @@ def _plan(state: RequestState) -> _Plan:
         domain for name in members.elements() for domain in domains(topology.locate(name))
     )
     capacity: _ByDomain = collections.Counter()
-    # This is the room to count on. A guess may rank a rack, but only its capacity may refuse it.
+    # This is the room that a soft policy leaves. It ranks a rack, and only capacity refuses one.
     rooms: _ByDomain = collections.Counter()
     for host in state.offers.keys() - state.rejected_hosts - state.failing_hosts:
         own, taken = domains(state.location(host)), members[state.facts(host).name]
         most = group.max_per_host - taken if group.policy == ANTI_AFFINITY else LARGEST_GROUP
         if own and most > 0 and state.too_small.isdisjoint(own):
-            room = state.sure_room(host, most)
+            room = state.room(host, most)
+            capacity.update(dict.fromkeys(own, room))
             if group.policy == SOFT_ANTI_AFFINITY:  # That policy comes before this rule.
                 room = min(room, not taken)
-            capacity.update(dict.fromkeys(own, state.room(host, most)))
             rooms.update(dict.fromkeys(own, room))
     judged = {
         location: _judge(state, location, peers, rooms)

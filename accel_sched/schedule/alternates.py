@@ -7,19 +7,17 @@ refuses. Only a conductor with our seam takes the seal off, and it then checks t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from accel_sched.request import fit
 from accel_sched.request.fit import Fit, Severity
-from accel_sched.rules.base import PACKING, Option
+from accel_sched.rules.base import Option
 from accel_sched.rules.one_rack import OneRack
 from accel_sched.schedule import weights
 from accel_sched.schedule.confirmation import Confirmer
 from accel_sched.schedule.state import RequestState
 
 SEAL = "accel_sched"
-# An alternate with room for this many such servers is as good as a roomier one.
-ENOUGH_ROOM = 4
 
 
 class Alternates:
@@ -38,12 +36,8 @@ class Alternates:
 
     def of(self, options: Sequence[Option]) -> list[Option]:
         state = self._state
-        if go_by_room(state) or any(isinstance(rule, OneRack) for rule in state.rules):
-            # A lone server's alternates were ranked before it had a rack to stay in.
-            by_host = {option.host.uuid: option for option in options}
-            hosts = [host for host in by_host if state.standing(host).costs is not None]
-            in_order = best_first(state, hosts) if weights.rules_decide(state) else hosts
-            options = [by_host[host] for host in in_order]
+        if any(isinstance(rule, OneRack) for rule in state.rules):
+            options = _ranked_again(state, options)
         if not state.asks_for_regions:
             return list(options)
         if self._seal:
@@ -77,26 +71,16 @@ class Alternates:
         return all(one.severity < Severity.UNSAFE for one in confirmed)
 
 
-def go_by_room(state: RequestState) -> bool:
-    """Racers for the tracker's devices find out on the compute node, and then all need room."""
-    return state.asks_tracker and weights.rules_decide(state)
+def _ranked_again(state: RequestState, options: Sequence[Option]) -> list[Option]:
+    """A lone server's alternates were ranked before it had a rack to stay in."""
+    count = weights.count_host_rules(state) if weights.rules_decide(state) else 0
 
+    def order(option: Option) -> tuple[object, ...]:
+        host = option.host.uuid
+        return state.facts(host).fails_builds, (state.standing(host).costs or ())[:count]
 
-def best_first(state: RequestState, hosts: Iterable[str]) -> list[str]:
-    """Keep the rules up to the rack. After them, room comes before packing where it matters."""
-    rules = enumerate(state.rules)
-    later = (i for i, rule in rules if rule.weigher == PACKING and not isinstance(rule, OneRack))
-    count, by_room = next(later, len(state.rules)), go_by_room(state)
-
-    def order(host: str) -> tuple[object, ...]:
-        first = state.facts(host).fails_builds, (state.standing(host).costs or ())[:count]
-        return (
-            (*first, -state.sure_room(host, ENOUGH_ROOM), state.tie_break(host))
-            if by_room
-            else first
-        )
-
-    return sorted(hosts, key=order)
+    allowed = (option for option in options if state.standing(option.host.uuid).costs is not None)
+    return sorted(allowed, key=order)
 
 
 def _needs_check(option: Option) -> bool:

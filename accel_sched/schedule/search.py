@@ -14,7 +14,7 @@ from accel_sched.rules.base import Option
 from accel_sched.rules.one_rack import OneRack
 from accel_sched.rules.soft_policy import SOFT_AFFINITY, SOFT_ANTI_AFFINITY
 from accel_sched.rules.warmth import Warmth
-from accel_sched.schedule import alternates, choice, weights
+from accel_sched.schedule import choice, weights
 from accel_sched.schedule.confirmation import NO_RECORD, Confirmer
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.inquiry import Inquiry, Reach
@@ -49,7 +49,6 @@ class Search:
         )
         self._has_counted_shape = False
         self._has_asked_again = False
-        self._has_roomy_alternates = False
         state.nova_order = {}
 
     def ask(self, query: CandidateQuery, ask_nova: AskNova) -> None:
@@ -233,12 +232,6 @@ class Search:
         if state.refuses_flavor or has_done_enough:
             return False
         wanted = self._services.nova.max_attempts - 1
-        if alternates.go_by_room(state) and not self._has_roomy_alternates:
-            self._has_roomy_alternates = True
-            waiting = alternates.best_first(state, screening.waiting(skip_outdated=True))
-            if roomiest := waiting[: 2 * wanted]:
-                screening.screen(roomiest)
-                return True
         chosen = set(state.placed if state.all_placed else [o.host.uuid for o in made.ranking[:1]])
         others = map(state.facts, state.passed.keys() - chosen)
         cells = collections.Counter(facts.cell for facts in others if not facts.fails_builds)

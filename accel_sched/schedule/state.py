@@ -234,11 +234,6 @@ class RequestState:
 
         return self.about_host(host, ("room", most), count)
 
-    def sure_room(self, host: str, most: int) -> int:
-        """Leave out what servers that are on their way to the host may take."""
-        earlier = pci.count_on_their_way(self.fleet.hosts[host], self.shape)
-        return max(self.room(host, most + earlier) - earlier, 0)
-
     def options(self, host: str) -> list[Judged]:
         """Return the host's options so far, the best first and the refused ones last."""
         if host not in self._options:
@@ -297,9 +292,11 @@ class RequestState:
         self.forget([self.fleet.root(provider)])
 
     def note_facts(self, loaded: Mapping[str, HostFacts]) -> None:
-        """Only a host's first report is read, because later ones may or may not show our claims."""
+        """A report that is known already is not read again, as it lacks our own claims since."""
         reports = {
-            h: one.report for h, one in loaded.items() if one.report and h not in self.loaded
+            host: facts.report
+            for host, facts in loaded.items()
+            if facts.report and facts.report is not self.facts(host).report
         }
         before = [likeness.of_facts(self, host) for host in loaded]
         self.loaded.update(loaded)
@@ -313,6 +310,13 @@ class RequestState:
             if host in reports or facts != likeness.of_facts(self, host)
         ]:
             self.forget(changed)
+
+    def reopen(self, host: str) -> None:
+        """Other servers have come to the host or left it, so earlier verdicts on it are void."""
+        self.rejected_candidates.pop(host, None)
+        for hosts in (self.rejected_hosts, self.failing_hosts, *self.removed_by.values()):
+            hosts.discard(host)
+        self.forget([host])
 
     def note_failing(self, failed: Iterable[str], passed: Iterable[str] = ()) -> None:
         failing = self.failing_hosts.union(failed).difference(passed)

@@ -1,11 +1,9 @@
-import math
-
 import pytest
 
 from accel_sched.fleet.fleet import Fleet
 from accel_sched.fleet.sources.pci_tracker import PciPool, Report
 from accel_sched.fleet.vocabulary import Vocabulary
-from tests.schedule.builder import AUDIO, GIB, H100, IB, host, pci, summaries_of
+from tests.schedule.builder import AUDIO, H100, IB, host, pci, summaries_of
 
 
 def read(fleet, pools, asks_tracker=True):
@@ -80,24 +78,3 @@ def test_a_ports_pool_is_kept_beside_placements_devices_of_its_product():
     pools = [PciPool("a.0", IB, 1), PciPool("p", IB, 4, has_physical_network=True)]
     found = read({"a": host(pci(IB))}, {"a": pools}, asks_tracker=False)["a"]
     assert free(found.companions) == [(IB, 1), (IB, 4)]
-
-
-@pytest.mark.parametrize(
-    ("capacity", "ratio", "claimed", "reported", "expected"),
-    [
-        # The host has 100 GiB, of which 20 are reserved. nova-compute reports those as used.
-        (80, 1.0, 30, 50, 0),
-        (80, 1.0, 30, 40, 10),
-        (120, 1.5, 30, 40, 10),
-        (40, 0.5, 30, 40, 10),
-        # The ratio was lowered in placement alone.
-        (80, 1.5, 30, 50, 0),
-        (72, 1.0, 0, 20, 0),
-    ],
-)
-def test_it_finds_the_ram_that_nova_compute_has_not_reported(
-    capacity, ratio, claimed, reported, expected
-):
-    fleet = Fleet(summaries_of({"a": host(ram=capacity, used=claimed)}), Vocabulary(), None, True)
-    fleet.track({"a": Report((PciPool("p", H100, 1),), (), reported * GIB, 100 * GIB, ratio)})
-    assert math.ceil(fleet.hosts["a"].unreported_ram / GIB) == expected

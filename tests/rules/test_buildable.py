@@ -17,7 +17,6 @@ from tests.schedule.builder import (
     tracked,
 )
 
-CONTESTED = "servers that are on their way there may take its last free devices"
 NO_ROOM = "its free PCI devices and NUMA nodes do not seem to hold the server"
 SHORT = "refused (numa): Nova would leave out the virtual functions on other NUMA nodes"
 
@@ -29,13 +28,8 @@ SHORT = "refused (numa): Nova would leave out the virtual functions on other NUM
         ([of_tracker(3)], tracked(1, 1), NO_ROOM),
         ([of_tracker()], host(), NO_ROOM),
         ([of_tracker(), of_tracker(1, IB)], tracked(4), NO_ROOM),
-        # The server has 2 GiB, so that much unreported RAM stands for one like it.
         ([of_tracker()], tracked(1, used=8), ""),
-        ([of_tracker()], tracked(1, used=8, unreported=2), CONTESTED),
-        ([of_tracker()], tracked(2, used=8, unreported=2), ""),
-        ([of_tracker()], tracked(2, used=8, unreported=3), CONTESTED),
-        # Placement has the devices of servers that are on their way, so nothing is in doubt.
-        ([alias()], host(pci(), used=8, unreported=8), ""),
+        ([alias()], host(pci(), used=8), ""),
     ],
 )
 def test_it_foresees_whether_the_tracker_has_the_devices(wants, on, expected):
@@ -77,9 +71,8 @@ def test_it_refuses_virtual_functions_that_nova_would_pass_and_then_cut_short(
     assert (says(Buildable(), wants, on, cells=PINNED) == SHORT) is is_short
 
 
-def test_a_contested_host_comes_after_a_sure_one_and_before_one_without_room():
-    hosts = [tracked(8), tracked(1, used=2, unreported=2), host()]
-    assert ranks(Buildable(), [of_tracker()], hosts) == [1, 2, 3]
+def test_a_host_without_room_comes_last():
+    assert ranks(Buildable(), [of_tracker(2)], [tracked(8), tracked(2), tracked(1)]) == [1, 1, 2]
 
 
 @pytest.mark.parametrize(

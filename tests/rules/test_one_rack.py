@@ -122,13 +122,6 @@ def test_it_names_the_rack(wants, on, given, expected):
     assert says(OneRack(), wants, on, servers=2, **given) == expected
 
 
-def test_a_guess_about_servers_on_their_way_ranks_a_rack_but_does_not_refuse_it():
-    doubtful = {**racks(tracked, a=2), "a0": tracked(1, at="aW", used=1, unreported=1)}
-    wants = [of_tracker(), together("rack")]
-    assert place(request(wants, {**doubtful, **racks(tracked, b=3)}, servers=2)) == "bb"
-    assert place(request(wants, doubtful, servers=2)) == "aa"
-
-
 def test_a_lone_server_that_requires_a_rack_gets_a_host_in_one_and_is_packed():
     fleet = {"nowhere": gpus(1), **racks(free=2, a=1), **racks(free=8, b=3)}
     assert place(request([GPU, together("rack")], fleet)) == "a"

@@ -57,21 +57,19 @@ class Provider(NamedTuple):
     in_placement: bool = True
     nodes: tuple[Node, ...] = ()
     location: str = ""
-    reported_ram: int = 0
 
 
 def host(*devices, ram=256, cpus=64, disk=1000, own=(), traits=(), nodes=(), at="", **use):
     """RAM is in GiB. ``own`` has the compute node's further classes, as in the flat model.
 
-    ``at`` has a letter for its rack and one for its spine. It may have RAM ``used``, of which
-    nova-compute has not seen the ``unreported`` part yet.
+    ``at`` has a letter for its rack and one for its spine. It may have RAM ``used``.
     """
     totals = {"MEMORY_MB": ram * GIB, "VCPU": cpus, "DISK_GB": disk, **dict(own)}
     resources = {name: (total, 0) for name, total in totals.items() if total}
-    used, unreported = use.get("used", 0) * GIB, use.get("unreported", 0) * GIB
+    used = use.get("used", 0) * GIB
     if used:
         resources["MEMORY_MB"] = ram * GIB, used
-    known_to_nova = {"nodes": tuple(nodes), "location": at, "reported_ram": used - unreported}
+    known_to_nova = {"nodes": tuple(nodes), "location": at}
     return Provider(resources, ("COMPUTE_NODE", *traits), devices, **known_to_nova)
 
 
@@ -315,7 +313,7 @@ def _report(name, provider, aliases):
         for number, child in enumerate(provider.children)
         if (pool := child.pool) and pool.free
     )
-    return Report(pools, provider.nodes, provider.reported_ram) if pools else None
+    return Report(pools, provider.nodes) if pools else None
 
 
 def every_option(state, name, max_units=()):

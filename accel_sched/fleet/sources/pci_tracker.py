@@ -20,9 +20,6 @@ from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.numa import Node, Seating, after_seating
 
-# Placement rounds a capacity down, which can add this many MiB to what seems reserved.
-_ROUNDING = 4
-
 
 class PciPool(NamedTuple):
     """One PCI function, or the virtual functions of one."""
@@ -44,14 +41,10 @@ class PciPool(NamedTuple):
 
 
 class Report(NamedTuple):
-    """What nova-compute last said of a host. It takes devices from the pools in their order."""
+    """A host's free PCI devices and NUMA nodes. nova-compute takes from the pools in order."""
 
     pools: tuple[PciPool, ...]
     nodes: tuple[Node, ...] = ()
-    # RAM is in MiB. What is used includes what is reserved for the host itself.
-    used_ram: int = 0
-    total_ram: int = 0
-    ram_ratio: float = 1.0
 
 
 class TrackerReader:
@@ -64,16 +57,9 @@ class TrackerReader:
         self._is_accelerator = functools.cache(classes.is_accelerator)
         # Halfway through a move to placement, the hosts that have moved show the site's classes.
         self._site_classes: dict[str, str] = {}
-        # For hosts with this total of RAM and this capacity, the least that any reports as used.
-        self._least_used: dict[tuple[int, int], int] = {}
 
     def add(self, reports: Mapping[str, Report], summaries: Summaries) -> None:
         self.reports.update(reports)
-        for root, report in reports.items():
-            kind = report.total_ram, _ram(summaries, root)["capacity"]
-            self._least_used[kind] = min(
-                self._least_used.get(kind, report.used_ram), report.used_ram
-            )
         for pool in (pool for report in reports.values() for pool in report.pools):
             if pool.name in summaries and len(own := summaries[pool.name]["resources"]) == 1:
                 self._site_classes.setdefault(pool.resource_class, next(iter(own)))
@@ -89,7 +75,6 @@ class TrackerReader:
             self.reports[root] = report._replace(
                 pools=tuple(one._replace(free=one.free - taken[one.name]) for one in report.pools),
                 nodes=after_seating(report.nodes, seating, shape.cells),
-                used_ram=report.used_ram + shape.ram,
             )
 
     def merge(self, host: Host, summaries: Summaries) -> Host:
@@ -129,25 +114,13 @@ class TrackerReader:
                 self.serving[request].add(name)
         accelerators += self._without_pools(host.accelerators, unpaired, summaries)
         companions += self._without_pools(host.companions, unpaired, summaries)
-        ram = _ram(summaries, host.uuid)
+        ram = summaries[host.uuid]["resources"].get(orc.MEMORY_MB)
         return host._replace(
             accelerators=tuple(accelerators),
             companions=tuple(companions),
             nodes=report.nodes,
-            has_unknown_total=hides_taken and ram["used"] > 0,
-            unreported_ram=self._unreported_ram(report, ram) if self._is_asked else 0,
+            has_unknown_total=hides_taken and bool(ram and ram["used"]),
         )
-
-    def _unreported_ram(self, report: Report, ram: Mapping[str, int]) -> int:
-        """Neither source says how much RAM is reserved, but placement's capacity leaves it out.
-
-        The ratio may have been changed in placement alone, so this takes the least that is likely.
-        """
-        total, capacity = report.total_ram, ram["capacity"]
-        by_ratio = (total - capacity / ratio - _ROUNDING for ratio in (report.ram_ratio, 1))
-        reserved = min((amount for amount in by_ratio if amount >= -_ROUNDING), default=0)
-        reserved = min(reserved, self._least_used[total, capacity])
-        return max(int(ram["used"] + reserved - report.used_ram), 0)
 
     def _without_pools(
         self, devices: Iterable[Device], unpaired: Mapping[str, Device], summaries: Summaries
@@ -158,10 +131,6 @@ class TrackerReader:
                 traits = summaries[device.provider]["traits"]
                 is_taken = self._is_asked and os_traits.COMPUTE_MANAGED_PCI_DEVICE in traits
                 yield device._replace(free=0) if is_taken else device
-
-
-def _ram(summaries: Summaries, root: str) -> Mapping[str, int]:
-    return summaries[root]["resources"].get(orc.MEMORY_MB) or {"capacity": 0, "used": 0}
 
 
 def _device(provider: str, resource_class: str, free: int, pool: PciPool) -> Device:
