@@ -25,16 +25,14 @@ from nova.pci import request as pci_request
 from nova.pci import stats
 from nova.scheduler import host_manager, request_filter, utils
 from nova.virt import hardware
-from oslo_db import exception as db_exception
 from oslo_utils import strutils, timeutils
-from sqlalchemy import exc as sql_exception
 
 from accel_sched.errors import BadInput, NeedsProject, ServiceError
 from accel_sched.fleet.candidates import Candidate
 from accel_sched.fleet.classes import pci_class
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.sources.pci_tracker import Report
-from accel_sched.nova import filtering, request_spec
+from accel_sched.nova import cells, filtering, request_spec
 from accel_sched.nova.hosts import HostState, copy_for_filters
 from accel_sched.nova.pci import PciReader
 from accel_sched.request.bitstreams import Profile
@@ -89,17 +87,29 @@ class _HostManager(host_manager.HostManager):
             for name in changed:
                 CONF.clear_override(name, "filter_scheduler")
 
-    def _get_host_states(self, ctxt: Any, compute_nodes: Any, services: Any) -> Any:
+    def _get_computes_for_cells(self, ctxt: Any, enabled: Any, compute_uuids: None) -> Any:
+        """Ask each cell one question, so that a failing cell is waited for only once."""
+        answers = cells.ask_each(ctxt, enabled, context.CELL_TIMEOUT, _read_cell)
+        self.silent_cells = [cell for cell in enabled if cell.uuid not in answers]
         # A running scheduler has these lists from the computes, and otherwise asks for each host.
-        for cell, nodes in compute_nodes.items():
-            hosts = [node.host for node in nodes]
-            with context.target_cell(ctxt, self.cells[cell]) as in_cell:
-                servers = objects.InstanceList.get_uuids_by_hosts(in_cell, hosts)
-            for host in hosts:
-                found = {one: objects.Instance(in_cell, uuid=one) for one in servers.get(host, ())}
-                self._instance_info[host] = {"instances": found, "updated": True}
-        self.silent_cells = [one for one in self.enabled_cells if one.uuid not in compute_nodes]
-        return super()._get_host_states(ctxt, compute_nodes, services)
+        for _, _, servers in answers.values():
+            for host, instances in servers.items():
+                self._instance_info[host] = {"instances": instances, "updated": True}
+        nodes = {cell: found for cell, (found, _, _) in answers.items()}
+        return nodes, {service.host: service for _, some, _ in answers.values() for service in some}
+
+
+def _read_cell(in_cell: Any) -> tuple[Any, Any, dict[str, dict[str, Any]]]:
+    """Return a cell's compute nodes, its compute services, and each host's servers."""
+    services = objects.ServiceList.get_by_binary(in_cell, "nova-compute", include_disabled=True)
+    nodes = objects.ComputeNodeList.get_all(in_cell)
+    hosts = [node.host for node in nodes]
+    listed = objects.InstanceList.get_uuids_by_hosts(in_cell, hosts)
+    servers = {
+        host: {server: objects.Instance(in_cell, uuid=server) for server in listed.get(host, ())}
+        for host in hosts
+    }
+    return nodes, services, servers
 
 
 class _PciStats(stats.PciDeviceStats):
@@ -129,13 +139,18 @@ class Scheduler:
                     self.manager = manager = _HostManager()
             except (exception.NovaException, ImportError) as error:
                 raise BadInput(f"Nova's scheduler cannot be loaded: {error}") from None
+            self.read_at = timeutils.utcnow()
             states = list(manager.get_host_states_by_uuids(self.context, None, None))
             mapped = {one.host for one in objects.HostMappingList.get_all(self.context)}
         # The scheduler would choose such a host, and the conductor would then fail the boot.
         self.unmapped_hosts = sorted({state.host for state in states} - mapped)
         self.states: dict[str, HostState] = {s.uuid: s for s in states if s.host in mapped}
         is_up = servicegroup.API().service_is_up
-        self.up = frozenset(host for host, state in self.states.items() if is_up(state.service))
+        self.up = frozenset(
+            host
+            for host, state in self.states.items()
+            if is_up(cells.unaged(state.service, self.read_at))
+        )
         self.silent_cells = [one.name or one.uuid for one in manager.silent_cells]
         self.disabled_cells = [
             one.name or one.uuid for one in manager.cells.values() if one.disabled
@@ -220,8 +235,8 @@ class DryRequest:
         states = list(map(self._copy_of, candidates))
         for state in states:
             state.allocation_candidates = list(candidates[state.uuid])
-            if state.uuid in self._scheduler.up:  # The heartbeat has aged since it was read.
-                state.service = {**state.service, "last_seen_up": timeutils.utcnow()}
+            service = self._scheduler.states[state.uuid].service
+            state.service = cells.unaged(service, self._scheduler.read_at)
         passed = self._manager.get_filtered_hosts(states, self._spec) if states else ()
         left = {state.uuid: () for state in states if not state.allocation_candidates}
         return {**left, **{state.uuid: state.allocation_candidates for state in passed or ()}}
@@ -273,7 +288,7 @@ class DryRequest:
 def _reading_databases() -> Iterator[None]:
     try:
         yield
-    except (db_exception.DBError, sql_exception.SQLAlchemyError) as error:
+    except cells.DATABASE_ERRORS as error:
         cause = str(error).partition("\n")[0]
         raise ServiceError(f"Nova's database cannot be read: {cause}") from None
 
