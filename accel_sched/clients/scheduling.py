@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.errors import HttpError
@@ -28,6 +28,11 @@ class SchedulingPlacement(PlacementClient):
         path = "/resource_providers"
         reply = self._service.request("GET", path, params=list(params), headers=_ANY_TRAITS)
         return {provider["uuid"] for provider in reply["resource_providers"]}
+
+    def consumers(self, provider: str) -> dict[str, Mapping[str, int]]:
+        """Return the amounts that each consumer holds of the provider."""
+        held = self._call("GET", f"/resource_providers/{provider}/allocations")["allocations"]
+        return {consumer: share["resources"] for consumer, share in held.items()}
 
     def reduce_allocations(
         self, consumer: str, reduce: Callable[[Allocations], Allocations]

@@ -14,10 +14,49 @@ from oslo_utils import timeutils
 from sqlalchemy import exc as sql_exception
 
 from accel_sched.catalog import background
+from accel_sched.errors import ServiceError
 
 T = TypeVar("T")
 
 DATABASE_ERRORS = (db_exception.DBError, sql_exception.SQLAlchemyError)
+# A request waits this many seconds for the answer to a question of ours.
+TIME_LIMIT = 10
+# A cell that takes longer than this to fail is not worth asking for hosts either.
+_SLOW_FAILURE = 1
+
+
+class Cells:
+    """The cells during one request, which waits only once for a cell that fails, as Nova does."""
+
+    def __init__(self) -> None:
+        # This is when Nova last asked the cells for hosts.
+        self.asked_at = timeutils.utcnow()
+        self._silent: set[str] = set()
+
+    def load(self, cells: Iterable[Any], ask_nova: Callable[[list[Any]], Any]) -> Any:
+        """``ask_nova`` gives the compute nodes of each cell that answers, and their services."""
+        asked = [cell for cell in cells if cell.uuid not in self._silent]
+        self.asked_at = timeutils.utcnow()
+        nodes, services = ask_nova(asked)
+        self._silent.update(cell.uuid for cell in asked if cell.uuid not in nodes)
+        return nodes, services
+
+    def ask(self, context: Any, cell: Any, question: Callable[[Any], T]) -> T:
+        """Raise ServiceError unless the cell answers in time."""
+        start, name = time.monotonic(), cell.name or cell.uuid
+        if cell.uuid in self._silent:
+            raise ServiceError(f"cell {name} does not answer")
+        try:
+            return background.call_within(TIME_LIMIT, lambda: _in_cell(context, cell, question))
+        except (ServiceError, *DATABASE_ERRORS) as error:
+            if time.monotonic() - start > _SLOW_FAILURE:
+                self._silent.add(cell.uuid)
+            raise ServiceError(f"cell {name}: {first_line(error)}") from None
+
+
+def first_line(error: BaseException) -> str:
+    """A database's error goes on to quote the whole statement."""
+    return str(error).partition("\n")[0]
 
 
 def ask_each(

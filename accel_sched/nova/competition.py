@@ -53,7 +53,7 @@ class OtherWeighers:
     def count_members(self, host: Any) -> int:
         """An aggregate may turn the soft policy's weigher off for its hosts."""
         weigher = self._soft_weigher
-        if weigher and (count := len(self._members.intersection(host.instances))):
+        if weigher and (count := len(host.instances.keys() & self._spec.instance_group.members)):
             return count if weigher.weight_multiplier(host) > 0 else 0
         return 0
 

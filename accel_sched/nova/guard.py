@@ -13,6 +13,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 from oslo_log import log
 
+from accel_sched.nova.cells import Cells
 from accel_sched.nova.request import ScheduledRequest
 
 LOG = log.getLogger(__name__)
@@ -23,6 +24,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Running:
     # After a fault this is None.
     request: ScheduledRequest | None
+    # Even without us, Nova is not to wait for a failing cell again.
+    cells: Cells
 
 
 # Nova passes no one object to the query, the filters, the weighers and the claim. It does run

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import copy
+import datetime
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import nova.conf
+from oslo_utils import timeutils
 
+from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Candidate
+from accel_sched.nova.cells import Cells, unaged
 from accel_sched.rules.base import Option
 from accel_sched.schedule.services import Weights
 from accel_sched.schedule.state import HostFacts
 
 CONF = nova.conf.CONF
+T = TypeVar("T")
 
 # This is Nova's HostState.
 HostState = Any
@@ -24,8 +29,15 @@ class Filtered(list[HostState]):
 
 
 class LoadedHosts:
+    """The hosts that Nova has loaded for one request. Each is loaded once."""
+
     def __init__(
-        self, manager: Any, context: Any, spec: Any, facts_of: Callable[[HostState], HostFacts]
+        self,
+        manager: Any,
+        context: Any,
+        spec: Any,
+        cells: Cells,
+        facts_of: Callable[[HostState], HostFacts],
     ) -> None:
         self.subset_size: int = CONF.filter_scheduler.host_subset_size
         self.max_attempts: int = CONF.scheduler.max_attempts
@@ -35,41 +47,62 @@ class LoadedHosts:
         self.weighed: Sequence[Any] = ()
         # This is Nova's own sort, which has its random picks. The seam sets it.
         self.sort: Callable[[list[HostState]], list[HostState]] = list
+        # This may bring the hosts up to date before their facts are first read.
+        self.prepare: Callable[[Sequence[HostState]], None] = lambda _: None
+        self.context = context.elevated()
         self._host_manager = manager.host_manager
-        self._context = context
+        self._cells = cells
         self._spec = spec
         self._states: dict[str, HostState] = {}
+        self._prepared: set[str] = set()
         self._have_passed: set[str] = set()
+        # Each host has the time at which its heartbeat had the age that it is to be judged by.
+        self._heard_at: dict[str, datetime.datetime] = {}
 
     def adopt(self, states: Iterable[HostState]) -> None:
-        self._states.update({state.uuid: state for state in states})
+        adopted = {state.uuid: state for state in states}
+        self._states.update(adopted)
+        self._heard_at.update(dict.fromkeys(adopted, self._cells.asked_at))
+
+    def states(self, hosts: Collection[str]) -> list[HostState]:
+        """Load the hosts that are missing. Leave out those that Nova does not know."""
+        if missing := [host for host in hosts if host not in self._states]:
+            manager = self._host_manager
+            self.adopt(manager.get_host_states_by_uuids(self.context, missing, self._spec))
+        return [self._states[host] for host in hosts if host in self._states]
+
+    def state_of(self, host: str) -> HostState:
+        return self._states[host]
 
     def load(self, hosts: Collection[str]) -> dict[str, HostFacts]:
-        if missing := [host for host in hosts if host not in self._states]:
-            context = self._context.elevated()
-            self.adopt(self._host_manager.get_host_states_by_uuids(context, missing, self._spec))
-        return {host: self.facts_of(self._states[host]) for host in hosts if host in self._states}
+        states = self.states(hosts)
+        self.prepare([state for state in states if state.uuid not in self._prepared])
+        self._prepared.update(hosts)
+        return {state.uuid: self.facts_of(state) for state in states}
+
+    def ask(self, cell: str, question: Callable[[Any], T]) -> T:
+        """Ask the cell of a loaded host. Raise ServiceError if it does not answer."""
+        if not (mapping := self._host_manager.cells.get(cell)):
+            raise ServiceError(f"cell {cell} is newer than the scheduler's list of cells")
+        return self._cells.ask(self.context, mapping, question)
 
     def filter(self, candidates: Mapping[str, list[Candidate]]) -> dict[str, Sequence[Candidate]]:
-        """Some filters run only once for a host, and Nova knows that by an index of 0.
-
-        ComputeFilter is one. Run again later, it would take the loaded heartbeat for a dead host's.
-        """
+        """Some filters run only once for a host, and Nova knows that by an index of 0."""
         states = self._in_order(candidates)
         for state in states:
             state.allocation_candidates = list(candidates[state.uuid])
         new = [state for state in states if state.uuid not in self._have_passed]
         known = [state for state in states if state.uuid in self._have_passed]
+        now = timeutils.utcnow()
+        for state in new:
+            state.service = unaged(state.service, self._heard_at[state.uuid])
+            self._heard_at[state.uuid] = now
         left: dict[str, Sequence[Candidate]] = {}
         for some, index in (new, 0), (known, 1):
             passed = self._host_manager.get_filtered_hosts(some, self._spec, index) if some else ()
             left.update({state.uuid: state.allocation_candidates for state in passed or ()})
         self._have_passed.update(left)
-        for state in states:
-            if not state.allocation_candidates:
-                left[state.uuid] = ()
-            elif state.uuid not in left:
-                del self._states[state.uuid]
+        left.update({state.uuid: () for state in states if not state.allocation_candidates})
         return left
 
     def weigh(self, hosts: Collection[str], ours: Weights) -> dict[str, float | None]:
@@ -96,10 +129,6 @@ class LoadedHosts:
             states.append(state)
         return states
 
-    def forget_untried(self) -> None:
-        """A host that has not passed yet is loaded afresh, as its heartbeat may be old by then."""
-        self._states = {u: state for u, state in self._states.items() if u in self._have_passed}
-
     def _in_order(self, hosts: Collection[str]) -> list[HostState]:
         return [state for uuid, state in self._states.items() if uuid in hosts]
 
@@ -114,7 +143,6 @@ class WatchedHosts(LoadedHosts):
         self, loaded: Sequence[HostState], passed: Sequence[HostState], is_same_question: bool
     ) -> None:
         """Take up the hosts as they are after Nova's own sort for a server."""
-        self.forget_untried()
         if is_same_question:
             self._verdicts = {state.uuid: state.allocation_candidates for state in passed}
         self.sort = self._sort_by_weight

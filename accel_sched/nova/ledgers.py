@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import threading
 from collections.abc import Mapping
 
@@ -16,8 +17,8 @@ MAX_HOSTS = 1024
 LIFETIME = 300
 
 
-def total(ledger: Ledger, resource_class: str) -> int:
-    return sum(amounts.get(resource_class, 0) for amounts in ledger.values())
+def totals(ledger: Ledger) -> collections.Counter[str]:
+    return sum(map(collections.Counter, ledger.values()), collections.Counter())
 
 
 class RecentLedgers:
@@ -38,4 +39,4 @@ class RecentLedgers:
         """Return the host's ledger if it still adds up to the RAM that placement shows as used."""
         with self._lock:
             ledger = self._ledgers.get(host)
-        return ledger if ledger and total(ledger, orc.MEMORY_MB) == used_ram else None
+        return ledger if ledger and totals(ledger)[orc.MEMORY_MB] == used_ram else None

@@ -3,35 +3,42 @@
 from __future__ import annotations
 
 import abc
+import contextlib
+import dataclasses
 import functools
 import itertools
 import random
 import time
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from nova.scheduler import utils
 from oslo_log import log
 
+from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Candidate, Reply
 from accel_sched.fleet.locations import Domain, Topology, domain_at
 from accel_sched.nova import request_spec, whereabouts
+from accel_sched.nova.cells import Cells
 from accel_sched.nova.competition import OtherWeighers
 from accel_sched.nova.hosts import HostState, LoadedHosts, WatchedHosts
 from accel_sched.nova.pci import PciReader
 from accel_sched.nova.placement import RequestPlacement
+from accel_sched.nova.racers import Racers
 from accel_sched.nova.runtime import Runtime
 from accel_sched.request.query import CandidateQuery
 from accel_sched.rules.affinity_room import AFFINITY
 from accel_sched.rules.one_rack import required_levels
-from accel_sched.schedule import choice, multipliers, wording
+from accel_sched.rules.soft_policy import SOFT_AFFINITY
+from accel_sched.schedule import choice, multipliers, verification, wording
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.multipliers import Multipliers
-from accel_sched.schedule.services import AskNova, Services
+from accel_sched.schedule.services import AskNova, Peer, Services
 from accel_sched.schedule.shadow import NovasChoice, Shadow
 from accel_sched.schedule.state import HostFacts, RequestState
 from accel_sched.schedule.steering import Steering
+from accel_sched.schedule.verification import Race
 from accel_sched.text import printable
 
 LOG = log.getLogger(__name__)
@@ -44,13 +51,18 @@ SortHosts = Callable[[list[HostState]], list[HostState]]
 MAX_RACKS_TRIED = 3
 
 
-class Attempt(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Attempt:
     """How to go about a request. After a refusal, another way may be worth a try."""
 
     # Unless we rank, the request gets our refusals and Nova's own order of hosts.
     ranks: bool = True
     # These domains have turned out too small for the batch.
     too_small: frozenset[Domain] = frozenset()
+    race: Race = dataclasses.field(default_factory=Race)
+    # All attempts at a request share these.
+    cells: Cells = dataclasses.field(default_factory=Cells)
+    start: float = dataclasses.field(default_factory=time.monotonic)
 
 
 def loaded(manager: Any) -> dict[str, Runtime]:
@@ -82,7 +94,7 @@ class ScheduledRequest(abc.ABC):
         self, manager: Any, context: Any, spec: Any, servers: list[str], attempt: Attempt
     ) -> None:
         self.ranks = attempt.ranks
-        self._start = time.monotonic()
+        self._attempt = attempt
         self._context = context
         self._spec = spec
         roles = loaded(manager)
@@ -115,13 +127,26 @@ class ScheduledRequest(abc.ABC):
         self.removed_by = state.removed_by
         if state.request.groups and self.ranks:
             state.competition = others.competition(ours.on, servers)
-        self.hosts = self.hosts_class(
-            manager, context, spec, functools.partial(_facts, ours, others, pci_reader)
+        facts_of = functools.partial(_facts, ours, others, pci_reader)
+        self.hosts = self.hosts_class(manager, context, spec, attempt.cells, facts_of)
+        self.hosts.prepare = self._look_ahead
+        self._racers = Racers(
+            spec,
+            servers,
+            self.hosts,
+            self._placement,
+            runtime.ledgers,
+            pci_reader.forget,
+            steers=not runtime.options.shadow,
         )
         self._services = Services(
-            self._placement, runtime.stored_traits, self.hosts, runtime.read_record, runtime.warner
+            self._placement,
+            runtime.stored_traits,
+            self.hosts,
+            self._racers,
+            runtime.read_record,
+            runtime.warner,
         )
-        self._find_whereabouts()
 
     @abc.abstractmethod
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply | None: ...
@@ -141,23 +166,47 @@ class ScheduledRequest(abc.ABC):
             LOG.warning("Flavor %r: %s", request_spec.flavor_name(self._spec), printable(problem))
         for made in decisions if succeeded else decisions[:1]:
             _log(made)
-        seconds = time.monotonic() - self._start
+        seconds = time.monotonic() - self._attempt.start
         self._runtime.recorder.record(self._context, self._spec, seconds, self._state, decisions)
         self._placement.sweep_if_due()
 
     def _find_whereabouts(self) -> None:
         """Each lookup costs a call, so it is made only where its answer counts."""
         state = self._state
-        if state.topology:
-            state.peer_hosts = whereabouts.of_group(self._spec, state.servers, self._services)
+        if state.placement_answered:  # This is Nova's second question for a pinned server.
+            return
+        hosts = request_spec.group_hosts(self._spec) or self._find_group()
+        state.peer_hosts = hosts if state.topology else ()
         names_domain = any(not asked.is_about_devices for asked in state.request.together)
         stays_put = names_domain and not state.peer_hosts
         claims_pci = any(not request.is_tracked for request in state.pci_requests)
         if (stays_put or claims_pci) and (
-            origin := whereabouts.of_server(self._context, self._spec)
+            origin := whereabouts.of_server(self.hosts.context, self._spec, self._attempt.cells)
         ):
             state.peer_hosts = [origin.host] if stays_put else state.peer_hosts
             state.compute_repicks = claims_pci and not origin.is_live_migration
+
+    def _find_group(self) -> list[str]:
+        """Nova lists a member's host only once it builds there, which is too late in a burst."""
+        state, group = self._state, self._state.server_group
+        gathers = bool(state.topology) or group.policy in (AFFINITY, SOFT_AFFINITY)
+        self._racers.seeks_group = group.exists and gathers and self._racers.may_choose
+        if self._racers.seeks_group:
+            with contextlib.suppress(ServiceError):
+                # Of members that are apart and undecided, every request follows the same one.
+                if peer := min(self._racers.peers(verification.MAX_LOOKUPS), default=None):
+                    self._join(peer)
+                    return [peer.host]
+        return []
+
+    @abc.abstractmethod
+    def _join(self, peer: Peer) -> None:
+        """Let Nova's filters and weighers know of a member that they would miss."""
+
+    def _look_ahead(self, states: Sequence[HostState]) -> None:
+        state, racers = self._state, self._racers
+        racers.counts_hardware = racers.may_choose and verification.needs_hardware(state)
+        racers.look_ahead(states, state.fleet.summaries, recalls=not self._attempt.race.restarts)
 
 
 class SteeredRequest(ScheduledRequest):
@@ -166,13 +215,24 @@ class SteeredRequest(ScheduledRequest):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         seal = functools.partial(request_spec.seal, self._groups, self._boot)
-        self._engine = Steering(self._state, self._services, seal if self._boot.on_demand else None)
+        self._engine = Steering(
+            self._state, self._services, self._attempt.race, seal if self._boot.on_demand else None
+        )
         # These are the hosts as Nova is trying them for the current server, and its place in them.
         self._queue: list[HostState] = []
         self._place = 0
 
     def next_attempt(self) -> Attempt | None:
-        """After a refusal, return another way if our choice for the first server may be the cause.
+        """After a refusal, return another way to go about the request, if one may succeed."""
+        attempt = self._in_other_hosts()
+        if not attempt and (race := self._engine.next_race()):
+            attempt = dataclasses.replace(self._attempt, race=race)
+        if attempt:
+            self._engine.abandon()
+        return attempt
+
+    def _in_other_hosts(self) -> Attempt | None:
+        """Our choice for a batch's first server may be the cause of its refusal.
 
         Placement does not show all that limits a host, such as IoOpsFilter. So the host that we
         chose for an affinity group, or a required rack, may turn out too small for the batch.
@@ -186,17 +246,22 @@ class SteeredRequest(ScheduledRequest):
         levels = required_levels(state)
         domain = domain_at(state.location(first), levels[0]) if levels else None
         if group.policy == AFFINITY and not group.has_hosts and was_filtered:
-            attempt = Attempt(ranks=False)
-        elif domain and not state.peer_hosts and len(state.too_small) + 1 < MAX_RACKS_TRIED:
-            attempt = Attempt(too_small=state.too_small | {domain})
-        else:
-            return None
-        self._engine.abandon()
-        return attempt
+            return dataclasses.replace(self._attempt, ranks=False, too_small=frozenset())
+        if domain and not state.peer_hosts and len(state.too_small) + 1 < MAX_RACKS_TRIED:
+            return dataclasses.replace(self._attempt, too_small=state.too_small | {domain})
+        return None
+
+    def _join(self, peer: Peer) -> None:
+        state = self._state
+        self._racers.expect(peer)
+        if state.server_group.policy == AFFINITY:
+            self._spec.instance_group.hosts = [peer.host]
+            state.server_group = state.server_group._replace(has_hosts=True)
 
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply:
         """Nova loads the hosts that the summaries name, so it may get just the leading ones."""
         state = self._state
+        self._find_whereabouts()
         self._engine.search.ask(query, ask_nova)
         leading = self._engine.search.leading_candidates()
         hosts = state.offers if state.needs_every_host else leading
@@ -213,11 +278,12 @@ class SteeredRequest(ScheduledRequest):
     def claim(self, server: str, candidate: Candidate, attempt: Callable[[], object]) -> bool:
         assert self._queue[self._place].allocation_candidates[0] is candidate
         self._place += 1
-        return self._engine.claim(server, attempt)
+        if won := self._engine.claim(server, attempt):
+            self._racers.own_claims[server] = candidate
+        return won
 
     def follow_claim(self, candidate: Candidate, won: bool) -> None:
         """Nova iterates over the very list that it was given, and takes the alternates from it."""
-        self.hosts.forget_untried()
         following = self.hosts.with_candidates(self._engine.follow_claim())
         self._queue[self._place :] = following
         if won:  # The hosts that lost a claim are no alternates.
@@ -238,9 +304,13 @@ class WatchedRequest(ScheduledRequest):
         self._weights: dict[str, float] = {}
 
     def candidates(self, query: CandidateQuery, ask_nova: AskNova) -> Reply | None:
+        self._find_whereabouts()
         reply = ask_nova()
         self._engine.see_reply(query, reply)
         return reply
+
+    def _join(self, peer: Peer) -> None:
+        """Nova is to decide as it would without us, so only the rules learn of the member."""
 
     def sort(self, hosts: list[HostState], sort_hosts: SortHosts) -> list[HostState]:
         self.hosts.weighed = ()

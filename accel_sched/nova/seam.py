@@ -4,9 +4,10 @@ Nova shows filters and weighers neither placement's reply nor the outcome of a c
 here hands one of those to the engine. A scheduler that has loaded none of our classes passes
 straight through.
 
-We rely on five things that no signature shows. tests/nova/test_seam.py has a test for each.
+We rely on six things that no signature shows. tests/nova/test_seam.py has a test for each.
 
 * Nova loads the hosts that the reply's summaries name, and no others.
+* ``_get_computes_for_cells`` has an entry for each cell that answered, even one without nodes.
 * Nova claims the first of a host's ``allocation_candidates``, and binds the devices that it names.
 * As it claims, Nova iterates over the very list that ``_get_sorted_hosts`` returned.
 * Nova does not clamp the weights of a weigher that has its own ``weigh_objects``.
@@ -43,19 +44,20 @@ def _pre_start_hook(call: Call) -> Any:
 def _select_destinations(call: Call, attempt: Attempt | None = None) -> Any:
     """Begin and end the request."""
     scheduler, context, spec, servers = map(call.arguments.get, _SELECT)
-    ours = request.begin(scheduler, context, spec, servers, attempt or Attempt())
+    attempt = attempt or Attempt()
+    ours = request.begin(scheduler, context, spec, servers, attempt)
     if not ours:
         _refuse_wrong_rebuild(call)
         return call.proceed()
     group_hosts = request_spec.group_hosts(spec)
-    running = guard.Running(ours)
+    running = guard.Running(ours, attempt.cells)
     token = guard.running.set(running)
     try:
         selections = call.proceed()
     except ExpectedException:  # This wraps NoValidHost.
-        # Our fault, or our choice of host, may be what left Nova with too few candidates.
+        # Our fault, our choice of host or a racer's passing claim may have left Nova too few.
         if isinstance(ours, SteeredRequest):
-            attempt = ours.next_attempt() if running.request else None
+            attempt = _next_attempt(ours) if running.request else None
             if (attempt or not running.request) and _make_ready_to_start_again(call, group_hosts):
                 return _select_destinations(call, attempt) if attempt else call.proceed()
         if running.request:
@@ -70,6 +72,11 @@ def _select_destinations(call: Call, attempt: Attempt | None = None) -> Any:
     if running.request:
         ours.finish(succeeded=True)
     return selections
+
+
+@guard.guarded(lambda ours: None)
+def _next_attempt(ours: SteeredRequest) -> Attempt | None:
+    return ours.next_attempt()
 
 
 def _refuse_wrong_rebuild(call: Call) -> None:
@@ -111,6 +118,14 @@ def _get_allocation_candidates(call: Call) -> Any:
     return (*reply, version) if reply else (None, None, None)
 
 
+def _get_computes_for_cells(call: Call) -> Any:
+    """We load hosts more often than Nova does, so skip the cells that have already failed."""
+    running = guard.running.get()
+    if not running:
+        return call.proceed()
+    return running.cells.load(call.arguments["cells"], lambda cells: call.proceed(cells=cells))
+
+
 def _get_sorted_hosts(call: Call) -> Any:
     """Give each host its best safe candidate, even where Nova skips its filters or weighers."""
     ours = guard.current_request()
@@ -132,7 +147,7 @@ def _get_filtered_hosts(call: Call) -> Any:
 
 
 def _claim_resources(call: Call) -> Any:
-    """Mark the region, and after a failed claim decide again."""
+    """Mark the region and verify the claim. After a claim that fails or must go, decide again."""
     ours = guard.current_request()
     if not ours:
         return call.proceed()
@@ -171,6 +186,7 @@ HOOKS = (
         ("resources",),
         _get_allocation_candidates,
     ),
+    Hook(host_manager.HostManager, "_get_computes_for_cells", ("cells",), _get_computes_for_cells),
     Hook(manager.SchedulerManager, "_get_sorted_hosts", ("host_states",), _get_sorted_hosts),
     Hook(host_manager.HostManager, "get_filtered_hosts", ("self", "hosts"), _get_filtered_hosts),
     Hook(utils, "claim_resources", ("instance_uuid", "alloc_req"), _claim_resources),

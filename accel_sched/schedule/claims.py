@@ -18,6 +18,8 @@ class Result(enum.Enum):
     REFUSED = enum.auto()
     # A server of another image has the region.
     OUTRUN = enum.auto()
+    # The server has let go, because it could not stay beside a racer that placement had admitted.
+    GAVE_WAY = enum.auto()
     # Placement cannot be asked what the server holds.
     UNKNOWN = enum.auto()
 
@@ -45,6 +47,7 @@ class Claims:
         candidate: Candidate,
         stakes: Collection[Stake],
         attempt: Callable[[], object],
+        may_stay: Callable[[], bool] = lambda: True,
     ) -> Result:
         """``attempt`` is Nova's own claim. If that raises, call ``abandon``."""
         marker = self._marker
@@ -59,11 +62,13 @@ class Claims:
                 self._strays.setdefault(server, []).append((host, candidate))
                 raise
             result = Result.WON if won else self._look(server, candidate)
+            if result is Result.WON and not may_stay():
+                result = Result.GAVE_WAY
             if result is Result.WON and marker and not marker.after_claim(stakes):
                 result = Result.OUTRUN
-            if result in (Result.OUTRUN, Result.UNKNOWN):
+            if result not in (Result.WON, Result.REFUSED):
                 self._strays.setdefault(server, []).append((host, candidate))
-        if result in (Result.WON, Result.OUTRUN):
+        if result not in (Result.REFUSED, Result.UNKNOWN):
             self._release(server, keep=candidate["allocations"] if result is Result.WON else ())
         if marker and result is not Result.WON:
             marker.undo(marker.written.keys() - earlier)

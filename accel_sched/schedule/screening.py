@@ -109,6 +109,10 @@ class Screening:
         self._given_up.add(host)
         self._state.note_failing([host])
 
+    def reopen(self, host: str) -> None:
+        self._given_up.discard(host)
+        self._failures.pop(host, None)
+
     def load(self, hosts: Collection[str]) -> list[str]:
         """Return those of the hosts that Nova knows."""
         state, facts = self._state, self._nova.load(hosts)

@@ -14,7 +14,7 @@ from accel_sched.rules.base import Option
 from accel_sched.rules.one_rack import OneRack
 from accel_sched.rules.soft_policy import SOFT_AFFINITY, SOFT_ANTI_AFFINITY
 from accel_sched.rules.warmth import Warmth
-from accel_sched.schedule import choice, weights
+from accel_sched.schedule import choice, subsets, weights
 from accel_sched.schedule.confirmation import NO_RECORD, Confirmer
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.inquiry import Inquiry, Reach
@@ -30,7 +30,7 @@ MAX_LOST_CLAIMS = 100
 
 
 class Search:
-    def __init__(self, state: RequestState, services: Services) -> None:
+    def __init__(self, state: RequestState, services: Services, is_repeat: bool = False) -> None:
         self._state = state
         self._services = services
         # Nova asks a second question for a server with pinned CPUs, so there may be two.
@@ -47,7 +47,7 @@ class Search:
             # A region is asked about again after its claim, if another server has changed it.
             len(state.request.groups) * (2 * len(state.servers) + services.nova.max_attempts),
         )
-        self._has_counted_shape = False
+        self._has_counted_shape = is_repeat
         self._has_asked_again = False
         state.nova_order = {}
 
@@ -100,6 +100,24 @@ class Search:
             for inquiry in self._inquiries:
                 inquiry.ask_again()
             self._retries.note_fresh_reply()
+
+    def note_giving_way(self, host: str) -> None:
+        self._state.lost_claims += 1
+        self.give_up(host)
+
+    def give_up(self, host: str) -> None:
+        self._state.passed.pop(host, None)
+        self._screening.give_up(host)
+
+    def reopen(self, host: str) -> None:
+        """The host has been read again, so it is to be judged, filtered and weighed afresh."""
+        self._state.reopen(host)
+        self._state.nova_order = {}
+        self._screening.reopen(host)
+
+    @property
+    def has_lost_race(self) -> bool:
+        return self._retries.has_raced
 
     def take(self, option: Option) -> None:
         self._state.take(option)
@@ -168,7 +186,8 @@ class Search:
             ours = weights.of_hosts(
                 state, {host: best.costs for host, best in state.passed.items()}
             )
-            state.nova_order = self._services.nova.weigh(passed, ours) if passed else {}
+            order = self._services.nova.weigh(passed, ours) if passed else {}
+            state.nova_order = subsets.among_equals(state, order, self._services.nova.subset_size)
 
     def _look_for_better(self, made: Decision) -> bool:
         """Return whether anything was learned that may change the decision."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Optional, Protocol
 
@@ -80,10 +81,66 @@ class NovaHosts(NovaFilters, Protocol):
         """Return the hosts in Nova's order, with their whole weights if any weigher ran."""
 
 
+class Room(enum.Enum):
+    """Whether a host can build a server as well as those that are on their way there."""
+
+    SURE = enum.auto()
+    # If the server were built before the others, it would take what one of them needs.
+    IF_BUILT_LAST = enum.auto()
+    NONE = enum.auto()
+
+
+class Reading(NamedTuple):
+    """One host, with every claim that it has but for the current server's."""
+
+    # These are the amounts that are allocated of the compute node itself, by class.
+    used: Mapping[str, int]
+    # This many of the server's group are there or on their way, and Nova had missed some.
+    members: int
+    has_new_members: bool
+    # Nova's host state has other free devices, NUMA nodes or members, until ``show`` is called.
+    differs: bool
+    show: Callable[[], None]
+    room_for: Callable[[Candidate], Room]
+    # These servers are on their way there, and may still give their claims back.
+    undecided: frozenset[str]
+    # More servers are on their way than the host can build.
+    is_overfull: bool
+    # The list of claims is one that an earlier request read.
+    is_recalled: bool = False
+
+
+class Peer(NamedTuple):
+    """A member of the server's group that holds an allocation, with the name of its host."""
+
+    server: str
+    host: str
+    is_decided: bool
+
+
+class Racers(Protocol):
+    """The servers of other requests. Each call raises ServiceError if it gets no answer."""
+
+    # An operator has not forced the host.
+    may_choose: bool
+    # The group is to be together, and had no host when the request was made.
+    seeks_group: bool
+    # These hosts were read as they were loaded, and their facts include what was found.
+    shown_ahead: dict[str, Reading]
+
+    def read(self, host: str) -> Reading: ...
+
+    def peers(self, most: int | None) -> list[Peer]:
+        """Return one member that is sure of its host, or else all that hold a claim."""
+
+    def are_others_booting(self) -> bool: ...
+
+
 class Services(NamedTuple):
     placement: PlacementCalls
     traits: TraitIndex
     nova: NovaHosts
+    racers: Racers
     read_record: ReadRecord
     # This gives a function that logs the template with a cause, unless that was done lately.
     warner: Callable[[str], Callable[[str], None]]

@@ -1,0 +1,283 @@
+"""Reading where other servers are heading, and showing that in Nova's host states.
+
+Nova's filters, its weighers and our rules then all see a host as it will be once those servers have
+arrived. Placement says who holds an allocation, and Nova's databases say what each asked for.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import nova.conf
+import os_resource_classes as orc
+from nova import objects
+from nova.pci import stats
+
+from accel_sched.clients.scheduling import SchedulingPlacement
+from accel_sched.errors import ServiceError
+from accel_sched.fleet.candidates import Allocations, Candidate, Summaries
+from accel_sched.nova import arrivals, ledgers, request_spec, server_rows
+from accel_sched.nova.arrivals import Tenant
+from accel_sched.nova.hosts import HostState, LoadedHosts
+from accel_sched.nova.ledgers import Ledger, RecentLedgers
+from accel_sched.nova.projection import Arrival, Hardware, Projection
+from accel_sched.nova.request_spec import field
+from accel_sched.schedule.services import Peer, Reading, Room
+
+CONF = nova.conf.CONF
+
+# Before it ranks, a request reads at most this many of the hosts that servers are heading for.
+MAX_HOSTS_AHEAD = 32
+
+
+class _Others(NamedTuple):
+    """The servers of other requests that hold an allocation on one host."""
+
+    ledger: Ledger
+    tenants: Mapping[str, Tenant]
+    # These two are read only for a request that needs PCI devices or NUMA nodes.
+    reported: Hardware | None = None
+    arrivals: Sequence[Arrival] = ()
+
+    @property
+    def may_change(self) -> bool:
+        """A server that gives its claim back may return for other devices of the same host."""
+        return any(arrival.providers and not arrival.is_decided for arrival in self.arrivals)
+
+
+class Racers:
+    """The other servers that one request competes with. Its reads raise ServiceError."""
+
+    def __init__(
+        self,
+        spec: Any,
+        servers: Sequence[str],
+        hosts: LoadedHosts,
+        placement: SchedulingPlacement,
+        recent: RecentLedgers,
+        forget_report: Callable[[str], None],
+        steers: bool,
+    ) -> None:
+        """``forget_report`` is told of a host state whose devices or nodes have been replaced.
+
+        Unless the request ``steers``, its spec must stay as Nova made it.
+        """
+        self._steers = steers
+        self.may_choose = not (field(spec, "force_hosts") or field(spec, "force_nodes"))
+        # The request sets these once it knows what it asks for.
+        self.counts_hardware = self.seeks_group = False
+        # These are the claims that the request's earlier servers hold.
+        self.own_claims: dict[str, Candidate] = {}
+        self.shown_ahead: dict[str, Reading] = {}
+        self._context = hosts.context
+        self._group = field(spec, "instance_group")
+        self._known_members = request_spec.group_members(spec)
+        self._servers = frozenset(servers)
+        # Nova overwrites the topology with each server's seating.
+        topology = field(spec, "numa_topology")
+        requests = field(field(spec, "pci_requests"), "requests") or ()
+        self._asked = Arrival("", topology and topology.obj_clone(), requests, is_decided=True)
+        self._hosts = hosts
+        self._placement = placement
+        self._recent = recent
+        self._forget_report = forget_report
+        self._others: dict[str, _Others] = {}
+        self._expected: Peer | None = None
+
+    def read(self, host: str) -> Reading:
+        return self._reading(self._hosts.state_of(host), self._ledger(host))
+
+    def peers(self, most: int | None) -> list[Peer]:
+        """Look up the group's other members, up to ``most``, until one is sure of its host."""
+        found = []
+        for member in self._members()[:most]:
+            held = self._placement.allocations(member)
+            nodes = [uuid for uuid, amounts in held.items() if orc.MEMORY_MB in amounts]
+            for state in self._hosts.states(nodes):
+                ledger = {member: held[state.uuid]}
+                if tenant := self._read_others(state, ledger, False).tenants.get(member):
+                    found.append(Peer(member, state.host, tenant.is_decided))
+                    if tenant.is_decided:
+                        return found[-1:]
+        return found
+
+    def expect(self, peer: Peer) -> None:
+        """Show this member in its host's state, once that is loaded."""
+        self._expected = peer
+
+    def are_others_booting(self) -> bool:
+        return server_rows.are_others_booting(self._context, self._servers)
+
+    def look_ahead(self, states: Sequence[HostState], summaries: Summaries, recalls: bool) -> None:
+        """Show the arrivals in newly loaded hosts. With ``recalls``, a kept ledger may serve."""
+        if peer := self._expected:
+            for state in (state for state in states if state.host == peer.host):
+                self._show_members(state, {peer.server})
+        if not self.counts_hardware:
+            return
+        # The reading around the claim makes up for whatever is missed here.
+        with contextlib.suppress(ServiceError):
+            for state in self._with_unbuilt_servers(states, summaries):
+                if len(self.shown_ahead) >= MAX_HOSTS_AHEAD:
+                    break
+                used = _used(summaries, state, orc.MEMORY_MB)
+                recalled = self._recent.matching(state.uuid, used) if recalls else None
+                reading = self._reading(state, recalled or self._ledger(state.uuid))
+                reading.show()
+                self.shown_ahead[state.uuid] = reading._replace(is_recalled=bool(recalled))
+
+    def _with_unbuilt_servers(
+        self, states: Sequence[HostState], summaries: Summaries
+    ) -> list[HostState]:
+        """Return the hosts worth a call: those that have more allocated than they have built."""
+        by_cell: dict[str, list[HostState]] = {}
+        for state in states:
+            cpus = _used(summaries, state, orc.VCPU) + _used(summaries, state, orc.PCPU)
+            reported_ram = state.total_usable_ram_mb - state.free_ram_mb
+            # A node's own figures include what it reserves, so they can only rule a host out.
+            if cpus != state.vcpus_used or _used(summaries, state, orc.MEMORY_MB) > reported_ram:
+                by_cell.setdefault(state.cell_uuid, []).append(state)
+        found = []
+        for cell, some in by_cell.items():
+            names = {state.host for state in some}
+            built = self._hosts.ask(cell, functools.partial(server_rows.built_ram, hosts=names))
+            found += [
+                state
+                for state in some
+                if _used(summaries, state, orc.MEMORY_MB)
+                > built.get((state.host, state.nodename), 0)
+                if self._has_devices(state)
+            ]
+        return found
+
+    def _has_devices(self, state: HostState) -> bool:
+        requests = list(self._asked.pci_requests)
+        return not requests or bool(
+            state.pci_stats and state.pci_stats.support_requests(requests, {"": []})
+        )
+
+    def _ledger(self, host: str) -> Ledger:
+        ledger = self._placement.consumers(host)
+        self._recent.keep(host, ledger)
+        return ledger
+
+    def _members(self) -> list[str]:
+        """Nova's list is from before the request, so it lacks members that have joined since."""
+        group = field(self._group, "uuid")
+        listed = server_rows.members(self._context, group) if group else sorted(self._known_members)
+        return [member for member in listed if member not in self._servers]
+
+    def _reading(self, state: HostState, ledger: Ledger) -> Reading:
+        foreign = {uuid: amounts for uuid, amounts in ledger.items() if uuid not in self._servers}
+        own = {uuid: ledger[uuid] for uuid in self.own_claims if uuid in ledger}
+        used = ledgers.totals({**foreign, **own})
+        members = foreign.keys() & self._members() if foreign and self._group else set()
+        if not self.counts_hardware:
+            foreign = {member: foreign[member] for member in members}
+        others = self._others.get(state.uuid)
+        is_known = bool(others and others.ledger == foreign and not others.may_change)
+        if not (others and is_known):
+            others = self._others[state.uuid] = self._read_others(
+                state, foreign, self.counts_hardware
+            )
+        members &= others.tenants.keys()
+        projection = None
+        # Nova has counted the request's own servers already, so they alone need no projection.
+        if others.reported and (others.arrivals or not is_known):
+            earlier = [self._own(self.own_claims[server]) for server in own]
+            projection = Projection(others.reported, [*earlier, *others.arrivals])
+        shown = Hardware(state.numa_topology, state.pci_stats)
+        differs = bool(projection and projection.hardware.usage != shown.usage)
+        joined = members - state.instances.keys()
+        undecided = {member for member in members if not others.tenants[member].is_decided}
+
+        def room_for(candidate: Candidate) -> Room:
+            if projection and (differs or others.arrivals):
+                return projection.room_for(self._own(candidate))
+            return Room.SURE  # Nova's filters have judged this very host.
+
+        return Reading(
+            used=used,
+            members=len(members | (self._known_members & state.instances.keys()) | own.keys()),
+            has_new_members=bool(joined),
+            differs=differs or bool(joined) or self._has_lost_members(state, members),
+            undecided=frozenset(undecided).union(projection.undecided if projection else ()),
+            is_overfull=bool(projection and projection.is_overfull),
+            room_for=room_for,
+            show=functools.partial(self._show, state, projection if differs else None, members),
+        )
+
+    def _has_lost_members(self, state: HostState, members: Collection[str]) -> bool:
+        return any(
+            isinstance(server, _Member) and uuid not in members
+            for uuid, server in state.instances.items()
+        )
+
+    def _show(self, state: HostState, projection: Projection | None, members: set[str]) -> None:
+        if projection:
+            state.numa_topology, state.pci_stats, _ = projection.hardware
+            self._forget_report(state.uuid)
+        if self._group and self._steers:
+            self._show_members(state, members)
+
+    def _show_members(self, state: HostState, members: set[str]) -> None:
+        # Nova's own dictionary is shared with other requests, so it must not change.
+        novas = {uuid: s for uuid, s in state.instances.items() if not isinstance(s, _Member)}
+        state.instances = {uuid: _Member(uuid) for uuid in members} | novas
+        listed = self._group.members or []
+        self._group.members = [*listed, *members.difference(listed)]
+
+    def _read_others(self, state: HostState, ledger: Ledger, counts_hardware: bool) -> _Others:
+        if not (ledger or counts_hardware):
+            return _Others(ledger, {})
+        rows = self._hosts.ask(
+            state.cell_uuid, lambda in_cell: server_rows.of_host(in_cell, state.uuid, list(ledger))
+        )
+        if not rows:
+            raise ServiceError(f"host {state.host} has been deleted")
+        tenants = arrivals.tenants(self._context, ledger, rows)
+        if not counts_hardware:
+            return _Others(ledger, tenants)
+        topology, pools = reported = arrivals.reported(rows, ledger)
+        pci_stats = stats.PciDeviceStats(topology)
+        pci_stats.pools = pools
+        limits = objects.NUMATopologyLimits(
+            cpu_allocation_ratio=state.cpu_allocation_ratio,
+            ram_allocation_ratio=state.ram_allocation_ratio,
+        )
+        coming = arrivals.on_their_way(
+            self._context, ledger, rows, tenants, reported, self._asked.pci_requests
+        )
+        with_providers = [
+            _in_placement(arrival, functools.partial(self._placement.allocations, arrival.server))
+            for arrival in sorted(coming, key=lambda arrival: not arrival.is_decided)
+        ]
+        return _Others(ledger, tenants, Hardware(topology, pci_stats, limits), with_providers)
+
+    def _own(self, candidate: Candidate) -> Arrival:
+        held = candidate["allocations"].items()
+        return _in_placement(self._asked, lambda: {u: share["resources"] for u, share in held})
+
+
+class _Member(NamedTuple):
+    """This stands for a member of the group in a host's instances, where Nova has none yet."""
+
+    uuid: str
+
+
+def _in_placement(arrival: Arrival, held: Callable[[], Allocations]) -> Arrival:
+    """With PCI in placement, an alias's devices matter only for their NUMA nodes."""
+    ports = [request for request in arrival.pci_requests if not field(request, "alias_name")]
+    if not CONF.filter_scheduler.pci_in_placement or len(ports) == len(arrival.pci_requests):
+        return arrival
+    if not arrival.topology:
+        return arrival._replace(pci_requests=ports)
+    return arrival._replace(providers={u: sum(amounts.values()) for u, amounts in held().items()})
+
+
+def _used(summaries: Summaries, state: HostState, resource_class: str) -> int:
+    resource = summaries[state.uuid]["resources"].get(resource_class)
+    return int(resource["used"]) if resource else 0
