@@ -11,6 +11,7 @@ OUR_TESTS = (
     "gpus.test_packing",
     "gpus.test_numa",
     "gpus.test_moves",
+    "gpus.test_overlap",
     "gpus.test_racks",
     "gpus.test_records",
 )

@@ -47,14 +47,11 @@ class LoadedHosts:
         self.weighed: Sequence[Any] = ()
         # This is Nova's own sort, which has its random picks. The seam sets it.
         self.sort: Callable[[list[HostState]], list[HostState]] = list
-        # This may bring the hosts up to date before their facts are first read.
-        self.prepare: Callable[[Sequence[HostState]], None] = lambda _: None
         self.context = context.elevated()
         self._host_manager = manager.host_manager
         self._cells = cells
         self._spec = spec
         self._states: dict[str, HostState] = {}
-        self._prepared: set[str] = set()
         self._have_passed: set[str] = set()
         # Each host has the time at which its heartbeat had the age that it is to be judged by.
         self._heard_at: dict[str, datetime.datetime] = {}
@@ -75,10 +72,7 @@ class LoadedHosts:
         return self._states[host]
 
     def load(self, hosts: Collection[str]) -> dict[str, HostFacts]:
-        states = self.states(hosts)
-        self.prepare([state for state in states if state.uuid not in self._prepared])
-        self._prepared.update(hosts)
-        return {state.uuid: self.facts_of(state) for state in states}
+        return {state.uuid: self.facts_of(state) for state in self.states(hosts)}
 
     def ask(self, cell: str, question: Callable[[Any], T]) -> T:
         """Ask the cell of a loaded host. Raise ServiceError if it does not answer."""

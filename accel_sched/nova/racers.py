@@ -6,9 +6,8 @@ arrived. Placement says who holds an allocation, and Nova's databases say what e
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import nova.conf
@@ -19,13 +18,13 @@ from nova.pci import stats
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Allocations, Candidate, Summaries
-from accel_sched.nova import arrivals, ledgers, request_spec, server_rows
+from accel_sched.nova import arrivals, ledgers, server_rows
 from accel_sched.nova.arrivals import Tenant
 from accel_sched.nova.hosts import HostState, LoadedHosts
 from accel_sched.nova.ledgers import Ledger, RecentLedgers
 from accel_sched.nova.projection import Arrival, Hardware, Projection
 from accel_sched.nova.request_spec import field
-from accel_sched.schedule.services import Peer, Reading, Room
+from accel_sched.schedule.services import Peer, Reading
 
 CONF = nova.conf.CONF
 
@@ -41,11 +40,6 @@ class _Others(NamedTuple):
     # These two are read only for a request that needs PCI devices or NUMA nodes.
     reported: Hardware | None = None
     arrivals: Sequence[Arrival] = ()
-
-    @property
-    def may_change(self) -> bool:
-        """A server that gives its claim back may return for other devices of the same host."""
-        return any(arrival.providers and not arrival.is_decided for arrival in self.arrivals)
 
 
 class Racers:
@@ -67,14 +61,11 @@ class Racers:
         """
         self._steers = steers
         self.may_choose = not (field(spec, "force_hosts") or field(spec, "force_nodes"))
-        # The request sets these once it knows what it asks for.
-        self.counts_hardware = self.seeks_group = False
+        self.seeks_group = False
         # These are the claims that the request's earlier servers hold.
         self.own_claims: dict[str, Candidate] = {}
-        self.shown_ahead: dict[str, Reading] = {}
         self._context = hosts.context
         self._group = field(spec, "instance_group")
-        self._known_members = request_spec.group_members(spec)
         self._servers = frozenset(servers)
         # Nova overwrites the topology with each server's seating.
         topology = field(spec, "numa_topology")
@@ -84,11 +75,13 @@ class Racers:
         self._placement = placement
         self._recent = recent
         self._forget_report = forget_report
-        self._others: dict[str, _Others] = {}
+        # Nova's state of each of these hosts was right, with no server on its way, at this ledger.
+        self._quiet: dict[str, Ledger] = {}
         self._expected: Peer | None = None
+        self._reads_ahead_left = MAX_HOSTS_AHEAD
 
-    def read(self, host: str) -> Reading:
-        return self._reading(self._hosts.state_of(host), self._ledger(host))
+    def read(self, host: str, counts_hardware: bool) -> Reading:
+        return self._reading(self._hosts.state_of(host), self._ledger(host), counts_hardware)
 
     def peers(self, most: int | None) -> list[Peer]:
         """Look up the group's other members, up to ``most``, until one is sure of its host."""
@@ -111,23 +104,24 @@ class Racers:
     def are_others_booting(self) -> bool:
         return server_rows.are_others_booting(self._context, self._servers)
 
-    def look_ahead(self, states: Sequence[HostState], summaries: Summaries, recalls: bool) -> None:
-        """Show the arrivals in newly loaded hosts. With ``recalls``, a kept ledger may serve."""
-        if peer := self._expected:
-            for state in (state for state in states if state.host == peer.host):
-                self._show_members(state, {peer.server})
-        if not self.counts_hardware:
-            return
-        # The reading around the claim makes up for whatever is missed here.
-        with contextlib.suppress(ServiceError):
-            for state in self._with_unbuilt_servers(states, summaries):
-                if len(self.shown_ahead) >= MAX_HOSTS_AHEAD:
-                    break
-                used = _used(summaries, state, orc.MEMORY_MB)
-                recalled = self._recent.matching(state.uuid, used) if recalls else None
-                reading = self._reading(state, recalled or self._ledger(state.uuid))
-                reading.show()
-                self.shown_ahead[state.uuid] = reading._replace(is_recalled=bool(recalled))
+    def show_expected(self, hosts: Collection[str]) -> list[str]:
+        if not (peer := self._expected):
+            return []
+        states = [state for state in self._hosts.states(hosts) if state.host == peer.host]
+        for state in states:
+            self._show_members(state, {peer.server})
+        return [state.uuid for state in states]
+
+    def read_ahead(
+        self, hosts: Collection[str], summaries: Summaries, recalls: bool
+    ) -> Iterator[tuple[str, Reading]]:
+        busy = self._with_unbuilt_servers(self._hosts.states(hosts), summaries)
+        for state in busy[: self._reads_ahead_left]:
+            self._reads_ahead_left -= 1
+            used = _used(summaries, state, orc.MEMORY_MB)
+            recalled = self._recent.matching(state.uuid, used) if recalls else None
+            reading = self._reading(state, recalled or self._ledger(state.uuid), True)
+            yield state.uuid, reading._replace(is_recalled=bool(recalled))
 
     def _with_unbuilt_servers(
         self, states: Sequence[HostState], summaries: Summaries
@@ -167,68 +161,78 @@ class Racers:
     def _members(self) -> list[str]:
         """Nova's list is from before the request, so it lacks members that have joined since."""
         group = field(self._group, "uuid")
-        listed = server_rows.members(self._context, group) if group else sorted(self._known_members)
+        listed = server_rows.members(self._context, group) if group else self._group.members or ()
         return [member for member in listed if member not in self._servers]
 
-    def _reading(self, state: HostState, ledger: Ledger) -> Reading:
+    def _reading(self, state: HostState, ledger: Ledger, counts_hardware: bool) -> Reading:
         foreign = {uuid: amounts for uuid, amounts in ledger.items() if uuid not in self._servers}
         own = {uuid: ledger[uuid] for uuid in self.own_claims if uuid in ledger}
-        used = ledgers.totals({**foreign, **own})
+        reading = Reading(ledgers.totals({**foreign, **own}))
         members = foreign.keys() & self._members() if foreign and self._group else set()
-        if not self.counts_hardware:
-            foreign = {member: foreign[member] for member in members}
-        others = self._others.get(state.uuid)
-        is_known = bool(others and others.ledger == foreign and not others.may_change)
-        if not (others and is_known):
-            others = self._others[state.uuid] = self._read_others(
-                state, foreign, self.counts_hardware
-            )
-        members &= others.tenants.keys()
-        projection = None
-        # Nova has counted the request's own servers already, so they alone need no projection.
-        if others.reported and (others.arrivals or not is_known):
-            earlier = [self._own(self.own_claims[server]) for server in own]
-            projection = Projection(others.reported, [*earlier, *others.arrivals])
-        shown = Hardware(state.numa_topology, state.pci_stats)
-        differs = bool(projection and projection.hardware.usage != shown.usage)
-        joined = members - state.instances.keys()
-        undecided = {member for member in members if not others.tenants[member].is_decided}
+        if not counts_hardware or self._quiet.get(state.uuid) == foreign:
+            others = self._read_others(state, {uuid: foreign[uuid] for uuid in members}, False)
+        else:
+            others = self._read_others(state, foreign, True)
+            reading = self._with_hardware(reading, state, others, own)
+        if not self._group:
+            return reading
+        live = {uuid: others.tenants[uuid] for uuid in members & others.tenants.keys()}
+        return self._with_members(reading, state, live, own)
 
-        def room_for(candidate: Candidate) -> Room:
-            if projection and (differs or others.arrivals):
-                return projection.room_for(self._own(candidate))
-            return Room.SURE  # Nova's filters have judged this very host.
+    def _with_hardware(
+        self, reading: Reading, state: HostState, others: _Others, own: Collection[str]
+    ) -> Reading:
+        assert others.reported
+        earlier = [self._own(self.own_claims[server]) for server in own]
+        projection = Projection(others.reported, [*earlier, *others.arrivals])
+        differs = projection.hardware.usage != Hardware(state.numa_topology, state.pci_stats).usage
+        if not (differs or others.arrivals):  # Nova's filters have judged this very host.
+            self._quiet[state.uuid] = others.ledger
+            return reading
+        self._quiet.pop(state.uuid, None)
 
-        return Reading(
-            used=used,
-            members=len(members | (self._known_members & state.instances.keys()) | own.keys()),
+        def show() -> None:
+            if differs:
+                state.numa_topology, state.pci_stats, _ = projection.hardware
+                self._forget_report(state.uuid)
+
+        return reading._replace(
+            differs=differs,
+            show=show,
+            room_for=lambda candidate: projection.room_for(self._own(candidate)),
+            undecided=projection.undecided,
+            is_overfull=projection.is_overfull,
+        )
+
+    def _with_members(
+        self, reading: Reading, state: HostState, live: Mapping[str, Tenant], own: Collection[str]
+    ) -> Reading:
+        shown = {uuid for uuid, server in state.instances.items() if isinstance(server, _Member)}
+        known_to_nova = (state.instances.keys() & (self._group.members or ())) - shown
+        joined = live.keys() - known_to_nova - shown
+        # Nova lets a server be resized on its own host, whatever else is there.
+        stays = not self._servers.difference(own).isdisjoint(state.instances)
+
+        def show() -> None:
+            reading.show()
+            self._show_members(state, live.keys())
+
+        return reading._replace(
+            members=0 if stays else len({*live, *known_to_nova, *own}),
             has_new_members=bool(joined),
-            differs=differs or bool(joined) or self._has_lost_members(state, members),
-            undecided=frozenset(undecided).union(projection.undecided if projection else ()),
-            is_overfull=bool(projection and projection.is_overfull),
-            room_for=room_for,
-            show=functools.partial(self._show, state, projection if differs else None, members),
+            differs=reading.differs or bool(joined or shown - live.keys()),
+            show=show,
+            undecided=reading.undecided.union(u for u in live if not live[u].is_decided),
         )
 
-    def _has_lost_members(self, state: HostState, members: Collection[str]) -> bool:
-        return any(
-            isinstance(server, _Member) and uuid not in members
-            for uuid, server in state.instances.items()
-        )
-
-    def _show(self, state: HostState, projection: Projection | None, members: set[str]) -> None:
-        if projection:
-            state.numa_topology, state.pci_stats, _ = projection.hardware
-            self._forget_report(state.uuid)
-        if self._group and self._steers:
-            self._show_members(state, members)
-
-    def _show_members(self, state: HostState, members: set[str]) -> None:
+    def _show_members(self, state: HostState, members: Collection[str]) -> None:
+        if not self._steers:
+            return
         # Nova's own dictionary is shared with other requests, so it must not change.
         novas = {uuid: s for uuid, s in state.instances.items() if not isinstance(s, _Member)}
         state.instances = {uuid: _Member(uuid) for uuid in members} | novas
         listed = self._group.members or []
-        self._group.members = [*listed, *members.difference(listed)]
+        self._group.members = list(dict.fromkeys([*listed, *members]))
 
     def _read_others(self, state: HostState, ledger: Ledger, counts_hardware: bool) -> _Others:
         if not (ledger or counts_hardware):

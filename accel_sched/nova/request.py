@@ -129,7 +129,6 @@ class ScheduledRequest(abc.ABC):
             state.competition = others.competition(ours.on, servers)
         facts_of = functools.partial(_facts, ours, others, pci_reader)
         self.hosts = self.hosts_class(manager, context, spec, attempt.cells, facts_of)
-        self.hosts.prepare = self._look_ahead
         self._racers = Racers(
             spec,
             servers,
@@ -202,11 +201,6 @@ class ScheduledRequest(abc.ABC):
     @abc.abstractmethod
     def _join(self, peer: Peer) -> None:
         """Let Nova's filters and weighers know of a member that they would miss."""
-
-    def _look_ahead(self, states: Sequence[HostState]) -> None:
-        state, racers = self._state, self._racers
-        racers.counts_hardware = racers.may_choose and verification.needs_hardware(state)
-        racers.look_ahead(states, state.fleet.summaries, recalls=not self._attempt.race.restarts)
 
 
 class SteeredRequest(ScheduledRequest):

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from nova import objects
+from nova.db.main import api as main_db
+from nova.db.main import models
 from nova.pci import stats, whitelist
 from nova.virt import hardware
 
@@ -105,16 +107,24 @@ class Compute:
     def list_devices(self, context: Any) -> None:
         """Fill the tracker's table, as it is now. A real compute keeps that up to date."""
         node = objects.ComputeNode.get_by_host_and_nodename(context, *[self.machine.name] * 2)
-        taken = {one.address for usage in self._usages.values() for one in usage.functions}
-        for device in self.machine.devices:
-            for function in (self._function(device, number) for number in range(device.count)):
-                names = "address", "vendor_id", "product_id", "dev_type"
-                row = {name: getattr(function, name) for name in names}
-                stored = objects.PciDevice.create(
-                    context, {**row, "label": "", "compute_node_id": node.id}
-                )
-                stored.status = "allocated" if function.address in taken else "available"
-                stored.save()
+        owners = {f.address: server for server, use in self._usages.items() for f in use.functions}
+        names = "address", "parent_addr", "vendor_id", "product_id", "dev_type", "numa_node"
+        rows = [
+            {
+                **{name: getattr(function, name) for name in names},
+                "label": "",
+                "compute_node_id": node.id,
+                "instance_uuid": owners.get(function.address),
+                "status": "allocated" if function.address in owners else "available",
+            }
+            for device in self.machine.devices
+            for function in (self._function(device, number) for number in range(device.count))
+        ]
+        table = models.PciDevice.__table__
+        with main_db.context_manager.writer.using(context.elevated()) as session:
+            session.execute(table.delete().where(table.c.compute_node_id == node.id))
+            if rows:
+                session.execute(table.insert(), rows)
 
     def _pool(self, address: str) -> Any:
         return next(pool for pool in self._stats.pools if pool["address"] == address)

@@ -23,6 +23,21 @@ from accel_sched.sandbox.hardware import Provider, aggregates
 # Amounts by provider's uuid and resource class.
 Usages = collections.Counter[tuple[str, str]]
 
+# These tables say what servers there are, and go with the hosts.
+_SERVERS_IN_CELL = (
+    main_models.PciDevice,
+    main_models.Migration,
+    main_models.InstanceExtra,
+    main_models.Instance,
+)
+_SERVERS_IN_API = (
+    api_models.InstanceGroupMember,
+    api_models.InstanceGroup,
+    api_models.BuildRequest,
+    api_models.InstanceMapping,
+    api_models.RequestSpec,
+)
+
 
 class Databases(fixtures.Fixture):
     def _setUp(self) -> None:
@@ -50,10 +65,11 @@ class Databases(fixtures.Fixture):
             "last_seen_up": seen_up,
             "version": objects.service.SERVICE_VERSION,
         }
-        _fill(self._cell, main_models.PciDevice, [])
+        for model in _SERVERS_IN_CELL:
+            _fill(self._cell, model, [])
         _fill(self._cell, main_models.Service, [{"host": h.name, **service} for h in hosts])
         _fill(self._cell, main_models.ComputeNode, [_compute_node(h) for h in hosts])
-        for model in api_models.FlavorExtraSpecs, api_models.Flavors:
+        for model in *_SERVERS_IN_API, api_models.FlavorExtraSpecs, api_models.Flavors:
             _fill(self._api, model, [])
         cell_id = self._mapping.id
         _fill(

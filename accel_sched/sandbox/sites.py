@@ -100,6 +100,11 @@ class GpuSite:
 
     def build(self, server: Server) -> Guest:
         """Claim on the server's host, and report. Raises ClaimFailed."""
+        self.claim(server)
+        return self._report_guest(server.uuid, self.computes[server.host], server.alternates)
+
+    def claim(self, server: Server) -> None:
+        """Take the server's devices and NUMA nodes on its host, which does not report them yet."""
         spec, compute = self._specs[server.uuid].obj_clone(), self.computes[server.host]
         requests = spec.pci_requests.requests
         mapping = {
@@ -110,7 +115,6 @@ class GpuSite:
         compute.claim(server.uuid, spec.flavor, spec.numa_topology, requests)
         if self.mode is pci.Mode.HALFWAY:
             self._heal_allocations(server.uuid, compute)
-        return self._report_guest(server.uuid, compute, server.alternates)
 
     def boot(self, *args: Any, **fields: Any) -> Guest:
         """Schedule and build. The arguments are those of ``request_spec``."""

@@ -11,6 +11,8 @@ see the other, and both leave.
 from __future__ import annotations
 
 import collections
+import contextlib
+import time
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
@@ -24,6 +26,10 @@ from accel_sched.schedule.services import PlacementCalls
 
 # Every claim and trait on a provider moves its generation on.
 MAX_TRIES = 8
+# A worker that has marked an idle region has this many seconds to claim it before others do. Both
+# then know which of them loads the region, though neither can see which claim came first.
+HEAD_START = 2.0
+_LOOKS_IN_HEAD_START = 10
 
 NO_MARK = (
     "Placement did not take a region's mark: {}. A load may be repeated, and no shared region is "
@@ -58,6 +64,11 @@ def _may_race(judged: Fit) -> bool:
     return not region.flat and (group.cyborg_binds or (bool(group.function) and may_change))
 
 
+def _loads_once(judged: Fit) -> bool:
+    """The conductor loads the region for the first of the servers that come with one image."""
+    return judged.loads and judged.group.waits_for_loads
+
+
 def _is_as_planned(judged: Fit, shown: Region) -> bool:
     """Say whether the region has our mark, and still has any function that we rely on."""
     if shown.fault or shown.marks != judged.marks:
@@ -78,25 +89,33 @@ class Marker:
         self._warn = warn
         # Each region that we marked has the marks it had before, and those that we wrote.
         self.written: dict[str, tuple[frozenset[Mark], frozenset[Mark]]] = {}
-        # These regions seemed idle, and another server turned out to have our image on its way.
+        # These regions seemed idle, and another server turned out to be first with our image.
         self.joined: set[str] = set()
+        self._marked_at: dict[str, float] = {}
         # Slots held by this request's earlier servers do not count as other servers'.
         self._earlier: collections.Counter[str] = collections.Counter()
 
     def before_claim(self, stakes: Collection[Stake]) -> bool:
         """Return False if another server has come first."""
-        return all(
-            self._settle(stake._replace(slots=0))
-            for stake in stakes
-            if stake.fit.changes_marks and stake.fit.region.shared and not stake.fit.region.busy
-        )
+        idle = (stake for stake in stakes if stake.fit.region.shared and not stake.fit.region.busy)
+        for stake in (stake for stake in idle if stake.fit.changes_marks or _loads_once(stake.fit)):
+            if not self._settle(stake._replace(slots=0)):
+                return False
+            if _loads_once(stake.fit) and stake.provider not in self.written:
+                self._let_marker_claim(stake.provider)
+        return True
 
     def after_claim(self, stakes: Collection[Stake]) -> bool:
         """Return False if the server must not stay.
 
         Placement's reply may be seconds old, and a claim does not check the generation.
         """
+        now = time.monotonic()
+        first = {uuid for uuid, then in self._marked_at.items() if now - then < HEAD_START}
+        self._marked_at.clear()
+        self.joined.clear()
         may_stay = all(map(self._settle, stakes))
+        self.joined -= first
         if may_stay:
             self._earlier.update({stake.provider: stake.slots for stake in stakes})
         return may_stay
@@ -105,12 +124,21 @@ class Marker:
         """No load will follow, so give these regions their old marks, unless others came since."""
         for provider in self.written.keys() & providers:
             before, ours = self.written.pop(provider)
+            self._marked_at.pop(provider, None)
             try:
                 generation, traits = self._placement.traits_of(provider)
                 if marks_in(traits) == ours and not self._slots(self._placement.usages(provider)):
                     self._placement.set_marks(provider, generation, traits, before)
             except ServiceError as error:
                 self._warn(str(error))
+
+    def _let_marker_claim(self, provider: str) -> None:
+        """Another request wrote our mark. It may be about to claim, or be long gone."""
+        with contextlib.suppress(ServiceError):
+            for _ in range(_LOOKS_IN_HEAD_START):
+                if self._slots(self._placement.usages(provider)):
+                    return
+                time.sleep(HEAD_START / _LOOKS_IN_HEAD_START)
 
     def _settle(self, stake: Stake) -> bool:
         try:
@@ -143,7 +171,10 @@ class Marker:
         if now.severity > max(judged.severity, Severity.SUSPECT):
             return False
         if now.marks != shown.marks:
+            writing_at = time.monotonic()
             if not self._placement.set_marks(provider, generation, traits, now.marks):
                 return None
+            if not (own_slots or others):
+                self._marked_at[provider] = writing_at
             self.written[provider] = self.written.get(provider, (shown.marks,))[0], now.marks
         return True

@@ -18,6 +18,7 @@ from accel_sched.schedule import choice, subsets, weights
 from accel_sched.schedule.confirmation import NO_RECORD, Confirmer
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.inquiry import Inquiry, Reach
+from accel_sched.schedule.overlap import Overlap
 from accel_sched.schedule.retries import MAX_RENEWALS, Retries
 from accel_sched.schedule.screening import Screening
 from accel_sched.schedule.services import AskNova, Services
@@ -47,6 +48,7 @@ class Search:
             # A region is asked about again after its claim, if another server has changed it.
             len(state.request.groups) * (2 * len(state.servers) + services.nova.max_attempts),
         )
+        self.overlap = Overlap(state, services, recalls=not is_repeat)
         self._has_counted_shape = is_repeat
         self._has_asked_again = False
         state.nova_order = {}
@@ -81,6 +83,7 @@ class Search:
             return made
         while True:
             self._survey()
+            self.overlap.look_ahead()
             self._weigh()
             made = choice.choose(self._state)
             if not (

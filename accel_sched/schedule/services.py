@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Optional, Protocol
 
-from accel_sched.fleet.candidates import Allocations, Candidate, Reply
+from accel_sched.fleet.candidates import Allocations, Candidate, Reply, Summaries
 from accel_sched.fleet.identifiers import Ident
 from accel_sched.fleet.marks import Mark
 from accel_sched.fleet.regions import Record, Region
@@ -96,16 +96,16 @@ class Reading(NamedTuple):
     # These are the amounts that are allocated of the compute node itself, by class.
     used: Mapping[str, int]
     # This many of the server's group are there or on their way, and Nova had missed some.
-    members: int
-    has_new_members: bool
+    members: int = 0
+    has_new_members: bool = False
     # Nova's host state has other free devices, NUMA nodes or members, until ``show`` is called.
-    differs: bool
-    show: Callable[[], None]
-    room_for: Callable[[Candidate], Room]
+    differs: bool = False
+    show: Callable[[], None] = lambda: None
+    room_for: Callable[[Candidate], Room] = lambda _: Room.SURE
     # These servers are on their way there, and may still give their claims back.
-    undecided: frozenset[str]
+    undecided: frozenset[str] = frozenset()
     # More servers are on their way than the host can build.
-    is_overfull: bool
+    is_overfull: bool = False
     # The list of claims is one that an earlier request read.
     is_recalled: bool = False
 
@@ -125,10 +125,20 @@ class Racers(Protocol):
     may_choose: bool
     # The group is to be together, and had no host when the request was made.
     seeks_group: bool
-    # These hosts were read as they were loaded, and their facts include what was found.
-    shown_ahead: dict[str, Reading]
 
-    def read(self, host: str) -> Reading: ...
+    def read(self, host: str, counts_hardware: bool) -> Reading:
+        """Without ``counts_hardware``, only the members of the server's group are looked into."""
+
+    def read_ahead(
+        self, hosts: Collection[str], summaries: Summaries, recalls: bool
+    ) -> Iterator[tuple[str, Reading]]:
+        """Read those of the hosts that have more allocated than built, if they could serve.
+
+        With ``recalls``, a list of claims that the worker has kept may spare a call.
+        """
+
+    def show_expected(self, hosts: Collection[str]) -> list[str]:
+        """Show the member that the request has found, and return its host if it is one of these."""
 
     def peers(self, most: int | None) -> list[Peer]:
         """Return one member that is sure of its host, or else all that hold a claim."""

@@ -100,15 +100,13 @@ class Steering:
         return [dataclasses.replace(refused, server=server) for server in self._state.servers]
 
     def _as_claimed(self, made: Decision) -> Decision:
-        """Where a racer's mark of the same image came first, the conductor will load it once."""
+        """Where a racer with the same image came first, the conductor will load it once."""
         assert made.choice
         marker = self._marker
         joined = {
             device.provider
             for group, device, _, fit in made.ranking[0].shares
-            if marker and fit and group.waits_for_loads and fit.region.shared
-            if fit.changes_marks or device.provider in marker.joined
-            if device.provider not in marker.written
+            if marker and fit and group.waits_for_loads and device.provider in marker.joined
         }
         devices = tuple(
             dataclasses.replace(one, programs=False) if one.provider in joined else one

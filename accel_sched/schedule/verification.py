@@ -8,13 +8,11 @@ the last to let go finds the place free.
 
 from __future__ import annotations
 
-import contextlib
 import random
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import NamedTuple
 
-from accel_sched.errors import ServiceError
 from accel_sched.fleet.locations import domain_at
 from accel_sched.rules.affinity_room import AFFINITY
 from accel_sched.rules.base import Option
@@ -36,11 +34,6 @@ MAX_LOOKUPS = 8
 FIRST_PAUSE = 0.2
 LONGEST_PAUSE = 2.0
 
-UNVERIFIED = (
-    "Other servers' claims could not be read: {}. Claims stand unverified, as in stock Nova, so "
-    "servers that are scheduled together may collide on their host."
-)
-
 
 class Race(NamedTuple):
     """What earlier attempts at the request have seen of other requests."""
@@ -48,12 +41,6 @@ class Race(NamedTuple):
     restarts: int = 0
     # These claims of others were in the way, and might still have been given back.
     obstacles: frozenset[Hashable] = frozenset()
-
-
-def needs_hardware(state: RequestState) -> bool:
-    """Say whether the server needs PCI devices or NUMA nodes that placement does not count."""
-    is_tracked = any(request.is_tracked for request in state.pci_requests)
-    return bool(state.groups) and (is_tracked or bool(state.size.cells))
 
 
 def must_gather(state: RequestState) -> bool:
@@ -74,13 +61,10 @@ class Verifier:
         self.is_astray = False
         self._state = state
         self._racers = services.racers
-        self._nova = services.nova
+        self._overlap = search.overlap
         self._search = search
         self._race = race
-        self._warn = services.warner(UNVERIFIED)
-        self._has_failed = False
         self._has_avoided_risk = False
-        self._readings: dict[str, Reading] = {}
         # These hosts have been read since the last claim on another.
         self._fresh: set[str] = set()
         self._reads_left = MAX_READS
@@ -94,10 +78,10 @@ class Verifier:
         host = best.host.uuid
         if not (self._watches_hosts() and self._reads_left > 0):
             return False
-        with self._unless_unreadable():
+        with self._overlap.unless_unreadable():
             if host not in self._fresh and self._read(host):
                 return True
-            if not self._has_room(self._readings[host], best):
+            if not self._has_room(self._overlap.readings[host], best):
                 self._search.give_up(host)
                 return True
             return best.host.is_whole and bool(self._state.groups) and self._looks_back()
@@ -106,9 +90,9 @@ class Verifier:
     def may_stay(self, claimed: Option) -> bool:
         """Verify a claim that placement has granted. If the reading fails, the claim stands."""
         host, self._fresh = claimed.host.uuid, set()
-        with self._unless_unreadable():
+        with self._overlap.unless_unreadable():
             if self._watches_hosts():
-                reading = self._racers.read(host)
+                reading = self._racers.read(host, self._overlap.counts_hardware)
                 if not (self._has_room(reading, claimed) and self._suits_group(reading, host)):
                     return False
             if self._is_apart_from_group(host):
@@ -119,17 +103,17 @@ class Verifier:
 
     def after_giving_way(self, host: str) -> None:
         pause(self._state.lost_claims - 1)
-        with self._unless_unreadable():
+        with self._overlap.unless_unreadable():
             self._read(host)
 
     def next_race(self, has_lost_race: bool) -> Race | None:
         """After a refusal, pause and return how to start again, if racers may be the cause."""
         race = self._race
-        readings = {**self._racers.shown_ahead, **self._readings}
+        readings = self._overlap.readings
         obstacles = {(host, server) for host, read in readings.items() for server in read.undecided}
         if self.is_astray:
             tries_again = race.restarts < 2 * MAX_RESTARTS
-        elif race.restarts >= MAX_RESTARTS or self._has_failed or not self._can_be_outrun():
+        elif race.restarts >= MAX_RESTARTS or self._overlap.has_failed or not self._can_be_outrun():
             tries_again = False
         elif has_lost_race or any(
             read.is_overfull and read.undecided for read in readings.values()
@@ -146,11 +130,11 @@ class Verifier:
         return Race(race.restarts + 1, frozenset(obstacles))
 
     def _watches_hosts(self) -> bool:
-        state, group = self._state, self._state.server_group
-        if self._has_failed or not self._racers.may_choose:
+        group = self._state.server_group
+        if self._overlap.has_failed or not self._racers.may_choose:
             return False
         keeps_apart = group.policy in (ANTI_AFFINITY, SOFT_ANTI_AFFINITY)
-        return needs_hardware(state) or keeps_apart or self._picks_groups_host()
+        return self._overlap.counts_hardware or keeps_apart or self._picks_groups_host()
 
     def _picks_groups_host(self) -> bool:
         state = self._state
@@ -167,35 +151,23 @@ class Verifier:
 
     def _are_others_booting(self) -> bool:
         """Placement leaves out a host that passing claims fill, so no reading shows those."""
-        with self._unless_unreadable():
+        with self._overlap.unless_unreadable():
             return self._racers.are_others_booting()
         return False
 
     def _read(self, host: str) -> bool:
         """Bring the host up to date, and return whether it has changed."""
-        state = self._state
         self._reads_left -= 1
-        reading = self._readings[host] = self._racers.read(host)
+        # A host that is out of the running is judged again even so, as it may have been given up.
+        has_changed = self._overlap.read(host) or host not in self._state.passed
         self._fresh.add(host)
-        reading.show()
-        summary = state.fleet.summaries[host]
-        resources = {
-            name: {**resource, "used": reading.used.get(name, 0)}
-            for name, resource in summary["resources"].items()
-        }
-        is_given_up = host not in state.passed
-        if not (reading.differs or resources != summary["resources"] or is_given_up):
-            return False
-        tree = {uuid: state.fleet.summaries[uuid] for uuid in state.fleet.tree(host)}
-        state.fleet.update({**tree, host: {**summary, "resources": resources}})
-        state.has_changed = True
-        state.note_facts(self._nova.load([host]))
-        self._search.reopen(host)
-        return True
+        if has_changed:
+            self._search.reopen(host)
+        return has_changed
 
     def _looks_back(self) -> bool:
         """Before a whole host is broken, see whether a racer has let go of a used one."""
-        readings = {**self._racers.shown_ahead, **self._readings}.items()
+        readings = self._overlap.readings.items()
         contested = [h for h, read in readings if read.undecided and h not in self._state.passed]
         if self._has_looked_back or not contested:
             return False
@@ -207,6 +179,9 @@ class Verifier:
         return True
 
     def _has_room(self, reading: Reading, option: Option) -> bool:
+        group = self._state.server_group
+        if group.policy == ANTI_AFFINITY and reading.members >= group.max_per_host:
+            return False
         room = reading.room_for(option.candidate)
         # Rather than be refused, a server takes the risk that stock Nova takes.
         if room is Room.IF_BUILT_LAST and not self._race.restarts:
@@ -215,9 +190,8 @@ class Verifier:
         return room is not Room.NONE
 
     def _suits_group(self, reading: Reading, host: str) -> bool:
+        """Say whether the host is still as good for the server's group as when it was chosen."""
         state, group = self._state, self._state.server_group
-        if group.policy == ANTI_AFFINITY:
-            return not (reading.has_new_members and reading.members >= group.max_per_host)
         if state.lost_claims >= MAX_COURTESIES:
             return True
         if self._picks_groups_host() and not reading.members:
@@ -229,7 +203,7 @@ class Verifier:
     def _is_apart_from_group(self, host: str) -> bool:
         """The request's later servers follow its first, and other requests see that one's claim."""
         state, is_required = self._state, must_gather(self._state)
-        if state.placed or self._has_failed or not self._racers.seeks_group:
+        if state.placed or self._overlap.has_failed or not self._racers.seeks_group:
             return False
         if not (is_required or (state.topology and self._race.restarts < MAX_COURTESIES)):
             return False
@@ -247,12 +221,3 @@ class Verifier:
             (domain_at(ours, n), domain_at(theirs, n)) for n in required_levels(state) or [0]
         )
         return all(other in (None, own) for own, other in domains)
-
-    @contextlib.contextmanager
-    def _unless_unreadable(self) -> Iterator[None]:
-        """After one failure the request reads nothing more, so that it waits only once."""
-        try:
-            yield
-        except ServiceError as error:
-            self._has_failed = True
-            self._warn(str(error))

@@ -27,9 +27,14 @@ from accel_sched.sandbox import (
     region,
 )
 from accel_sched.sandbox.hardware import FPGA
+from accel_sched.sandbox.machines import Machine, Node
+from accel_sched.sandbox.pci import GPU, Mode, spread
+from accel_sched.sandbox.sites import PINNED
+from accel_sched.schedule import verification
 from accel_sched.schedule.history import History
 from tests.flavors import hard_group, held_by, set_aggregate, start_worker, wanting
 from tests.nova import cyborg
+from tests.nova.busy_site import BusySite
 
 PACKAGE = pathlib.Path(accel_sched.__file__).parent
 # The guard itself, and the sandbox, which is not part of the scheduler.
@@ -138,7 +143,10 @@ SCENARIOS = [
     affinity_group,
 ]
 # A function that an earlier scenario of this process has tried is not tried again.
-tried = set()
+tried, tried_in_races = set(), set()
+# These modules read and verify the claims of other requests.
+RACING = {"arrivals", "cells", "ledgers", "overlap", "projection", "racers", "server_rows"}
+RACING |= {"claims", "steering", "verification"}
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -202,6 +210,66 @@ def test_a_fault_anywhere_is_logged_once_and_costs_no_boot(
         assert fired, f"{target} was not called again, so its fault was never tried"
         logged = [record.exc_info[0] for record in caplog.records if record.exc_info]
         assert logged == [Injected] * len(fired), target
+    caplog.clear()
+
+
+def last_gpu(site):
+    """A racer takes the tightest host's last GPU, and a pinned server is on its way to the next."""
+    site.send("gpu:1", PINNED, force_hosts=["b"])
+    return site.accept("gpu:1", PINNED, count=2), lambda: site.send("gpu:1", force_hosts=["a"])
+
+
+def group_elsewhere(site):
+    """The request starts again, to join a member that has claimed the smaller host."""
+    group = site.server_group("affinity")
+    return site.accept(group=group), lambda: site.send(group=group, force_hosts=["a"])
+
+
+def group_apart(site):
+    group = site.server_group("anti-affinity")
+    request = site.accept("gpu:1", group=group)
+    return request, lambda: site.send(group=group, force_hosts=["a"])
+
+
+@pytest.mark.parametrize("scenario", [last_gpu, group_elsewhere, group_apart])
+def test_a_fault_in_a_race_costs_no_boot_and_leaks_no_claim(cloud, caplog, monkeypatch, scenario):
+    node = Node(dedicated_cpus=8)
+    machines = [Machine("a", spread(GPU, 1), [node]), Machine("b", spread(GPU, 4), [node] * 2)]
+    client = type(cloud.scheduler.placement_client)
+    claim = client.claim_resources
+    monkeypatch.setattr(verification, "FIRST_PAUSE", 0)
+
+    def boot(on_call):
+        site = BusySite(cloud, Mode.TRACKER, machines)
+        request, *racers = scenario(site)
+
+        def claim_too_late(*args, **kwargs):
+            with tracing_paused():
+                while racers:
+                    racers.pop()()
+            return claim(*args, **kwargs)
+
+        with monkeypatch.context() as patch, tracing(on_call):
+            patch.setattr(client, "claim_resources", claim_too_late)
+            servers = site.choose(request)
+        assert [held_by(cloud, server) for server in request.servers] == [
+            {Provider(server.host).uuid} for server in servers
+        ]
+
+    called = {}
+    boot(called.setdefault)
+    of_racing = [code for code in called if pathlib.Path(code.co_filename).stem in RACING]
+    assert len(of_racing) > 20
+    for target in [code for code in of_racing if code not in tried_in_races]:
+        tried_in_races.add(target)
+
+        def fail(code, target=target):
+            if code is target:
+                raise Injected
+
+        caplog.clear()
+        boot(fail)
+        assert Injected in [record.exc_info[0] for record in caplog.records if record.exc_info]
     caplog.clear()
 
 

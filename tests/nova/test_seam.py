@@ -64,6 +64,12 @@ def test_nova_loads_only_the_hosts_that_the_summaries_name(stock, monkeypatch):
     assert (stock.boot(BARE).host, loads) == ("b", [["b"]])
 
 
+def test_nova_has_an_entry_for_a_cell_that_answers_with_no_nodes(stock):
+    hosts = stock.scheduler.host_manager
+    nodes, _ = hosts._get_computes_for_cells(stock.context, hosts.enabled_cells, [])
+    assert nodes == {hosts.enabled_cells[0].uuid: []}
+
+
 def test_nova_does_not_clamp_weights():
     weigher = types.SimpleNamespace(
         minval=0, maxval=1, weigh_objects=lambda *_: [3, -2], weight_multiplier=lambda _: 1

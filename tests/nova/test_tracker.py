@@ -5,7 +5,6 @@ from nova import objects
 
 from accel_sched.fleet.sources import pci_tracker
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider
-from accel_sched.sandbox.compute import ClaimFailed
 from accel_sched.sandbox.machines import GIB, Machine, Node
 from accel_sched.sandbox.pci import GPU, NIC_VF, OTHER_GPU, PORT_VF, Mode, spread
 from accel_sched.sandbox.sites import GpuSite
@@ -15,9 +14,7 @@ GPUS = spread(GPU, 8)
 # Nova's own weighers favour any host of the usual size over one of this.
 SMALL = [Node(shared_cpus=8, ram=32 * GIB)] * 2
 SHADOW = f"{WEIGHERS}[accel_sched]\nshadow = true\n"
-# This much makes Nova's own PCI weigher pack.
-TUNED = "[filter_scheduler]\npci_weight_multiplier = 100\n"
-# Even untuned it packs between hosts that are nearly alike, which could hide that we do not.
+# Nova's PCI weigher packs between hosts that are nearly alike, which could hide that we do not.
 UNAIDED = f"{WEIGHERS}pci_weight_multiplier = 0\n"
 
 
@@ -214,33 +211,12 @@ def test_a_key_about_devices_that_the_scheduler_cannot_choose(build, tmp_path, k
 
 
 @both_modes
-def test_a_burst_does_not_overfill_a_host_that_has_not_reported_yet(build):
-    def burst(nova_conf):
-        site = build(*(Machine(name, GPUS) for name in ("tight", "b", "c")), nova_conf=nova_conf)
-        leave_free(site, tight=2)
-        specs = [site.request_spec("gpu:1", vcpus=4, ram=16 * GIB) for _ in range(6)]
-        servers = [server for spec in specs for server in site.schedule(spec)]
-        return [site.build(server).host for server in servers]
-
-    assert burst(WEIGHERS)[0] == "tight"
-    with pytest.raises(ClaimFailed):
-        burst(TUNED)
-
-
-def test_a_host_that_may_be_full_is_still_tried_when_there_is_no_other(build):
-    """The claim that the host has not reported is a plain server's, so its GPU is free."""
-    site = build(Machine("a", GPUS[:1]))
-    site.schedule(site.request_spec(ram=16 * GIB))
-    assert site.boot("gpu:1", ram=16 * GIB).host == "a"
-
-
-@both_modes
-def test_alternates_are_the_hosts_that_a_burst_is_least_likely_to_fill(build):
+def test_alternates_come_in_the_order_of_the_rules(build):
     free = {"one": 1, "two": 2, "three": 3, "seven": 7}
     site = build(*(Machine(name, GPUS) for name in (*free, "eight")))
     leave_free(site, **free)
     guest = site.boot("gpu:1")
-    assert (guest.host, {one.host for one in guest.alternates}) == ("one", {"seven", "eight"})
+    assert [server.host for server in (guest, *guest.alternates)] == ["one", "two", "three"]
 
 
 @both_modes

@@ -120,17 +120,8 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
 
 def host_subset() -> Iterator[Finding]:
     size = CONF.filter_scheduler.host_subset_size
-    if size > 1 and loading.only_refuses():
-        yield Finding(OK, f"host_subset_size is {size}, and the plugin has no ranking to spoil.")
-    elif size > 1:
-        yield Finding(
-            ERROR,
-            f"host_subset_size is {size}, so Nova picks at random among the best {size} hosts, "
-            "warm or not.",
-            "Set [filter_scheduler] host_subset_size = 1",
-        )
-    else:
-        yield Finding(OK, "host_subset_size is 1, so the best host wins.")
+    picked = "one of the hosts that the rules rank equally" if size > 1 else "the best host"
+    yield Finding(OK, f"host_subset_size is {size}, so {picked} wins.")
 
 
 def _function_multiplier(competing: Sequence[_Multipliers], room: float) -> Finding:
