@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from controlplane import logs
 from controlplane.cloud import Cloud
-from controlplane.services import ControlPlane
+from controlplane.services import CONDUCTORS, ControlPlane
 from controlplane.tenant import Tenant
 from controlplane.workspace import Workspace
 
@@ -21,7 +21,7 @@ FIGURES = pytest.StashKey[list]()
 
 @pytest.fixture(scope="session")
 def control_plane():
-    """Every service but the scheduler; ``control_plane.scheduler()`` runs that."""
+    """The services that all tests share. ``control_plane.scheduler()`` runs a scheduler."""
     with (
         tempfile.TemporaryDirectory(prefix="accel-sched-e2e-") as state,
         contextlib.closing(Workspace(Path(state), LOGS)) as workspace,
@@ -32,6 +32,13 @@ def control_plane():
             yield control_plane
         finally:
             control_plane.stop()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def conductor(request, control_plane):
+    """The conductor that the test's marker names, which runs until a test names another."""
+    with control_plane.conductor(request.param):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -97,6 +104,17 @@ def report(pytestconfig):
 def pytest_addoption(parser):
     parser.addoption("--soak-seed", type=int, default=1, help="chooses the soak's events")
     parser.addoption("--soak-rounds", type=int, default=2, help="a round takes about a minute")
+
+
+def pytest_generate_tests(metafunc):
+    marker = metafunc.definition.get_closest_marker("conductor")
+    metafunc.parametrize("conductor", marker.args if marker else ["seam"], indirect=True)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Group the tests by their conductor, so that each conductor starts only once."""
+    items.sort(key=lambda item: list(CONDUCTORS).index(item.callspec.params["conductor"]))
 
 
 def pytest_sessionstart(session):

@@ -7,16 +7,18 @@ from controlplane.devices import BLANK, Device
 FUNCTION = "7e0b1c5d9a3f4e68b2d4c6a8e0f13579"
 CARD = SINGLE[0]
 
+pytestmark = pytest.mark.conductor("stock")
+
 
 @pytest.fixture(scope="module")
 def image(cloud):
-    return cloud.create_bitstream("crc", "crc", FUNCTION)
+    return cloud.create_bitstream("md5", "md5", FUNCTION)
 
 
 @pytest.fixture(scope="module")
 def flavor(control_plane, cloud, image):
     with control_plane.scheduler("cards", plugin=False):
-        yield cloud.create_profile_flavor("crc", {"accel:bitstream_id": image})
+        yield cloud.create_profile_flavor("md5", {"accel:bitstream_id": image})
 
 
 @pytest.fixture(autouse=True)

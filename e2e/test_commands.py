@@ -117,7 +117,7 @@ def test_capacity_foretells_the_boots_with_either_kind_of_credentials(
     cloud.reset(*SINGLE)
     assert by_the_apis() == by_nova_conf_alone() == (2, "Then no FPGA slot is free.")
 
-    with control_plane.scheduler("capacity"), control_plane.forced_down(SINGLE[0].host):
+    with control_plane.scheduler("capacity"), control_plane.computes.forced_down(SINGLE[0].host):
         said = by_the_apis(), by_nova_conf_alone()
         server = cloud.boot(flavor)
         refused = cloud.settled(cloud.request(flavor, "one-too-many"))

@@ -13,6 +13,7 @@ def loaded(cloud):
     return [call.image for call in cloud.cards.program_calls()]
 
 
+@pytest.mark.conductor("stock")
 def test_stock_nova_loads_an_image_under_a_server_of_another(control_plane, cloud, tenant):
     cloud.reset(SHARED[0])
     first, second = tenant.workload("gzip"), tenant.workload("aes")
@@ -26,6 +27,7 @@ def test_stock_nova_loads_an_image_under_a_server_of_another(control_plane, clou
     ]
 
 
+@pytest.mark.conductor("stock")
 def test_stock_nova_starts_a_server_on_a_function_that_it_did_not_ask_for(
     control_plane, cloud, tenant
 ):

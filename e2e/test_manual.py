@@ -2,7 +2,7 @@
 
 import pytest
 from controlplane import logs, manual
-from controlplane.cards import SHARED, SINGLE, TYPE_A, Bitstream
+from controlplane.cards import SHARED, TYPE_A, Bitstream
 from controlplane.devices import mark_of
 
 FUNCTION = "d8424dc4a4a3c413f89e433683f9040b"
@@ -64,6 +64,8 @@ def test_the_on_demand_flavor_gets_a_device_with_its_function(type_in, cloud, sc
     assert cloud.cards.contents(card).function == FUNCTION
 
 
+# Neither start sets up anything in the conductor.
+@pytest.mark.conductor("stock")
 @pytest.mark.usefixtures("bitstreams", "cirros")
 def test_the_fpga_start_leads_to_a_warm_boot_a_new_version_and_out(control_plane, type_in, cloud):
     def marks():
@@ -71,8 +73,7 @@ def test_the_fpga_start_leads_to_a_warm_boot_a_new_version_and_out(control_plane
 
     sections = {title: c for title, c in manual.commands("docs/start-fpgas.rst").items() if c}
 
-    # The page sets up nothing in the conductor.
-    with control_plane.scheduler("manual", seam=False) as log:
+    with control_plane.scheduler("manual-start") as log:
         output = type_in(sections.pop("From install to the first warm boot"))
         assert len(cloud.cards.program_calls()) == 1
         assert "errors: 0, warnings: 0" in output
@@ -93,17 +94,18 @@ def test_the_fpga_start_leads_to_a_warm_boot_a_new_version_and_out(control_plane
     assert not sections, "these sections' commands were not run"
 
 
+@pytest.mark.conductor("stock")
 @pytest.mark.usefixtures("cirros")
 def test_the_gpu_start_leads_to_a_boot_and_its_reason(control_plane, type_in, cloud, rows):
     sections = {title: c for title, c in manual.commands("docs/start-gpus.rst").items() if c}
-    log, host = control_plane.workspace.logs / "decisions-gpus.jsonl", SINGLE[0].host
+    log, host = control_plane.workspace.logs / "decisions-gpus.jsonl", "gpu0"
     cloud.reset()
     # Other tests leave flavors with mistakes, which check --all would find.
     doctor, check = sections.pop("Check the set-up")
 
     with (
-        control_plane.gpus(host, 13),
-        control_plane.scheduler("gpus", seam=False, decision_log=log),
+        cloud.gpu_hosts(host, gpus=13),
+        control_plane.scheduler("gpus", decision_log=log),
     ):
         type_in([*sections.pop("Install"), doctor])
         assert "|    1 | Then 5 GPUs are free, but no host has 8." in type_in(
@@ -115,7 +117,6 @@ def test_the_gpu_start_leads_to_a_boot_and_its_reason(control_plane, type_in, cl
         classes = rows("status", "--devices", *control_plane.scheduler_configs())
         refused = cloud.settled(cloud.request(cloud.flavor_named("h100.8"), "train2"))
         why_not = rows("why", "train2", str(log))
-        cloud.reset()
 
     assert f"chosen         {host}" in why
     (devices,) = (row for row in classes if row["Resource Class"] == "CUSTOM_PCI_10DE_2330")

@@ -25,7 +25,8 @@ class Run(NamedTuple):
     scheduler_log: Path
 
 
-@pytest.fixture(scope="module")
+# The tests of other modules run between the two that use these.
+@pytest.fixture(scope="session")
 def flavors(cloud):
     """For each function, a flavor whose device profile names its bitstream."""
     flavors = {}
@@ -64,6 +65,7 @@ def plugin(run_sequence):
     return run_sequence("accel-sched", plugin=True)
 
 
+@pytest.mark.conductor("stock")
 def test_stock_nova_programs_a_bitstream_more_than_once(stock):
     assert len(stock.program_calls) > len(FUNCTIONS)
 

@@ -18,7 +18,8 @@ class Run(NamedTuple):
     marks: list[str]
 
 
-@pytest.fixture(scope="module")
+# The tests of other modules run between the two classes.
+@pytest.fixture(scope="session")
 def run_workload(control_plane, cloud):
     tenant = Tenant(control_plane, cloud)
     gzip, aes = tenant.workload("gzip"), tenant.workload("aes")
@@ -26,10 +27,10 @@ def run_workload(control_plane, cloud):
     cloud.create_bitstream("by-id", "by-id", function)
     by_id = cloud.create_profile_flavor("by-id", {"accel:function_id": function})
 
-    def run(name, **options):
+    def run(name, *, shadow=False):
         cloud.reset(*SINGLE)
         decision_log = str(control_plane.workspace.logs / f"decisions-{name}.jsonl")
-        with control_plane.scheduler(name, decision_log=decision_log, **options):
+        with control_plane.scheduler(name, decision_log=decision_log):
             for workload in gzip, aes, gzip:
                 cloud.delete(tenant.boot(workload))
             servers = [tenant.boot(aes, name="explained")]
@@ -38,7 +39,7 @@ def run_workload(control_plane, cloud):
                 cloud.delete(cloud.boot(by_id))
             # And each of these, as no load has ended when the next server comes.
             cloud.devices.offer(SHARED[0])
-            if options.get("shadow"):
+            if shadow:
                 servers += tenant.burst_of_loads(gzip, 3)
             else:  # Workers that decide in the same instant may each foresee the one load.
                 servers += tenant.burst(gzip, 3, racing=False)
@@ -60,6 +61,7 @@ def report_of(as_admin):
     return run
 
 
+@pytest.mark.conductor("shadow")
 class TestShadowMode:
     @pytest.fixture(scope="class")
     @classmethod

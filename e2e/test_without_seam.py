@@ -6,12 +6,12 @@ from controlplane.devices import mark_of
 
 from accel_sched.nova.request_spec import _CONDUCTOR_KEY
 
-pytestmark = pytest.mark.usefixtures("no_wrong_function")
+pytestmark = [pytest.mark.conductor("stock"), pytest.mark.usefixtures("no_wrong_function")]
 
 
 @pytest.fixture(scope="module", autouse=True)
 def scheduler(control_plane):
-    with control_plane.scheduler("without-seam", seam=False):
+    with control_plane.scheduler("without-seam"):
         yield
 
 

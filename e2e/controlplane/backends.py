@@ -17,8 +17,10 @@ def start(workspace, processes):
 
 
 def sql(workspace, processes, statement):
+    """Run a statement, and return its rows as lines of text."""
     socket_option = f"--socket={workspace.state}/mariadb.sock"
-    processes.run("mariadb", "--no-defaults", socket_option, "--user=root", "--execute", statement)
+    client = "mariadb", "--no-defaults", socket_option, "--user=root", "--skip-column-names"
+    return processes.run(*client, "--execute", statement).stdout.splitlines()
 
 
 def _start_mariadb(workspace, processes):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import time
@@ -22,10 +23,19 @@ class Stay(NamedTuple):
     end: float = math.inf
 
 
+class Failure(NamedTuple):
+    """A build or an evacuation that a compute gave up, whatever became of its server later."""
+
+    server: str
+    host: str
+    error: str
+
+
 class Builds:
     def __init__(self, folder: Path, events: Path):
         self._folder = folder
         self._events = events
+        self._delay = folder / "delay"
 
     def fail(self, name, host=None, *, hold=False):
         """Fail the named server's next spawn, on this host or on any, so that Nova reschedules.
@@ -45,11 +55,28 @@ class Builds:
         for hold in self._folder.glob(f"{name}.hold"):
             hold.unlink()
 
+    @contextlib.contextmanager
+    def delaying_claims(self):
+        """Until the block ends, each build and evacuation waits just before its compute's claim."""
+        self._delay.touch()
+        try:
+            yield
+        finally:
+            self._delay.unlink()
+
+    def is_delayed(self, server):
+        return self._file(server, "delayed").exists()
+
+    def failures(self):
+        """Every Failure, in order."""
+        events = self._read("failure")
+        return [Failure(event["server"], event["host"], event["error"]) for event in events]
+
     def stays(self):
         """Every Stay, in the order in which they began."""
         cards = {card.name: card for card in CARDS}
         stays, running = [], {}
-        for event in map(json.loads, self._events.read_text().splitlines()):
+        for event in self._read("spawn", "destroy", "death"):
             host, server, now = event["host"], event.get("server"), event["time"]
             if event["event"] == "spawn":
                 for card, image, function in event["devices"] or [(None, None, None)]:
@@ -76,6 +103,16 @@ class Builds:
             time.sleep(0.05)
         raise OSError(f"{host} cannot spawn {name}")
 
+    def delay_if_asked(self, server):
+        delayed = self._file(server, "delayed")
+        while self._delay.exists():
+            delayed.touch()
+            time.sleep(0.05)
+        delayed.unlink(missing_ok=True)
+
+    def failed(self, host, server, error):
+        self._record(event="failure", host=host, server=server, error=str(error))
+
     def spawned(self, host, server, devices):
         """Each device is a card's name, with the image and the function that it holds."""
         self._record(event="spawn", host=host, server=server, devices=devices)
@@ -85,6 +122,10 @@ class Builds:
 
     def _file(self, name, what):
         return self._folder / f"{name}.{what}"
+
+    def _read(self, *kinds):
+        events = map(json.loads, self._events.read_text().splitlines())
+        return [event for event in events if event["event"] in kinds]
 
     def _record(self, **event):
         with self._events.open("a") as events:

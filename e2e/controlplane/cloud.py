@@ -1,5 +1,6 @@
 """What the tests do to the cloud: make images, flavors and servers."""
 
+import contextlib
 import time
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class Cloud:
         self.devices = Devices(control_plane)
         self._api = control_plane.api
         self._processes = control_plane.processes
+        self._computes = control_plane.computes
         # Servers belong to a plain member, whose token can make no profile and write no trait.
         control_plane.create_user("tenant", "tenant", "member")
         self._tenant = Api(control_plane.workspace, "tenant", "tenant")
@@ -43,8 +45,7 @@ class Cloud:
         """Delete all servers, blank every card, and leave only these (or all) to be used."""
         self.cards.set_programming(*CARDS)
         self.builds.release()
-        servers = self._api.compute.get("/servers?all_tenants=1").json()["servers"]
-        self._delete(self._api, [server["id"] for server in servers])
+        self.delete_all()
         self.devices.blank()
         self.devices.offer(*cards or CARDS)
 
@@ -78,9 +79,9 @@ class Cloud:
         profiles = self._api.accelerator.get("/device_profiles").json()["device_profiles"]
         return {p["name"]: p["uuid"] for p in profiles if p["name"].startswith(prefix)}
 
-    def create_flavor(self, name, extra_specs=None):
-        """Make a tiny flavor whose id is its name."""
-        flavor = {"id": name, "name": name, "vcpus": 1, "ram": 64, "disk": 1}
+    def create_flavor(self, name, extra_specs=None, *, ram=64):
+        """Make a flavor whose id is its name."""
+        flavor = {"id": name, "name": name, "vcpus": 1, "ram": ram, "disk": 1}
         self._api.compute.post("/flavors", json={"flavor": flavor})
         if extra_specs:
             body = {"extra_specs": extra_specs}
@@ -92,6 +93,40 @@ class Cloud:
         self.create_device_profile(name, {"resources:FPGA": "1", **keys})
         return self.create_flavor(name, {"accel:device_profile": name})
 
+    def create_server_group(self, name, policy):
+        body = {"server_group": {"name": name, "policy": policy}}
+        reply = self._tenant.compute.post("/os-server-groups", json=body)
+        return reply.json()["server_group"]["id"]
+
+    @contextlib.contextmanager
+    def gpu_hosts(self, *hosts, gpus):
+        """Add hosts with this many GPUs each. They go when the block ends, as do all servers."""
+        self._computes.add(*hosts, gpus=gpus)
+        try:
+            yield
+        finally:
+            self.delete_all()
+            self._computes.remove(*hosts)
+
+    @contextlib.contextmanager
+    def racks(self, rack_of_host):
+        """Give each rack a host aggregate, for the length of the block."""
+        compute, urls = self._api.compute, {}
+        for rack in set(rack_of_host.values()):
+            reply = compute.post("/os-aggregates", json={"aggregate": {"name": rack}})
+            urls[rack] = f"/os-aggregates/{reply.json()['aggregate']['id']}"
+            metadata = {"metadata": {"rack": rack}}
+            compute.post(f"{urls[rack]}/action", json={"set_metadata": metadata})
+        for host, rack in rack_of_host.items():
+            compute.post(f"{urls[rack]}/action", json={"add_host": {"host": host}})
+        try:
+            yield
+        finally:
+            for host, rack in rack_of_host.items():
+                compute.post(f"{urls[rack]}/action", json={"remove_host": {"host": host}})
+            for url in urls.values():
+                compute.delete(url)
+
     def flavor_named(self, name):
         """The id of a flavor that somebody else made."""
         flavors = self._api.compute.get("/flavors").json()["flavors"]
@@ -100,17 +135,19 @@ class Cloud:
     def extra_specs(self, flavor):
         return self._api.compute.get(f"/flavors/{flavor}/os-extra_specs").json()["extra_specs"]
 
-    def request(self, flavor, name=None, *, hints=None, image=None):
-        """Ask for a server, and do not wait."""
+    def request(self, flavor, name=None, *, hints=None, image=None, host=None):
+        """Ask for a server, and do not wait. If it names a host, the administrator asks."""
         now = time.time()
         server = {
             "name": name or flavor,
             "flavorRef": flavor,
             "imageRef": image or self.guest_image,
             "networks": "none",
+            **({"host": host} if host else {}),
         }
         body = {"server": server, "os:scheduler_hints": hints or {}}
-        reply = self._tenant.compute.post("/servers", json=body)
+        user = self._api if host else self._tenant
+        reply = user.compute.post("/servers", json=body)
         return Request(reply.json()["server"]["id"], reply.headers["X-OpenStack-Request-Id"], now)
 
     def act(self, server, action, arguments=None):
@@ -136,14 +173,15 @@ class Cloud:
         reply = self._api.accelerator.get("/accelerator_requests", params={"instance": server.id})
         return [arq["device_rp_uuid"] for arq in reply.json()["arqs"] if arq["state"] == "Bound"]
 
+    def at_rest(self, server):
+        """The view of a server or a request, or False while it has a task in hand."""
+        view = self.view(server)
+        return view["status"] != "BUILD" and not view["OS-EXT-STS:task_state"] and view
+
     def settled(self, server):
-        """The view of a server or a request, once it has no task in hand."""
-
-        def at_rest():
-            view = self.view(server)
-            return view["status"] != "BUILD" and not view["OS-EXT-STS:task_state"] and view
-
-        return self._processes.wait_for(f"server {server.id} to settle", at_rest)
+        """The view of a server or a request, once it is at rest."""
+        what = f"server {server.id} to settle"
+        return self._processes.wait_for(what, lambda: self.at_rest(server))
 
     def active(self, request):
         """Wait for a request's Server, which must become ACTIVE."""
@@ -159,6 +197,10 @@ class Cloud:
     def delete(self, *servers):
         """Delete servers or requests, and wait until placement has their resources back."""
         self._delete(self._tenant, [server.id for server in servers])
+
+    def delete_all(self):
+        servers = self._api.compute.get("/servers?all_tenants=1").json()["servers"]
+        self._delete(self._api, [server["id"] for server in servers])
 
     def _delete(self, user, ids):
         def gone(server):

@@ -4,7 +4,9 @@ import re
 from typing import NamedTuple
 
 # oslo.log's default format. Each line of a traceback repeats this prefix.
-RECORD = re.compile(r"^\S+ \S+ \d+ (?P<level>[A-Z]+) (?P<logger>\S+) ?(?P<text>.*)$", re.MULTILINE)
+RECORD = re.compile(
+    r"^\S+ \S+ (?P<process>\d+) (?P<level>[A-Z]+) (?P<logger>\S+) ?(?P<text>.*)$", re.MULTILINE
+)
 
 SLOW_SERVICE = re.compile(r"Stopped waiting for|(with)?in \d+ seconds|answers again")
 
@@ -13,6 +15,7 @@ TAIL_WIDTH = 400
 
 
 class Record(NamedTuple):
+    process: str  # its id
     level: str
     logger: str
     text: str

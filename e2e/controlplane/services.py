@@ -9,13 +9,15 @@ from controlplane import backends, identity
 from controlplane.api import Api
 from controlplane.builds import Builds
 from controlplane.cards import CARDS, HOSTS, Cards
-from controlplane.processes import Processes
+from controlplane.computes import Computes
+from controlplane.processes import ControlPlaneError, Processes
 from controlplane.workspace import APIS
 
 SCHEDULER_WORKERS = 2
 CONDUCTOR = "nova-conductor"
-# The options of [accel_sched] on which the scheduler and the conductor must agree.
-SHARED_OPTIONS = ("shadow", "mark_regions")
+# The conductor's configurations, in the order in which their tests run. Each is the options of
+# [accel_sched] on which the scheduler must agree with it, or None if it has no seam.
+CONDUCTORS = {"stock": None, "seam": {}, "shadow": {"shadow": True}}
 NOVA_PASTE = f"{sys.prefix}/etc/nova/api-paste.ini"
 
 
@@ -26,8 +28,7 @@ class ControlPlane:
         self.api = Api(workspace)
         self.cards = Cards(workspace.cards, workspace.program_calls)
         self.builds = Builds(workspace.builds, workspace.guest_events)
-        self.conductor_log = self.processes.log(CONDUCTOR)
-        self._conductor_settings = None
+        self._seam_options = None
 
         workspace.add_cloud("admin", "admin", "admin")
         # Cyborg reads bitstream images through a cloud with this very name.
@@ -41,18 +42,16 @@ class ControlPlane:
             self._config("nova-controller.conf", scheduler_workers=SCHEDULER_WORKERS),
         )
         self._cyborg = self._config("cyborg.conf")
+        self.computes = Computes(self, self._nova, self._controller)
 
     def start(self):
-        """Start everything but the scheduler, which each test chooses for itself."""
+        """Start the services that are the same for every test."""
         backends.start(self.workspace, self.processes)
         self._create_schemas()
         self._start_apis()
         identity.create_service_users(self.api, self.workspace)
         identity.create_catalog(self.api, self.workspace)
-        self.use_conductor()
         self.processes.start("cyborg-conductor", "cyborg-conductor", self._cyborg)
-        self._start_computes()
-        self._start_agents()
 
     def stop(self):
         self.processes.stop_all()
@@ -70,70 +69,46 @@ class ControlPlane:
             self.processes.wait_for(request.name, lambda request=request: not request.exists())
 
     @contextlib.contextmanager
-    def forced_down(self, host):
-        """Nova takes the host to be down for the length of the block, though its services run."""
-        query = {"host": host, "binary": "nova-compute"}
-        (service,) = self.api.compute.get("/os-services", params=query).json()["services"]
-        url = f"/os-services/{service['id']}"
-        self.api.compute.put(url, json={"forced_down": True})
-        try:
-            yield
-        finally:
-            self.api.compute.put(url, json={"forced_down": False})
-
-    @contextlib.contextmanager
     def host_down(self, host):
         """Kill a host's services for the length of the block. It tidies up after any evacuation."""
-        query = {"host": host, "binary": "nova-compute"}
-        self.processes.stop(f"nova-{host}")
-        self.processes.stop(f"cyborg-{host}")
+        has_agent = host in HOSTS
+        self.computes.stop(host)
+        if has_agent:
+            self.processes.stop(f"cyborg-{host}")
         self.builds.host_died(host)
         with contextlib.ExitStack() as afterwards:
             afterwards.callback(self.report_devices)
-            afterwards.enter_context(self.forced_down(host))
-            last_heartbeat = self._heartbeat(**query)
+            afterwards.enter_context(self.computes.forced_down(host))
             try:
                 yield
             finally:
-                self._start_compute(host)
-                self._start_agent(host)
-                self.processes.wait_for(host, lambda: self._heartbeat(**query) != last_heartbeat)
+                if has_agent:
+                    self._start_agent(host)
+                self.computes.start(host)
 
     @contextlib.contextmanager
-    def gpus(self, host, count):
-        """Give the host's PCI tracker these GPUs, which it looks for only when it starts."""
+    def conductor(self, name):
+        """Run one of CONDUCTORS, and the hosts with FPGAs, for the length of the block.
 
-        def restart(gpus):
-            query = {"host": host, "binary": "nova-compute"}
-            self.processes.stop(f"nova-{host}")
-            last_heartbeat = self._heartbeat(**query)
-            self._start_compute(host, gpus)
-            self.processes.wait_for(host, lambda: self._heartbeat(**query) != last_heartbeat)
-
-        restart(count)
+        A conductor can drop calls even as it stops gently, and a compute would wait minutes for the
+        answer, with its heartbeat stopped or its resources locked. So no compute outlives it.
+        """
+        self._seam_options = CONDUCTORS[name]
+        configs = [] if self._seam_options is None else [self.seam_config(**self._seam_options)]
+        process = f"{CONDUCTOR}-{name}"
+        log = self.processes.log(process)
+        log.write_text("")
+        self.processes.start(process, CONDUCTOR, *self._controller, *configs)
+        self.processes.wait_for(process, lambda: "Starting conductor node" in log.read_text())
+        self.computes.start(*HOSTS)
+        # An agent needs its host's provider, but not Nova's conductor, so it starts only once.
+        if not self.processes.is_running(f"cyborg-{HOSTS[0]}"):
+            self._start_agents()
         try:
             yield
         finally:
-            restart(0)
-
-    def use_conductor(self, *, seam=True, **options):
-        """Restart nova-conductor, unless it already runs as asked."""
-        settings = seam, options if seam else {}
-        if settings == self._conductor_settings:
-            return
-        if self.processes.is_running(CONDUCTOR):
-            # A compute would wait minutes for the answer to a call that a kill had cut short.
-            self.processes.stop_gently(CONDUCTOR)
-        configs = [self.seam_config(**options)] if seam else []
-
-        def starts():
-            return self.conductor_log.read_text().count("Starting conductor node")
-
-        self.conductor_log.touch()
-        earlier = starts()
-        self.processes.start(CONDUCTOR, "nova-conductor", *self._controller, *configs)
-        self.processes.wait_for(CONDUCTOR, lambda: starts() > earlier)
-        self._conductor_settings = settings
+            self.computes.stop(*HOSTS)
+            self.processes.stop(process)
 
     @contextlib.contextmanager
     def keeper(self, name, *functions, **settings):
@@ -155,12 +130,13 @@ class ControlPlane:
         return str(path)
 
     @contextlib.contextmanager
-    def scheduler(self, name, *, plugin=True, seam=True, **options):
+    def scheduler(self, name, *, plugin=True, **options):
         """Run nova-scheduler for the length of the block, and give its log's path.
 
-        The options go in ``[accel_sched]``. The conductor is made to match: it is the stock one
-        without the plugin, or with ``seam=False``.
+        The options go in ``[accel_sched]``, beside those that the running conductor has.
         """
+        if not plugin and self._seam_options is not None:
+            raise ControlPlaneError('a test of the stock scheduler needs conductor("stock")')
         name = f"nova-scheduler-{name}"
         log = self.processes.log(name)
         log.write_text("")
@@ -168,13 +144,11 @@ class ControlPlane:
         def serving():
             # The first heartbeat ever shows that the queue exists. Requests wait there.
             workers = log.read_text().count("Starting scheduler node")
-            return workers == SCHEDULER_WORKERS and self._heartbeat(binary="nova-scheduler")
+            return workers == SCHEDULER_WORKERS and self._scheduler_heartbeat()
 
-        configs = self.scheduler_configs(plugin=plugin, **options)
+        configs = self.scheduler_configs(plugin=plugin, **(self._seam_options or {}), **options)
         self.processes.start(name, "nova-scheduler", *configs)
         try:
-            shared = {key: value for key, value in options.items() if key in SHARED_OPTIONS}
-            self.use_conductor(seam=plugin and seam, **shared)
             self.processes.wait_for(name, serving)
             yield log
         finally:
@@ -188,8 +162,8 @@ class ControlPlane:
     def seam_config(self, **options):
         return self._config("seam.conf", options=_lines(options))
 
-    def _heartbeat(self, **query):
-        services = self.api.compute.get("/os-services", params=query).json()["services"]
+    def _scheduler_heartbeat(self):
+        services = self.api.compute.get("/os-services?binary=nova-scheduler").json()["services"]
         return services[0]["updated_at"] if services else None
 
     def _create_schemas(self):
@@ -223,6 +197,7 @@ class ControlPlane:
 
     def _start_apis(self):
         etc = self.workspace.etc
+        self.workspace.render("nova-api.conf")
         self._serve("keystone", "keystone.wsgi.api", OS_KEYSTONE_CONFIG_DIR=etc)
         self._serve("glance", "glance.wsgi.api", OS_GLANCE_CONFIG_DIR=etc)
         self._serve("placement", "placement.wsgi.api", OS_PLACEMENT_CONFIG_DIR=etc)
@@ -232,23 +207,11 @@ class ControlPlane:
             "nova",
             "nova.wsgi.osapi_compute",
             OS_NOVA_CONFIG_DIR=etc,
-            OS_NOVA_CONFIG_FILES=f"{NOVA_PASTE};nova.conf;nova-controller.conf",
+            OS_NOVA_CONFIG_FILES=f"{NOVA_PASTE};nova.conf;nova-controller.conf;nova-api.conf",
         )
         for name in APIS:
             url = self.workspace.url(name)
             self.processes.wait_for(name, lambda url=url: self.api.answers(url))
-
-    def _start_computes(self):
-        for host in HOSTS:
-            (self.workspace.state / host).mkdir()
-            self._start_compute(host)
-        self.processes.wait_for("the computes", self._computes_are_in_placement)
-        self.processes.run("nova-manage", *self._controller, "cell_v2", "discover_hosts")
-
-    def _start_compute(self, host, gpus=0):
-        config = self._config("nova-compute.conf", to=f"nova-{host}.conf", host=host)
-        command = "python", "-m", "controlplane.shims.nova_compute", self._nova, config
-        self.processes.start(f"nova-{host}", *command, GPUS=str(gpus))
 
     def _start_agents(self):
         self.cards.set_programming(*CARDS)
@@ -265,10 +228,6 @@ class ControlPlane:
         account = f"openstack:{self.workspace.password}@{self.workspace.address('mariadb')}"
         database = f"mysql+pymysql://{account}/cyborg"
         self.processes.start(f"cyborg-{host}", *command, DATABASE=database)
-
-    def _computes_are_in_placement(self):
-        reply = self.api.placement.get("/resource_providers?resources=VCPU:1")
-        return len(reply.json()["resource_providers"]) == len(HOSTS)
 
     def _devices_are_in_placement(self):
         # Cyborg records a device's provider once that has its inventory and traits.
