@@ -40,7 +40,7 @@ def bitstreams(control_plane, cloud):
     yield
     # Both pages use these names.
     cloud.reset()
-    control_plane.api.compute.delete(f"/flavors/{cloud.flavor_named('fpga.gzip')}")
+    cloud.delete_flavor(cloud.flavor_named("fpga.gzip"))
     for profile in cloud.device_profiles().keys() - profiles:
         cloud.delete_device_profile(profile)
     for image in control_plane.api.image.get("/images?name=in:gzip,gzip-2").json()["images"]:

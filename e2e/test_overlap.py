@@ -36,14 +36,17 @@ def empty_hosts(control_plane, cloud, scheduler_log):
 @pytest.fixture
 def flavor(cloud):
     """Make a flavor with this many GPUs."""
+    made = []
 
     def create(gpus, extra_specs=None):
-        alias = {"pci_passthrough:alias": f"h100:{gpus}"}
-        return cloud.create_flavor(
-            unique("h100"), alias | (extra_specs or {}), ram=gpus * RAM_PER_GPU
-        )
+        specs = {"pci_passthrough:alias": f"h100:{gpus}", **(extra_specs or {})}
+        made.append(cloud.create_flavor(unique("h100"), specs, ram=gpus * RAM_PER_GPU))
+        return made[-1]
 
-    return create
+    yield create
+    # Where other tests configure no racks, doctor would complain of a flavor that names one.
+    for name in made:
+        cloud.delete_flavor(name)
 
 
 @pytest.fixture
@@ -68,13 +71,15 @@ def race(control_plane, cloud):
     def is_scheduled(request):
         return cloud.builds.is_delayed(request.id) or cloud.at_rest(request)
 
+    def schedule(calls):
+        requests = at_once(calls)
+        control_plane.processes.wait_for("the scheduler", lambda: all(map(is_scheduled, requests)))
+        return requests
+
     def run(*waves):
         earlier = len(cloud.builds.failures())
-        requests = []
         with cloud.builds.delaying_claims():
-            for calls in waves:
-                requests += at_once(calls)
-                control_plane.processes.wait_for("hosts", lambda: all(map(is_scheduled, requests)))
+            requests = [request for calls in waves for request in schedule(calls)]
         for request in requests:
             cloud.settled(request)
         assert cloud.builds.failures()[earlier:] == []

@@ -93,6 +93,9 @@ class Cloud:
         self.create_device_profile(name, {"resources:FPGA": "1", **keys})
         return self.create_flavor(name, {"accel:device_profile": name})
 
+    def delete_flavor(self, flavor):
+        self._api.compute.delete(f"/flavors/{flavor}")
+
     def create_server_group(self, name, policy):
         body = {"server_group": {"name": name, "policy": policy}}
         reply = self._tenant.compute.post("/os-server-groups", json=body)
