@@ -51,7 +51,9 @@ def tenants(context: Any, ledger: Ledger, rows: HostRows) -> dict[str, Tenant]:
     moves = {move.instance_uuid: move for move in rows.migrations}
     with_devices = {device.instance_uuid for device in rows.devices}
     found = {}
-    for server in ledger.keys() - {move.uuid for move in rows.migrations}:
+    # A node that shares its disk has consumers that run on other hosts.
+    guests = {consumer for consumer, amounts in ledger.items() if orc.MEMORY_MB in amounts}
+    for server in guests - {move.uuid for move in rows.migrations}:
         row, move = rows.servers.get(server), moves.get(server)
         # A resize may stay on its host, where the server's old devices say nothing of the new.
         stays = bool(row and move and move.uuid in ledger and _is_on(rows.node, row))

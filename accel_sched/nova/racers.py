@@ -61,7 +61,6 @@ class Racers:
         """
         self._steers = steers
         self.may_choose = not (field(spec, "force_hosts") or field(spec, "force_nodes"))
-        self.seeks_group = False
         # These are the claims that the request's earlier servers hold.
         self.own_claims: dict[str, Candidate] = {}
         self._context = hosts.context
@@ -83,19 +82,14 @@ class Racers:
     def read(self, host: str, counts_hardware: bool) -> Reading:
         return self._reading(self._hosts.state_of(host), self._ledger(host), counts_hardware)
 
-    def peers(self, most: int | None) -> list[Peer]:
-        """Look up the group's other members, up to ``most``, until one is sure of its host."""
-        found = []
+    def peers(self, most: int | None) -> Iterator[Peer]:
         for member in self._members()[:most]:
             held = self._placement.allocations(member)
             nodes = [uuid for uuid, amounts in held.items() if orc.MEMORY_MB in amounts]
             for state in self._hosts.states(nodes):
                 ledger = {member: held[state.uuid]}
                 if tenant := self._read_others(state, ledger, False).tenants.get(member):
-                    found.append(Peer(member, state.host, tenant.is_decided))
-                    if tenant.is_decided:
-                        return found[-1:]
-        return found
+                    yield Peer(member, state.host, tenant.is_decided)
 
     def expect(self, peer: Peer) -> None:
         """Show this member in its host's state, once that is loaded."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -16,7 +15,6 @@ from typing import Any
 from nova.scheduler import utils
 from oslo_log import log
 
-from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Candidate, Reply
 from accel_sched.fleet.locations import Domain, Topology, domain_at
 from accel_sched.nova import request_spec, whereabouts
@@ -30,8 +28,7 @@ from accel_sched.nova.runtime import Runtime
 from accel_sched.request.query import CandidateQuery
 from accel_sched.rules.affinity_room import AFFINITY
 from accel_sched.rules.one_rack import required_levels
-from accel_sched.rules.soft_policy import SOFT_AFFINITY
-from accel_sched.schedule import choice, multipliers, verification, wording
+from accel_sched.schedule import choice, multipliers, wording
 from accel_sched.schedule.decision import Decision
 from accel_sched.schedule.multipliers import Multipliers
 from accel_sched.schedule.services import AskNova, Peer, Services
@@ -174,7 +171,10 @@ class ScheduledRequest(abc.ABC):
         state = self._state
         if state.placement_answered:  # This is Nova's second question for a pinned server.
             return
-        hosts = request_spec.group_hosts(self._spec) or self._find_group()
+        hosts = request_spec.group_hosts(self._spec) or []
+        if peer := self._engine.search.gathering.find(hosts):
+            self._join(peer)
+            hosts.append(peer.host)
         state.peer_hosts = hosts if state.topology else ()
         names_domain = any(not asked.is_about_devices for asked in state.request.together)
         stays_put = names_domain and not state.peer_hosts
@@ -184,19 +184,6 @@ class ScheduledRequest(abc.ABC):
         ):
             state.peer_hosts = [origin.host] if stays_put else state.peer_hosts
             state.compute_repicks = claims_pci and not origin.is_live_migration
-
-    def _find_group(self) -> list[str]:
-        """Nova lists a member's host only once it builds there, which is too late in a burst."""
-        state, group = self._state, self._state.server_group
-        gathers = bool(state.topology) or group.policy in (AFFINITY, SOFT_AFFINITY)
-        self._racers.seeks_group = group.exists and gathers and self._racers.may_choose
-        if self._racers.seeks_group:
-            with contextlib.suppress(ServiceError):
-                # Of members that are apart and undecided, every request follows the same one.
-                if peer := min(self._racers.peers(verification.MAX_LOOKUPS), default=None):
-                    self._join(peer)
-                    return [peer.host]
-        return []
 
     @abc.abstractmethod
     def _join(self, peer: Peer) -> None:

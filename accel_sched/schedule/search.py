@@ -17,6 +17,7 @@ from accel_sched.rules.warmth import Warmth
 from accel_sched.schedule import choice, subsets, weights
 from accel_sched.schedule.confirmation import NO_RECORD, Confirmer
 from accel_sched.schedule.decision import Decision
+from accel_sched.schedule.gathering import Gathering
 from accel_sched.schedule.inquiry import Inquiry, Reach
 from accel_sched.schedule.overlap import Overlap
 from accel_sched.schedule.retries import MAX_RENEWALS, Retries
@@ -49,6 +50,7 @@ class Search:
             len(state.request.groups) * (2 * len(state.servers) + services.nova.max_attempts),
         )
         self.overlap = Overlap(state, services, recalls=not is_repeat)
+        self.gathering = Gathering(state, services.racers, self.overlap, is_repeat)
         self._has_counted_shape = is_repeat
         self._has_asked_again = False
         state.nova_order = {}

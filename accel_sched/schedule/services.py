@@ -123,8 +123,6 @@ class Racers(Protocol):
 
     # An operator has not forced the host.
     may_choose: bool
-    # The group is to be together, and had no host when the request was made.
-    seeks_group: bool
 
     def read(self, host: str, counts_hardware: bool) -> Reading:
         """Without ``counts_hardware``, only the members of the server's group are looked into."""
@@ -140,8 +138,8 @@ class Racers(Protocol):
     def show_expected(self, hosts: Collection[str]) -> list[str]:
         """Show the member that the request has found, and return its host if it is one of these."""
 
-    def peers(self, most: int | None) -> list[Peer]:
-        """Return one member that is sure of its host, or else all that hold a claim."""
+    def peers(self, most: int | None) -> Iterator[Peer]:
+        """Look up the group's other members in turn, first those that are past the scheduler."""
 
     def are_others_booting(self) -> bool: ...
 

@@ -27,7 +27,7 @@ class NovasChoice(NamedTuple):
 class Shadow:
     def __init__(self, state: RequestState, services: Services) -> None:
         self._state = state
-        self._search = Search(state, services)
+        self.search = Search(state, services)
         self._replies: list[Reply] = []
         self._ours: Decision | None = None
         self._lost_ours = False
@@ -38,11 +38,11 @@ class Shadow:
         """Nova's reply may be cut off, so we ask our own questions too."""
         if reply is not None:
             self._replies.append(reply)
-            self._search.ask(query, lambda: reply)
+            self.search.ask(query, lambda: reply)
 
     def decide(self) -> None:
         if not self._state.all_placed:
-            self._ours = self._search.decide(wants_alternates=False)
+            self._ours = self.search.decide(wants_alternates=False)
 
     def see_lost_claim(self, candidate: Candidate) -> None:
         self._lost_claims += 1
@@ -82,12 +82,12 @@ class Shadow:
                 ranking=(),
             )
         )
-        self._search.take(chosen)
+        self.search.take(chosen)
         self._ours, self._lost_ours, self._lost_claims = None, False, 0
 
     def finish(self, succeeded: bool) -> list[Decision]:
         state = self._state
-        self._search.remember(succeeded)
+        self.search.remember(succeeded)
         if succeeded:
             return self._placed
         ours = self._ours or choice.choose(state)

@@ -10,16 +10,14 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Hashable
 from typing import NamedTuple
 
-from accel_sched.fleet.locations import domain_at
 from accel_sched.rules.affinity_room import AFFINITY
 from accel_sched.rules.base import Option
-from accel_sched.rules.one_rack import ANTI_AFFINITY, required_levels
+from accel_sched.rules.one_rack import ANTI_AFFINITY
 from accel_sched.rules.soft_policy import SOFT_ANTI_AFFINITY
 from accel_sched.schedule.search import Search
-from accel_sched.schedule.services import Peer, Reading, Room, Services
+from accel_sched.schedule.services import Reading, Room, Services
 from accel_sched.schedule.state import RequestState
 
 # A server reads this many hosts at most before it claims. Each claim is verified in any case.
@@ -28,8 +26,6 @@ MAX_READS = 64
 MAX_COURTESIES = 3
 # A request that races starts again this often before a refusal, or twice as often for its group.
 MAX_RESTARTS = 4
-# Unless the group must stay together, only this many of its members are looked up.
-MAX_LOOKUPS = 8
 # The first pause takes about this many seconds, and each further one twice as long, up to the most.
 FIRST_PAUSE = 0.2
 LONGEST_PAUSE = 2.0
@@ -39,13 +35,8 @@ class Race(NamedTuple):
     """What earlier attempts at the request have seen of other requests."""
 
     restarts: int = 0
-    # These claims of others were in the way, and might still have been given back.
-    obstacles: frozenset[Hashable] = frozenset()
-
-
-def must_gather(state: RequestState) -> bool:
-    """Say whether the members of the server's group must share a host or a rack."""
-    return state.server_group.policy == AFFINITY or bool(required_levels(state))
+    # These servers were in the way, and might still have given their claims back.
+    obstacles: frozenset[str] = frozenset()
 
 
 def pause(earlier_pauses: int) -> None:
@@ -62,10 +53,11 @@ class Verifier:
         self._state = state
         self._racers = services.racers
         self._overlap = search.overlap
+        self._gathering = search.gathering
         self._search = search
         self._race = race
         self._has_avoided_risk = False
-        # These hosts have been read since the last claim on another.
+        # These hosts have been read since the request's last claim.
         self._fresh: set[str] = set()
         self._reads_left = MAX_READS
         self._has_looked_back = False
@@ -95,11 +87,9 @@ class Verifier:
                 reading = self._racers.read(host, self._overlap.counts_hardware)
                 if not (self._has_room(reading, claimed) and self._suits_group(reading, host)):
                     return False
-            if self._is_apart_from_group(host):
-                self.is_astray = True
-                return False
+        self.is_astray = self._is_apart_from_group(host)
         self._reads_left, self._has_looked_back = MAX_READS, False
-        return True
+        return not self.is_astray
 
     def after_giving_way(self, host: str) -> None:
         pause(self._state.lost_claims - 1)
@@ -108,26 +98,24 @@ class Verifier:
 
     def next_race(self, has_lost_race: bool) -> Race | None:
         """After a refusal, pause and return how to start again, if racers may be the cause."""
-        race = self._race
-        readings = self._overlap.readings
-        obstacles = {(host, server) for host, read in readings.items() for server in read.undecided}
+        race, readings = self._race, self._overlap.readings.values()
+        obstacles = frozenset().union(*(reading.undecided for reading in readings))
+        if (followed := self._gathering.followed) and not followed.is_decided:
+            obstacles |= {followed.server}
+        is_unsettled = any(reading.is_overfull and reading.undecided for reading in readings)
         if self.is_astray:
             tries_again = race.restarts < 2 * MAX_RESTARTS
         elif race.restarts >= MAX_RESTARTS or self._overlap.has_failed or not self._can_be_outrun():
             tries_again = False
-        elif has_lost_race or any(
-            read.is_overfull and read.undecided for read in readings.values()
-        ):
+        elif has_lost_race or is_unsettled or not obstacles <= race.obstacles:
             tries_again = True
-        elif race.restarts:
-            tries_again = not obstacles <= race.obstacles
         else:
-            is_doubtful = self._has_avoided_risk or any(r.is_recalled for r in readings.values())
-            tries_again = bool(obstacles) or is_doubtful or self._are_others_booting()
+            is_doubtful = self._has_avoided_risk or any(reading.is_recalled for reading in readings)
+            tries_again = not race.restarts and (is_doubtful or self._are_others_booting())
         if not tries_again:
             return None
         pause(race.restarts)
-        return Race(race.restarts + 1, frozenset(obstacles))
+        return Race(race.restarts + 1, obstacles)
 
     def _watches_hosts(self) -> bool:
         group = self._state.server_group
@@ -147,7 +135,7 @@ class Verifier:
         if state.refuses_flavor or not state.placement_answered:
             return False
         asks_function = any(group.function for group in state.groups)
-        return self._watches_hosts() or self._racers.seeks_group or asks_function
+        return self._watches_hosts() or self._gathering.is_open or asks_function
 
     def _are_others_booting(self) -> bool:
         """Placement leaves out a host that passing claims fill, so no reading shows those."""
@@ -202,22 +190,7 @@ class Verifier:
 
     def _is_apart_from_group(self, host: str) -> bool:
         """The request's later servers follow its first, and other requests see that one's claim."""
-        state, is_required = self._state, must_gather(self._state)
-        if state.placed or self._overlap.has_failed or not self._racers.seeks_group:
+        is_worth_restart = self._gathering.is_required or self._race.restarts < MAX_COURTESIES
+        if self._state.placed or not is_worth_restart:
             return False
-        if not (is_required or (state.topology and self._race.restarts < MAX_COURTESIES)):
-            return False
-        peers = self._racers.peers(None if is_required else MAX_LOOKUPS)
-        if not is_required and {peer.host for peer in peers}.intersection(state.peer_hosts):
-            return False  # The rules knew where the group is, and had their reasons.
-        return not all(self._are_together(state.facts(host).name, peer) for peer in peers)
-
-    def _are_together(self, host: str, peer: Peer) -> bool:
-        state = self._state
-        if state.server_group.policy == AFFINITY:
-            return host == peer.host
-        ours, theirs = state.topology.locate(host), state.topology.locate(peer.host)
-        domains = (
-            (domain_at(ours, n), domain_at(theirs, n)) for n in required_levels(state) or [0]
-        )
-        return all(other in (None, own) for own, other in domains)
+        return self._gathering.is_apart(self._state.facts(host).name)

@@ -122,6 +122,17 @@ def test_a_required_rack_holds(cloud, monkeypatch, mode, seed):
     assert sorted(hosts, key=str) in (["a0", "a1", "a2"], ["b0", "b1", "b2"])
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_it_holds_beside_a_plain_member_that_is_in_no_rack(cloud, monkeypatch, seed):
+    machines = [Machine(f"{r}{n}", GPUS, location={"rack": r}) for r in "ab" for n in range(3)]
+    site = BusySite(cloud, Mode.TRACKER, [*machines, Machine("head")])
+    specs, group = {"others:together:rack": "required"}, site.server_group("soft-anti-affinity")
+    site.run_on("head", group=group)
+    member = boot(site, "gpu:4", specs, vcpus=64, ram=400 * GIB, group=group)
+    hosts = Race(site, monkeypatch, seed, RACKS).run(*[member] * 3)
+    assert sorted(hosts, key=str) in (["a0", "a1", "a2"], ["b0", "b1", "b2"])
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_of_two_racers_that_both_give_way_one_gets_the_last_gpu(cloud, monkeypatch, seed):
     site = BusySite(cloud, Mode.TRACKER, [Machine("a", GPUS[:1])])
