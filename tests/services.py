@@ -22,6 +22,9 @@ class Services:
         self.list_nodes = list
         self.hypervisors_a_page = 1000
         self.calls = []
+        # The certificate that each call's client showed, for those that showed one.
+        self.client_certificates = []
+        self.tokens_expire_at = "2999-01-01T00:00:00Z"
         self.closed = False
         # An HTTP status, "html", "nonsense", "hang", "drip", "drip headers" or "endless pages".
         self.fault = None
@@ -116,7 +119,7 @@ class Services:
             {"type": kind, "endpoints": [{"interface": "public", "url": url}]}
             for kind, url in {"identity": f"{self.url}/identity", **self.endpoints}.items()
         ]
-        token = {"methods": ["password"], "expires_at": "2999-01-01T00:00:00Z", "catalog": catalog}
+        token = {"methods": ["password"], "expires_at": self.tokens_expire_at, "catalog": catalog}
         return {"token": token}
 
     def _flavors(self, query):
@@ -179,6 +182,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.close_connection = True
             return
         services.calls.append(self.path)
+        if services.url.startswith("https") and (shown := self.connection.getpeercert()):
+            services.client_certificates.append(shown)
         if services.fault == "hang":
             services.released.wait(30)
         if services.fault in ("drip", "drip headers"):

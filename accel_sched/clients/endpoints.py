@@ -23,15 +23,19 @@ MAX_TIMEOUT = 60
 
 
 def service(config: cfg.ConfigOpts, section: str) -> Service:
-    """The API of Nova's ``glance`` or ``cyborg`` section. Nothing is called yet."""
+    """The API of Nova's ``glance`` or ``cyborg`` section. Nothing is called yet.
+
+    The credentials are another section's, and only that one says how Keystone is reached.
+    """
     options = config[section]
     timeout = min(options.timeout or TIMEOUT, MAX_TIMEOUT)
     credentials = _credentials(config)
     auth_section = config.accel_sched.auth_section
-    api = _session(config, section, timeout)
+    # The service gets their token, so it goes unchecked only if their section allows that too.
+    insecure = options.insecure and (config[auth_section].insecure or not credentials)
+    api = _session(config, section, timeout, insecure=insecure)
     if credentials:
-        tls_section = auth_section if _mentions_tls(config[auth_section]) else section
-        api.auth = _SignIn(credentials, _session(config, tls_section, timeout))
+        api.auth = _SignIn(credentials, _session(config, auth_section, timeout))
     # Whoever may vouch for Keystone, which gets the password, may vouch for who gets the token.
     if api.verify is True and config[auth_section].cafile:
         _also_trust(api, config, auth_section)
@@ -42,7 +46,10 @@ def service(config: cfg.ConfigOpts, section: str) -> Service:
 
 
 class _SignIn(plugin.BaseAuthPlugin):
-    """Credentials that reach Keystone through a session of their own, with its TLS settings."""
+    """Credentials with a session of their own, which has their section's TLS settings.
+
+    They are handed no other session, because any call of theirs may sign in again.
+    """
 
     def __init__(self, credentials: plugin.BaseAuthPlugin, keystone: session.Session) -> None:
         super().__init__()
@@ -58,10 +65,9 @@ class _SignIn(plugin.BaseAuthPlugin):
         except exceptions.MissingAuthPlugin:  # Its list of versions needs a token.
             raise ServiceError("auth_url answers 401; is it Keystone?") from None
 
-    def get_endpoint(self, session: session.Session, *_: Any, **kwargs: Any) -> str | None:
-        # The token brings the service catalog. Any discovery after that calls the service.
-        self.get_headers()
-        return self._credentials.get_endpoint(session, **kwargs)
+    def get_endpoint(self, *_: Any, **kwargs: Any) -> str | None:
+        self.get_headers()  # The token brings the service catalog.
+        return self._credentials.get_endpoint(self._keystone, **kwargs)
 
     def get_connection_params(self, *_: Any, **__: Any) -> Any:
         return self._credentials.get_connection_params(self._keystone)
@@ -70,14 +76,10 @@ class _SignIn(plugin.BaseAuthPlugin):
         return self._credentials.invalidate()
 
 
-def _session(config: cfg.ConfigOpts, section: str, timeout: float) -> session.Session:
-    made = loading.load_session_from_conf_options(config, section, timeout=timeout)
+def _session(config: cfg.ConfigOpts, section: str, timeout: float, **tls: bool) -> session.Session:
+    made = loading.load_session_from_conf_options(config, section, timeout=timeout, **tls)
     deadlines.enforce(made)
     return made
-
-
-def _mentions_tls(options: cfg.ConfigOpts.GroupAttr) -> bool:
-    return bool(options.cafile or options.certfile or options.insecure)
 
 
 def _also_trust(api: session.Session, config: cfg.ConfigOpts, section: str) -> None:

@@ -12,7 +12,10 @@ from tests.services import Services
 
 @pytest.fixture
 def tls_services(tmp_path):
-    """Starts services whose certificate comes from a new authority, which is in ``cafile``."""
+    """Starts services whose certificate comes from a new authority, which is in ``cafile``.
+
+    They take that certificate from a client too, and ``certfile`` has it with its key.
+    """
     started = []
 
     def start():
@@ -28,8 +31,10 @@ def tls_services(tmp_path):
         chain.write_bytes(private + _certificate("server", key, name, authority_key))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(chain)
+        context.verify_mode = ssl.CERT_OPTIONAL
+        context.load_verify_locations(cafile)
         started.append(Services(context))
-        started[-1].cafile = cafile
+        started[-1].cafile, started[-1].certfile = cafile, chain
         return started[-1]
 
     yield start

@@ -1,8 +1,12 @@
+import json
+
 import pytest
 
 from accel_sched.clients import cyborg, endpoints
 from accel_sched.errors import BadInput, ServiceError
 from tests.catalog.helpers import nova_conf
+
+pytestmark = pytest.mark.filterwarnings("ignore::urllib3.exceptions.InsecureRequestWarning")
 
 
 @pytest.fixture
@@ -40,8 +44,31 @@ def test_a_cafile_beside_the_credentials_is_enough(keystone, profiles, section):
     assert profiles(f"cafile = {keystone.cafile}", section=section) == ["here"]
 
 
-def test_a_cafile_in_the_services_section_is_enough(keystone, profiles):
-    assert profiles(in_cyborg=f"cafile = {keystone.cafile}") == ["here"]
+@pytest.mark.parametrize("section", ["placement", "reader"])
+@pytest.mark.parametrize("line", ["cafile = {}", "insecure = true"])
+def test_a_services_section_cannot_vouch_for_who_gets_the_password(
+    keystone, profiles, section, line
+):
+    with pytest.raises(ServiceError, match=r"identity.*CERTIFICATE_VERIFY_FAILED"):
+        profiles(in_cyborg=line.format(keystone.cafile), section=section)
+    assert keystone.calls == []
+
+
+def test_nor_can_it_when_a_token_expires_as_the_service_is_looked_up(keystone, elsewhere, profiles):
+    keystone.tokens_expire_at = "2000-01-01T00:00:00Z"
+    assert profiles(f"cafile = {keystone.cafile}", f"cafile = {elsewhere.cafile}") == ["elsewhere"]
+
+
+def test_each_client_certificate_is_shown_only_for_its_own_section(keystone, elsewhere, profiles):
+    own, services = (f"cafile = {s.cafile}\ncertfile = {s.certfile}" for s in (keystone, elsewhere))
+    assert profiles(own, services) == ["elsewhere"]
+    assert [len(s.client_certificates) for s in (keystone, elsewhere)] == [1, 1]
+
+
+def test_a_services_client_certificate_does_not_sign_in(keystone, profiles, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(keystone.cafile))
+    assert profiles(in_cyborg=f"certfile = {keystone.certfile}") == ["here"]
+    assert (len(keystone.calls), len(keystone.client_certificates)) == (2, 1)
 
 
 def test_each_section_can_have_its_own_authority(keystone, elsewhere, profiles):
@@ -60,12 +87,43 @@ def test_a_services_own_cafile_is_all_that_it_trusts(keystone, tls_services, pro
         profiles(f"cafile = {keystone.cafile}", f"cafile = {tls_services().cafile}")
 
 
-@pytest.mark.filterwarnings("ignore::urllib3.exceptions.InsecureRequestWarning")
-@pytest.mark.parametrize("line", ["cafile = {}", "insecure = true"])
-def test_a_service_that_nobody_vouches_for_gets_no_token(keystone, elsewhere, profiles, line):
+@pytest.mark.parametrize(
+    ("own", "services"),
+    [("cafile = {}", ""), ("insecure = true", ""), ("cafile = {}", "insecure = true")],
+)
+def test_a_service_that_nobody_vouches_for_gets_no_token(
+    keystone, elsewhere, profiles, own, services
+):
     with pytest.raises(ServiceError, match=r"accelerator.*CERTIFICATE_VERIFY_FAILED"):
-        profiles(line.format(keystone.cafile))
+        profiles(own.format(keystone.cafile), services)
     assert elsewhere.calls == []
+
+
+def test_it_gets_one_if_both_sections_are_insecure(elsewhere, profiles):
+    assert profiles("insecure = true", "insecure = true") == ["elsewhere"]
+
+
+def test_an_insecure_service_is_read_if_either_section_vouches_for_it(
+    keystone, tls_services, profiles
+):
+    assert profiles(f"cafile = {keystone.cafile}", "insecure = true") == ["here"]
+    other = tls_services()
+    keystone.endpoints["accelerator"] = f"{other.url}/accelerator"
+    assert profiles(f"cafile = {keystone.cafile}", f"insecure = true\ncafile = {other.cafile}") == []
+
+
+@pytest.mark.parametrize(("verify", "signs_in"), [(True, False), (False, True)])
+def test_the_password_of_a_commands_cloud_goes_by_that_clouds_settings_alone(
+    keystone, cli, tmp_path, monkeypatch, verify, signs_in
+):
+    auth = {"auth_url": f"{keystone.url}/identity/v3", "user_id": "u", "password": "secret"}
+    entry = {"auth_type": "v3password", "auth": {**auth, "project_id": "p"}, "verify": verify}
+    (tmp_path / "clouds.yaml").write_text(json.dumps({"clouds": {"ours": entry}}))
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
+    sections = ("placement", "glance", "cyborg")
+    (tmp_path / "nova.conf").write_text("".join(f"[{s}]\ninsecure = {verify}\n" for s in sections))
+    cli("--os-cloud", "ours", "--config-file", tmp_path / "nova.conf", "audit")
+    assert bool(keystone.calls) is signs_in
 
 
 def test_an_insecure_service_does_not_expose_the_password(keystone, elsewhere, profiles):
