@@ -88,7 +88,6 @@ class CachedCatalog(Catalog):
             self._fetch_library, health, refresh_interval, lambda: {_ALL: self._fetch_library(_ALL)}
         )
         self._images = cache.Cache(self._fetch_image, health, refresh_interval)
-        self._guests = cache.Cache(self._fetch_guests_function, health, refresh_interval)
         self._pins = cache.Cache(
             lambda _: read_pins(), Health("placement's pins"), refresh_interval
         )
@@ -121,9 +120,6 @@ class CachedCatalog(Catalog):
 
     def pinned_images(self, deadline: float) -> frozenset[str]:
         return self._pins.get_fresh(_ALL, deadline) or frozenset()
-
-    def guests_function(self, image: str, deadline: float) -> str:
-        return (self._glance and self._guests.get_fresh(image, deadline)) or ""
 
     def knowledge(
         self, requested_keys: Sequence[RequestedKey], deadline: float, images: Collection[str] = ()
@@ -193,7 +189,3 @@ class CachedCatalog(Catalog):
 
     def _fetch_image(self, image: str) -> Bitstream | None:
         return self._glance.bitstream(image) if self._glance else None
-
-    def _fetch_guests_function(self, image: str) -> str | None:
-        """Most guests name none, and those are not worth keeping fresh."""
-        return (self._glance and self._glance.guests_function(image)) or None

@@ -38,10 +38,6 @@ class Catalog(abc.ABC):
     @abc.abstractmethod
     def pinned_images(self, deadline: float) -> frozenset[str]: ...
 
-    def guests_function(self, image: str, deadline: float) -> str:
-        """Return the name in a guest image's property. A command has no guest image."""
-        return ""
-
     def resolve(
         self,
         specs: Mapping[str, str],
@@ -64,7 +60,7 @@ class Catalog(abc.ABC):
             )
 
         request = resolved()
-        if keys := self._servers_own_keys(request, boot, deadline):
+        if keys := self._servers_own_keys(request, boot):
             parsed.requested_keys.extend(keys)
             request = resolved()
         functions = (group.function for group in request.groups if group.cyborg_binds)
@@ -99,9 +95,7 @@ class Catalog(abc.ABC):
             parsed.problems.extend(found.problems)
         return unread
 
-    def _servers_own_keys(
-        self, request: AcceleratorRequest, boot: Boot, deadline: float
-    ) -> list[RequestedKey]:
+    def _servers_own_keys(self, request: AcceleratorRequest, boot: Boot) -> list[RequestedKey]:
         """An FPGA group that names no function takes one from the hint, or from the guest image."""
         fpgas = self.vocabulary.classes.fpgas
         unnamed = [
@@ -110,6 +104,6 @@ class Catalog(abc.ABC):
             if not (group.function or group.is_port or fpgas.isdisjoint(group.classes))
         ]
         keys = function_keys(boot.function_names, unnamed)
-        if unnamed and not keys and boot.guest_image:
-            keys = function_keys([self.guests_function(boot.guest_image, deadline)], unnamed)
+        if unnamed and not keys and boot.guests_function:
+            keys = function_keys([boot.guests_function()], unnamed)
         return keys

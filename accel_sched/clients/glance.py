@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.identifiers import Ident, canonical_id, canonical_name, image_id
 from accel_sched.request.bitstreams import Bitstream
-from accel_sched.request.profiles import FUNCTION_ID, FUNCTION_NAME
+from accel_sched.request.profiles import FUNCTION_ID
 
 if TYPE_CHECKING:
     from accel_sched.clients.rest import Service
@@ -42,10 +42,6 @@ class Glance:
     def bitstream(self, image: str) -> Bitstream | None:
         found = self.image(image)
         return self.bitstream_in(found) if found else None
-
-    def guests_function(self, image: str) -> str:
-        """Return the name of the function that a guest image asks for, which may be empty."""
-        return str((self.image(image) or {}).get(FUNCTION_NAME, ""))
 
     def image(self, image: str) -> Any:
         """Glance's record, or None. Only a UUID is ever put in the path."""

@@ -10,11 +10,9 @@ things that no signature shows. tests/nova/test_conductor.py tests two, and e2e/
 
 from __future__ import annotations
 
-import contextlib
 import uuid
 from typing import Any
 
-from nova import exception, objects
 from nova.accelerator import cyborg
 from nova.compute import task_states
 from nova.conductor import manager
@@ -23,12 +21,11 @@ from nova.scheduler.client import query
 from oslo_log import log
 
 from accel_sched.errors import Error
-from accel_sched.nova import conductor, hooks, request_spec
+from accel_sched.nova import conductor, guest_image, hooks, request_spec
 from accel_sched.nova.guard import Call
 from accel_sched.nova.hooks import Hook
 from accel_sched.request.boot import Boot
 from accel_sched.request.groups import DEVICE_PROFILE_KEY
-from accel_sched.request.profiles import FUNCTION_NAME
 from accel_sched.schedule.alternates import SEAL
 from accel_sched.schedule.binding import Unsafe
 from accel_sched.text import printable
@@ -38,11 +35,10 @@ LOG = log.getLogger(__name__)
 
 def _select_destinations(call: Call) -> Any:
     """Tell the scheduler that cold regions will be loaded, and what the guest image asks for."""
-    context, spec = call.arguments["context"], call.arguments["spec_obj"]
+    spec = call.arguments["spec_obj"]
     if not conductor.shared().serves(request_spec.groups(spec)):
         return call.proceed()
-    guests_function = _guests_function(_instance(context, spec.instance_uuid))
-    return call.proceed(spec_obj=request_spec.from_loading_conductor(spec, guests_function))
+    return call.proceed(spec_obj=request_spec.from_loading_conductor(spec))
 
 
 def _claim_resources(call: Call) -> Any:
@@ -78,7 +74,7 @@ def _bind(call: Call) -> Any:
         groups = request_spec.groups(spec)
         if not conductor.shared().serves(groups):
             return call.proceed()
-        names = request_spec.boot(spec).function_names or [_guests_function(instance)]
+        names = request_spec.hinted_functions(spec) or [guest_image.function_of(instance)]
         boot = Boot(names, None, request_spec.port_profiles(networks), on_demand=True)
         ours = conductor.Server(instance.uuid, instance.flavor.extra_specs, groups, boot)
         # During an unshelve, nova-compute drops Cyborg's word that a bind has ended.
@@ -100,24 +96,11 @@ def _bind(call: Call) -> Any:
     return call.result
 
 
-def _instance(context: Any, server: str) -> Any:
-    """A new server is in no cell yet, and one that has just been deleted is nowhere."""
-    with contextlib.suppress(exception.BuildRequestNotFound):
-        return objects.BuildRequest.get_by_instance_uuid(context, server).instance
-    with contextlib.suppress(exception.InstanceNotFound):
-        return objects.Instance.get_by_uuid(context, server, ["system_metadata"])
-
-
-def _guests_function(instance: Any) -> str:
-    """An instance keeps the properties of its image or its volume, which its spec does not."""
-    return str(instance.system_metadata.get(f"image_{FUNCTION_NAME}", "")) if instance else ""
-
-
 HOOKS = (
     Hook(
         query.SchedulerQueryClient,
         "select_destinations",
-        ("context", "spec_obj"),
+        ("spec_obj",),
         _select_destinations,
         repeatable=False,
     ),

@@ -9,21 +9,26 @@ from accel_sched.fleet import regions
 from accel_sched.fleet.identifiers import overlap
 from accel_sched.nova import request_spec
 from accel_sched.nova.runtime import Runtime
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, profile_group
+from accel_sched.request.boot import Boot
+from accel_sched.request.groups import DEVICE_PROFILE_KEY, flavor_groups, profile_group
 
 
 def missing_function(runtime: Runtime, spec: Any) -> str | None:
     """Return a function that only the guest image asks for, and that the server would not have."""
-    catalog, specs = runtime.catalog, request_spec.extra_specs(spec)
-    boot, name = request_spec.boot(spec), specs.get(DEVICE_PROFILE_KEY)
-    if runtime.options.shadow or not (name and boot.guest_image) or boot.function_names:
+    if runtime.options.shadow or request_spec.hinted_functions(spec):
         return None
+    catalog, specs = runtime.catalog, request_spec.extra_specs(spec)
+    groups = flavor_groups(specs)
     # The spec of a rebuild lacks the groups of its device profile.
-    profile = catalog.profile(name, time.monotonic() + runtime.options.catalog_wait) or ()
-    groups = [profile_group(index, keys) for index, keys in enumerate(profile)]
-    unnamed = {one.suffix for one in catalog.resolve(specs, groups).groups if not one.function}
-    request = catalog.resolve(specs, groups, boot)
-    asked = [one.function for one in request.groups if one.function and one.suffix in unnamed]
+    if name := specs.get(DEVICE_PROFILE_KEY):
+        profile = catalog.profile(name, time.monotonic() + runtime.options.catalog_wait) or ()
+        groups += [profile_group(index, keys) for index, keys in enumerate(profile)]
+    fpgas = catalog.vocabulary.classes.fpgas
+    if all(fpgas.isdisjoint(group.resources) for group in groups):
+        return None
+    named = {group.suffix for group in catalog.resolve(specs, groups).groups if group.function}
+    request = catalog.resolve(specs, groups, Boot((), lambda: request_spec.guests_function(spec)))
+    asked = [g.function for g in request.groups if g.function and g.suffix not in named]
     if not asked:
         return None
     held = [
@@ -31,7 +36,8 @@ def missing_function(runtime: Runtime, spec: Any) -> str | None:
             runtime.placement.traits_of(provider)[1], catalog.vocabulary, False, None
         )
         for provider, amounts in runtime.placement.allocations(spec.instance_uuid).items()
-        if not catalog.vocabulary.classes.fpgas.isdisjoint(amounts)
+        if not fpgas.isdisjoint(amounts)
     ]
-    is_served = any(one.programmable or overlap(asked[0].functions, one.functions) for one in held)
-    return None if is_served else asked[0].label
+    function = asked[0]
+    is_served = any(r.programmable or overlap(function.functions, r.functions) for r in held)
+    return None if is_served else function.label

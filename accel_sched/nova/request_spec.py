@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from accel_sched.nova import guest_image
 from accel_sched.request.boot import HINT, Boot
 from accel_sched.request.groups import Group, flavor_groups
 
@@ -33,17 +34,26 @@ def groups(spec: Any) -> list[Group]:
 
 
 def boot(spec: Any) -> Boot:
-    names = [name for name in (field(spec, "scheduler_hints") or {}).get(HINT, ()) if name.strip()]
-    ports = port_profiles(field(spec, "requested_networks"))
+    names, ports = hinted_functions(spec), port_profiles(field(spec, "requested_networks"))
     if (guests := extra_specs(spec).get(_CONDUCTOR_KEY)) is not None:
         return Boot(names or [guests], None, ports, on_demand=True)
-    return Boot(names, field(field(spec, "image"), "id"), ports)
+    return Boot(names, lambda: guests_function(spec), ports)
 
 
-def from_loading_conductor(spec: Any, guests_function: str) -> Any:
+def hinted_functions(spec: Any) -> list[str]:
+    return [name for name in (field(spec, "scheduler_hints") or {}).get(HINT, ()) if name.strip()]
+
+
+def guests_function(spec: Any) -> str:
+    """Read Nova's databases. For any server but a new one, the conductor has named the cell."""
+    cell = field(field(spec, "requested_destination"), "cell")
+    return guest_image.look_up_function(spec.instance_uuid, cell)
+
+
+def from_loading_conductor(spec: Any) -> Any:
     """Return a copy that says who sent it. Nova may store the original, so that must not."""
     copy = spec.obj_clone()
-    copy.flavor.extra_specs = {**extra_specs(spec), _CONDUCTOR_KEY: guests_function}
+    copy.flavor.extra_specs = {**extra_specs(spec), _CONDUCTOR_KEY: guests_function(spec)}
     return copy
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.fleet.identifiers import canonical_name
@@ -14,8 +14,8 @@ HINT = "function_name"
 class Boot(NamedTuple):
     # These are the values of the scheduler hint. They name the function where the flavor does not.
     function_names: Sequence[str] = ()
-    # Failing those, this image's property names it. It is None if the conductor has looked already.
-    guest_image: str | None = None
+    # Failing those, this looks up the name in the guest image's property, unless that is done.
+    guests_function: Callable[[], str] | None = None
     # Each port that the request describes has the name of its device profile.
     port_profiles: Mapping[str, str] = {}
     # The conductor has said that it loads functions.

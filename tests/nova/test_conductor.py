@@ -179,15 +179,6 @@ class TestWhoNamesTheFunction:
         )
         assert server.got == got
 
-    def test_without_the_seam_the_scheduler_reads_the_guest_image_from_glance(self, site):
-        site.reset("a1", "a2", "a3")
-        site.preload("a2", "aes-a")
-        site.without_seam()
-        image = objects.ImageMeta.from_dict(
-            {"id": site.services.add_image({"accel:function_name": "aes"}), "properties": {}}
-        )
-        assert [site.boot("any", image=image).region for _ in range(2)] == ["a2", None]
-
 
 class TestSharedRegions:
     def test_a_burst_waits_for_one_load(self, site):
