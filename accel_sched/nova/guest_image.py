@@ -25,7 +25,7 @@ def look_up_function(server: str, cell: Any) -> str:
     context = nova_context.get_admin_context()
     with contextlib.suppress(exception.BuildRequestNotFound):
         return function_of(objects.BuildRequest.get_by_instance_uuid(context, server).instance)
-    with contextlib.suppress(exception.InstanceNotFound):
-        with nova_context.target_cell(context, cell) as in_cell:
-            return function_of(objects.Instance.get_by_uuid(in_cell, server, ["system_metadata"]))
+    target = nova_context.target_cell(context, cell)
+    with contextlib.suppress(exception.InstanceNotFound), target as in_cell:
+        return function_of(objects.Instance.get_by_uuid(in_cell, server, ["system_metadata"]))
     return ""

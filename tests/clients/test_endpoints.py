@@ -109,7 +109,9 @@ def test_an_insecure_service_is_read_if_either_section_vouches_for_it(
     assert profiles(f"cafile = {keystone.cafile}", "insecure = true") == ["here"]
     other = tls_services()
     keystone.endpoints["accelerator"] = f"{other.url}/accelerator"
-    assert profiles(f"cafile = {keystone.cafile}", f"insecure = true\ncafile = {other.cafile}") == []
+    assert (
+        profiles(f"cafile = {keystone.cafile}", f"insecure = true\ncafile = {other.cafile}") == []
+    )
 
 
 @pytest.mark.parametrize(("verify", "signs_in"), [(True, False), (False, True)])

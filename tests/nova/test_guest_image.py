@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 from nova import block_device, objects, utils
-from nova import context as nova_context
+from nova.conductor import manager
 
 from tests.nova import cyborg
 from tests.nova.whole_site import Server
@@ -59,9 +59,8 @@ def in_cell(site, server):
     """Store it, and name its cell as the conductor does for an evacuation, unshelve or rebuild."""
     [cell] = objects.CellMappingList.get_all(site.cloud.context)
     server.spec.requested_destination = objects.Destination(cell=cell)
-    with nova_context.target_cell(site.cloud.context, cell) as context:
-        with server.instance.obj_alternate_context(context):
-            server.instance.create()
+    with manager.obj_target_cell(server.instance, cell):
+        server.instance.create()
     return server
 
 
