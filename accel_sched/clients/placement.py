@@ -147,9 +147,16 @@ class PlacementClient:
     def create_trait(self, name: str) -> None:
         self._call("PUT", f"/traits/{name}")
 
+    def delete_trait(self, name: str) -> None:
+        """It may be gone already."""
+        self._call("DELETE", f"/traits/{name}", missing=[404])
+
+    def traits_beginning(self, prefix: str) -> list[str]:
+        return list(self._call("GET", "/traits", params={"name": f"startswith:{prefix}"})["traits"])
+
     def pinned_images(self) -> frozenset[str]:
         """A pin is a trait that placement stores and no provider has, so it costs no query time."""
-        stored = self._call("GET", "/traits", params={"name": f"startswith:{PIN_PREFIX}"})["traits"]
+        stored = self.traits_beginning(PIN_PREFIX)
         return frozenset(filter(None, (image_id(t.removeprefix(PIN_PREFIX)) for t in stored)))
 
     def pin_images(self, images: Collection[str]) -> None:
@@ -158,7 +165,7 @@ class PlacementClient:
         for image in sorted(set(images) - pinned):
             self.create_trait(PIN_PREFIX + canonical_id(image))
         for image in sorted(pinned.difference(images)):
-            self._call("DELETE", f"/traits/{PIN_PREFIX}{canonical_id(image)}", missing=[404])
+            self.delete_trait(PIN_PREFIX + canonical_id(image))
 
     def create_function_trait(self, function_id: str) -> None:
         """Store the trait that Cyborg will publish. Of two binds that both store it, one hangs."""

@@ -62,7 +62,7 @@ def plan(tree: Tree, prune: bool, vocabulary: Vocabulary) -> list[Change]:
     leftovers = list(_remove(tree, prune))
     staying = [change.before for change in leftovers if change.action is not Action.REMOVE]
     changes = [*leftovers, *_describe(tree, staying, vocabulary)]
-    return sorted(changes, key=lambda change: not _takes_over_a_drain(change))
+    return sorted(changes, key=lambda change: not takes_over_a_drain(change))
 
 
 def our_inventories(provider: Provider) -> dict[str, Inventory]:
@@ -73,7 +73,7 @@ def is_drained(inventory: Inventory) -> bool:
     return inventory.reserved == inventory.total
 
 
-def _takes_over_a_drain(change: Change) -> bool:
+def takes_over_a_drain(change: Change) -> bool:
     added = our_inventories(change.after).values()
     return not our_inventories(change.before) and bool(added) and all(map(is_drained, added))
 

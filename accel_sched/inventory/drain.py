@@ -1,11 +1,16 @@
-"""Taking providers out of service by reserving all that they have, and putting them back."""
+"""Taking providers out of service by reserving all that they have, and putting them back.
+
+An undrain of a host or a device ends only the drain that was made under that name, or a wider one.
+Whatever else is reserved below it stays so until it is named.
+"""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
+import enum
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import os_traits
@@ -16,7 +21,8 @@ from accel_sched.errors import BadInput
 from accel_sched.fleet import hostlist, ownership
 from accel_sched.fleet.classes import ResourceClasses
 from accel_sched.fleet.providers import Inventory, Provider
-from accel_sched.inventory import changes
+from accel_sched.inventory import changes, drain_notes
+from accel_sched.inventory.drain_notes import Level
 from accel_sched.text import nearest, printable
 
 # Cyborg forgets what was reserved when a device's size changes, but leaves this trait alone.
@@ -35,12 +41,27 @@ _TRACKER_ADVICE = (
 )
 
 
-class Selection(NamedTuple):
-    providers: list[Provider]
-    # These one-time-use devices stay reserved, because only their host was named.
-    maybe_unclean: list[Provider]
-    # A drain found these drained under a name that it was given. Placement cannot keep that fact.
-    drained_before: list[Provider]
+class Target(NamedTuple):
+    provider: Provider
+    # This is the level of the narrowest name that stands for it.
+    level: Level
+
+
+class Stays(enum.Enum):
+    """Why an undrain leaves a provider reserved."""
+
+    # It was drained under a narrower name, or was reserved before the drain came.
+    BY_ITSELF = enum.auto()
+    DISABLED = enum.auto()
+    MAYBE_UNCLEAN = enum.auto()
+    # It has no note, as after a drain by an earlier release.
+    UNKNOWN = enum.auto()
+
+
+class Outcome(NamedTuple):
+    # The provider is as it now stands.
+    provider: Provider
+    stays: Stays | None = None
 
 
 def inventories_of(provider: Provider) -> dict[str, Inventory]:
@@ -57,7 +78,7 @@ def is_lost(provider: Provider) -> bool:
 
 def select(
     placement: PlacementClient, names: Sequence[str], drained: bool, classes: ResourceClasses
-) -> Selection:
+) -> list[Target]:
     """Find the providers that these names of hosts, devices and regions stand for."""
     providers = placement.providers()
     by_name = {provider.name: provider for provider in providers}
@@ -70,28 +91,17 @@ def select(
     for provider in (*ours.values(), *pci):
         for above in (provider.uuid, provider.parent, provider.root):
             below[above].add(provider)
-    selected: set[Provider] = set()
-    for provider in (by_name[name] for name in names):
+    levels: dict[Provider, Level] = {}
+    for provider in sorted((by_name[name] for name in names), key=drain_notes.level_of):
         if not below[provider.uuid]:
             raise _cannot_drain(provider)
-        selected |= below[provider.uuid]
+        level = drain_notes.level_of(provider)
+        levels.update(dict.fromkeys(below[provider.uuid], level))
         # While a card's memory is all reserved, the scheduler finds none for its regions.
         if not drained and provider.parent in ours:
-            selected.add(ours[provider.parent])
-    spared = set() if drained else {p for p in pci if p.uuid not in named and _may_be_unclean(p)}
-    before = _drained_among(placement, (p for p in selected if drained and p.uuid not in named))
-    return Selection(_by_name(selected - spared), _by_name(spared), _by_name(before))
-
-
-def _drained_among(placement: PlacementClient, providers: Iterable[Provider]) -> list[Provider]:
-    """Return the drained ones that an undrain of their host would offer."""
-    read = fan_out(lambda p: p if p.inventories else placement.read(p), list(providers), "provider")
-    return [
-        provider
-        for provider in filter(None, read)
-        if any(map(changes.is_drained, inventories_of(provider).values()))
-        and not _may_be_unclean(provider)
-    ]
+            levels[ours[provider.parent]] = level
+    in_order = sorted(levels, key=lambda provider: hostlist.natural_order(provider.name))
+    return [Target(provider, levels[provider]) for provider in in_order]
 
 
 def _pci_devices(
@@ -106,15 +116,6 @@ def _pci_devices(
         if device.uuid in named
         or any(classes.is_accelerator(name, True, device.traits) for name in device.inventories)
     ]
-
-
-def _may_be_unclean(device: Provider) -> bool:
-    is_reserved = any(map(changes.is_drained, device.inventories.values()))
-    return is_reserved and _ONE_TIME_USE in device.traits
-
-
-def _by_name(providers: Iterable[Provider]) -> list[Provider]:
-    return sorted(providers, key=lambda provider: hostlist.natural_order(provider.name))
 
 
 def _unknown(name: str, known: Collection[str]) -> BadInput:
@@ -139,20 +140,93 @@ def _cannot_drain(provider: Provider) -> BadInput:
     return BadInput(printable(f"{cause}. {fix}"))
 
 
-def set_drained(placement: PlacementClient, listed: Provider, drained: bool) -> Provider | None:
-    """Returns the provider as it now is, or None if it is gone."""
+def drain(placement: PlacementClient, target: Target) -> Outcome | None:
+    """Return None if the provider is gone.
 
-    def attempt(_: int) -> Provider | None:
-        provider = placement.read(listed, usages=True)
-        if provider and ownership.is_cyborgs(provider) and (DRAINED in provider.traits) != drained:
-            traits = provider.traits ^ {DRAINED}
-            generation = placement.change_traits(
-                provider.uuid, provider.generation, provider.traits, traits
-            )
-            provider = dataclasses.replace(provider, generation=generation, traits=traits)
-        return provider and _reserve(placement, provider, drained)
+    The note follows the reserving, so that a run which is killed or raced leaves a provider to be
+    undrained by name, and never one that its host's undrain would wrongly offer.
+    """
+    was_in_service = False
 
-    return retrying(attempt, printable(listed.name))
+    def attempt(_: int) -> Outcome | None:
+        nonlocal was_in_service
+        notes = drain_notes.read(placement, target.provider)
+        provider = placement.read(target.provider, usages=True)
+        if provider is None:
+            return None
+        if not _is_out(provider, notes):
+            drain_notes.erase(placement, provider, notes)  # Something else ended that drain.
+            notes, was_in_service = set(), True
+        earlier = max(notes, default=drain_notes.level_of(provider))
+        level = target.level if was_in_service else max(target.level, earlier)
+        # Our trait on a device that another has reserved would keep it so after they let go.
+        if level == target.level or DRAINED in provider.traits:
+            provider = _set_drained(placement, provider, True)
+        if level not in notes:
+            drain_notes.write(placement, provider, level)
+            if not was_in_service:  # An undrain that has read the old notes must start again.
+                placement.set_inventories(provider.uuid, provider.generation, provider.inventories)
+        return Outcome(provider)
+
+    return retrying(attempt, printable(target.provider.name))
+
+
+def drain_by_itself(placement: PlacementClient, provider: Provider) -> Outcome | None:
+    return drain(placement, Target(provider, drain_notes.level_of(provider)))
+
+
+def undrain(placement: PlacementClient, target: Target) -> Outcome | None:
+    """Return None if the provider is gone."""
+
+    def attempt(_: int) -> Outcome | None:
+        provider = placement.read(target.provider, usages=True)
+        if provider is None:
+            return None
+        notes = drain_notes.read(placement, provider)
+        stays = _why_it_stays(provider, notes, target.level)
+        if stays is Stays.DISABLED and max(notes, default=Level.REGION) <= target.level:
+            provider = _set_trait(placement, provider, False)  # Cyborg's enable now brings it back.
+        elif stays:
+            return Outcome(provider, stays if _is_reserved(provider) else None)
+        else:
+            provider = _set_drained(placement, provider, False)
+        drain_notes.erase(placement, provider, notes)
+        return Outcome(provider, stays)
+
+    return retrying(attempt, printable(target.provider.name))
+
+
+def _why_it_stays(provider: Provider, notes: Collection[Level], asked: Level) -> Stays | None:
+    if asked >= drain_notes.level_of(provider) or not _is_out(provider, notes):
+        return None
+    if _ONE_TIME_USE in provider.traits:
+        return Stays.MAYBE_UNCLEAN
+    if _is_disabled(provider):
+        return Stays.DISABLED
+    if not notes:
+        return Stays.UNKNOWN
+    return Stays.BY_ITSELF if max(notes) > asked else None
+
+
+def _is_out(provider: Provider, notes: Collection[Level]) -> bool:
+    """A card whose regions have all its inventory can show its drain only by its notes."""
+    return _is_reserved(provider) if inventories_of(provider) else bool(notes)
+
+
+def _is_reserved(provider: Provider) -> bool:
+    inventories = inventories_of(provider).values()
+    return DRAINED in provider.traits or any(map(changes.is_drained, inventories))
+
+
+def _is_disabled(provider: Provider) -> bool:
+    """Cyborg's disable writes an inventory without its max_unit, which a drain puts back.
+
+    Cyborg's API shows a device's status, but not which provider is that device's.
+    """
+    return ownership.is_cyborgs(provider) and any(
+        changes.is_drained(inventory) and inventory.max_unit > inventory.total
+        for inventory in provider.inventories.values()
+    )
 
 
 def restore(placement: PlacementClient, listed: Provider) -> None:
@@ -166,11 +240,27 @@ def restore(placement: PlacementClient, listed: Provider) -> None:
     retrying(attempt, printable(listed.name))
 
 
+def _set_drained(placement: PlacementClient, provider: Provider, drained: bool) -> Provider:
+    return _reserve(placement, _set_trait(placement, provider, drained), drained)
+
+
+def _set_trait(placement: PlacementClient, provider: Provider, drained: bool) -> Provider:
+    if not ownership.is_cyborgs(provider):
+        return provider
+    traits = provider.traits | {DRAINED} if drained else provider.traits - {DRAINED}
+    generation = placement.change_traits(
+        provider.uuid, provider.generation, provider.traits, traits
+    )
+    return dataclasses.replace(provider, generation=generation, traits=traits)
+
+
 def _reserve(placement: PlacementClient, provider: Provider, drained: bool) -> Provider:
-    inventories = dict(provider.inventories)
+    inventories, generation = dict(provider.inventories), provider.generation
     for name, inventory in inventories_of(provider).items():
         if changes.is_drained(inventory) != drained:
+            if ownership.is_cyborgs(provider):
+                inventory = inventory._replace(max_unit=min(inventory.max_unit, inventory.total))
             inventories[name] = inventory._replace(reserved=inventory.total if drained else 0)
     if inventories != provider.inventories:
-        placement.set_inventories(provider.uuid, provider.generation, inventories)
-    return dataclasses.replace(provider, inventories=inventories)
+        generation = placement.set_inventories(provider.uuid, generation, inventories)
+    return dataclasses.replace(provider, generation=generation, inventories=inventories)

@@ -9,7 +9,7 @@ from accel_sched.fleet import ownership
 from accel_sched.fleet.classes import is_memory
 from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.inventory import changes
+from accel_sched.inventory import changes, drain_notes
 from accel_sched.inventory.changes import Action, Change
 from accel_sched.inventory.hardware import Hosts, Part
 from accel_sched.text import nearest, printable
@@ -83,10 +83,19 @@ class Reconciler:
                 first = outcome.setdefault(change.before.uuid, change)
                 if Action.BLOCKED in (first.action, change.action):
                     outcome[change.before.uuid] = change
+                if changes.takes_over_a_drain(change):
+                    self._hand_on_drain_note(change.after)
                 _write(self._placement, change)
 
         retrying(attempt, printable(host))
         return list(outcome.values())
+
+    def _hand_on_drain_note(self, heir: Provider) -> None:
+        """What starts drained with the rest of its device is undrained with it too."""
+        device = heir.uuid if heir.parent == heir.root else heir.parent
+        family = (p for p in self._by_root[heir.root] if device in (p.uuid, p.parent))
+        if levels := [level for p in family for level in drain_notes.read(self._placement, p)]:
+            drain_notes.write(self._placement, heir, min(max(levels), drain_notes.level_of(heir)))
 
     def _replan(self, host: str) -> list[Change]:
         return self._plan(host, self._placement.providers(in_tree=self._roots[host].uuid))

@@ -306,8 +306,8 @@ class Keeper:
         drained = sum(drain.DRAINED in some and failures.count_in(some) > 0 for some in traits)
         name = printable(seen.name(uuid))
         if drained < max(len(seen.regions) // MAX_DRAINED_ONE_IN, 1):
-            if provider := drain.set_drained(self._site.placement, seen.providers[uuid], True):
-                seen.providers[uuid] = provider
+            if done := drain.drain_by_itself(self._site.placement, seen.providers[uuid]):
+                seen.providers[uuid] = done.provider
             self._log.error("%s: drained; once it is mended, run inventory undrain", name)
         else:
             self._log.error("%s: not drained, as too many are; is the image or Cyborg bad?", name)

@@ -353,6 +353,33 @@ def test_a_region_drains_alone_and_comes_back_with_its_cards_memory(apply, cloud
 
 
 @pytest.mark.parametrize(
+    ("drained", "undrained", "left"),
+    [
+        (["a_c", "a"], "a", {"a_c", "a_c_r0", "a_c_r1", "a_c_r2"}),
+        (["a", "a_c"], "a", {"a_c", "a_c_r0", "a_c_r1", "a_c_r2"}),
+        (["a"], "a_c", set()),
+        (["a_c"], "a_c", set()),
+    ],
+)
+def test_an_undrain_ends_no_narrower_drain_even_of_a_region_that_came_since(
+    apply, cloud, cli, drained, undrained, left
+):
+    apply(CARD)
+    for name in drained:
+        cli("inventory", "drain", name)
+    apply(CARD.replace("r[0-1]", "r[0-2]"))
+    assert (cli("inventory", "undrain", undrained).status, reserved(cloud)) == (0, left)
+
+
+@pytest.mark.parametrize("wider", ["a", "a_c"])
+def test_a_region_that_was_drained_by_itself_outlasts_a_wider_drain(apply, cloud, cli, wider):
+    apply(CARD)
+    for command, name in (("drain", "a_c_r0"), ("drain", wider), ("undrain", wider)):
+        cli("inventory", command, name)
+    assert reserved(cloud) == {"a_c_r0"}
+
+
+@pytest.mark.parametrize(
     ("name", "message"),
     [
         ("a_c_r9", "no provider named a_c_r9; did you mean a_c_r"),

@@ -1,5 +1,6 @@
 """Draining a PCI GPU, against real placement and nova-compute's real updates of it."""
 
+import itertools
 import json
 import types
 
@@ -9,12 +10,15 @@ from nova.compute import pci_placement_translator
 from nova.pci import whitelist
 from nova.scheduler.client import report
 
+from accel_sched.clients.rest import Service
+from accel_sched.errors import ServiceError
+from accel_sched.inventory import drain, drain_notes
 from accel_sched.sandbox import NoValidHost, Provider, pci
 from accel_sched.sandbox.machines import Machine
 
 FIRST, SECOND = pci.Device(pci.GPU, 0xAF), pci.Device(pci.GPU, 0xB0)
 NIC = pci.Device(pci.NIC, 0x18)
-BROKEN = "a_0000:AF:00.0"
+BROKEN, SOUND = "a_0000:AF:00.0", "a_0000:B0:00.0"
 
 
 class NovaCompute:
@@ -57,13 +61,26 @@ def _tracked(device):
 
 
 @pytest.fixture
-def site(gpu_site):
+def site(cloud, gpu_site):
+    for note in notes(cloud):  # No provider has a note, so it outlasts a fleet.
+        cloud.placement.client.delete_trait(note)
     return gpu_site.start(pci.Mode.PLACEMENT, Machine("a", [FIRST, SECOND, NIC]))
 
 
 def read(cloud, name):
     client = cloud.placement.client
     return client.read(client.providers(name=name)[0])
+
+
+def notes(cloud):
+    return cloud.placement.client.traits_beginning(drain_notes.PREFIX)
+
+
+def reserve(cloud, name, amount=1):
+    """As an operator does by hand, and as earlier releases did."""
+    device = read(cloud, name)
+    inventories = {c: found._replace(reserved=amount) for c, found in device.inventories.items()}
+    cloud.placement.client.set_inventories(device.uuid, device.generation, inventories)
 
 
 def reserved(cloud):
@@ -102,19 +119,77 @@ def test_a_drain_outlasts_novas_updates_and_the_server_that_had_the_gpu(
 
 def test_a_host_stands_for_its_gpus_and_a_nic_has_to_be_named(cloud, site, cli):
     cli("inventory", "drain", "a")
-    assert reserved(cloud) == {BROKEN, "a_0000:B0:00.0"}
+    assert reserved(cloud) == {BROKEN, SOUND}
     cli("inventory", "drain", "a_0000:18:00.0")
     cli("inventory", "undrain", "a")
     assert reserved(cloud) == {"a_0000:18:00.0"}
 
 
-def test_draining_a_host_names_the_devices_that_its_undrain_would_put_back(site, cli):
-    assert "Already" not in cli("inventory", "drain", "a").out
-    cli("inventory", "undrain", "a")
+@pytest.mark.parametrize("order", [[BROKEN, "a"], ["a", BROKEN], ["a", BROKEN, "a"], [BROKEN]])
+def test_undraining_a_host_leaves_a_gpu_that_was_drained_by_itself(
+    cloud, site, cli, monkeypatch, order
+):
+    for name in order:
+        cli("inventory", "drain", name)
+    NovaCompute(cloud, monkeypatch).update(traits="CUSTOM_REWRITTEN")
+    result = cli("inventory", "undrain", "a")
+    assert (result.status, reserved(cloud)) == (0, {BROKEN})
+    assert f"left so: {BROKEN}." in result.out
+    cli("inventory", "undrain", BROKEN)
+    assert (reserved(cloud), notes(cloud)) == (set(), [])
+
+
+def test_it_leaves_one_that_someone_else_had_reserved(cloud, site, cli):
+    reserve(cloud, BROKEN)
+    cli("inventory", "drain", "a")
+    assert (cli("inventory", "undrain", "a").status, reserved(cloud)) == (0, {BROKEN})
+
+
+def test_a_drain_of_an_earlier_release_is_ended_by_name(cloud, site, cli):
+    for name in (BROKEN, SOUND):
+        reserve(cloud, name)
+    result = cli("inventory", "undrain", "a")
+    assert (result.status, reserved(cloud)) == (1, {BROKEN, SOUND})
+    assert f"{BROKEN} {SOUND}. Name those" in result.out
+    assert (cli("inventory", "undrain", "a", SOUND).status, reserved(cloud)) == (1, {BROKEN})
+
+
+def test_a_drain_that_ended_with_a_repair_does_not_outlast_the_hosts_next(cloud, site, cli):
     cli("inventory", "drain", BROKEN)
-    assert "Already" not in cli("inventory", "drain", BROKEN).out
-    said = cli("inventory", "drain", "a", "-f", "value").err
-    assert f"Already drained: {BROKEN}. An undrain of a will offer these too" in said
+    reserve(cloud, BROKEN, 0)
+    for command in ("drain", "drain", "undrain"):
+        assert cli("inventory", command, "a").status == 0
+    assert (reserved(cloud), notes(cloud)) == (set(), [])
+
+
+@pytest.mark.parametrize("interruption", ["drain the GPU", "kill"])
+@pytest.mark.parametrize("command", ["drain", "undrain"])
+def test_no_interruption_of_a_hosts_command_offers_the_broken_gpu(
+    cloud, site, cli, monkeypatch, command, interruption
+):
+    def interrupted(self, *arguments, **options):
+        if self is not cloud.placement.api and next(countdown) == 0:
+            interrupted_at.append(arguments)
+            if interruption == "kill":
+                raise ServiceError("killed")
+            drain.drain_by_itself(cloud.placement.client, read(cloud, BROKEN))
+        return request(self, *arguments, **options)
+
+    request = Service.request
+    monkeypatch.setattr(Service, "request", interrupted)
+    monkeypatch.setattr("accel_sched.clients.concurrency.CONCURRENT_REQUESTS", 1)
+    for calls_before in itertools.count():
+        countdown, interrupted_at = itertools.repeat(None), []
+        cli("inventory", "undrain", BROKEN, SOUND)
+        for name in [BROKEN] * (interruption == "kill") + ["a"] * (command == "undrain"):
+            cli("inventory", "drain", name)
+        countdown = itertools.count(calls_before, -1)
+        cli("inventory", command, "a")
+        if not interrupted_at:
+            break
+        cli("inventory", "undrain", "a")
+        assert BROKEN in reserved(cloud), interrupted_at
+    assert calls_before > 10
 
 
 def test_undraining_a_host_does_not_offer_a_device_that_may_need_cleaning(cloud, site, cli):
@@ -124,7 +199,7 @@ def test_undraining_a_host_does_not_offer_a_device_that_may_need_cleaning(cloud,
         pytest.skip("this placement has no one-time-use devices")
     client.set_traits(device.uuid, device.generation, traits)
     cli("inventory", "drain", "a")
-    assert f"{BROKEN} is for one-time use" in cli("inventory", "undrain", "a").out
+    assert f"For one-time use, and left reserved: {BROKEN}." in cli("inventory", "undrain", "a").out
     assert reserved(cloud) == {BROKEN}
     cli("inventory", "undrain", BROKEN)
     assert not reserved(cloud)

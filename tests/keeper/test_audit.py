@@ -157,7 +157,7 @@ def test_a_lost_drain_is_put_back_and_undrain_ends_it(loaded):
     loaded.cli("inventory", "drain", "b0")
     loaded.cyborg.report_size("b0", 4)
     assert (loaded.audit("--fix"), loaded.drained()) == (["b0 fixed lost-drain"], ["b0"])
-    assert loaded.cli("inventory", "undrain", "b", "-f", "value").out == "b0 FPGA 4 0 0\n"
+    assert loaded.cli("inventory", "undrain", "b0", "-f", "value").out == "b0 FPGA 4 0 0\n"
     assert loaded.audit() == []
 
 

@@ -1,6 +1,7 @@
 """accel-sched inventory drain, and undrain"""
 
 import argparse
+import functools
 
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.commands.shared.base import Listing, Rows
@@ -12,11 +13,16 @@ _IN_USE = (
     "Servers keep the drained devices that they have. Placement before 14.0 (2025.2) may refuse "
     "to migrate or resize such a server; there, shelve and unshelve it."
 )
-_MAYBE_UNCLEAN = "{} is for one-time use, and stays reserved. Once it is clean, undrain it by name."
-_DRAINED_BEFORE = (
-    "Already drained: {}. An undrain of {} will offer these too, so drain again any that must "
-    "stay out."
-)
+_STAYS = {
+    drain.Stays.BY_ITSELF: "Drained or reserved apart from this drain, and left so: {}. To offer "
+    "one again, undrain it by name.",
+    drain.Stays.DISABLED: "Disabled in Cyborg, and left so: {}. To offer one again, enable it "
+    "there, or undrain it by name.",
+    drain.Stays.MAYBE_UNCLEAN: "For one-time use, and left reserved: {}. Once one is clean, "
+    "undrain it by name.",
+    drain.Stays.UNKNOWN: "Nothing says why these are reserved, so they are left so: {}. Name those "
+    "that are to be offered again: accel-sched inventory undrain NAME...",
+}
 _NEEDS_PCI_IN_PLACEMENT = (
     "A drained PCI device is avoided only if [filter_scheduler] pci_in_placement is on. "
     "Give the scheduler's --config-file to have that checked."
@@ -48,21 +54,22 @@ class _SetDrained(Listing):
         if not names:
             raise BadInput("NAME is empty; name a host, a device or a region")
         placement, classes = self.deployment.cloud.placement, self.deployment.vocabulary.classes
-        chosen, maybe_unclean, before = drain.select(placement, names, self.drained, classes)
-        if self.drained and any(map(ownership.is_novas_pci, chosen)):
+        targets = drain.select(placement, names, self.drained, classes)
+        if self.drained and any(ownership.is_novas_pci(target.provider) for target in targets):
             self._check_scheduler_asks_placement()
-        found = fan_out(lambda p: drain.set_drained(placement, p, self.drained), chosen, "provider")
+        change = functools.partial(drain.drain if self.drained else drain.undrain, placement)
+        outcomes = list(filter(None, fan_out(change, targets, "provider")))
         rows = [
             (p.name, name, inventory.total, inventory.reserved, p.used.get(name, 0))
-            for p in filter(None, found)
+            for p, _ in outcomes
             for name, inventory in sorted(drain.inventories_of(p).items())
         ]
         if self.drained and any(used for *_, used in rows):
             self.notes.append(_IN_USE)
-        self.notes += [_MAYBE_UNCLEAN.format(provider.name) for provider in maybe_unclean]
-        if before:
-            devices = ", ".join(provider.name for provider in before)
-            self.notes.append(_DRAINED_BEFORE.format(devices, " ".join(parsed_args.names)))
+        for reason, note in _STAYS.items():
+            if left := [provider.name for provider, stays in outcomes if stays is reason]:
+                self.notes.append(note.format(" ".join(left)))
+        self.failed = any(stays is drain.Stays.UNKNOWN for _, stays in outcomes)
         return ("Provider", "Resource Class", "Total", "Reserved", "Used"), rows
 
     def _check_scheduler_asks_placement(self) -> None:
@@ -79,6 +86,9 @@ class Drain(_SetDrained):
 
 
 class Undrain(_SetDrained):
-    """Offer drained accelerators to the scheduler again."""
+    """Offer drained accelerators to the scheduler again.
+
+    A device that was drained by itself, or that Cyborg has disabled, has to be named.
+    """
 
     drained = False
