@@ -42,6 +42,8 @@ class Cyborg:
         # Each call of the driver's program(), as the device's name and the image.
         self.programmed = []
         self.accepts_service_token = True
+        # Otherwise an agent reads its card only when ``report`` is called.
+        self.reports_after_loads = True
         # How many of the next lists of requests meet a profile that has just been deleted.
         self.spoiled_lists = 0
         self._jobs, self._late_jobs, self._created = [], [], {}
@@ -68,6 +70,13 @@ class Cyborg:
         """As the conductor does, it replaces the whole inventory."""
         provider = self._placement.provider(self.devices[name].provider.uuid)
         inventories = {"FPGA": Inventory(slots, max_unit=slots)}
+        self._placement.set_inventories(provider.uuid, provider.generation, inventories)
+
+    def disable(self, name, is_disabled=True):
+        """Cyborg's own disable and enable, which write the inventory without its max_unit."""
+        provider = self._placement.read(self.devices[name].provider)
+        total = provider.inventories["FPGA"].total
+        inventories = {"FPGA": Inventory(total, reserved=total * is_disabled)}
         self._placement.set_inventories(provider.uuid, provider.generation, inventories)
 
     def change_traits(self, name, add=(), drop=()):
@@ -101,6 +110,8 @@ class Cyborg:
                 device.record, device.updated = image, self._now()
                 # If the request was deleted meanwhile, nothing will give this handle back.
                 self._take_handle(request, device)
+                if self.reports_after_loads:
+                    self._report(device)
 
     def finish_late_loads(self):
         """The card changes, and Cyborg's record does not."""
@@ -110,11 +121,14 @@ class Cyborg:
 
     def report(self):
         """The agents read their cards. Cyborg changes a trait only where their report changes."""
-        for name, device in self.devices.items():
-            trait = device.image and self._trait_of(device.image)
-            if trait != device.reported:
-                self.change_traits(name, filter(None, [trait]), filter(None, [device.reported]))
-                device.reported = trait
+        for device in self.devices.values():
+            self._report(device)
+
+    def _report(self, device):
+        name, trait = device.provider.name, device.image and self._trait_of(device.image)
+        if trait != device.reported:
+            self.change_traits(name, filter(None, [trait]), filter(None, [device.reported]))
+            device.reported = trait
 
     def power_cycle(self, name):
         self.report()

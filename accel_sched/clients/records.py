@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from accel_sched.clients.cyborg import BOUND, Cyborg, CyborgRequest, Deployable
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.fleet.identifiers import Ident
+from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.regions import Record, Region
 from accel_sched.fleet.vocabulary import Vocabulary
 
@@ -15,6 +15,11 @@ from accel_sched.fleet.vocabulary import Vocabulary
 AGENT_REPORTS_WITHIN = 300
 # Cyborg gives up on a load after a minute, and its agent goes on. This is taken as the longest.
 LOAD_ENDS_WITHIN = 600
+
+NOT_READ_BACK = (
+    f"the agent did not read the function from the card within {AGENT_REPORTS_WITHIN // 60} "
+    "minutes; see the log of the host's cyborg-agent"
+)
 
 
 class Records:
@@ -46,8 +51,8 @@ class Records:
 
         ``changed`` is the time of the provider's last change, if the caller has read that too.
         """
-        has_looked = time.time() - deployable.updated > AGENT_REPORTS_WITHIN
-        read = read_back(deployable, self._vocabulary) if has_looked else None
+        has_looked = has_reported(deployable, time.time())
+        read = _functions_read(deployable, self._vocabulary) if has_looked else None
         record = Record(deployable.image, read)
         if region.marks == record.marks:
             return record
@@ -63,7 +68,24 @@ class Records:
         return record._replace(bound=sum(instance in consumers for instance in bound))
 
 
-def read_back(deployable: Deployable, vocabulary: Vocabulary) -> frozenset[Ident] | None:
+def has_reported(deployable: Deployable, now: float) -> bool:
+    """Say whether the agent must have read the card since its last load. A report has no time.
+
+    ``now`` is from before the record was read.
+    """
+    return now - deployable.updated > AGENT_REPORTS_WITHIN
+
+
+def reads_back(region: Region, deployable: Deployable, vocabulary: Vocabulary) -> bool:
+    """Say whether the agent has read from the card the function that the region was given.
+
+    A driver that reads no card has to be believed. The catalog may lack the marked image.
+    """
+    read = _functions_read(deployable, vocabulary)
+    return read is None or overlap(region.marked or region.published, read)
+
+
+def _functions_read(deployable: Deployable, vocabulary: Vocabulary) -> frozenset[Ident] | None:
     """Return the functions in the agent's last report, or None if its driver reads no card."""
     functions = vocabulary.functions_in(deployable.traits)
     return functions if functions or vocabulary.region_types_in(deployable.traits) else None

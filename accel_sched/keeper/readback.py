@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from accel_sched.clients.cyborg import BIND_FAILED, BIND_STARTED, BOUND, Deployable
-from accel_sched.clients.records import AGENT_REPORTS_WITHIN, read_back
-from accel_sched.fleet.identifiers import overlap
+from accel_sched.clients.records import NOT_READ_BACK, has_reported, reads_back
 from accel_sched.fleet.regions import Region
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.keeper.holds import STUCK_AFTER, Hold
@@ -16,8 +15,8 @@ def watch(
     """Return the hold with ``awaits_report`` set. ``now`` is from before the record was read."""
     if not (hold.state == BOUND and deployable and deployable.image in region.images):
         return hold._replace(awaits_report=False)
-    has_time = now - deployable.updated <= AGENT_REPORTS_WITHIN
-    return hold._replace(awaits_report=has_time and not _is_read(region, deployable, vocabulary))
+    is_over = has_reported(deployable, now) or reads_back(region, deployable, vocabulary)
+    return hold._replace(awaits_report=not is_over)
 
 
 def failure(
@@ -30,17 +29,8 @@ def failure(
         return f"the bind had not ended after {STUCK_AFTER // 60} minutes"
     if hold.state != BOUND:
         return None
-    if deployable.image in region.images and not _is_read(region, deployable, vocabulary):
-        return (
-            f"the agent did not read the function from the card within "
-            f"{AGENT_REPORTS_WITHIN // 60} minutes; see the log of the host's cyborg-agent"
-        )
+    if deployable.image in region.images and not reads_back(region, deployable, vocabulary):
+        return NOT_READ_BACK
     if not (deployable.image in region.images and region.shows_mark):
         return "Cyborg bound it, but did not publish the function"
     return None
-
-
-def _is_read(region: Region, deployable: Deployable, vocabulary: Vocabulary) -> bool:
-    """A driver that reads no card has to be believed. The catalog may lack another's image."""
-    read = read_back(deployable, vocabulary)
-    return read is None or overlap(region.marked or region.published, read)

@@ -1,24 +1,23 @@
-"""One server in the conductor: checking its regions, and seeing its load through."""
+"""One server in the conductor: checking its regions, and binding them with the right images."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import nova.conf
 from oslo_log import log
 
 from accel_sched.catalog import background
-from accel_sched.clients.cyborg import BIND_STARTED, BOUND
 from accel_sched.clients.own_profiles import OwnProfiles
-from accel_sched.errors import NoSuchService, ServiceError
+from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Candidate
 from accel_sched.fleet.marks import marks_in
 from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.regions import Record, Region
+from accel_sched.nova.load_watch import LoadWatch
 from accel_sched.nova.runtime import Runtime
 from accel_sched.request.boot import Boot
 from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
@@ -32,7 +31,7 @@ from accel_sched.text import printable
 CONF = nova.conf.CONF
 LOG = log.getLogger(__name__)
 
-# Seconds between looks at a bind.
+# Seconds before the second look at a load.
 POLL_INTERVAL = 0.5
 # A worker has 64 threads by default, and the computes' calls to the database need some of them.
 MAX_WAITING = 32
@@ -55,12 +54,11 @@ class ConductorRuntime(Runtime):
 
     @contextlib.contextmanager
     def waiting_thread(self) -> Iterator[bool]:
-        """Say whether one more thread may wait for a load."""
+        """Say whether one more thread may wait for its turn at a shared region."""
         may_wait = self._waiting.acquire(blocking=False)
         if not may_wait:
-            self.warn(
-                "waiting", f"Over {MAX_WAITING} loads are under way, so some are not watched."
-            )
+            cause = f"Over {MAX_WAITING} servers wait for shared regions"
+            self.warn("waiting", f"{cause}, so a load may be repeated.")
         try:
             yield may_wait
         finally:
@@ -94,25 +92,21 @@ class Server:
         regions = self._look(candidate["mappings"], self._runtime.read_record)
         return regions.claim(candidate, attempt)
 
-    def bind(self, mappings: Mappings, bind_with: BindWith, must_wait: bool) -> list[str]:
-        """Return the accelerator requests, or raise an Error if the build must fail."""
-        parts = self._settle(mappings)
-        if not any(binding.will_program(part.fit) for part in parts):
-            return self._bind(parts, bind_with)
+    def bind(self, mappings: Mappings, bind_with: BindWith) -> LoadWatch:
+        """Return what the server has yet to wait for, or raise an Error if the build must fail."""
+        regions, parts = self._settle(mappings)
+        loading = (part for part in parts if binding.will_program(part.fit))
+        if not (shared := {part.provider for part in loading if part.fit.region.shared}):
+            return self._bind(regions, parts, bind_with)
+        # A second bind during a load would program the region again, under the first server.
         with self._runtime.waiting_thread() as may_wait, contextlib.ExitStack() as turns:
-            loading = [part for part in parts if binding.will_program(part.fit)]
-            # A second bind during a load would program the region again, under the first server.
-            if may_wait and (shared := {p.provider for p in loading if p.fit.region.shared}):
-                for provider in sorted(shared):
-                    turns.enter_context(
-                        self._runtime.profiles.turn(provider, CONF.arq_binding_timeout)
-                    )
-                parts = self._settle(mappings)
-            requests = self._bind(parts, bind_with)
-            if may_wait or must_wait:
-                self._wait_until_bound(requests)
-        self._runtime.sweep_if_due()
-        return requests
+            if not may_wait:
+                return self._bind(regions, parts, bind_with)
+            for provider in sorted(shared):
+                turns.enter_context(self._runtime.profiles.turn(provider, CONF.arq_binding_timeout))
+            watch = self._bind(*self._settle(mappings), bind_with)
+            watch.wait_until_bound()
+        return watch._replace(requests=())
 
     def _look(self, mappings: Mappings, read_record: ReadRecord) -> Binding:
         runtime, catalog = self._runtime, self._runtime.catalog
@@ -136,13 +130,14 @@ class Server:
         warn = runtime.warner(NO_MARK)
         return Binding(self._uuid, request, regions, runtime.placement, confirmer, warn)
 
-    def _settle(self, mappings: Mappings) -> list[Stake]:
+    def _settle(self, mappings: Mappings) -> tuple[Binding, list[Stake]]:
         def read_record(provider: str, region: Region) -> Record | None:
             """The recent change is our own claim and mark, and no sign of a load gone astray."""
             record = self._runtime.read_record(provider, region)
             return record and record._replace(is_recent=False)
 
-        return self._look(mappings, read_record).settle()
+        regions = self._look(mappings, read_record)
+        return regions, regions.settle()
 
     def _regions(self, mappings: Mappings) -> dict[str, Provider]:
         """Return each group's region. A flat host has nothing to check or to mark."""
@@ -156,7 +151,20 @@ class Server:
             if provider and provider.parent and not fpgas.isdisjoint(provider.inventories)
         }
 
-    def _bind(self, parts: Sequence[Stake], bind_with: BindWith) -> list[str]:
+    def _bind(self, regions: Binding, parts: Sequence[Stake], bind_with: BindWith) -> LoadWatch:
+        requests = self._bind_with_images(parts, bind_with)
+        is_loading = any(binding.will_program(part.fit) for part in parts)
+        if is_loading:
+            self._runtime.sweep_if_due()
+        unread = [
+            (regions.providers[part.provider], part.fit)
+            for part in parts
+            if binding.needs_report(part.fit)
+        ]
+        loads = requests if is_loading else ()
+        return LoadWatch(self._runtime, loads, unread, regions.function_of, POLL_INTERVAL)
+
+    def _bind_with_images(self, parts: Sequence[Stake], bind_with: BindWith) -> list[str]:
         for provider, fit, _ in parts:
             if fit.group.function and binding.will_program(fit):
                 for function in fit.group.function.functions:
@@ -183,21 +191,3 @@ class Server:
             if not is_new:
                 raise
         return bind_with(name)
-
-    def _wait_until_bound(self, requests: Sequence[str]) -> None:
-        """nova-compute takes a bind that failed before it looked for a success, with no device."""
-        deadline = time.monotonic() + CONF.arq_binding_timeout
-        for uuid in requests:
-            while (state := self._state_of(uuid)) == BIND_STARTED and time.monotonic() < deadline:
-                time.sleep(POLL_INTERVAL)
-            if state != BOUND:
-                raise Unsafe(f"its accelerator request {uuid} is {state}; see Cyborg's logs")
-
-    def _state_of(self, uuid: str) -> str:
-        try:
-            request = self._runtime.cyborg.request(uuid)
-        except ServiceError as error:
-            if isinstance(error, NoSuchService) or getattr(error, "status", None) in (401, 403):
-                raise
-            return BIND_STARTED  # Cyborg may answer again before the time is up.
-        return request.state if request else "deleted"

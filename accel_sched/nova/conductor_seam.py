@@ -1,29 +1,32 @@
 """What we wrap in Nova's conductor, so that a flavor that names a function gets it.
 
-Cyborg loads only what a device profile names, and the conductor picks the profile. We rely on three
-things that no signature shows. tests/nova/test_conductor.py tests two, and e2e/ the third.
+Cyborg loads only what a device profile names, and the conductor picks the profile. We rely on four
+things that no signature shows. tests/nova/ tests three, and e2e/ the last.
 
 * A boot, a reschedule, an evacuation and an unshelve all bind through one method.
 * That method takes the profile's name from the flavor of the instance that it is given.
+* A boot does nothing more for a server once it has sent it to nova-compute.
 * nova-compute fails a build, and tidies up after it, if its accelerator requests do not exist.
 """
 
 from __future__ import annotations
 
+import functools
 import uuid
 from typing import Any
 
 from nova.accelerator import cyborg
-from nova.compute import task_states
+from nova.compute import rpcapi
 from nova.conductor import manager
 from nova.scheduler import utils
 from nova.scheduler.client import query
 from oslo_log import log
 
 from accel_sched.errors import Error
-from accel_sched.nova import conductor, guest_image, hooks, request_spec
+from accel_sched.nova import conductor, guest_image, hooks, late_starts, request_spec
 from accel_sched.nova.guard import Call
 from accel_sched.nova.hooks import Hook
+from accel_sched.nova.load_watch import LoadWatch
 from accel_sched.request.boot import Boot
 from accel_sched.request.groups import DEVICE_PROFILE_KEY
 from accel_sched.schedule.alternates import SEAL
@@ -77,23 +80,59 @@ def _bind(call: Call) -> Any:
         names = request_spec.hinted_functions(spec) or [guest_image.function_of(instance)]
         boot = Boot(names, None, request_spec.port_profiles(networks), on_demand=True)
         ours = conductor.Server(instance.uuid, instance.flavor.extra_specs, groups, boot)
-        # During an unshelve, nova-compute drops Cyborg's word that a bind has ended.
-        must_wait = instance.task_state == task_states.UNSHELVING
-        return ours.bind(request_spec.mappings(spec), bind_with, must_wait)
+        watch = ours.bind(request_spec.mappings(spec), bind_with)
     except Exception as error:
         # The scheduler may have chosen a cold region on our word, which Nova would not load.
         needs_copy = ours.needs_copy if ours else DEVICE_PROFILE_KEY in instance.flavor.extra_specs
         if error is call.error or not (needs_copy or isinstance(error, Unsafe)):
             raise
-        cause, is_bug = printable(str(error)), not isinstance(error, Error)
-        LOG.error("Server %s is not built: %s", instance.uuid, cause, exc_info=is_bug)
-    # An exception would fail every server of a batch, and leave their allocations behind. So we
-    # name a request that does not exist, and nova-compute fails this build as soon as it looks.
-    made = call.result
-    call.settle([str(uuid.uuid4())])
+        return _fail_build(call, error)
+    wait = functools.partial(_wait, call, watch, ours.needs_copy)
+    if watch.is_needed and (starts := late_starts.current.get()):
+        starts.waits[instance.uuid] = wait
+        return call.result
+    return wait()
+
+
+def _wait(bind: Call, watch: LoadWatch, needs_copy: bool) -> list[str]:
+    """Return the accelerator requests to hand to nova-compute, once the loads are through."""
+    try:
+        watch.wait()
+    except Exception as error:
+        if needs_copy or isinstance(error, Unsafe):
+            return _fail_build(bind, error)
+        # Nova's own bind has named the image, so the server goes ahead as it would without us.
+        server, is_bug = bind.arguments["instance"].uuid, not isinstance(error, Error)
+        cause = printable(str(error))
+        LOG.warning("Server %s starts with its load unchecked: %s", server, cause, exc_info=is_bug)
+    return list(bind.result)
+
+
+def _fail_build(bind: Call, error: Exception) -> list[str]:
+    """Return a request that does not exist, so that nova-compute fails the build when it looks.
+
+    An exception would fail every server of a batch, and leave their allocations behind.
+    """
+    server, is_bug = bind.arguments["instance"].uuid, not isinstance(error, Error)
+    LOG.error("Server %s is not built: %s", server, printable(str(error)), exc_info=is_bug)
+    made, missing = bind.result, [str(uuid.uuid4())]
+    bind.settle(missing)
     if made:
-        cyborg.get_client(call.arguments["context"]).delete_arqs_by_uuid(made)
-    return call.result
+        cyborg.get_client(bind.arguments["context"]).delete_arqs_by_uuid(made)
+    return missing
+
+
+def _boot(call: Call) -> Any:
+    with late_starts.boot():
+        return call.proceed()
+
+
+def _start(call: Call) -> Any:
+    """Hold back a boot's server until its loads are through, while Nova goes on to the next."""
+    server, starts = call.arguments["instance"].uuid, late_starts.current.get()
+    if not (starts and server in starts.waits):
+        return call.proceed()
+    return starts.start_later(server, lambda requests: call.proceed(accel_uuids=requests))
 
 
 HOOKS = (
@@ -116,6 +155,14 @@ HOOKS = (
         "_create_and_bind_arq_for_instance",
         ("context", "instance", "request_spec", "requested_networks"),
         _bind,
+        repeatable=False,
+    ),
+    Hook(manager.ComputeTaskManager, "schedule_and_build_instances", (), _boot, repeatable=False),
+    Hook(
+        rpcapi.ComputeAPI,
+        "build_and_run_instance",
+        ("instance", "accel_uuids"),
+        _start,
         repeatable=False,
     ),
 )

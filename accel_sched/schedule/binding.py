@@ -41,6 +41,8 @@ class Binding:
     ) -> None:
         """``regions`` has each group's provider, by suffix, as placement has just shown it."""
         self._server = server
+        self.function_of = request.function_of
+        self.providers = {provider.uuid: provider for provider in regions.values()}
         groups = [group for group in request.groups if group.suffix in regions]
         # A group that names no function takes whatever its server's other group has there.
         spoken_for = {regions[group.suffix].uuid for group in groups if group.function}
@@ -109,6 +111,19 @@ def will_program(judged: Fit) -> bool:
     record = judged.region.record
     is_skipped = record is not None and record.image == judged.image
     return judged.by_function_id or (bool(judged.image) and not is_skipped)
+
+
+def needs_report(judged: Fit) -> bool:
+    """Say whether the server requires a function that the agent may have yet to read back.
+
+    That goes for an earlier server's load too, since a server can join one that failed quietly.
+    """
+    function, record = judged.group.function, judged.region.record
+    if not (function and function.required and judged.group.cyborg_binds):
+        return False
+    if will_program(judged):
+        return True
+    return bool(record and record.image and record.marks == judged.marks and record.read is None)
 
 
 def profile_for(profile: Profile, parts: Sequence[Stake]) -> Profile:

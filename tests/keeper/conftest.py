@@ -184,6 +184,7 @@ def rig(cloud, services, os_cloud, cli, tmp_path, monkeypatch):
     for module in (auditing, holds, hosts, loader, manual, records, service, snapshot):
         monkeypatch.setattr(module, "time", clock)
     cyborg = Cyborg(cloud.placement.client, services.images, clock.time)
+    cyborg.reports_after_loads = False
     clock.on_sleep += [cyborg.finish_programming, cyborg.report]
     clouds = pathlib.Path(os.environ["OS_CLIENT_CONFIG_FILE"])
     clouds.write_text(clouds.read_text().replace(f"{services.url}/accelerator", cyborg.url))

@@ -10,8 +10,6 @@ import time
 import uuid
 
 import pytest
-from nova import objects
-from nova.compute import task_states
 from nova.conductor import manager
 
 from accel_sched import sandbox
@@ -262,7 +260,7 @@ class TestSharedRegions:
         site.restart()
         site.reset("a1", slots=2)
         assert site.by_name("gzip").got == "gzip-a"
-        assert "not watched" in our_log(caplog, "WARNING")[0]
+        assert "may be repeated" in our_log(caplog, "WARNING")[0]
 
 
 class TestFailures:
@@ -285,12 +283,11 @@ class TestFailures:
         assert site.by_name("gzip").status == "ERROR"
         assert "BindStarted" in our_log(caplog, "ERROR")[0]
 
-    def test_an_unshelve_waits_for_its_load_however_many_others_do(self, site, monkeypatch):
+    def test_a_server_waits_for_its_load_however_many_others_do(self, site, monkeypatch):
         monkeypatch.setattr(conductor, "MAX_WAITING", 0)
         site.restart()
-        site.reset("a1")
+        site.reset("a1", slots=2)
         [server] = site.schedule("any", {"function_name:gzip": "required"})
-        server.instance.task_state = task_states.UNSHELVING
         site.cyborg.devices["a1"].fault = "raises"
         assert not site.cyborg.requests.keys() & self.bind(site, server)
 
@@ -355,7 +352,7 @@ class TestFailures:
     def test_a_drain_after_the_claim_fails_no_build(self, site):
         site.reset("a1")
         [server] = site.schedule("any", {"function_name:gzip": "required"})
-        drain.set_drained(site.placement, site.cyborg.devices["a1"].provider, True)
+        drain.drain_by_itself(site.placement, site.cyborg.devices["a1"].provider)
         assert site.build(server).got == "gzip-a"
 
     def test_a_card_that_loses_its_image_after_the_claim_gets_no_server(self, site):
