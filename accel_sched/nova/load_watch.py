@@ -71,15 +71,13 @@ class LoadWatch(NamedTuple):
     def _wait_until_read(self, provider: Provider, fit: Fit) -> None:
         """Once the time is up, the scheduler too finds the region in doubt, and refuses it."""
         pause = self._pauses_for(records.AGENT_REPORTS_WITHIN)
-        has_answered = fit.region.record is not None
+        vocabulary, has_answered = self.runtime.catalog.vocabulary, fit.region.record is not None
         while True:
             now, cause = time.time(), records.NOT_READ_BACK
             try:
                 deployable = self.runtime.cyborg.deployable(provider.name)
-                has_answered, vocabulary = True, self.runtime.catalog.vocabulary
-                if not deployable or records.reads_back(
-                    self._loaded(provider, fit), deployable, vocabulary
-                ):
+                has_answered, loaded = True, self._loaded(provider, fit)
+                if not deployable or records.reads_back(loaded, deployable, vocabulary):
                     return
                 is_over = records.has_reported(deployable, now)
             except ServiceError as error:

@@ -47,6 +47,13 @@ def test_a_hosts_drain_that_cyborg_forgot_is_ended_too(rig):
     assert (rig.keep("").status, rig.drained()) == (0, [])
 
 
+def test_the_stored_note_keeps_its_spelling(rig):
+    rig.reset("a0")
+    run(rig, "drain a")
+    provider = rig.provider("a0").uuid.replace("-", "").upper()
+    assert f"CUSTOM_ACCEL_SCHED_DRAIN_{provider}_WITH_HOST" in rig.placement.traits()
+
+
 def test_a_region_that_the_keeper_drained_stays_drained(rig):
     rig.reset("a0", "a1")
     drain.drain_by_itself(rig.placement, rig.provider("a0"))
