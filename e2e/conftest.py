@@ -37,7 +37,9 @@ def control_plane():
 @pytest.fixture(scope="session", autouse=True)
 def conductor(request, control_plane):
     """The conductor that the test's marker names, which runs until a test names another."""
-    with control_plane.conductor(request.param):
+    # The seam waits for the agent's report of each load, as the keeper and ``load`` do.
+    reporting = control_plane.cards.reporting(after_loads=request.param == "seam")
+    with control_plane.conductor(request.param), reporting:
         yield
 
 
@@ -59,13 +61,6 @@ def no_wrong_function(tenant):
     yield
     assert tenant.wrong_starts() == []
     assert tenant.overwrites() == []
-
-
-@pytest.fixture
-def reporting(cloud):
-    """The agents report soon after each load, for which the keeper and ``load`` wait."""
-    with cloud.cards.reporting():
-        yield
 
 
 @pytest.fixture(scope="session")

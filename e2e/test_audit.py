@@ -3,15 +3,13 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from controlplane import backends
-from controlplane.cards import OTHER_TYPE, SHARED, SINGLE, TYPE_B
+from controlplane.cards import CARDS, OTHER_TYPE, SHARED, SINGLE, TYPE_B
 from controlplane.devices import FUNCTION_PREFIX, MARK_PREFIX, mark_of
 
 CRC, RSA = "4f6e8d0c2b1a49385766a5b4c3d2e1f0", "9d8c7b6a5f4e43219081a2b3c4d5e6f7"
 
 
-@pytest.mark.usefixtures("reporting")
 def test_each_planted_fault_is_found_and_mended(control_plane, cloud, run_as):
     def run(*arguments):
         return run_as("service", "accel-sched", *arguments)
@@ -51,9 +49,7 @@ def test_each_planted_fault_is_found_and_mended(control_plane, cloud, run_as):
         control_plane.processes.wait_for(
             "the bind", lambda: cloud.devices.show(misloaded).bitstream_id == rsa
         )
-        # ``load`` gives the agent five minutes to read the function from the card.
-        aged = "UPDATE cyborg.deployables SET updated_at = updated_at - INTERVAL 10 MINUTE"
-        backends.sql(control_plane.workspace, control_plane.processes, aged)
+        cloud.devices.let_reports_fall_due()
     assert load.result().returncode == 1
     assert "did not read the function" in load.result().stdout
     cloud.cards.set_programming(misloaded)
@@ -85,3 +81,28 @@ def test_each_planted_fault_is_found_and_mended(control_plane, cloud, run_as):
     assert "it is drained" in run("load", cycled.name, "--function", "rsa").stdout
     assert run("audit").stdout == "Placement and Cyborg agree.\n"
     cloud.reset()
+
+
+def test_undraining_a_host_leaves_a_drained_card_and_a_disabled_one(control_plane, cloud, rows):
+    cards = [card for card in CARDS if card.host == SHARED[0].host]
+    drained = SHARED[0]
+    cyborg, version = control_plane.api.accelerator, {"OpenStack-API-Version": "accelerator 2.3"}
+    devices = cyborg.get("/devices", params={"hostname": drained.host}).json()["devices"]
+    cloud.reset()
+    rows("inventory", "drain", drained.name)
+    rows("inventory", "drain", drained.host)
+
+    def reserved_after_undrain():
+        table = rows("inventory", "undrain", drained.host)
+        return {row["Provider"] for row in table if row["Reserved"]}
+
+    # Cyborg's API does not say which card a device is.
+    for device in devices:
+        cyborg.post(f"/devices/{device['uuid']}/disable", headers=version)
+    assert reserved_after_undrain() == {card.name for card in cards}
+    for device in devices:
+        cyborg.post(f"/devices/{device['uuid']}/enable", headers=version)
+
+    rows("inventory", "drain", drained.host)
+    assert reserved_after_undrain() == {drained.name}
+    rows("inventory", "undrain", drained.name)

@@ -9,7 +9,7 @@ from controlplane.devices import pin_of
 # Each turn replaces the oldest of three servers, so a rollout needs three and a few loads.
 MOST_TURNS = 10
 
-pytestmark = pytest.mark.usefixtures("reporting", "no_wrong_function")
+pytestmark = pytest.mark.usefixtures("no_wrong_function")
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -13,7 +13,7 @@ FUNCTIONS = {"lz4": "7b1d5e3f9a2c4d6e8f0a1b2c3d4e5f60", "sha3": "2e4c6a8b0d1f435
 TYPES = {TYPE_A: "a", TYPE_B: "b"}
 CARDS = SINGLE + OTHER_TYPE
 
-pytestmark = pytest.mark.usefixtures("scheduler", "reporting")
+pytestmark = pytest.mark.usefixtures("scheduler")
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from controlplane import logs, manual
 from controlplane.cards import SHARED, TYPE_A, Bitstream
 from controlplane.devices import mark_of
 
-FUNCTION = "d8424dc4a4a3c413f89e433683f9040b"
+FUNCTION, NEW_VERSION = "d8424dc4a4a3c413f89e433683f9040b", "f7df405cbd7acf7222f144b0b93acd18"
 
 
 @pytest.fixture
@@ -34,9 +34,9 @@ def bitstreams(control_plane, cloud):
     """The shell starts in the folder that has these files."""
     cloud.reset(*SHARED)
     profiles = cloud.device_profiles()
-    for name in "gzip", "gzip-2":
+    for name, function in ("gzip", FUNCTION), ("gzip-2", NEW_VERSION):
         path = control_plane.workspace.state / f"{name}.gbs"
-        path.write_text(Bitstream(name, FUNCTION, TYPE_A).dumps())
+        path.write_text(Bitstream(name, function, TYPE_A).dumps())
     yield
     # Both pages use these names.
     cloud.reset()

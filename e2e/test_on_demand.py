@@ -106,6 +106,42 @@ def test_a_server_whose_load_raises_never_starts_and_the_next_goes_elsewhere(clo
     ]
 
 
+@pytest.mark.parametrize("way", ["by_name", "by_bitstream"])
+def test_a_quiet_failure_of_the_driver_starts_no_server(control_plane, cloud, tenant, gzip, way):
+    broken, sound = SHARED
+    cloud.reset(broken)
+    cloud.cards.set_programming(broken, failure="returns False")
+    workload = getattr(tenant, way)(gzip)
+
+    # The second joins the load that Cyborg has taken for a success.
+    requests = []
+    for _ in range(2):
+        requests.append(tenant.request(workload))
+        control_plane.processes.wait_for("the bind", lambda: cloud.bound_to(requests[-1]))
+    control_plane.report_devices()
+    assert [cloud.view(request)["status"] for request in requests] == ["BUILD", "BUILD"]
+    cloud.devices.let_reports_fall_due()
+
+    assert [cloud.settled(request)["status"] for request in requests] == ["ERROR", "ERROR"]
+    assert (tenant.stays(), len(loads(cloud))) == ([], 1)
+    cloud.devices.offer(broken, sound)
+    assert tenant.boot(workload).cards == [sound]
+
+
+def test_one_report_of_each_agent_starts_a_whole_batch(control_plane, cloud, tenant, gzip):
+    cards = *SINGLE, *OTHER_TYPE
+    cloud.reset(*cards)
+
+    with cloud.cards.reporting(after_loads=False):
+        batch = tenant.request_batch(tenant.by_name(gzip), len(cards))
+        control_plane.processes.wait_for("the binds", lambda: all(map(cloud.bound_to, batch)))
+        assert tenant.stays() == []
+        control_plane.report_devices()
+        servers = [cloud.active(request) for request in batch]
+
+    assert sorted(card for server in servers for card in server.cards) == sorted(cards)
+
+
 @pytest.mark.parametrize("way", ["by_name", "by_hint"])
 def test_a_reschedule_loads_a_cold_region_of_another_type(cloud, tenant, gzip, way):
     cards = SHARED[0], OTHER_TYPE[1]

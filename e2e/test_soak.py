@@ -6,7 +6,6 @@ The seed fixes the events. It cannot fix how they interleave, nor what the keepe
 import collections
 import random
 
-import pytest
 from controlplane.cards import CARDS
 
 WAYS = ("by_name", "by_function_id", "by_bitstream", "by_hint")
@@ -123,7 +122,6 @@ class Soak:
         return True
 
 
-@pytest.mark.usefixtures("reporting")
 def test_no_server_gets_a_wrong_function(control_plane, cloud, tenant, report, pytestconfig):
     seed, rounds = pytestconfig.getoption("soak_seed"), pytestconfig.getoption("soak_rounds")
     cloud.reset()

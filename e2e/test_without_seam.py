@@ -46,6 +46,25 @@ def test_a_function_that_no_region_holds_gets_no_host_until_one_does(cloud, tena
     assert len(cloud.cards.program_calls()) == 2
 
 
+def test_a_guest_images_function_holds_after_the_image_is_gone(
+    control_plane, cloud, tenant, gzip, aes
+):
+    first, other, warm = SINGLE[0], SHARED[0], SINGLE[1]
+    cloud.reset()
+    for card, function in (other, aes), (warm, gzip), (first, gzip):
+        cloud.devices.offer(card)
+        cloud.delete(tenant.boot(tenant.by_bitstream(function)))
+    workload = tenant.by_guest_image(gzip)
+    server = tenant.boot(workload)
+    cloud.shelve(server)
+    control_plane.api.image.delete(f"/images/{workload.guest_image}")
+
+    cloud.devices.offer(other)
+    assert cloud.settled(cloud.act(server, "unshelve"))["status"] == "SHELVED_OFFLOADED"
+    cloud.devices.offer(other, warm)
+    assert cloud.active(cloud.act(server, "unshelve")).cards == [warm]
+
+
 def test_no_user_can_claim_that_the_conductor_loads_on_demand(control_plane, cloud, tenant, gzip):
     cloud.reset(*SINGLE)
     workload = tenant.by_name(gzip)

@@ -138,13 +138,14 @@ class Cards:
         return self._folder / f"{host}.report"
 
     @contextlib.contextmanager
-    def reporting(self):
-        """For the length of the block, an agent reports by itself soon after each load."""
-        self._reporting.touch()
+    def reporting(self, after_loads):
+        """Say for the length of the block whether an agent reports soon after each load."""
+        before = self._reporting.exists()
+        self._set_reporting(after_loads)
         try:
             yield
         finally:
-            self._reporting.unlink()
+            self._set_reporting(before)
 
     @contextlib.contextmanager
     def no_report(self):
@@ -157,6 +158,12 @@ class Cards:
                     break
                 time.sleep(0.05)
             yield
+
+    def _set_reporting(self, after_loads):
+        if after_loads:
+            self._reporting.touch()
+        else:
+            self._reporting.unlink(missing_ok=True)
 
     def _finish_request(self, call):
         return self._folder / f"{call.device}.{call.start}.finish"

@@ -153,6 +153,17 @@ class Cloud:
         reply = user.compute.post("/servers", json=body)
         return Request(reply.json()["server"]["id"], reply.headers["X-OpenStack-Request-Id"], now)
 
+    def request_batch(self, flavor, count):
+        """Ask for several servers in one call, and do not wait."""
+        now = time.time()
+        server = {"name": flavor, "flavorRef": flavor, "imageRef": self.guest_image}
+        server.update(networks="none", min_count=count, return_reservation_id=True)
+        reply = self._tenant.compute.post("/servers", json={"server": server})
+        listed = self._tenant.compute.get("/servers", params=reply.json()).json()["servers"]
+        assert len(listed) == count
+        request_id = reply.headers["X-OpenStack-Request-Id"]
+        return [Request(found["id"], request_id, now) for found in listed]
+
     def act(self, server, action, arguments=None):
         """Begin an action such as ``evacuate``, and return it as a Request."""
         now = time.time()

@@ -87,6 +87,11 @@ class Devices:
         self._cards.erase(card)
         self._control_plane.report_devices()
 
+    def let_reports_fall_due(self):
+        """Age Cyborg's records past the five minutes that an agent has to read a card."""
+        aged = "UPDATE cyborg.deployables SET updated_at = updated_at - INTERVAL 10 MINUTE"
+        backends.sql(self._control_plane.workspace, self._control_plane.processes, aged)
+
     def offer(self, *cards):
         """Reserve every card but these."""
         for card in CARDS:

@@ -89,6 +89,11 @@ class Tenant:
         self._workloads[request.id] = workload
         return request
 
+    def request_batch(self, workload, count):
+        requests = self._cloud.request_batch(workload.flavor, count)
+        self._workloads.update({request.id: workload for request in requests})
+        return requests
+
     def request_together(self, workloads):
         with ThreadPoolExecutor(len(workloads)) as pool:
             return list(pool.map(self.request, workloads))
