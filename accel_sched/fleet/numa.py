@@ -6,6 +6,7 @@ This follows Nova's own fit closely enough to rank by. Nova's filter has the las
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -27,29 +28,41 @@ class Cell(NamedTuple):
 
 
 class Node(NamedTuple):
-    """What is free on one node. Its RAM and its shared CPUs include what may be overcommitted."""
+    """What is free on one NUMA node."""
 
     id: int
     socket: int | None
+    # The host's allocation ratios are applied to this RAM and to the shared CPUs.
     free_ram: int
     free_pinned_cpus: int
     free_shared_cpus: int
-    # Each page size has its free MiB. The smallest size comes first.
+    # Each page size has its free MiB, with no ratio applied. The smallest size comes first.
     free_pages: tuple[tuple[int, int], ...] = ()
+    # Whatever the ratios, one cell gets no more small pages or shared CPUs than the node has.
+    total_small_pages: int = sys.maxsize
+    total_shared_cpus: int = sys.maxsize
 
     def room_for(self, cell: Cell) -> float:
-        """Count how many such cells fit, with the part of one more."""
-        pages = self._pages_for(cell)
-        ram = self.free_ram if pages is None else min(pages[1], self.free_ram)
-        needs = (
-            (ram, cell.ram),
+        """Count how many such cells fit, with the part of one more.
+
+        Nova holds a cell to the RAM ratio only if it has shared CPUs. A cell with pinned CPUs or a
+        page size needs pages that are really free.
+        """
+        is_too_large = not cell.page_size and cell.ram > self.total_small_pages
+        if is_too_large or cell.shared_cpus > self.total_shared_cpus:
+            return 0
+        needs = [
             (self.free_pinned_cpus, cell.pinned_cpus),
             (self.free_shared_cpus, cell.shared_cpus),
-        )
+        ]
+        if cell.page_size or (cell.pinned_cpus and self.free_pages):
+            needs.append((self._pages_for(cell)[1], cell.ram))
+        if cell.shared_cpus or not self.free_pages:
+            needs.append((self.free_ram, cell.ram))
         return min(free / amount for free, amount in needs if amount)
 
     def without(self, cell: Cell) -> Node:
-        size, _ = self._pages_for(cell) or (None, 0)
+        size, _ = self._pages_for(cell)
         return self._replace(
             free_ram=self.free_ram - cell.ram,
             free_pinned_cpus=self.free_pinned_cpus - cell.pinned_cpus,
@@ -57,18 +70,16 @@ class Node(NamedTuple):
             free_pages=tuple((s, free - cell.ram * (s == size)) for s, free in self.free_pages),
         )
 
-    def _pages_for(self, cell: Cell) -> tuple[int, int] | None:
-        """Return the largest pages that hold the cell, or None if it needs no free pages."""
+    def _pages_for(self, cell: Cell) -> tuple[int, int]:
+        """Return the size and the free MiB of the pages that the cell would take, or zeros."""
         size, pages = cell.page_size, self.free_pages
-        if not (size or (cell.pinned_cpus and pages)):
-            return None
         if size in (None, SMALL_PAGES):
-            pages = pages[:1]
-        elif size == LARGE_PAGES:
+            return pages[0] if pages else (0, 0)
+        if size == LARGE_PAGES:
             pages = pages[1:]
         elif size != ANY_PAGES:
-            pages = tuple(one for one in pages if one[0] == size)
-        return max((one for one in pages if one[1] >= cell.ram), default=(0, 0))
+            pages = tuple(kind for kind in pages if kind[0] == size)
+        return max((kind for kind in pages if kind[1] >= cell.ram), default=(0, 0))
 
 
 # A seating has a node for each of a server's cells, in the order of the cells.

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from nova.pci import stats, utils
-from oslo_utils import strutils
+from oslo_utils import strutils, units
 
 from accel_sched.fleet import numa
 from accel_sched.fleet.classes import pci_class
@@ -18,6 +18,7 @@ from accel_sched.request.groups import Group
 from accel_sched.request.pci import PciRequest, tracked_groups
 
 _Tags = Mapping[str, Any]
+_USUAL_PAGE_KIB = 4
 # Nova gives a device of these types only to a request that names the type.
 _TYPES_ON_REQUEST = ("type-PF", "vdpa")
 
@@ -119,15 +120,16 @@ def _cell(cell: Any) -> Cell:
 
 
 def _node(cell: Any, host: Any) -> Node:
-    pages = (
-        (one.size_kb, (one.total - one.used - (field(one, "reserved") or 0)) * one.size_kb // 1024)
-        for one in field(cell, "mempages") or ()
-    )
+    kinds = sorted(field(cell, "mempages") or (), key=lambda pages: pages.size_kb)
+    free_pages = tuple([(pages.size_kb, pages.free_kb // units.Ki) for pages in kinds])
     return Node(
         cell.id,
         field(cell, "socket"),
         int(cell.memory * (host.ram_allocation_ratio or 1)) - cell.memory_usage,
         len(field(cell, "pcpuset") or ()) - len(cell.pinned_cpus),
         int(len(cell.cpuset) * (host.cpu_allocation_ratio or 1)) - cell.cpu_usage,
-        tuple(sorted(pages)),
+        # Where a driver reports no pages, Nova goes by the node's own RAM in their place.
+        free_pages or ((_USUAL_PAGE_KIB, cell.avail_memory),),
+        kinds[0].total_kb // units.Ki if kinds else cell.memory,
+        len(cell.cpuset),
     )

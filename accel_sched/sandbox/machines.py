@@ -43,6 +43,7 @@ class Machine:
     # These stand for options of its nova.conf. None follows the site's mode.
     reserved_host_memory_mb: int = 0
     cpu_allocation_ratio: float = 1.0
+    ram_allocation_ratio: float = 1.0
     report_in_placement: bool | None = None
 
     def device_provider(self, device: Device) -> Provider | None:
@@ -67,7 +68,10 @@ class Machine:
         )
         root.inventory = {name: total for name, total in root.inventory.items() if total}
         root.limits = {
-            "MEMORY_MB": {"reserved": self.reserved_host_memory_mb},
+            "MEMORY_MB": {
+                "reserved": self.reserved_host_memory_mb,
+                "allocation_ratio": self.ram_allocation_ratio,
+            },
             "VCPU": {"allocation_ratio": self.cpu_allocation_ratio},
         }
         root.location = dict(self.location)

@@ -14,7 +14,7 @@ NODE = Node(0, 0, 100, 8, 16, ((SMALL, 40), (TWO_MIB, 20), (ONE_GIB, 10)))
         (Cell(50, shared_cpus=4), 2),
         (Cell(10, pinned_cpus=4), 2),
         # A pinned server cannot have RAM that is set aside as huge pages.
-        (Cell(50, pinned_cpus=1), 0),
+        (Cell(50, pinned_cpus=1), 0.8),
         (Cell(10, 1, page_size=numa.SMALL_PAGES), 4),
         (Cell(10, 1, page_size=numa.LARGE_PAGES), 1),
         (Cell(20, 1, page_size=numa.LARGE_PAGES), 1),
@@ -26,6 +26,31 @@ NODE = Node(0, 0, 100, 8, 16, ((SMALL, 40), (TWO_MIB, 20), (ONE_GIB, 10)))
 )
 def test_a_node_has_room_by_its_scarcest_resource(cell, expected):
     assert NODE.room_for(cell) == expected
+
+
+@pytest.mark.parametrize(
+    ("ram_by_ratio", "cell", "expected"),
+    [
+        (20, Cell(10, pinned_cpus=1), 4),
+        (20, Cell(10, shared_cpus=1), 2),
+        (20, Cell(10, pinned_cpus=1, shared_cpus=1), 2),
+        (5, Cell(10, pinned_cpus=1, page_size=TWO_MIB), 2),
+        (5, Cell(10, shared_cpus=1, page_size=TWO_MIB), 0.5),
+        (150, Cell(10, pinned_cpus=1), 4),
+        (150, Cell(10, shared_cpus=1), 15),
+        (150, Cell(10, shared_cpus=1, page_size=TWO_MIB), 2),
+        # No ratio lets one cell be larger than the node.
+        (150, Cell(50, shared_cpus=1), 0),
+        (150, Cell(10, shared_cpus=5), 0),
+    ],
+)
+def test_the_ram_ratio_limits_only_cells_with_shared_cpus(ram_by_ratio, cell, expected):
+    node = NODE._replace(free_ram=ram_by_ratio, total_small_pages=40, total_shared_cpus=4)
+    assert node.room_for(cell) == expected
+
+
+def test_a_cell_without_a_page_size_takes_small_pages():
+    assert NODE.without(Cell(50, shared_cpus=1)).free_pages[0] == (SMALL, -10)
 
 
 def test_a_cell_takes_the_largest_pages_that_hold_it():
