@@ -27,6 +27,7 @@ def groups(spec: Any) -> list[Group]:
             group.requester_id,
             {name: amount for name, amount in group.resources.items() if amount},
             set(group.required_traits),
+            set(field(group, "forbidden_traits") or ()),
         )
         for group in field(spec, "requested_resources") or ()
     ]
