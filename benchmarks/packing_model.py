@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from accel_sched.fleet import hosts as engine
 from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.models import Ask
 from accel_sched.schedule.history import RecentShapes
 from accel_sched.simulation.gpus.run import Landing, Run
 from accel_sched.simulation.gpus.workload import Host, Server
@@ -69,7 +70,7 @@ class Plugin(Nova):
         self._devices: dict[tuple[tuple[int, ...], int], tuple[engine.Device, ...]] = {}
 
     def choose(self, server: Server, rooms: dict[int, Room]) -> int | None:
-        shape = Shape(server.ram, server.vcpus, ((GPU, 1),) * server.gpus)
+        shape = Shape(server.ram, server.vcpus, (Ask(GPU),) * server.gpus)
         self._shapes.record(shape)
         if not rooms:
             return None

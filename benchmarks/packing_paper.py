@@ -26,6 +26,7 @@ from accel_sched import conf
 from accel_sched.fleet.candidates import Candidate, Summaries
 from accel_sched.fleet.fragmentation import Packer, Shape
 from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.models import Ask
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request import extra_specs, resolution
 from accel_sched.request.bitstreams import Knowledge
@@ -115,14 +116,14 @@ def has_room(room: Host, pod: Shape) -> bool:
     count = len(pod.devices)
     if room.free_cpus < pod.cpus or room.free_ram < pod.ram or len(room.accelerators) < count:
         return False
-    return not count or room.accelerators[-count].free >= pod.devices[0][1]
+    return not count or room.accelerators[-count].free >= pod.devices[0].amount
 
 
 def choices(room: Host, pod: Shape) -> Iterator[Sequence[int]]:
     """The different sets of cards that a pod could get. Several cards are always whole ones."""
     if len(pod.devices) == 1:
         cards = {card.free: index for index, card in enumerate(room.accelerators)}
-        yield from ([index] for free, index in cards.items() if free >= pod.devices[0][1])
+        yield from ([index] for free, index in cards.items() if free >= pod.devices[0].amount)
     else:
         yield range(len(room.accelerators) - len(pod.devices), len(room.accelerators))
 
@@ -133,12 +134,12 @@ def host_with(ram: int, cpus: int, free: Sequence[int]) -> Host:
 
 
 def taking(room: Host, pod: Shape, cards: Sequence[int]) -> list[tuple[Device, int]]:
-    return [(room.accelerators[index], amount) for index, (_, amount) in zip(cards, pod.devices)]
+    return [(room.accelerators[index], ask.amount) for index, ask in zip(cards, pod.devices)]
 
 
 def ask_engine(history: History, pod: Shape, rooms: dict[str, Host]) -> tuple[str, Host]:
     """The host that wins, and its room afterwards. Ties go to the first."""
-    groups = [Group(str(n), {name: amount}) for n, (name, amount) in enumerate(pod.devices, 1)]
+    groups = [Group(str(n), {name: amount}) for n, (name, amount, _) in enumerate(pod.devices, 1)]
     parsed = extra_specs.parse({}, (), VOCABULARY)
     request = resolution.resolve(groups, parsed, Knowledge(), VOCABULARY)
     state = RequestState(
@@ -183,14 +184,14 @@ def summaries(rooms: dict[str, Host]) -> Summaries:
 def candidate(host: str, pod: Shape, cards: Sequence[int]) -> Candidate:
     allocations = {host: {"resources": {MEMORY_MB: pod.ram, VCPU: pod.cpus}}}
     mappings = {"": [host]}
-    for number, (index, (name, amount)) in enumerate(zip(cards, pod.devices), 1):
+    for number, (index, (name, amount, _)) in enumerate(zip(cards, pod.devices), 1):
         allocations[f"{host}.{index}"] = {"resources": {name: amount}}
         mappings[str(number)] = [f"{host}.{index}"]
     return {"allocations": allocations, "mappings": mappings}
 
 
 def units(pod: Shape) -> int:
-    return sum(amount for _, amount in pod.devices)
+    return sum(ask.amount for ask in pod.devices)
 
 
 def arrivals(pods: Sequence[Shape], capacity: int, seed: int) -> Iterator[Shape]:
@@ -228,7 +229,7 @@ def main() -> None:
     for name in args.lists:
         path = args.folder / f"openb_pod_list_{name}.csv"
         rows = read(path, "memory_mib", "cpu_milli", "num_gpu", "gpu_milli")
-        pods = [Shape(ram, cpus, ((VGPU, share),) * cards) for ram, cpus, cards, share in rows]
+        pods = [Shape(ram, cpus, (Ask(VGPU, share),) * cards) for ram, cpus, cards, share in rows]
         runs = [allocated(rooms, pods, seed, args.offer) for seed in range(args.seeds)]
         spread = f"{min(runs):.2f} to {max(runs):.2f} over {len(runs)} seeds"
         print(f"{name}: {statistics.mean(runs):.2f}% of GPUs allocated ({spread})", flush=True)

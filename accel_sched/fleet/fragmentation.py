@@ -9,76 +9,105 @@ Sliced devices keep the paper's measure.
 
 from __future__ import annotations
 
+import collections
 import functools
+import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from accel_sched.fleet import looseness, numa
 from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.models import Ask, Model, Models, Traits
 from accel_sched.fleet.numa import Cell, Node, Seating
 
-# A host is worth this much more, times the square of its usable devices of one class. The number of
+# A host is worth this much more, times the square of its usable devices of one model. The number of
 # refusals depends little on the exact value.
 TOGETHER = 0.1
 
-# Of each class, only this many of the commonest shapes are judged.
+# Of each model, only this many of the commonest shapes are judged.
 MAX_SHAPES = 32
-# Until a class has had this many requests, the missing ones are taken to need this much RAM.
+# Until a model has had this many requests, the missing ones are taken to need this much RAM, and
+# one CPU of either kind.
 FIRST_REQUESTS = 4
 ASSUMED_RAM = 8192
 MAX_MEMO = 8192
 
-# How many devices a host has of each (class, free, capacity). It is small even for hundreds.
-_Tally = frozenset[tuple[tuple[str, int, int], int]]
+# How many devices a host has of each (class, traits, free, size). It is small even for hundreds.
+_Tally = frozenset[tuple[tuple[str, frozenset[str], int, int], int]]
 _NodeTallies = tuple[tuple[Node, _Tally], ...]
-_Asked = tuple[tuple[str, int], ...]
+# For each model, this has the free units of a device, and how many devices have just that.
+_FreeDevices = Mapping[Model, Sequence[tuple[int, int]]]
+# A host's free RAM, shared CPUs and dedicated CPUs, as the Host has them.
+_Free = tuple[int, int, Optional[int]]
 # What one shape could make of a host's free devices: those it could use times its share of the
-# requests, the RAM and CPUs of one server, and those of enough servers to use them all.
-_Use = tuple[float, int, int, float, float]
-# A shape that is bound to one NUMA node has its cell, and the number of servers, in their place.
-_NodeUse = tuple[float, Cell, float]
+# requests, the number of servers that would use them all, and each one's RAM, shared CPUs and
+# dedicated CPUs.
+_Use = tuple[float, float, int, int, int]
 
 
 class Shape(NamedTuple):
-    """What a server asks for. ``devices`` has a class and an amount for each one, sorted."""
+    """What a server asks for. RAM is in MiB, ``cpus`` are shared, and ``devices`` are sorted."""
 
     ram: int
     cpus: int
-    devices: tuple[tuple[str, int], ...] = ()
+    devices: tuple[Ask, ...] = ()
     # A server with a NUMA topology has these. Unless it is bound, its devices may be on any node.
     cells: tuple[Cell, ...] = ()
     is_bound: bool = False
+    pinned_cpus: int = 0
+    # On a host that reports no PCPU, Nova may pin the server to this many of its VCPU instead.
+    fallback_cpus: int = 0
 
     @property
     def needs_one_node(self) -> bool:
         return self.is_bound and len(self.cells) == 1
 
+    def cpus_on(self, reports_pinned_cpus: bool) -> tuple[int, int]:
+        """Return the shared and the dedicated CPUs that placement would count on such a host."""
+        if self.fallback_cpus and not reports_pinned_cpus:
+            return self.fallback_cpus, 0
+        return self.cpus, self.pinned_cpus
+
 
 class _Stock(NamedTuple):
-    """A host's free devices of one class, and what each recent shape could make of them."""
+    """A host's free devices of one model, and what each recent shape could make of them."""
 
-    resource_class: str
+    model: Model
     free: float
     is_sliced: bool
+    # This many of the devices are put down to the requests that have not come yet.
+    assumed: float
     uses: list[_Use]
-    node_uses: list[_NodeUse]
+    # The shapes that are bound to one NUMA node have their cell too.
+    node_uses: list[tuple[_Use, Cell]]
 
-    def usable(self, ram: int, cpus: int) -> float:
+    def usable(self, ram: int, cpus: int, pinned: int) -> float:
         """Count the devices that a host full of one recent shape would use, on average."""
-        usable = 0.0
+        usable = self.assumed if ram >= ASSUMED_RAM and (cpus > 0 or pinned > 0) else 0.0
         # This runs for every host of every boot, hence plain tuples and no calls to min().
-        for worth, ram_for_one, cpus_for_one, ram_for_all, cpus_for_all in self.uses:
-            if ram >= ram_for_one and cpus >= cpus_for_one:
-                share = ram / ram_for_all if ram < ram_for_all else 1.0
-                if cpus < share * cpus_for_all:
-                    share = cpus / cpus_for_all
+        for worth, servers, own_ram, own_cpus, own_pinned in self.uses:
+            if ram >= own_ram and cpus >= own_cpus and pinned >= own_pinned:
+                share = ram / (own_ram * servers) if ram < own_ram * servers else 1.0
+                if cpus < share * own_cpus * servers:
+                    share = cpus / (own_cpus * servers)
+                if pinned < share * own_pinned * servers:
+                    share = pinned / (own_pinned * servers)
                 usable += worth * share
         return usable
 
-    def usable_on(self, node: Node) -> float:
-        """Count likewise for the shapes that need one node, if these devices are that node's."""
-        rooms = ((worth, node.room_for(cell), servers) for worth, cell, servers in self.node_uses)
-        return sum(worth * min(room / servers, 1) for worth, room, servers in rooms if room >= 1)
+    def usable_on(self, node: Node, *free_on_host: int) -> float:
+        """Count likewise for the shapes that need one node, if these devices are that node's.
+
+        The host's own amounts count too, because no node shows the servers that have no topology.
+        """
+        usable = 0.0
+        for (worth, servers, *needs), cell in self.node_uses:
+            on_host = (free / need for free, need in zip(free_on_host, needs) if need)
+            room = min(node.room_for(cell), min(on_host, default=math.inf))
+            if room >= 1:
+                usable += worth * min(room / servers, 1)
+        return usable
 
     def waste(self, usable: float, together: float) -> float:
         return self.free - usable - (0 if self.is_sliced else together * usable * usable)
@@ -88,22 +117,24 @@ class Packer:
     """Judges placements by fixed counts of requests. Threads may share one."""
 
     def __init__(self, counts: Mapping[Shape, float]) -> None:
-        self._shapes: dict[str, list[tuple[Shape, float]]] = {}
+        # Each class has the shapes that ask for it, the commonest first.
+        self._shapes: dict[str, list[tuple[Shape, float]]] = collections.defaultdict(list)
+        self._counts: dict[tuple[str, Traits], list[float]] = collections.defaultdict(list)
         for shape, count in sorted(counts.items(), key=lambda item: -item[1]):
-            for resource_class in dict(shape.devices):
-                commonest = self._shapes.setdefault(resource_class, [])
-                if len(commonest) < MAX_SHAPES:
-                    commonest.append((shape, count))
+            for resource_class in {ask.resource_class for ask in shape.devices}:
+                self._shapes[resource_class].append((shape, count))
+            for kind in {(ask.resource_class, ask.traits) for ask in shape.devices}:
+                self._counts[kind].append(count)
+        self.models = Models(Ask(name, traits=traits) for name, traits in self._counts)
         self.counts_nodes = any(shape.needs_one_node for shape in counts)
         self._stocks = functools.lru_cache(MAX_MEMO // 8)(self._find_stocks)
         self._waste = functools.lru_cache(MAX_MEMO)(self._count_waste)
-        self._waste_by_node = functools.lru_cache(MAX_MEMO)(self._count_waste_by_node)
 
     def cost(
         self,
         host: Host,
         shape: Shape,
-        taken: Iterable[tuple[Device, int]] = (),
+        taken: Sequence[tuple[Device, int]] = (),
         seating: Seating = (),
     ) -> float:
         """Return the cost of placing a server that takes these amounts of the host's devices.
@@ -119,89 +150,108 @@ class Packer:
         cost = together = 0.0
         if shape.devices:
             after = _after_taking(before, taken)
-            cost, together, left = looseness.cost(before, after), TOGETHER, _tally(after)
-        ram, cpus = host.free_ram, host.free_cpus
-        ram_left, cpus_left = ram - shape.ram, cpus - shape.cpus
+            rivals = self.models.like(host, (device for device, _ in taken))
+            cost, together, left = looseness.cost(rivals, before, after), TOGETHER, _tally(after)
+        nodes: _NodeTallies = ()
+        nodes_left: _NodeTallies = ()
         if self.counts_nodes and host.nodes:
             nodes = _node_tallies(host.nodes, before)
             nodes_left = _node_tallies(numa.after_seating(host.nodes, seating, shape.cells), after)
-            cost += self._waste_by_node(ram_left, cpus_left, left, nodes_left, together)
-            cost -= self._waste_by_node(ram, cpus, tally, nodes, together)
-        else:
-            cost += self._waste(ram_left, cpus_left, left, together)
-            cost -= self._waste(ram, cpus, tally, together)
+        free = host.free_ram, host.free_cpus, host.free_pinned_cpus
+        cost += self._waste(_free_after(host, shape), left, nodes_left, host.traits, together)
+        cost -= self._waste(free, tally, nodes, host.traits, together)
         # Rounding errors must not decide between placements that are as good.
         return round(cost, 9)
 
-    def requests(self, resource_class: str) -> float:
-        """How many requests for this class the judgement rests on."""
-        return sum(count for _, count in self._shapes.get(resource_class, ()))
+    def requests(self, ask: Ask) -> float:
+        """Count the requests for this class and these traits that the judgement rests on."""
+        return sum(self._counts.get((ask.resource_class, ask.traits), [])[:MAX_SHAPES])
 
-    def _count_waste(self, ram: int, cpus: int, tally: _Tally, together: float) -> float:
-        waste = 0.0
-        for stock in self._stocks(tally, False):
-            waste += stock.waste(stock.usable(ram, cpus), together)
-        return waste
-
-    def _count_waste_by_node(
-        self, ram: int, cpus: int, tally: _Tally, nodes: _NodeTallies, together: float
+    def _count_waste(
+        self,
+        free: _Free,
+        tally: _Tally,
+        nodes: _NodeTallies,
+        host_traits: frozenset[str],
+        together: float,
     ) -> float:
-        stocks = self._stocks(tally, True)
-        usable = {stock.resource_class: stock.usable(ram, cpus) for stock in stocks}
+        ram, cpus, pinned = free
+        kind_of_host = host_traits, pinned is not None, bool(nodes)
+        stocks = self._stocks(tally, *kind_of_host)
+        usable = {stock.model: stock.usable(ram, cpus, pinned or 0) for stock in stocks}
         for node, own in nodes:
-            for stock in self._stocks(own, True):
-                # A server without a NUMA topology takes from the host, and no node shows it.
-                usable[stock.resource_class] += stock.usable_on(_within(node, ram, cpus))
-        return sum(stock.waste(usable[stock.resource_class], together) for stock in stocks)
+            for stock in self._stocks(own, *kind_of_host):
+                usable[stock.model] += stock.usable_on(node, ram, cpus, pinned or 0)
+        return sum(stock.waste(usable[stock.model], together) for stock in stocks)
 
-    def _find_stocks(self, tally: _Tally, by_node: bool) -> list[_Stock]:
+    def _find_stocks(
+        self, tally: _Tally, host_traits: frozenset[str], reports_pinned_cpus: bool, by_node: bool
+    ) -> list[_Stock]:
         """With ``by_node``, the shapes that need one node are listed apart from the others."""
-        free = _free_by_class(tally)
+        free = _free_by_model(tally, self.models, host_traits)
         reach_of = functools.cache(functools.partial(_within_reach, free))
+        sizes: dict[Model, int] = {}
+        for (name, traits, _, size), _ in tally:
+            model = self.models.of(name, traits, host_traits)
+            sizes[model] = max(size, sizes.get(model, 0))
         stocks = []
-        for name in sorted(free):
-            size = max(capacity for (other, _, capacity), _ in tally if other == name)
-            devices = sum(left * count for left, count in free[name]) / size
-            uses: list[_Use] = []
-            node_uses: list[_NodeUse] = []
-            requests = self.requests(name)
-            if requests < FIRST_REQUESTS:
-                uses.append((devices * (1 - requests / FIRST_REQUESTS), ASSUMED_RAM, 1, 0, 0))
-                requests = FIRST_REQUESTS
-            for shape, count in self._shapes.get(name, ()):
-                ram, cpus, asked, cells, _ = shape
-                if units := reach_of(asked).get(name):
-                    amount = sum(amount for other, amount in asked if other == name)
-                    if size == 1:  # Of seven free GPUs, servers of four can use only four.
-                        units -= units % amount
-                    servers, worth = units / amount, units / size * count / requests
-                    if by_node and shape.needs_one_node:
-                        node_uses.append((worth, cells[0], servers))
-                    else:
-                        uses.append((worth, ram, cpus, ram * servers, cpus * servers))
-            stocks.append(_Stock(name, devices, size > 1, uses, node_uses))
+        for model in free:
+            size, shapes = sizes[model], self._commonest(model)
+            devices = sum(left * count for left, count in free[model]) / size
+            requests = sum(count for _, count in shapes)
+            assumed = devices * max(1 - requests / FIRST_REQUESTS, 0)
+            stock = _Stock(model, devices, size > 1, assumed, [], [])
+            for shape, count in shapes:
+                units, servers = _share_of(model, size, shape.devices, reach_of(shape.devices))
+                worth = units / size * count / max(requests, FIRST_REQUESTS)
+                use = worth, servers, shape.ram, *shape.cpus_on(reports_pinned_cpus)
+                if servers and by_node and shape.needs_one_node:
+                    stock.node_uses.append((use, shape.cells[0]))
+                elif servers:
+                    stock.uses.append(use)
+            stocks.append(stock)
         return stocks
 
+    def _commonest(self, model: Model) -> list[tuple[Shape, float]]:
+        suited = (
+            (shape, count)
+            for shape, count in self._shapes.get(model.resource_class, ())
+            if any(ask.accepts(model) for ask in shape.devices)
+        )
+        return list(itertools.islice(suited, MAX_SHAPES))
 
-def stranded(host: Host, shapes: Iterable[Shape]) -> int:
-    """How many devices have something free that none of these shapes can use."""
+
+def stranded(host: Host, shapes: Iterable[Shape]) -> list[Device]:
+    """Return the accelerators that have something free that none of these shapes can use."""
     usable: set[Device] = set()
     for shape in shapes:
-        if shape.ram > host.free_ram or shape.cpus > host.free_cpus:
+        if any(left is not None and left < 0 for left in _free_after(host, shape)):
             continue
         parts: Iterable[Sequence[Device]] = [host.accelerators]
         if shape.needs_one_node and host.nodes:
             on_nodes = _by_node(host.nodes, host.accelerators)
             parts = (own for node, own in on_nodes if node.room_for(shape.cells[0]) >= 1)
+        elif shape.cells and host.nodes and not any(numa.seatings(host.nodes, shape.cells)):
+            continue
+        models = Models(shape.devices)
         for devices in parts:
-            if _within_reach(_free_by_class(_tally(devices)), shape.devices):
+            if _within_reach(_free_by_model(_tally(devices), models, host.traits), shape.devices):
                 usable.update(
                     device
-                    for name, amount in set(shape.devices)
+                    for ask in set(shape.devices)
                     for device in devices
-                    if device.resource_class == name and device.free >= amount
+                    if device.free >= ask.amount
+                    if ask.accepts(Model(device.resource_class, device.traits, host.traits))
                 )
-    return sum(device.free > 0 and device not in usable for device in host.accelerators)
+    return [device for device in host.accelerators if device.free > 0 and device not in usable]
+
+
+def _free_after(host: Host, shape: Shape) -> _Free:
+    """Return what is free once the host has such a server. What it lacks comes out negative."""
+    free_pinned = host.free_pinned_cpus
+    cpus, pinned = shape.cpus_on(free_pinned is not None)
+    pinned_left = (free_pinned or 0) - pinned if pinned else free_pinned
+    return host.free_ram - shape.ram, host.free_cpus - cpus, pinned_left
 
 
 def _by_node(nodes: Sequence[Node], devices: Sequence[Device]) -> list[tuple[Node, list[Device]]]:
@@ -217,14 +267,6 @@ def _node_tallies(nodes: Sequence[Node], devices: Sequence[Device]) -> _NodeTall
     return tuple([(node, _tally(own)) for node, own in _by_node(nodes, devices)])
 
 
-def _within(node: Node, ram: int, cpus: int) -> Node:
-    return node._replace(
-        free_ram=min(node.free_ram, ram),
-        free_pinned_cpus=min(node.free_pinned_cpus, cpus),
-        free_shared_cpus=min(node.free_shared_cpus, cpus),
-    )
-
-
 def _after_taking(devices: Sequence[Device], taken: Iterable[tuple[Device, int]]) -> list[Device]:
     left = {device.key: device for device in devices}
     for device, amount in taken:
@@ -235,26 +277,46 @@ def _after_taking(devices: Sequence[Device], taken: Iterable[tuple[Device, int]]
 
 
 def _tally(devices: Iterable[Device]) -> _Tally:
-    states = [(d.resource_class, d.free, d.total) for d in devices]
+    states = [(d.resource_class, d.traits, d.free, 1 if d.is_pool else d.total) for d in devices]
     return frozenset([(state, states.count(state)) for state in set(states)])
 
 
-def _free_by_class(tally: _Tally) -> dict[str, list[tuple[int, int]]]:
-    """By class that has anything free: free units, and how many devices have just that."""
-    by_class: dict[str, list[tuple[int, int]]] = {}
-    for (name, free, _), devices in tally:
+def _free_by_model(tally: _Tally, models: Models, host_traits: frozenset[str]) -> _FreeDevices:
+    """Leave out the models that have nothing free."""
+    by_model: dict[Model, list[tuple[int, int]]] = {}
+    for (name, traits, free, _), devices in tally:
         if free > 0:
-            by_class.setdefault(name, []).append((free, devices))
-    return by_class
+            by_model.setdefault(models.of(name, traits, host_traits), []).append((free, devices))
+    return by_model
 
 
-def _within_reach(free: Mapping[str, list[tuple[int, int]]], asked: _Asked) -> dict[str, int]:
-    """By class, the units on devices that could serve this request; empty if it does not fit."""
+def _within_reach(free: _FreeDevices, asks: Sequence[Ask]) -> dict[Model, int]:
+    """By model, the units on devices that could serve this request; empty if it does not fit."""
     reach = {}
-    for name, amount in sorted(set(asked), reverse=True):
-        devices = [(left, count) for left, count in free.get(name, ()) if left >= amount]
-        needed = sum(other == name and size >= amount for other, size in asked)
-        if sum(left // amount * count for left, count in devices) < needed:
+    for ask in sorted(set(asks), key=lambda ask: -ask.amount):
+        name, amount, traits = ask
+        needed = sum(size >= amount for other, size, own in asks if (other, own) == (name, traits))
+        for model in filter(ask.accepts, free):
+            devices = [(left, count) for left, count in free[model] if left >= amount]
+            needed -= sum(left // amount * count for left, count in devices)
+            reach[model] = sum(left * count for left, count in devices)
+        if needed > 0:
             return {}
-        reach[name] = sum(left * count for left, count in devices)
     return reach
+
+
+def _share_of(
+    model: Model, size: int, asks: Sequence[Ask], reach: Mapping[Model, int]
+) -> tuple[float, float]:
+    """Return the model's units that a host full of such servers would use, and those servers.
+
+    Servers that accept several models draw on each in proportion.
+    """
+    if not reach.get(model):
+        return 0, 0
+    own = [ask for ask in asks if ask.accepts(model)]
+    amount = sum(ask.amount for ask in own)
+    units = sum(count for other, count in reach.items() if any(ask.accepts(other) for ask in own))
+    # Of seven free GPUs, servers of four can use only four.
+    used = units - units % amount if size == 1 else units
+    return used * reach[model] / units, used / amount

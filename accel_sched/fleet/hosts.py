@@ -31,6 +31,10 @@ class Device(NamedTuple):
     node: int | None = None
     # These are the ids of the current request's PCI requests that the tracker could give it to.
     serves: frozenset[str] = frozenset()
+    # These are the traits that may tell its model. Links, functions and marks are not among them.
+    traits: frozenset[str] = frozenset()
+    # It stands for all the free functions of one of the tracker's pools, each a device by itself.
+    is_pool: bool = False
 
     @property
     def key(self) -> tuple[str, str]:
@@ -42,13 +46,18 @@ class Device(NamedTuple):
         return self[1:]
 
     @property
+    def size(self) -> int:
+        """Return the number of units that make one whole device."""
+        return 1 if self.is_pool else self.total
+
+    @property
     def is_whole(self) -> bool:
         return 0 < self.free == self.total
 
     @property
     def is_slice(self) -> bool:
         """Say whether a unit is a part of a card, as a vGPU is. An FPGA region does not count."""
-        is_part = self.total > 1 or self.resource_class == orc.VGPU
+        is_part = self.size > 1 or self.resource_class == orc.VGPU
         return is_part and not (self.region or self.flat)
 
     @property
@@ -58,7 +67,7 @@ class Device(NamedTuple):
 
 class Host(NamedTuple):
     uuid: str
-    # RAM is in MiB. Shared and dedicated CPUs are counted together.
+    # RAM is in MiB, and these CPUs are the shared ones.
     free_ram: int
     free_cpus: int
     # These include the devices that are full, unless only Nova's PCI tracker knows them.
@@ -68,6 +77,10 @@ class Host(NamedTuple):
     nodes: tuple[Node, ...] = ()
     # The tracker shows only free devices, so a host of its that runs anything may have more.
     has_unknown_total: bool = False
+    # These are the dedicated CPUs. None is for a host that reports no PCPU.
+    free_pinned_cpus: int | None = None
+    # These are the compute node's own traits, if placement has accelerators of the host.
+    traits: frozenset[str] = frozenset()
 
     @property
     def devices(self) -> tuple[Device, ...]:

@@ -23,19 +23,22 @@ LEFT_IN_PART = 1e-3
 LEFT_ON_HOST = 1e-5
 
 
-def cost(before: Sequence[Device], after: Sequence[Device]) -> float:
-    """Both list the host's accelerators in the same order."""
+def cost(rivals: Sequence[Device], before: Sequence[Device], after: Sequence[Device]) -> float:
+    """Return the cost of a change to a host's accelerators, which both list in the same order.
+
+    ``rivals`` are those of the server's own models, as they were before.
+    """
     taken = [(old, new) for old, new in zip(before, after) if old.free != new.free]
-    classes = {new.resource_class for _, new in taken}
-    taken_whole = [old for old, new in taken if old.free - new.free == old.total]
-    rivals = [new for new in after if new.resource_class in classes]
-    on_host = _free_devices(rivals)
-    total = (LOOSE_FIT * sum(old.total > 1 for old in taken_whole) + LEFT_ON_HOST) * on_host
-    total -= _credit_for_nodes(
-        [old for old in before if old.resource_class in classes], taken_whole
-    )
-    total += LEFT_IN_PART * _free_devices(new for _, new in taken)
-    total += BROKEN * sum(old.free == old.total and new.free > 0 for old, new in taken)
+    sliced = [(old, new) for old, new in taken if old.size > 1]
+    taken_whole = [
+        old for old, new in taken for _ in range((old.free - new.free) // max(old.size, 1))
+    ]
+    changed = dict(taken)
+    on_host = _free_devices([changed.get(device, device) for device in rivals])
+    total = (LOOSE_FIT * sum(old.size > 1 for old in taken_whole) + LEFT_ON_HOST) * on_host
+    total -= _credit_for_nodes(rivals, taken_whole)
+    total += LEFT_IN_PART * _free_devices(new for _, new in sliced)
+    total += BROKEN * sum(old.free == old.total and new.free > 0 for old, new in sliced)
     for part in {part for _, new in taken for part in _parts_of(new)}:
         left = _free_devices(new for new in after if part in _parts_of(new))
         total += LEFT_IN_PART * left
@@ -49,7 +52,10 @@ def _credit_for_nodes(rivals: Sequence[Device], taken: Sequence[Device]) -> floa
     nodes = {device.node for device in taken}
     if len(nodes) != 1 or None in nodes:
         return 0
-    free = collections.Counter(device.node for device in rivals if device.free)
+    free: collections.Counter[int | None] = collections.Counter()
+    for device in rivals:
+        if device.free:
+            free[device.node] += device.free if device.is_pool else 1
     own = free.pop(taken[0].node, 0)
     spares_roomiest = any(other >= own for other in free.values())
     is_tightest = not any(len(taken) <= other < own for other in free.values())
@@ -62,4 +68,4 @@ def _parts_of(device: Device) -> Collection[Hashable]:
 
 
 def _free_devices(devices: Iterable[Device]) -> float:
-    return sum(device.free / device.total for device in devices if device.free > 0)
+    return sum(device.free / device.size for device in devices if device.free > 0)

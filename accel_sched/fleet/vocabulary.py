@@ -7,12 +7,18 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import os_traits
+
 from accel_sched.errors import BadInput
+from accel_sched.fleet import marks
 from accel_sched.fleet.classes import ResourceClasses
 from accel_sched.fleet.identifiers import HEX, UUID_HEX, Ident, canonical_id
 
 PROGRAMMABLE = "CUSTOM_PROGRAMMABLE"
 LINK_PREFIX = "CUSTOM_LINK_GROUP_"
+
+# These say who manages a device, or what we have noted on it.
+_BOOKKEEPING = (marks.PREFIX, "OWNER_", os_traits.COMPUTE_MANAGED_PCI_DEVICE)
 
 # Distinct traits remembered; a large cloud has a few thousand.
 _REMEMBERED_TRAITS = 32768
@@ -46,6 +52,7 @@ class Vocabulary:
         self._link_patterns = [compile_pattern(p) for p in (LINK_PREFIX + "{id}", *link_patterns)]
         self.classes = ResourceClasses(list(fpga_classes), accelerator_classes, ignored_classes)
         self.links_in = functools.lru_cache(_REMEMBERED_TRAITS)(self._links_in)
+        self.model_traits_in = functools.lru_cache(_REMEMBERED_TRAITS)(self._model_traits_in)
         self.meaning = functools.lru_cache(_REMEMBERED_TRAITS)(self._parse)
 
     def functions_in(self, traits: Iterable[str]) -> frozenset[Ident]:
@@ -63,6 +70,11 @@ class Vocabulary:
 
     def _links_in(self, *traits: str) -> frozenset[str]:
         return frozenset(t for t in traits if any(p.fullmatch(t) for p in self._link_patterns))
+
+    def _model_traits_in(self, *traits: str) -> frozenset[str]:
+        """Return the traits that may say what a device is, and not where it is or what it holds."""
+        others = (t for t in traits if not (t.startswith(_BOOKKEEPING) or self.meaning(t).function))
+        return frozenset(others) - self.links_in(*traits)
 
     def _parse(self, trait: str) -> Meaning:
         for kind, pattern in self._site_patterns:

@@ -34,7 +34,7 @@ from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.nova import cells, filtering, request_spec
 from accel_sched.nova.hosts import HostState, copy_for_filters
-from accel_sched.nova.pci import PciReader
+from accel_sched.nova.pci import PciReader, falls_back_to_vcpu
 from accel_sched.request.bitstreams import Profile
 from accel_sched.request.groups import profile_group
 from accel_sched.request.query import CandidateQuery
@@ -272,8 +272,7 @@ class DryRequest:
         )
         first = ask(enable_pinning_translate=True)
         yield CandidateQuery.parse(first.to_querystring())
-        has_fallback = not getattr(CONF.workarounds, "disable_fallback_pcpu_query", True)
-        if first.cpu_pinning_requested and has_fallback:
+        if first.cpu_pinning_requested and falls_back_to_vcpu():
             yield CandidateQuery.parse(ask(enable_pinning_translate=False).to_querystring())
 
     def _copy_of(self, host: str) -> HostState:

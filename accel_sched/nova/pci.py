@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
+import nova.conf
+import os_resource_classes as orc
 from nova.pci import stats, utils
 from oslo_utils import strutils, units
 
@@ -13,9 +15,11 @@ from accel_sched.fleet.classes import pci_class
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.numa import Cell, Node
 from accel_sched.fleet.sources.pci_tracker import PciPool, Report
-from accel_sched.nova.request_spec import field, is_move
+from accel_sched.nova.request_spec import extra_specs, field, is_move
 from accel_sched.request.groups import Group
 from accel_sched.request.pci import PciRequest, tracked_groups
+
+CONF = nova.conf.CONF
 
 _Tags = Mapping[str, Any]
 _USUAL_PAGE_KIB = 4
@@ -56,7 +60,12 @@ class PciReader:
             cells[0] = cells[0]._replace(pinned_cpus=cells[0].pinned_cpus + 1)
         policies = {request.numa_policy for request in self.requests if not request.is_port}
         is_bound = bool(cells and policies & {numa.REQUIRED, numa.LEGACY})
-        return Shape(spec.memory_mb, spec.vcpus, (), tuple(cells), is_bound)
+        pinned = sum(cell.pinned_cpus for cell in cells)
+        shared = sum(cell.shared_cpus for cell in cells) if pinned else spec.vcpus
+        # Nova does not ask again for a mixed server, nor for a flavor that names PCPU itself.
+        is_dedicated = not shared and f"resources:{orc.PCPU}" not in extra_specs(spec)
+        fallback = spec.vcpus if is_dedicated and falls_back_to_vcpu() else 0
+        return Shape(spec.memory_mb, shared, (), tuple(cells), is_bound, pinned, fallback)
 
     def tracked_groups(self) -> Iterator[Group]:
         """Yield the groups that Nova would make of the aliases with PCI in placement."""
@@ -96,6 +105,11 @@ class PciReader:
             bool(tags.get("physical_network")),
             self._serves[kind],
         )
+
+
+def falls_back_to_vcpu() -> bool:
+    """Say whether Nova also offers a pinned server the hosts that report no PCPU."""
+    return not getattr(CONF.workarounds, "disable_fallback_pcpu_query", True)
 
 
 def _matches(pool: _Tags, specs: list[_Tags]) -> bool:

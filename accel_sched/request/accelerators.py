@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from accel_sched.fleet.identifiers import Ident, overlap
 from accel_sched.fleet.marks import Mark
+from accel_sched.fleet.models import Ask, Traits
 from accel_sched.fleet.regions import Region
 from accel_sched.request.bitstreams import Bitstream, Library
 from accel_sched.request.groups import Group
@@ -80,6 +81,8 @@ class GroupRequest:
     is_port: bool = False
     # Only Nova's PCI tracker is asked for the device, under this id, so nova-compute will pick it.
     tracked: str | None = None
+    # These are the traits by which it tells models of one class apart.
+    traits: Traits = dataclasses.field(default_factory=Traits)
 
     @property
     def cyborg_programs(self) -> bool:
@@ -89,6 +92,10 @@ class GroupRequest:
     @property
     def classes(self) -> frozenset[str]:
         return frozenset(name for name, _ in self.amounts)
+
+    @property
+    def asks(self) -> list[Ask]:
+        return [Ask(name, amount, self.traits) for name, amount in self.amounts]
 
 
 @dataclasses.dataclass

@@ -72,11 +72,9 @@ def shape_of_each_model(size: Shape, groups: Sequence[GroupRequest]) -> Iterator
     """A group for the tracker takes any one of its classes, and any other group takes them all."""
     for model in range(max((len(group.amounts) for group in groups if group.tracked), default=1)):
         devices = [
-            amount
+            ask
             for group in groups
-            for amount in (
-                [group.amounts[model % len(group.amounts)]] if group.tracked else group.amounts
-            )
+            for ask in ([group.asks[model % len(group.amounts)]] if group.tracked else group.asks)
         ]
         yield size._replace(devices=tuple(sorted(devices)))
 

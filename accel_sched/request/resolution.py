@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from accel_sched.fleet.classes import CYBORG_FPGA
 from accel_sched.fleet.identifiers import Ident, image_id, overlap
+from accel_sched.fleet.models import Traits
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.accelerators import (
     BY_CYBORG,
@@ -81,6 +82,13 @@ def accelerator_amounts(group: Group, vocabulary: Vocabulary) -> tuple[tuple[str
     )
 
 
+def model_traits(group: Group, vocabulary: Vocabulary) -> Traits:
+    """Return the traits by which the group picks among the models of its class."""
+    required = tuple(sorted(vocabulary.model_traits_in(*group.required_traits)))
+    forbidden = tuple(sorted(vocabulary.model_traits_in(*group.forbidden_traits)))
+    return Traits(required, forbidden, not group.suffix) if required or forbidden else Traits()
+
+
 class _Resolver:
     def __init__(
         self,
@@ -129,6 +137,7 @@ class _Resolver:
             waits_for_loads=waits_for_loads,
             is_port=bool(group.port),
             tracked=group.tracked,
+            traits=model_traits(group, self._vocabulary),
         )
 
     def _names_loadable_function(self, group: Group, function: FunctionRequest) -> bool:

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.models import Model
 from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
 
 if TYPE_CHECKING:
@@ -39,14 +40,20 @@ class FewNodes(Rule):
             return Score(len(nodes) - 1 + len(nodes - seats), reason)
         if state.asks_tracker:  # The host has no other devices to offer.
             return Score(0, reason)
-        return Score(len(nodes) - max(_fewest_nodes(option.host, devices)), reason)
+        return Score(len(nodes) - max(_fewest_nodes(state, option.host, devices)), reason)
 
 
-def _fewest_nodes(host: Host, devices: Sequence[Device]) -> Iterator[int]:
-    """Yield, for each class, how few of the host's nodes have that many free."""
-    for name, wanted in collections.Counter(device.resource_class for device in devices).items():
-        free: collections.Counter[int | None] = collections.Counter()
-        for device in host.devices:
-            free[device.node] += device.free if device.resource_class == name else 0
-        totals = itertools.accumulate(sorted(free.values(), reverse=True))
+def _fewest_nodes(state: RequestState, host: Host, devices: Sequence[Device]) -> Iterator[int]:
+    """Yield, for each model, how few of the host's nodes have that many free."""
+
+    def model_of(device: Device) -> Model:
+        return state.packer.models.of(device.resource_class, device.traits, host.traits)
+
+    free: dict[Model, collections.Counter[int | None]] = collections.defaultdict(
+        collections.Counter
+    )
+    for device in host.devices:
+        free[model_of(device)][device.node] += device.free
+    for model, wanted in collections.Counter(map(model_of, devices)).items():
+        totals = itertools.accumulate(sorted(free[model].values(), reverse=True))
         yield 1 + sum(total < wanted for total in totals)

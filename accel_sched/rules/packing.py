@@ -37,12 +37,11 @@ class Packing(Rule):
         else:
             cost = direction * compute()
         # For a region, its state is the reason that matters.
-        return Score(cost, "" if option.fits else _what_is_left(option))
+        return Score(cost, "" if option.fits else _what_is_left(state, option))
 
 
-def _what_is_left(option: Option) -> str:
-    classes = {share.device.resource_class for share in option.shares}
-    devices = [one for one in option.host.accelerators if one.resource_class in classes]
+def _what_is_left(state: RequestState, option: Option) -> str:
+    devices = state.packer.models.like(option.host, (share.device for share in option.shares))
     if not devices:  # Another tree shares them with this host.
         return ""
     left = sum(device.free for device in devices) - sum(share.amount for share in option.shares)

@@ -73,7 +73,7 @@ class RecentShapes:
                 commonest = sorted(self._counts.items(), key=lambda item: -item[1])
                 self._counts = dict(commonest[: MAX_SHAPES // 2])
             self._counts[shape] = self._counts.get(shape, 0.0) + 1
-            self._drift += 1 / (1 + min(self._packer.requests(name) for name, _ in shape.devices))
+            self._drift += 1 / (1 + min(map(self._packer.requests, set(shape.devices))))
 
     def packer(self) -> Packer:
         """Return a view for one request, which later requests do not change."""

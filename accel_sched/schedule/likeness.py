@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-import os_resource_classes as orc
-
 from accel_sched.fleet.candidates import amounts_in
 from accel_sched.schedule.folding import Offer
 
@@ -32,9 +30,8 @@ def of_host(state: RequestState, uuid: str) -> Hashable:
     layout += [fleet.free(uuid, name) for name in state.folded_classes]
     for name in state.folded_classes - fleet.accelerator_classes - fleet.companion_classes:
         layout += [fleet.free(provider, name) for provider in positions]
-    if state.is_pinned:  # Which offers count depends on whether the host reports PCPU.
+    if state.is_pinned:  # On a host that reports PCPU, only the pinned offers count.
         layout += [offer.fold.is_pinned for offer in offers]
-        layout.append(orc.PCPU in fleet.summaries[uuid]["resources"])
     for allowed in filter(None, state.can_take.values()):
         layout += [provider in allowed for provider in positions]
     if state.has_changed or state.server_group.policy or len(state.servers) > 1:

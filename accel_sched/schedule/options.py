@@ -7,8 +7,6 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-import os_resource_classes as orc
-
 from accel_sched.fleet.candidates import Candidate, amounts_in
 from accel_sched.fleet.hosts import Device
 from accel_sched.request import pci
@@ -158,7 +156,7 @@ def _still_free(
 def _with_room(state: RequestState, host: str) -> list[tuple[Offer, list[Candidate]]]:
     """Leave out the bases that earlier servers have spent, which cures Nova bug 1874664."""
     offers = state.offers.get(host, [])
-    if state.is_pinned and orc.PCPU in state.fleet.summaries[host]["resources"]:
+    if state.is_pinned and state.fleet.hosts[host].free_pinned_cpus is not None:
         # Nova's second query, for shared CPUs, is a fallback for hosts that report no PCPU.
         offers = [offer for offer in offers if offer.fold.is_pinned]
     found = [(offer, offer.bases) for offer in offers]

@@ -4,6 +4,7 @@ from accel_sched.commands.shared.census import Census, Copies, Devices
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.identifiers import Ident
 from accel_sched.fleet.marks import UNKNOWN, Mark
+from accel_sched.fleet.models import Ask
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.bitstreams import Bitstream, Library
 
@@ -82,8 +83,8 @@ def test_whole_hosts_whole_link_groups_and_stranded_devices():
         **tree("sliced", [("VGPU", 8, 5), ("VGPU", 8, 0), ("CUSTOM_QAT", 1, 0)]),
     }
     shapes = [
-        Shape(8192, 4, ((GPU, 1), (GPU, 1))),
-        Shape(8192, 4, (("CUSTOM_LICENCE", 1), ("VGPU", 4))),
+        Shape(8192, 4, (Ask(GPU), Ask(GPU))),
+        Shape(8192, 4, (Ask("CUSTOM_LICENCE"), Ask("VGPU", 4))),
     ]
     assert Census(fleet, Vocabulary(), None).devices(shapes) == [
         Devices(GPU, 12, 5, 7, whole_hosts=1, whole_link_groups=3, stranded=3),

@@ -149,3 +149,15 @@ def test_a_clouds_own_fleet_and_trace_replay_as_they_ran(
     monkeypatch.setattr(sandbox, "Sandbox", lambda: contextlib.nullcontext(cloud))
     plugin = json.loads(cli("simulate", "--fleet", path, "--trace", trace, "-f", "json").out)[2]
     assert [plugin[name] for name in ("Placed", "Refused GPUs", "In One Rack")] == [4, 4, 1]
+
+
+@pytest.mark.parametrize(("policy", "expected"), [("dedicated", "48"), ("shared", "64")])
+def test_a_host_with_both_kinds_of_cpu_is_saved_with_the_kind_that_its_gpus_need(
+    cloud, os_cloud, services, cli, path, policy, expected
+):
+    card = Provider("card", {"PGPU": 1})
+    cloud.reset(host("both", card, vcpus=64, inventory={"PCPU": 48}))
+    services.add_flavor("gpu", {"resources:PGPU": "1", "hw:cpu_policy": policy}, vcpus=8)
+    result = cli("simulate", "--save-fleet", path)
+    assert saved(path, "vcpus") == {"both": (expected,)}
+    assert f"saved with only their {policy} ones: both." in result.out

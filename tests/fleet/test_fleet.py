@@ -18,6 +18,7 @@ from tests.schedule.builder import (
     LIBRARY,
     MEMORY,
     SHARING,
+    T4,
     VF,
     Provider,
     card,
@@ -46,7 +47,14 @@ def read(on):
 
 def test_a_host_has_its_free_ram_and_both_kinds_of_cpu():
     found = read(Provider({"MEMORY_MB": (4096, 1024), "VCPU": (8, 9), "PCPU": (4, 1)}))
-    assert (found.free_ram, found.free_cpus) == (3072, 3)
+    assert (found.free_ram, found.free_cpus, found.free_pinned_cpus) == (3072, 0, 3)
+    assert read(host()).free_pinned_cpus is None
+
+
+def test_a_device_keeps_only_the_traits_that_may_tell_its_model():
+    others = ["OWNER_NOVA", "COMPUTE_MANAGED_PCI_DEVICE", "CUSTOM_ACCEL_SCHED_MANAGED"]
+    on = host(region("gzip", mark="gzip", link="A", programmable=False), gpu(traits=[T4, *others]))
+    assert [found.traits for found in read(on).accelerators] == [set(), {T4}]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +76,8 @@ def test_a_host_has_its_free_ram_and_both_kinds_of_cpu():
 )
 def test_each_inventory_is_an_accelerator_a_companion_or_neither(on, accelerators, companions):
     found = read(on)
-    assert (list(found.accelerators), list(found.companions)) == (accelerators, companions)
+    for devices, expected in (found.accelerators, accelerators), (found.companions, companions):
+        assert [shown._replace(traits=frozenset()) for shown in devices] == expected
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 
 from accel_sched.fleet.fragmentation import Packer, Shape, stranded
 from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.models import Ask, Traits
 from accel_sched.fleet.numa import Cell, Node
 
 GIB = 1024
@@ -31,11 +32,11 @@ def gpus(free, total=8, **fields):
 
 
 def server(*amounts, ram=2, cpus=1, name="GPU"):
-    return Shape(ram * GIB, cpus, tuple((name, amount) for amount in sorted(amounts)))
+    return Shape(ram * GIB, cpus, tuple(Ask(name, amount) for amount in sorted(amounts)))
 
 
 def cost(packer, room, shape, indexes=()):
-    taken = [(room.accelerators[i], amount) for i, (_, amount) in zip(indexes, shape.devices)]
+    taken = [(room.accelerators[i], ask.amount) for i, ask in zip(indexes, shape.devices)]
     return packer.cost(room, shape, taken)
 
 
@@ -45,7 +46,7 @@ def best(packer, shape, **rooms):
         (name, *indexes): cost(packer, room, shape, indexes)
         for name, room in rooms.items()
         for indexes in itertools.combinations(range(len(room.accelerators)), len(shape.devices))
-        if all(room.accelerators[i].free >= n for i, (_, n) in zip(indexes, shape.devices))
+        if all(room.accelerators[i].free >= ask.amount for i, ask in zip(indexes, shape.devices))
     }
     return {placement for placement, value in costs.items() if value == min(costs.values())}
 
@@ -185,7 +186,7 @@ def test_the_order_of_devices_does_not_matter():
         assert cost(Packer(counts), shuffled, server(2), [order.index(0)]) == expected
 
 
-GPU_AND_NIC = Shape(GIB, 1, (("GPU", 1), ("NIC", 1)))
+GPU_AND_NIC = Shape(GIB, 1, (Ask("GPU"), Ask("NIC")))
 THREE_GPUS_AND_A_NIC = gpus(3).accelerators + host(1, name="NIC").accelerators
 
 
@@ -208,7 +209,7 @@ THREE_GPUS_AND_A_NIC = gpus(3).accelerators + host(1, name="NIC").accelerators
     ],
 )
 def test_a_free_device_is_stranded_if_no_shape_can_use_it(room, shapes, expected):
-    assert stranded(room, iter(shapes)) == expected
+    assert len(stranded(room, iter(shapes))) == expected
 
 
 def hgx(*free):
@@ -334,4 +335,125 @@ NO_NODE = (Device("any", "GPU"),)
     ],
 )
 def test_a_gpu_is_stranded_if_its_node_cannot_hold_a_bound_shape(room, shapes, expected):
-    assert stranded(room, shapes) == expected
+    assert len(stranded(room, shapes)) == expected
+
+
+def with_cpus(shared, dedicated):
+    return gpus(4, cpus=shared)._replace(free_pinned_cpus=dedicated)
+
+
+def on_cpus(size, shared=0, dedicated=0, fallback=0):
+    return server(*[1] * size, cpus=shared)._replace(pinned_cpus=dedicated, fallback_cpus=fallback)
+
+
+@pytest.mark.parametrize(
+    ("room", "recent", "plain", "expected"),
+    [
+        (with_cpus(128, 32), on_cpus(1, dedicated=8), on_cpus(0, dedicated=16), 2),
+        (with_cpus(128, 32), on_cpus(1, dedicated=8), on_cpus(0, shared=128), 0),
+        (with_cpus(32, 128), on_cpus(1, shared=8), on_cpus(0, shared=16), 2),
+        (with_cpus(32, 128), on_cpus(1, shared=8), on_cpus(0, dedicated=128), 0),
+        # A server of the mixed policy needs both kinds.
+        (with_cpus(8, 32), on_cpus(1, 2, 8), on_cpus(0, shared=6), 3),
+        (with_cpus(8, 32), on_cpus(1, 2, 8), on_cpus(0, dedicated=8), 1),
+        # Without PCPU, a pinned server takes VCPU if Nova falls back, and otherwise cannot come.
+        (with_cpus(32, None), on_cpus(1, 0, 9, fallback=8), on_cpus(0, shared=16), 2),
+        (with_cpus(32, None), on_cpus(1, shared=8), on_cpus(0, 0, 16, fallback=16), 2),
+        (with_cpus(32, None), on_cpus(1, dedicated=8), on_cpus(0, shared=32), 0),
+        (with_cpus(32, 0), on_cpus(1, 0, 8, fallback=8), on_cpus(0, shared=32), 0),
+    ],
+)
+def test_a_plain_server_strands_gpus_only_by_the_kind_of_cpu_that_they_need(
+    room, recent, plain, expected
+):
+    assert Packer({recent: 9}).cost(room, plain) == expected
+
+
+@pytest.mark.parametrize(
+    ("room", "shape", "expected"),
+    [
+        (with_cpus(128, 7), on_cpus(1, 0, 8, fallback=8), 4),
+        (with_cpus(0, 8), on_cpus(1, 0, 8, fallback=8), 0),
+        (with_cpus(7, 128), on_cpus(1, shared=8), 4),
+        (with_cpus(1, 128), on_cpus(1, 2, 8), 4),
+        (with_cpus(8, None), on_cpus(1, 0, 9, fallback=8), 0),
+        (with_cpus(128, None), on_cpus(1, dedicated=8), 4),
+        (on_nodes(2, 2, cpus=(3, 32)), pinned(4, cells=2), 4),
+    ],
+)
+def test_gpus_are_stranded_without_the_kind_of_cpu_that_a_shape_needs(room, shape, expected):
+    assert len(stranded(room, [shape])) == expected
+
+
+def of_models(**free):
+    """Each keyword is a trait, with the number of free GPUs that have it."""
+    devices = (
+        Device(f"{trait}{n}", "GPU", traits=frozenset([trait]))
+        for trait, count in free.items()
+        for n in range(count)
+    )
+    return Host("host", 256 * GIB, 64, tuple(devices), traits=frozenset(["AVX"]))
+
+
+def picky(size, *traits, **fields):
+    return server()._replace(devices=(Ask("GPU", 1, Traits(traits, **fields)),) * size)
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        (picky(3), 0),
+        (picky(1, "A"), 1),
+        (picky(3, "A"), 3),
+        (picky(1, forbidden=("A",)), 2),
+        (picky(1, "A", "AVX"), 3),
+        (picky(1, "A", "AVX", includes_host=True), 1),
+        (picky(1, forbidden=("AVX",), includes_host=True), 3),
+    ],
+)
+def test_a_gpu_is_stranded_if_no_shape_accepts_its_model(shape, expected):
+    assert len(stranded(of_models(A=2, B=1), [shape])) == expected
+
+
+def test_a_shape_that_accepts_any_model_may_combine_them():
+    packer = Packer({picky(4): 999, picky(1, "A", "C"): 0.001})
+    assert packer.cost(of_models(A=2, B=2), server(cpus=64)) == pytest.approx(4)
+
+
+def test_a_trait_that_no_request_names_makes_no_model():
+    packer, shape = Packer(MIXED), server(1)
+    assert cost(packer, of_models(A=2, B=3), shape, [0]) == cost(packer, gpus(5), shape, [0])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_models_of_one_class_cost_what_they_would_with_a_class_each(seed):
+    rng = random.Random(seed)
+    sizes = {model: rng.choice([1, 1, 4]) for model in "AB"}
+    states = [(model, rng.randint(0, sizes[model]), n % 2) for model in "AB" for n in range(4)]
+    asked = [(rng.choice("AB"), rng.choice([1, 2, 4]), rng.choice([8, 64])) for _ in range(6)]
+
+    def cost_with(ask_for):
+        devices = [Device("taken", ask_for("A")[0], sizes["A"], sizes["A"], traits=frozenset("A"))]
+        devices += [
+            Device(
+                str(n), ask_for(model)[0], free, sizes[model], node=node, traits=frozenset(model)
+            )
+            for n, (model, free, node) in enumerate(states)
+        ]
+        shapes = [Shape(ram * GIB, 4, (ask_for(model),) * size) for model, size, ram in asked]
+        own = Shape(32 * GIB, 4, (ask_for("A"),))
+        packer = Packer({own: 1, **dict.fromkeys(shapes, 2)})
+        return cost(packer, Host("host", 256 * GIB, 64, tuple(devices)), own, [0])
+
+    assert cost_with(lambda model: Ask("GPU", 1, Traits((model,)))) == cost_with(Ask)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_pool_of_functions_costs_what_its_functions_would_one_by_one(seed):
+    rng = random.Random(seed)
+    free, size = [rng.randint(3, 6) for _ in range(3)], rng.randint(1, 3)
+    pools = [Device(str(n), "GPU", f, f, node=n % 2, is_pool=True) for n, f in enumerate(free)]
+    singles = [Device(f"{n}.{i}", "GPU", node=n % 2) for n, f in enumerate(free) for i in range(f)]
+    pooled, apart = (on_nodes(0, 0)._replace(accelerators=tuple(d)) for d in (pools, singles))
+    packer, shape = Packer({**MIXED, pinned(2): rng.randint(0, 9)}), server(*[1] * size)
+    assert cost(packer, pooled, shape, [0] * size) == cost(packer, apart, shape, range(size))

@@ -3,8 +3,10 @@ import pytest
 from accel_sched.rules.scarcity import Scarcity
 from tests.rules.judging import applies, ranks
 from tests.schedule.builder import (
+    A100,
     GPU,
     MEMORY,
+    T4,
     VF,
     device,
     every_option,
@@ -15,6 +17,7 @@ from tests.schedule.builder import (
     region,
     request,
     vgpus,
+    with_trait,
 )
 
 
@@ -63,3 +66,20 @@ def test_the_cost_is_the_share_of_hosts_without_them_and_has_a_reason(wants, hos
     scores = [Scarcity().score(state, every_option(state, name)[0]) for name in state.offers]
     reason = "the host has scarce accelerators that the server would not use"
     assert [score[:2] for score in scores] == [(cost, reason if cost else "") for cost in expected]
+
+
+@pytest.mark.parametrize(
+    ("wants", "expected"),
+    [
+        ([with_trait(GPU, T4)], [1, 2]),
+        ([with_trait(GPU, A100, "forbidden")], [1, 2]),
+        ([GPU], [1, 1]),
+    ],
+)
+def test_another_model_of_the_servers_own_class_is_spared_too(wants, expected):
+    hosts = [host(gpu(traits=[T4])), host(gpu(traits=[T4]), gpu(traits=[A100]))]
+    state = request(wants, dict(zip("ab", hosts)))
+    state.remember_shape()
+    costs = [Scarcity().score(state, every_option(state, name)[0]).cost for name in "ab"]
+    assert [sorted(set(costs)).index(cost) + 1 for cost in costs] == expected
+    assert Scarcity().applies(state) is (wants != [GPU])

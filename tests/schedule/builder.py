@@ -34,6 +34,7 @@ GIB = 1024
 DEFAULTS = Multipliers(function=100, scarcity=10, packing=20)
 MEMORY, VF, SHARING = "CUSTOM_ACCELERATOR_MEMORY_HBM", "SRIOV_NET_VF", "MISC_SHARES_VIA_AGGREGATE"
 H100, AUDIO, IB = "CUSTOM_PCI_10DE_2330", "CUSTOM_PCI_10DE_228E", "CUSTOM_PCI_15B3_1021"
+A100, T4 = "CUSTOM_A100", "CUSTOM_T4"
 TOPOLOGY_KEYS = ("rack", "spine")
 PINNED = (Cell(2 * GIB, pinned_cpus=4),)
 
@@ -158,6 +159,10 @@ ISOLATE = {"group_policy": "isolate"}
 
 def fpga(function, strength="required"):
     return {**FPGA, f"function_name#:{function}": strength}
+
+
+def with_trait(asked, trait, strength="required"):
+    return {**asked, f"trait#:{trait}": strength}
 
 
 def with_memory(asked, gibibytes, strength="required"):

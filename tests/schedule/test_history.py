@@ -5,11 +5,12 @@ import pytest
 
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
+from accel_sched.fleet.models import Ask, Traits
 from accel_sched.schedule import history
 from accel_sched.schedule.history import SHAPES_HALF_LIFE, Demand, RecentShapes, ReplySizes
 
-SMALL = Shape(1024, 1, (("GPU", 1),))
-LARGE = Shape(65536, 1, (("GPU", 1),))
+SMALL = Shape(1024, 1, (Ask("GPU"),))
+LARGE = Shape(65536, 1, (Ask("GPU"),))
 PLAIN = Shape(65536, 1, ())
 
 
@@ -45,10 +46,17 @@ def test_a_packer_serves_until_enough_has_changed_and_does_not_change_itself():
 
 
 def test_the_first_request_for_a_class_counts_at_once_on_a_busy_worker():
-    recent = recorded([Shape(1024, 1, (("FPGA", 1),))] * 500)
+    recent = recorded([Shape(1024, 1, (Ask("FPGA"),))] * 500)
     assert share_of_large(recent.packer()) == 0
     recent.record(LARGE)
     assert share_of_large(recent.packer()) > 0
+
+
+def test_the_first_request_for_a_model_counts_at_once_on_a_busy_worker():
+    recent, ask = recorded([SMALL] * 500), Ask("GPU", traits=Traits(("CUSTOM_T4",)))
+    recent.packer()
+    recent.record(SMALL._replace(devices=(ask,)))
+    assert recent.packer().requests(ask) == 1
 
 
 def test_endless_different_shapes_take_bounded_memory_and_keep_the_common_one():
@@ -66,7 +74,7 @@ def test_threads_lose_no_request():
     recent = RecentShapes()
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(recent.record, [SMALL, LARGE] * 400))
-    assert recent.packer().requests("GPU") == 800
+    assert recent.packer().requests(Ask("GPU")) == 800
 
 
 def test_demand_halves_in_a_half_life():

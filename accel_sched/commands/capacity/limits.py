@@ -47,7 +47,8 @@ def describe(trial: Trial, census: Census, filled: Mapping[str, Filled], unread:
         return f"Counting stopped at {len(cut.servers):,} servers on a host, so more may fit."
     needs = [*_in_placement(trial, census.fleet), *_in_tracker(trial, census.fleet)]
     no_storage = _lacks_shared_storage(trial, census, filled)
-    accelerators = census.accelerator_classes.union(dict(trial.state.shape.devices))
+    asked = (ask.resource_class for ask in trial.state.shape.devices)
+    accelerators = census.accelerator_classes.union(asked)
     main = next((need for need in needs if need.resource_class in accelerators), None)
     counts: collections.Counter[str] = collections.Counter()
     if unread and not main:

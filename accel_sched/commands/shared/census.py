@@ -14,6 +14,7 @@ from accel_sched.fleet.fleet import Fleet
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.marks import UNKNOWN
+from accel_sched.fleet.models import Model
 from accel_sched.fleet.regions import FunctionOfMark, Region
 from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -132,7 +133,7 @@ class Census:
         fleet = self.fleet
         hosts = [host for host in fleet.hosts.values() if not self.is_out(host.uuid)]
         shapes = set(map(self._on_devices, shapes))
-        asked = {name for shape in shapes for name, _ in shape.devices}
+        asked = {ask.resource_class for shape in shapes for ask in shape.devices}
         return [
             Devices(
                 name,
@@ -163,14 +164,14 @@ class Census:
         if hides_taken or not _are_whole(devices):
             return False
         units = sum(device.total for device in devices)
-        taking_all = [s for s in shapes if sum(n for one, n in s.devices if one == name) == units]
+        taking_all = [shape for shape in shapes if _units_on(host, name, shape) == units]
         return not (taking_all and _stranded(host, name, taking_all))
 
     def _read_tracker(self, host: Host, listed: Sequence[str]) -> dict[str, Tracked]:
         fleet = self.fleet
-        free = collections.Counter(
-            d.resource_class for d in host.accelerators if self.is_tracked(d)
-        )
+        free: collections.Counter[str] = collections.Counter()
+        for device in filter(self.is_tracked, host.accelerators):
+            free[device.resource_class] += device.free
         traits = (fleet.summaries[provider]["traits"] for provider in fleet.tree(host.uuid))
         # A host that reports its PCI devices to placement has none that the tracker alone has.
         if any(os_traits.COMPUTE_MANAGED_PCI_DEVICE in some for some in traits):
@@ -185,9 +186,11 @@ class Census:
 
     def _on_devices(self, shape: Shape) -> Shape:
         """A flavor does not show which of its custom classes are devices, and which licences."""
-        classes, vocabulary = self.fleet.accelerator_classes, self.fleet.vocabulary
+        shown, classes = self.fleet.accelerator_classes, self.fleet.vocabulary.classes
         devices = (
-            d for d in shape.devices if d[0] in classes or vocabulary.classes.is_accelerator(d[0])
+            ask
+            for ask in shape.devices
+            if ask.resource_class in shown or classes.is_accelerator(ask.resource_class)
         )
         return shape._replace(devices=tuple(devices))
 
@@ -244,12 +247,14 @@ def _whole_link_groups(host: Host, name: str) -> int:
     return sum(_are_whole(group) for group in groups if not any(one < group for one in groups))
 
 
+def _units_on(host: Host, name: str, shape: Shape) -> int:
+    """Count the units that the shape asks of the host's own models of a class."""
+    models = {Model(name, device.traits, host.traits) for device in _of_class(host, name)}
+    return sum(ask.amount for ask in shape.devices if any(map(ask.accepts, models)))
+
+
 def _stranded(host: Host, name: str, shapes: Collection[Shape]) -> int:
-    if not (free := _free(host, name)):
+    if not _free(host, name):
         return 0
-    # The class's stranded devices are those that the smallest conceivable server would rescue.
-    smallest = Shape(0, 0, ((name, 1),))
-    devices = fragmentation.stranded(host, shapes) - fragmentation.stranded(
-        host, [*shapes, smallest]
-    )
-    return sum(sorted(free)[:devices])
+    devices = fragmentation.stranded(host, shapes)
+    return sum(device.free for device in devices if device.resource_class == name)

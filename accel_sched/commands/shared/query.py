@@ -22,7 +22,6 @@ from accel_sched.clients.placement import PlacementClient
 from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.fleet.fragmentation import Shape
-from accel_sched.fleet.sources.placement import CPU_CLASSES
 from accel_sched.fleet.vocabulary import Vocabulary
 from accel_sched.request.accelerators import GroupRequest
 from accel_sched.request.bitstreams import Profile
@@ -35,7 +34,7 @@ from accel_sched.request.groups import (
 )
 from accel_sched.request.pci import shape_of_each_model
 from accel_sched.request.query import format_amounts
-from accel_sched.request.resolution import accelerator_amounts
+from accel_sched.request.resolution import accelerator_amounts, model_traits
 
 GROUP_POLICY = "group_policy"
 GROUP_POLICIES = ("none", "isolate")
@@ -218,20 +217,31 @@ def shapes_of(flavors: Iterable[Flavor], catalog: DirectCatalog, aliases: Aliase
             shapes.unread.append(flavor.name)
             continue
         groups = [*of_flavor(flavor, profile).groups, *pci.groups]
-        shapes.known.update(one for one in _shapes(groups, catalog.vocabulary) if one.devices)
+        accelerators = _accelerators(groups, catalog.vocabulary)
+        if accelerators:
+            shapes.known.update(shape_of_each_model(size_of(flavor), accelerators))
     return shapes
 
 
-def _shapes(groups: Sequence[Group], vocabulary: Vocabulary) -> Iterator[Shape]:
-    amounts = [item for group in groups for item in group.resources.items()]
-    size = Shape(
-        sum(amount for name, amount in amounts if name == orc.MEMORY_MB),
-        sum(amount for name, amount in amounts if name in CPU_CLASSES),
-        (),
+def size_of(flavor: Flavor) -> Shape:
+    """Return a server's RAM and CPUs, with Nova's default fallback for a pinned server."""
+    amounts: collections.Counter[str] = collections.Counter()
+    for group in of_flavor(flavor, ()).groups:
+        amounts.update(group.resources)
+    is_dedicated = flavor.specs.get("hw:cpu_policy") == "dedicated"
+    return Shape(
+        amounts[orc.MEMORY_MB],
+        amounts[orc.VCPU],
+        pinned_cpus=amounts[orc.PCPU],
+        fallback_cpus=flavor.vcpus if is_dedicated else 0,
     )
-    accelerators = [
-        GroupRequest(group.suffix, found, tracked=group.tracked)
+
+
+def _accelerators(groups: Sequence[Group], vocabulary: Vocabulary) -> list[GroupRequest]:
+    return [
+        GroupRequest(
+            group.suffix, amounts, tracked=group.tracked, traits=model_traits(group, vocabulary)
+        )
         for group in groups
-        if (found := accelerator_amounts(group, vocabulary))
+        if (amounts := accelerator_amounts(group, vocabulary))
     ]
-    return shape_of_each_model(size, accelerators)

@@ -177,7 +177,7 @@ class PlacementRequest:
         queries: Iterable[CandidateQuery] = (),
         down: Container[str] = (),
     ) -> PlacementRequest:
-        return cls(list(groups), list(queries), Shape(flavor.ram_mebibytes, flavor.vcpus), down)
+        return cls(list(groups), list(queries), query.size_of(flavor), down)
 
     def reports(self, hosts: Collection[str]) -> Mapping[str, Report | None]:
         return dict.fromkeys(hosts)

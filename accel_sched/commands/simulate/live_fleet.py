@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import csv
+import functools
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import os_resource_classes as orc
@@ -13,11 +14,12 @@ import os_traits
 
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
+from accel_sched.errors import ServiceError
 from accel_sched.fleet import hostlist
+from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Host
 from accel_sched.fleet.locations import Location, Topology
 from accel_sched.fleet.ownership import is_ironic_node, is_network_segment
-from accel_sched.fleet.sources.placement import CPU_CLASSES
 from accel_sched.request.bitstreams import Library
 from accel_sched.simulation.gpus.files import AND
 from accel_sched.simulation.gpus.workload import LEVELS, MAX_GPUS, MAX_HOSTS
@@ -30,6 +32,7 @@ _MAX_NAMES = 5
 _OUT = "Hosts left out, as they are down or disabled"
 _ONLY_FREE = "Hosts that may have more GPUs than the file says, as only their free ones are known"
 _SLICES = "Hosts whose slices or shared devices each count as a whole GPU"
+_ONE_KIND = "Hosts with both shared and dedicated CPUs, saved with only their {} ones"
 _TOO_MANY = f"Hosts saved without their GPUs, as they have more than the limit of {MAX_GPUS}"
 _BEYOND_LIMIT = f"Hosts left out, as a fleet has a limit of {MAX_HOSTS:,}"
 
@@ -102,16 +105,38 @@ class LiveFleet:
             topology = view.aggregates().topology_of_nodes(self._keys, view.name_of)
         for uuid, host in self._census.fleet.hosts.items():
             name, capacity = view.name_of(uuid), capacities[uuid]
-            vcpus, ram = (
-                sum(capacity.get(one, 0) for one in CPU_CLASSES),
-                capacity.get(orc.MEMORY_MB),
-            )
-            if not (vcpus and ram):  # This is bare metal, shared storage or the like.
+            shared, pinned = capacity.get(orc.VCPU, 0), capacity.get(orc.PCPU, 0)
+            ram = capacity.get(orc.MEMORY_MB)
+            if not (ram and (shared or pinned)):  # This is bare metal, shared storage or the like.
                 continue
             if self._census.is_out(uuid):
                 self._remarks[_OUT].append(name)
-            else:
-                yield SavedHost(name, vcpus, ram, self._gpus(name, host), topology.locate(name))
+                continue
+            gpus = self._gpus(name, host)
+            if shared and pinned:
+                is_pinned = self._serves_pinned_flavors(gpus)
+                self._remarks[_ONE_KIND.format("dedicated" if is_pinned else "shared")].append(name)
+                shared = 0 if is_pinned else shared
+            yield SavedHost(name, shared or pinned, ram, gpus, topology.locate(name))
+
+    def _serves_pinned_flavors(self, classes: Collection[str]) -> bool:
+        """Say whether the flavors of these GPUs ask for more dedicated CPUs than shared ones.
+
+        A replay has one kind of CPU, and no server could use the sum of the two.
+        """
+        shapes = [
+            shape
+            for shape in self._shapes
+            if any(ask.resource_class in classes for ask in shape.devices)
+        ]
+        return sum(shape.pinned_cpus - shape.cpus for shape in shapes) > 0
+
+    @functools.cached_property
+    def _shapes(self) -> Collection[Shape]:
+        try:
+            return self._view.shapes(self._view.flavors(), self._view.catalog()).known
+        except ServiceError:  # The remark still says which kind was saved.
+            return ()
 
     def _capacities(self) -> dict[str, dict[str, int]]:
         """The survey may leave a full host unread, and the replay needs its size too."""

@@ -15,8 +15,6 @@ from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.regions import FunctionOfMark
 from accel_sched.fleet.vocabulary import Vocabulary
 
-CPU_CLASSES = (orc.VCPU, orc.PCPU)
-
 _KNOWN_INVENTORIES = 16
 
 # For each device of a provider: whether it is an accelerator, and its fields after the first.
@@ -33,6 +31,8 @@ class HostReader:
         self._is_flat_device = functools.cache(vocabulary.classes.is_accelerator)
         # For each list of traits, this has the inventories seen with it, and what they came to.
         self._known: dict[tuple[object, ...], list[tuple[Summary, _Parsed]]] = {}
+        # A compute node has a hundred traits, so hosts that have the same ones share one set.
+        self._host_traits: dict[frozenset[str], frozenset[str]] = {}
 
     def read(self, summaries: Summaries, root: str, children: Sequence[str]) -> Host:
         accelerators: list[Device] = []
@@ -49,9 +49,16 @@ class HostReader:
                 has_cards |= summary["parent_provider_uuid"] != root
         if has_cards:
             self._add_cards(summaries, accelerators, companions)
-        ram = free_amount(resources.get(orc.MEMORY_MB))
-        cpus = free_amount(resources.get(orc.VCPU)) + free_amount(resources.get(orc.PCPU))
-        return Host(root, ram, cpus, tuple(accelerators), tuple(companions))
+        traits = frozenset(summaries[root]["traits"] if accelerators else ())
+        return Host(
+            root,
+            free_amount(resources.get(orc.MEMORY_MB)),
+            free_amount(resources.get(orc.VCPU)),
+            tuple(accelerators),
+            tuple(companions),
+            free_pinned_cpus=free_amount(resources[orc.PCPU]) if orc.PCPU in resources else None,
+            traits=self._host_traits.setdefault(traits, traits),
+        )
 
     def _parse(self, summary: Summary, flat: bool) -> _Parsed:
         resources = summary["resources"]
@@ -121,6 +128,7 @@ def _parse_provider(
             memory=(memory,) if memory else (),
             flat=flat,
             region=region if name in classes.fpgas else None,
+            traits=vocabulary.model_traits_in(*traits),
         )
         parsed.append((role is Role.ACCELERATOR, device[1:]))
     return parsed
