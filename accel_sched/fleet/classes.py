@@ -9,42 +9,22 @@ from collections.abc import Collection, Iterable, Mapping
 
 import os_resource_classes as orc
 
+from accel_sched.fleet.pci_roles import PciRoles
+
 CYBORG_FPGA: str = orc.FPGA
 ACCELERATOR_PREFIX = "CUSTOM_ACCELERATOR_"
 MEMORY_PREFIX = "CUSTOM_ACCELERATOR_MEMORY_"
-PHYSNET_PREFIX = "CUSTOM_PHYSNET_"
 # These belong to the host itself or to its shared storage, wherever placement has them.
 HOST_CLASSES = frozenset(
     {orc.VCPU, orc.PCPU, orc.MEMORY_MB, orc.DISK_GB, orc.MEM_ENCRYPTION_CONTEXT, orc.IPV4_ADDRESS}
 )
 
 _BLAZAR_LEASE_PREFIX = "CUSTOM_RESERVATION_"
-_PCI_CLASS = re.compile("CUSTOM_PCI_([0-9A-F]{4}_[0-9A-F]{4})")
-# These match VENDOR_PRODUCT. Intel and Huawei also make NICs, so their accelerators are listed.
-_PCI_ACCELERATORS = re.compile(
-    """
-      (10DE|1002|1ED5)_....                   # GPUs of NVIDIA, AMD and Moore Threads
-    | (10EE|1172)_....                        # FPGAs of Xilinx and Altera
-    | (1DA3|1D95|1DE0|1E36|1E52|CABC)_....    # Habana, Graphcore, Groq and the like
-    | 8086_(0BD.|56[9ABC].)                   # Intel's Max, Arc and Flex GPUs
-    | 8086_(09C[45]|0B2[BC]|0B3[01]|BCC[EF])  # Intel's FPGA cards
-    | 19E5_D[158]0.                           # Huawei's Ascend
-    """,
-    re.VERBOSE,
-)
-_NVSWITCHES = re.compile("10DE_(1AC2|1AF1|22A3)")
-_CARD_FUNCTIONS = re.compile(
-    """
-      10DE_(0FB[089ABC]|10EF|10F[0-27-9A]|1AE[BF])   # A card's audio function
-    | 10DE_(228[BE]|2291|22B[A-E]) | 1002_A[AB]..
-    | 10DE_(1AD[6-9AB]|1AE[CD])                      # A card's USB functions
-    """,
-    re.VERBOSE,
-)
+_PCI_CLASS = re.compile("CUSTOM_PCI_[0-9A-F]{4}_[0-9A-F]{4}")
 # Cyborg has CUSTOM_NIC, CUSTOM_SSD and CUSTOM_PCI, and sites use such words in their own classes.
-_COMPANION_CLASS = re.compile("CUSTOM_PCI|CUSTOM(_.*)?_(NIC|SSD|NVME)(_.*)?")
+_COMPANION_CLASS = re.compile("CUSTOM_PCI|CUSTOM(_.*)?_(NIC|SSD|NVME|NVSWITCH)(_.*)?")
 # A provider with a physical_network has the first of these.
-_COMPANION_TRAITS = (PHYSNET_PREFIX, "CUSTOM_VNIC_TYPE_", "HW_NIC_", "STORAGE_DISK_")
+_COMPANION_TRAITS = ("CUSTOM_PHYSNET_", "CUSTOM_VNIC_TYPE_", "HW_NIC_", "STORAGE_DISK_")
 
 
 class Role(enum.Enum):
@@ -64,6 +44,7 @@ class ResourceClasses:
         """The site's own lists. The last two may have patterns, such as CUSTOM_PCI_8086_*."""
         self._accelerators = list(accelerators)
         self._ignored = list(ignored)
+        self.pci = PciRoles()
         self.fpgas = frozenset(
             name
             for name in (CYBORG_FPGA, "CUSTOM_ACCELERATOR_FPGA", *fpgas)
@@ -88,7 +69,7 @@ class ResourceClasses:
             return Role.ACCELERATOR
         if not nested:
             return None
-        return Role.ACCELERATOR if _seems_accelerator(name, traits) else Role.COMPANION
+        return Role.ACCELERATOR if self._seems_accelerator(name, traits) else Role.COMPANION
 
     def slots_in(self, amounts: Mapping[str, int]) -> int:
         """Count the slots of FPGA regions among these amounts, which are by class."""
@@ -106,6 +87,11 @@ class ResourceClasses:
         is_listed = _matches(name, self._accelerators) and self.is_accelerator(name)
         return is_listed and orc.is_custom(name) and not _PCI_CLASS.fullmatch(name)
 
+    def _seems_accelerator(self, name: str, traits: Iterable[str]) -> bool:
+        if not orc.is_custom(name) or any(trait.startswith(_COMPANION_TRAITS) for trait in traits):
+            return False
+        return not (_COMPANION_CLASS.fullmatch(name) or self.pci.is_companion(name))
+
     def _is_ignored(self, name: str) -> bool:
         """A class that is listed by its full name as an accelerator escapes a pattern."""
         if name in self._ignored:
@@ -122,20 +108,5 @@ def is_memory(resource_class: str) -> bool:
     return resource_class.startswith(MEMORY_PREFIX)
 
 
-def is_card_function(resource_class: str) -> bool:
-    """Say whether this is known to be a further function of a GPU's card, such as its audio."""
-    pci = _PCI_CLASS.fullmatch(resource_class)
-    return bool(pci and _CARD_FUNCTIONS.fullmatch(pci[1]))
-
-
 def _matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
-
-
-def _seems_accelerator(name: str, traits: Iterable[str]) -> bool:
-    if not orc.is_custom(name) or any(trait.startswith(_COMPANION_TRAITS) for trait in traits):
-        return False
-    if pci := _PCI_CLASS.fullmatch(name):
-        is_beside_gpu = _NVSWITCHES.fullmatch(pci[1]) or is_card_function(name)
-        return bool(_PCI_ACCELERATORS.fullmatch(pci[1])) and not is_beside_gpu
-    return not _COMPANION_CLASS.fullmatch(name)

@@ -55,7 +55,14 @@ class Fleet:
     def track(self, reports: Mapping[str, Report]) -> None:
         """Take in what Nova's PCI tracker has on these hosts."""
         self.tracker.add(reports, self.summaries)
-        for root in reports:
+        is_accelerator = self.vocabulary.classes.is_accelerator
+        changed: Collection[str] = reports
+        if not all(is_accelerator(name, nested=True) for name in self.accelerator_classes):
+            # The tracker has shown some class to be a companion, and so it is on every host.
+            self._reader.forget()
+            self.accelerator_classes.clear()
+            changed = list(self.hosts)
+        for root in changed:
             self._read(root)
 
     def correct(self, provider: str, shown: Region, confirmed: Region) -> None:

@@ -31,6 +31,7 @@ from accel_sched.errors import BadInput, NeedsProject, ServiceError
 from accel_sched.fleet.candidates import Candidate
 from accel_sched.fleet.classes import pci_class
 from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.pci_roles import PciFunction
 from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.nova import cells, filtering, request_spec
 from accel_sched.nova.hosts import HostState, copy_for_filters
@@ -172,13 +173,13 @@ class Scheduler:
         """``flavor`` has the fields of Nova's Flavor. Raise BadInput if Nova refuses it."""
         return DryRequest(self, flavor, profile, project)
 
-    def pci_devices(self) -> dict[str, list[str]]:
-        """Return each host's PCI devices, taken or free, by their default resource class.
+    def pci_devices(self) -> dict[str, list[PciFunction]]:
+        """Return each host's PCI devices, taken or free, with their default resource class.
 
         This reads the table itself, since loading a PciDevice object can write to it.
         """
         node, device = models.ComputeNode, models.PciDevice
-        found: dict[str, list[str]] = {}
+        found: dict[str, list[PciFunction]] = {}
         for cell in self.manager.enabled_cells:
             if cell in self.manager.silent_cells:
                 continue
@@ -187,12 +188,18 @@ class Scheduler:
                 with reader.using(in_cell) as session:
                     rows = (
                         session.query(node.uuid, device.vendor_id, device.product_id)
+                        .add_columns(device.address, device.parent_addr, device.extra_info)
                         .join(device, device.compute_node_id == node.id)
                         .filter(node.deleted == 0, device.deleted == 0)
                         .filter(device.status.in_(_USABLE_DEVICES))
                     )
-                    for host, vendor, product in rows:
-                        found.setdefault(host, []).append(pci_class(vendor, product))
+                    for host, vendor, product, address, parent, details in rows:
+                        name, is_nic = (
+                            pci_class(vendor, product),
+                            "parent_ifname" in (details or ""),
+                        )
+                        function = PciFunction(name, name, parent or address, is_nic)
+                        found.setdefault(host, []).append(function)
         return found
 
     def reports(self) -> dict[str, Report]:

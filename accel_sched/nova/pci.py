@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import nova.conf
 import os_resource_classes as orc
-from nova.pci import stats, utils
-from oslo_utils import strutils, units
+from nova import objects
+from nova.pci import stats, whitelist
+from oslo_utils import units
 
 from accel_sched.fleet import numa
 from accel_sched.fleet.classes import pci_class
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.numa import Cell, Node
 from accel_sched.fleet.sources.pci_tracker import PciPool, Report
-from accel_sched.nova.request_spec import extra_specs, field, is_move
+from accel_sched.nova.request_spec import extra_specs, field
 from accel_sched.request.groups import Group
 from accel_sched.request.pci import PciRequest, tracked_groups
 
@@ -23,8 +24,6 @@ CONF = nova.conf.CONF
 
 _Tags = Mapping[str, Any]
 _USUAL_PAGE_KIB = 4
-# Nova gives a device of these types only to a request that names the type.
-_TYPES_ON_REQUEST = ("type-PF", "vdpa")
 
 
 class PciReader:
@@ -36,8 +35,8 @@ class PciReader:
         self._reports: dict[str, Report] = {}
         groups = [group.requester_id or "" for group in field(spec, "requested_resources") or ()]
         self.requests: list[PciRequest] = []
-        # Each request whose devices nova-compute may pick has Nova's own object, by its id.
-        self._tracked: dict[str, Any] = {}
+        # Each request's id has Nova's own object.
+        self._asked: dict[str, Any] = {}
         for number, asked in enumerate(field(field(spec, "pci_requests"), "requests") or ()):
             request = PciRequest(
                 field(asked, "request_id") or f"pci{number}",
@@ -46,11 +45,13 @@ class PciReader:
                 is_port=not field(asked, "alias_name"),
             )
             self.requests.append(request._replace(is_tracked=not any(map(request.owns, groups))))
-            if self.requests[-1].is_tracked or is_move(spec):
-                self._tracked[request.id] = asked
-        specs = (tags for asked in self._tracked.values() for tags in asked.spec)
+            self._asked[request.id] = asked
+        # Nova's filtering goes by these tags, so it is asked once about pools that agree in them.
+        specs = (tags for asked in self._asked.values() for tags in asked.spec)
         self._keys = sorted({"dev_type", "remote_managed"}.union(*specs))
         self._serves: dict[Hashable, frozenset[str]] = {}
+        # Each mix of products has the first host that had it.
+        self._samples: dict[Hashable, str] = {}
 
     def shape(self) -> Shape:
         spec = self._spec
@@ -71,15 +72,13 @@ class PciReader:
         """Yield the groups that Nova would make of the aliases with PCI in placement."""
         for request in self.requests:
             if request.is_tracked and not request.is_port:
-                asked = self._tracked[request.id]
+                asked = self._asked[request.id]
                 yield from tracked_groups(request.id, asked.alias_name, asked.spec, request.devices)
 
     def report(self, host: Any) -> Report | None:
         """Return the host's first report, or None if that would add nothing to placement's."""
         pools = host.pci_stats.pools if host.pci_stats else ()
-        needs_layout = self.requests or self._reads_nodes
-        adds = pools if needs_layout else not all(tags.get("rp_uuid") for tags in pools)
-        if adds and host.uuid not in self._reports:
+        if pools and host.uuid not in self._reports and self._adds_to_placement(host.uuid, pools):
             cells = host.numa_topology.cells if self._reads_nodes and host.numa_topology else ()
             self._reports[host.uuid] = Report(
                 tuple([self._pool(number, tags) for number, tags in enumerate(pools)]),
@@ -91,10 +90,17 @@ class PciReader:
         """The host has been read again, so its next report is to be made afresh."""
         self._reports.pop(host, None)
 
+    def _adds_to_placement(self, host: str, pools: Sequence[_Tags]) -> bool:
+        """Where placement has all that a request needs, one host of each kind shows the roles."""
+        if self.requests or self._reads_nodes or not all(tags.get("rp_uuid") for tags in pools):
+            return True
+        products = frozenset([(tags["vendor_id"], tags["product_id"]) for tags in pools])
+        return self._samples.setdefault(products, host) == host
+
     def _pool(self, number: int, tags: _Tags) -> PciPool:
-        kind = repr([tags.get(key) for key in self._keys]) if self._tracked else None
+        kind = repr([tags.get(key) for key in self._keys]) if self._asked else None
         if kind not in self._serves:
-            served = (id_ for id_, asked in self._tracked.items() if _matches(tags, asked.spec))
+            served = (id_ for id_, asked in self._asked.items() if _matches(tags, asked))
             self._serves[kind] = frozenset(served)
         return PciPool(
             tags.get("rp_uuid") or f"pool {number}",
@@ -104,6 +110,8 @@ class PciReader:
             tags.get("numa_node"),
             bool(tags.get("physical_network")),
             self._serves[kind],
+            # A tunnelled network's devices have a physical_network of null.
+            "physical_network" in tags or "parent_ifname" in tags or tags.get("dev_type") == "vdpa",
         )
 
 
@@ -112,20 +120,16 @@ def falls_back_to_vcpu() -> bool:
     return not getattr(CONF.workarounds, "disable_fallback_pcpu_query", True)
 
 
-def _matches(pool: _Tags, specs: list[_Tags]) -> bool:
-    """This is what PciDeviceStats asks of a pool, in methods that are private to it."""
-    ignored = stats.PciDeviceStats.ignored_spec_tags
-    wanted = [{key: value for key, value in spec.items() if key not in ignored} for spec in specs]
-    kind = pool.get("dev_type")
-    if kind in _TYPES_ON_REQUEST and all(spec.get("dev_type") != kind for spec in specs):
-        return False
-    if _is_remote_managed(pool) and not any(map(_is_remote_managed, specs)):
-        return False
-    return bool(utils.pci_device_prop_match(pool, wanted))
-
-
-def _is_remote_managed(tags: _Tags) -> bool:
-    return bool(strutils.bool_from_string(tags.get("remote_managed")))
+def _matches(pool: _Tags, asked: Any) -> bool:
+    """Ask Nova whether it would give the request a device of this pool, on any NUMA node."""
+    tracker = stats.PciDeviceStats(None, dev_filter=whitelist.Whitelist())
+    tracker.pools = [{**pool, "count": 1}]
+    # A server that moves still names the providers that it has on its old host.
+    specs = [
+        {key: value for key, value in tags.items() if key != "rp_uuids"} for tags in asked.spec
+    ]
+    request = objects.InstancePCIRequest(count=1, spec=specs, alias_name=field(asked, "alias_name"))
+    return bool(tracker.support_requests([request], None))
 
 
 def _cell(cell: Any) -> Cell:

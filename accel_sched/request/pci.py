@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import enum
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import os_resource_classes as orc
@@ -82,8 +82,10 @@ def shape_of_each_model(size: Shape, groups: Sequence[GroupRequest]) -> Iterator
 class Outlook(enum.IntEnum):
     FITS = 0
     NO_ROOM = 1
-    # Nova might pass the chosen devices, and then build the server with only some of them.
+    # Nova might pass the chosen devices, and then build the server with only some of them. It would
+    # leave out those on other NUMA nodes, or those that the alias does not match.
     SHORT = 2
+    MISMATCHED = 3
 
 
 # These are the devices that the tracker would pick, each with the id of its request.
@@ -102,7 +104,10 @@ _Free = Mapping[tuple[str, str], int]
 
 
 def foresee(host: Host, shape: Shape, requests: Sequence[PciRequest], chosen: Chosen) -> Build:
-    if any(_may_fall_short(host, shape, request, own) for request, own in chosen.items()):
+    if _may_fall_short(host, chosen, [()]):
+        return Build(Outlook.MISMATCHED)
+    seatings = itertools.combinations(host.nodes, len(shape.cells))
+    if shape.cells and _may_fall_short(host, chosen, itertools.islice(seatings, numa.MAX_SEATINGS)):
         return Build(Outlook.SHORT)
     builds = _builds(host, shape, requests, chosen, host.nodes, _free_on(host))
     return next(builds, Build(Outlook.NO_ROOM))
@@ -110,7 +115,18 @@ def foresee(host: Host, shape: Shape, requests: Sequence[PciRequest], chosen: Ch
 
 def count_room(host: Host, shape: Shape, requests: Sequence[PciRequest], most: int) -> int:
     """Count how many such servers the host's tracker and NUMA nodes allow, up to ``most``."""
-    return len(list(itertools.islice(_builds_in_turn(host, shape, requests), most)))
+    nodes, free, count = host.nodes, _free_on(host), 0
+    requests = _as_tracked(requests)
+    while count < most and (build := next(_builds(host, shape, requests, {}, nodes, free), None)):
+        taken = collections.Counter(device.key for _, device in build.picked)
+        # Unless they change nodes, later servers take from the same pools until one runs out.
+        repeats = min((free[key] // amount for key, amount in taken.items()), default=most)
+        servers = 1 if build.seating else repeats
+        nodes = numa.after_seating(nodes, build.seating, shape.cells)
+        for key, amount in taken.items():
+            free[key] -= servers * amount
+        count += servers
+    return min(count, most)
 
 
 def picks_of_move(host: Host, shape: Shape, requests: Sequence[PciRequest]) -> list[Picks]:
@@ -119,23 +135,16 @@ def picks_of_move(host: Host, shape: Shape, requests: Sequence[PciRequest]) -> l
     On such a move nova-compute forgets what placement chose, and takes the first devices that fit.
     It then adds those to the allocation, so a server given any others would hold both for good.
     """
-    tracked = [request._replace(is_tracked=True) for request in requests]
-    builds = _builds(host, shape, tracked, {}, host.nodes, _free_on(host))
+    builds = _builds(host, shape, _as_tracked(requests), {}, host.nodes, _free_on(host))
     return list(dict.fromkeys(build.picked for build in builds))
+
+
+def _as_tracked(requests: Sequence[PciRequest]) -> list[PciRequest]:
+    return [request._replace(is_tracked=True) for request in requests]
 
 
 def _free_on(host: Host) -> dict[tuple[str, str], int]:
     return {device.key: device.free for device in host.devices}
-
-
-def _builds_in_turn(host: Host, shape: Shape, requests: Sequence[PciRequest]) -> Iterator[Build]:
-    """Yield the build of one such server after another, until the host has no room."""
-    nodes, free = host.nodes, _free_on(host)
-    while build := next(_builds(host, shape, requests, {}, nodes, free), None):
-        yield build
-        nodes = numa.after_seating(nodes, build.seating, shape.cells)
-        for _, device in build.picked:
-            free[device.key] -= 1
 
 
 def _builds(
@@ -173,52 +182,63 @@ def _pick(
     picked: list[tuple[str, Device]] = []
     left = dict(free)
     for request in (request for request in requests if request.is_tracked):
-        units = [
-            one for one in host.devices if request.id in one.serves for _ in range(left[one.key])
-        ]
-        units = _within_reach(host, request, units, seating)
-        if len(units) < request.devices:
+        missing = request.devices
+        for device in _within_reach(host, left, request, seating):
+            amount = max(min(left[device.key], missing), 0)
+            picked += [(request.id, device)] * amount
+            left[device.key] -= amount
+            missing -= amount
+        if missing:
             return None
-        for device in units[: request.devices]:
-            picked.append((request.id, device))
-            left[device.key] -= 1
     return tuple(picked)
 
 
-def _within_reach(
-    host: Host, request: PciRequest, units: list[Device], seating: Seating
-) -> list[Device]:
-    """Whatever the policy, Nova looks beyond the server's own nodes only if they have too few."""
+def _within_reach(host: Host, free: _Free, request: PciRequest, seating: Seating) -> list[Device]:
+    """Return the devices that Nova would consider for a request, in its order.
+
+    Whatever the policy, it looks beyond the server's own nodes only if they have too few.
+    """
+    matching = [device for device in host.devices if request.id in device.serves]
     if not seating:
-        return units
-    own = numa.reach(numa.REQUIRED, seating, host.nodes)
-    if sum(device.node in own for device in units) >= request.devices:
-        return [device for device in units if device.node in own]
-    reach = numa.reach(request.numa_policy, seating, host.nodes)
+        return matching
+
+    def on_nodes(policy: str) -> list[Device]:
+        nodes = numa.reach(policy, seating, host.nodes)
+        return [device for device in matching if device.node in nodes]
+
+    def are_enough(devices: Sequence[Device]) -> bool:
+        return sum(free[device.key] for device in devices) >= request.devices
+
+    if are_enough(own := on_nodes(numa.REQUIRED)):
+        return own
     if request.numa_policy != numa.PREFERRED:
-        return [device for device in units if device.node in reach]
-    near = [device for device in units if device.node is None or device.node in own]
-    far = [device for device in units if device not in near]
-    return near if len(near) >= request.devices else near + far
+        return on_nodes(request.numa_policy)
+    near = on_nodes(numa.LEGACY)
+    return near if are_enough(near) else near + [far for far in matching if far not in near]
 
 
 def _allowed(
     host: Host, request: PciRequest, chosen: Sequence[Device], seating: Seating
 ) -> list[Device]:
-    """Return those of the chosen devices that Nova would consider with this seating."""
-    classes = {device.resource_class for device in chosen}
-    units = [d for d in host.devices if d.resource_class in classes for _ in range(d.free)]
-    providers = {device.provider for device in _within_reach(host, request, units, seating)}
-    return [device for device in chosen if device.provider in providers]
+    """Return those of the chosen devices that Nova would attach with this seating."""
+    keys = {device.key for device in _within_reach(host, _free_on(host), request, seating)}
+    return [
+        device for device in chosen if device.key in keys and device.free >= chosen.count(device)
+    ]
 
 
-def _may_fall_short(host: Host, shape: Shape, request: PciRequest, own: Sequence[Device]) -> bool:
-    """Nova checks only that the chosen NICs within reach have enough functions free in all."""
-    if all(device.free <= own.count(device) for device in own):
-        return False
-    seatings = itertools.combinations(host.nodes, len(shape.cells))
-    for seating in itertools.islice(seatings, numa.MAX_SEATINGS):
-        near = _allowed(host, request, own, seating)
-        if len(near) < len(own) <= sum(device.free for device in set(near)):
+def _may_fall_short(host: Host, chosen: Chosen, seatings: Iterable[Seating]) -> bool:
+    """Say whether Nova could pass the chosen devices, and then attach only some of them.
+
+    It checks only that those that it would attach have enough functions free in all.
+    """
+    with_spares = [
+        (request, own)
+        for request, own in chosen.items()
+        if any(device.free > own.count(device) for device in own)
+    ]
+    for (request, own), seating in itertools.product(with_spares, seatings):
+        attached = _allowed(host, request, own, seating)
+        if len(attached) < len(own) <= sum(device.free for device in set(attached)):
             return True
     return False

@@ -1,6 +1,7 @@
 """A host goes last if nova-compute seems unable to build the server there.
 
 Our picture of a build is close to Nova's but not exact, so Nova's filters have the last word.
+Only devices that those would pass, and nova-compute then attach in part, are refused here.
 """
 
 from __future__ import annotations
@@ -14,6 +15,15 @@ from accel_sched.rules.base import Option, Rule, Score
 if TYPE_CHECKING:
     from accel_sched.schedule.state import RequestState
 
+_REFUSALS = {
+    Outlook.SHORT: Obstacle(
+        Severity.UNSAFE, "numa", "Nova would leave out the virtual functions on other NUMA nodes"
+    ),
+    Outlook.MISMATCHED: Obstacle(
+        Severity.UNSAFE, "alias", "Nova would leave out the devices that do not match the alias"
+    ),
+}
+
 
 class Buildable(Rule):
     lead = 1.0
@@ -23,10 +33,7 @@ class Buildable(Rule):
         return bool(state.pci_requests) and not state.is_plain
 
     def refuses(self, state: RequestState, option: Option) -> Obstacle | None:
-        if option.build.outlook is not Outlook.SHORT:
-            return None
-        reason = "Nova would leave out the virtual functions on other NUMA nodes"
-        return Obstacle(Severity.UNSAFE, "numa", reason)
+        return _REFUSALS.get(option.build.outlook)
 
     def score(self, state: RequestState, option: Option) -> Score:
         outlook = option.build.outlook

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from accel_sched.fleet import links
-from accel_sched.fleet.classes import is_card_function
 from accel_sched.fleet.hosts import Device
 from accel_sched.request.fit import Obstacle, unmet
 from accel_sched.request.keys import CARD, LINK
@@ -30,7 +29,7 @@ class Together(ObstacleRule):
             if asked.unit == LINK:
                 is_split, name = _spans_links(option, devices), "link group"
             elif asked.unit == CARD:
-                on_cards = [*devices, *_card_functions(option)]
+                on_cards = [*devices, *_card_functions(state, option)]
                 is_split, name = len({device.card_id for device in on_cards}) > 1, "card"
             else:
                 continue
@@ -46,13 +45,14 @@ def _spans_links(option: Option, devices: list[Device]) -> bool:
     return is_apart or spanned > 1
 
 
-def _card_functions(option: Option) -> list[Device]:
+def _card_functions(state: RequestState, option: Option) -> list[Device]:
     """Return the companions of a kind that comes on an accelerator's card, as a NIC does not."""
     host = option.host
     cards = {device.card for device in host.accelerators} - {None}
     kinds = {device.resource_class for device in host.companions if device.card in cards}
+    is_side_function = state.vocabulary.classes.pci.is_side_function
     return [
         device
         for device in option.companions
-        if device.resource_class in kinds or is_card_function(device.resource_class)
+        if device.resource_class in kinds or is_side_function(device.resource_class)
     ]

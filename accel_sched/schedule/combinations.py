@@ -97,7 +97,8 @@ class Combiner:
     def _need(self, suffixes: list[str], providers: set[str]) -> Need:
         state, amounts = self._state, self._amounts[suffixes[0]]
         group, name = state.group(suffixes[0]), min(amounts)
-        fixed, choices, known = self._fixed(suffixes[0], providers), [], {}
+        fixed = self._fixed(suffixes[0], providers) or self._matching(suffixes, providers)
+        choices, known = [], {}
         for provider in sorted(fixed or providers, key=state.tie_break):
             device = state.fleet.device(provider, name) or Device(provider, name)
             if not group:
@@ -120,6 +121,21 @@ class Combiner:
         picks = ways[refusals] if refusals < len(ways) else ()
         own = collections.Counter(one.provider for id_, one in picks if id_ == request.id)
         return own if own.keys() <= providers else {}
+
+    def _matching(self, suffixes: Sequence[str], providers: set[str]) -> Mapping[str, int]:
+        """Return the free functions of the providers that an alias matches in the PCI tracker.
+
+        Placement knows only an alias's class and traits. If too few match, every provider stays a
+        choice, so that Nova's filter or a rule says why the host will not do.
+        """
+        if not (request := self._state.pci_request(suffixes[0])):
+            return {}
+        matching = {
+            device.provider: device.free
+            for device in self._state.fleet.hosts[self._host].devices
+            if request.id in device.serves and device.provider in providers
+        }
+        return matching if sum(matching.values()) >= len(suffixes) else {}
 
     def _singles(self, earlier: Taken) -> Iterator[_Assignment]:
         [need] = self._needs

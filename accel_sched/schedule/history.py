@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 
 import cachetools
 
@@ -74,6 +74,17 @@ class RecentShapes:
                 self._counts = dict(commonest[: MAX_SHAPES // 2])
             self._counts[shape] = self._counts.get(shape, 0.0) + 1
             self._drift += 1 / (1 + min(map(self._packer.requests, set(shape.devices))))
+
+    def leave_out(self, classes: Set[str]) -> None:
+        """Take these classes out of the shapes, which were counted before a host showed them."""
+        with self._lock:
+            for shape in list(self._counts):
+                asks = tuple([ask for ask in shape.devices if ask.resource_class not in classes])
+                if len(asks) < len(shape.devices):
+                    count, rest = self._counts.pop(shape), shape._replace(devices=asks)
+                    if asks:
+                        self._counts[rest] = self._counts.get(rest, 0.0) + count
+                    self._drift = MAX_DRIFT
 
     def packer(self) -> Packer:
         """Return a view for one request, which later requests do not change."""

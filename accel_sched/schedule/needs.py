@@ -31,7 +31,7 @@ class Need(NamedTuple):
     is_accelerator: bool
     # The best come first.
     choices: Sequence[Choice]
-    # If there are any, these are the providers that nova-compute will take whatever we choose.
+    # If there are any, nova-compute will attach only these providers, and this many of each.
     fixed: Mapping[str, int] = {}
 
 

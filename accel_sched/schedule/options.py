@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -103,23 +104,33 @@ def other_candidates(state: RequestState, host: str) -> Iterator[Candidate]:
 
 def count_room(state: RequestState, host: str, most: int) -> int:
     """Count how many of the request's servers the host could take safely, up to ``most``."""
+    room = _count_room_in_placement(state, host, most)
     if _can_foresee(state, host):
-        most = pci.count_room(state.fleet.hosts[host], state.shape, state.pci_requests, most)
+        return pci.count_room(state.fleet.hosts[host], state.shape, state.pci_requests, room)
+    return room
+
+
+def _count_room_in_placement(state: RequestState, host: str, most: int) -> int:
     taken: Taken = collections.Counter()
     offers = [
         (Combiner(state, host, offer) if offer.providers else None, bases)
         for offer, bases in _with_room(state, host)
     ]
-    for count in range(most):
+    count = 0
+    while count < most:
         options = (option_of(state, host, one) for one in _still_free(state, offers, taken))
         option = next((one for one in options if not _refuses_devices(state, one)), None)
         if not option:
             return count
-        taken.update({(uuid, name): n for uuid, name, n in amounts_in(option.candidate)})
+        amounts = {(uuid, name): n for uuid, name, n in amounts_in(option.candidate)}
         for _, device, _, fit in option.shares:
-            if fit and fit.by_function_id:
+            if fit and fit.by_function_id and not device.flat:
                 # Cyborg would program the region again, so no other server can join this one.
-                taken[device.key] += 0 if device.flat else device.free
+                amounts[device.key] = state.fleet.free(*device.key) - taken[device.key]
+        # Later servers take the same providers until one of those runs out.
+        servers = min((state.fleet.free(*key) - taken[key]) // n for key, n in amounts.items())
+        taken.update({key: servers * amount for key, amount in amounts.items()})
+        count += servers
     return most
 
 
@@ -132,15 +143,12 @@ def _foresee(state: RequestState, host: str, candidate: Candidate) -> Build:
     if not _can_foresee(state, host):
         return Build()
     found = state.fleet.hosts[host]
-    if not (state.shape.cells and found.nodes):
-        return state.about_host(
-            host, "build", lambda: pci.foresee(found, state.shape, state.pci_requests, {})
-        )
     chosen: dict[PciRequest, list[Device]] = collections.defaultdict(list)
     for suffix, providers in candidate["mappings"].items():
         if request := state.pci_request(suffix):
             chosen[request] += [device for device in found.devices if device.provider in providers]
-    return pci.foresee(found, state.shape, state.pci_requests, chosen)
+    foresee = functools.partial(pci.foresee, found, state.shape, state.pci_requests, chosen)
+    return foresee() if chosen else state.about_host(host, "build", foresee)
 
 
 def _still_free(

@@ -303,6 +303,9 @@ class RequestState:
         classes = self._classes_seen()
         self.fleet.track(reports)
         if classes != self._classes_seen():
+            fleet = self.fleet
+            self.history.shapes.leave_out(fleet.companion_classes - fleet.accelerator_classes)
+            vars(self).pop("packer", None)
             self._read_request()
         elif changed := [
             host
@@ -339,8 +342,8 @@ class RequestState:
             for share in option.shares
             if share.fit
         }
-        _, seating, picked = option.build
-        self.fleet.tracker.take(host, self.shape, seating, (device for _, device in picked))
+        devices = [*(share.device for share in option.shares), *option.companions]
+        self.fleet.tracker.take(host, self.shape, option.build.seating, devices)
         touched = self.fleet.take(option.candidate, loading)
         facts = self.facts(host)
         self.loaded[host] = facts._replace(group_members=facts.group_members + 1)

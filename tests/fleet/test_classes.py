@@ -50,14 +50,15 @@ def test_a_class_has_its_role_with_no_configuration(name, on_a_device, on_the_co
         pytest.param("8086_09C4", ACCELERATOR, id="Intel PAC"),
         pytest.param("19E5_D801", ACCELERATOR, id="Huawei Ascend 910"),
         pytest.param("10DE_22A3", COMPANION, id="an NVSwitch"),
-        pytest.param("10DE_1AEF", COMPANION, id="an NVIDIA card's audio"),
-        pytest.param("1002_AB28", COMPANION, id="an AMD card's audio"),
-        pytest.param("10DE_1AD8", COMPANION, id="an NVIDIA card's USB"),
+        pytest.param("8086_1889", COMPANION, id="an Intel virtual function"),
+        pytest.param("8086_0A54", COMPANION, id="an Intel disk"),
         pytest.param("8086_154C", COMPANION, id="an Intel NIC"),
         pytest.param("15B3_101E", COMPANION, id="a Mellanox NIC"),
         pytest.param("19E5_1822", COMPANION, id="a Huawei NIC"),
         pytest.param("144D_A808", COMPANION, id="a Samsung disk"),
-        pytest.param("ABCD_0001", COMPANION, id="an unknown vendor"),
+        pytest.param("1ED2_0000", ACCELERATOR, id="FuriosaAI Warboy"),
+        pytest.param("ABCD_0001", ACCELERATOR, id="a new maker"),
+        pytest.param("8086_E20B", ACCELERATOR, id="a new card of a maker of NICs"),
     ],
 )
 def test_a_pci_device_goes_by_its_vendor_and_product(ids, role):
@@ -80,24 +81,24 @@ def test_a_trait_can_show_that_a_custom_class_is_a_nic_or_a_disk(name, trait, ro
     assert ResourceClasses().role(name, nested=True, traits=[trait]) is role
 
 
-QAT = "CUSTOM_PCI_8086_37C9"
+NIC = "CUSTOM_PCI_8086_37CD"
 
 
 @pytest.mark.parametrize(
     ("name", "lists", "role"),
     [
-        (QAT, {"accelerators": [QAT]}, ACCELERATOR),
-        (QAT, {"accelerators": ["CUSTOM_PCI_8086_*"]}, ACCELERATOR),
-        (QAT, {"accelerators": ["CUSTOM_PCI_8086_37C?"]}, ACCELERATOR),
-        (QAT, {"accelerators": ["CUSTOM_PCI_8086"]}, COMPANION),
+        (NIC, {"accelerators": [NIC]}, ACCELERATOR),
+        (NIC, {"accelerators": ["CUSTOM_PCI_8086_*"]}, ACCELERATOR),
+        (NIC, {"accelerators": ["CUSTOM_PCI_8086_37C?"]}, ACCELERATOR),
+        (NIC, {"accelerators": ["CUSTOM_PCI_8086"]}, COMPANION),
         ("CUSTOM_A100", {"ignored": ["CUSTOM_A*"]}, COMPANION),
         ("VGPU", {"ignored": ["VGPU"]}, COMPANION),
         ("FPGA", {"ignored": ["FPGA"]}, COMPANION),
         # A full name beats a pattern, and otherwise the ignored classes win.
-        (QAT, {"accelerators": [QAT], "ignored": ["CUSTOM_PCI_*"]}, ACCELERATOR),
-        (QAT, {"accelerators": ["CUSTOM_PCI_*"], "ignored": [QAT]}, COMPANION),
-        (QAT, {"accelerators": [QAT], "ignored": [QAT]}, COMPANION),
-        (QAT, {"accelerators": ["CUSTOM_PCI_8086_*"], "ignored": ["CUSTOM_PCI_*"]}, COMPANION),
+        (NIC, {"accelerators": [NIC], "ignored": ["CUSTOM_PCI_*"]}, ACCELERATOR),
+        (NIC, {"accelerators": ["CUSTOM_PCI_*"], "ignored": [NIC]}, COMPANION),
+        (NIC, {"accelerators": [NIC], "ignored": [NIC]}, COMPANION),
+        (NIC, {"accelerators": ["CUSTOM_PCI_8086_*"], "ignored": ["CUSTOM_PCI_*"]}, COMPANION),
         ("CUSTOM_PR", {"fpgas": ["CUSTOM_PR"], "ignored": ["CUSTOM_*"]}, ACCELERATOR),
         ("CUSTOM_PR", {"fpgas": ["CUSTOM_PR"], "ignored": ["CUSTOM_PR"]}, COMPANION),
     ],

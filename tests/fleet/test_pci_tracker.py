@@ -5,6 +5,8 @@ from accel_sched.fleet.sources.pci_tracker import PciPool, Report
 from accel_sched.fleet.vocabulary import Vocabulary
 from tests.schedule.builder import AUDIO, H100, IB, host, pci, summaries_of
 
+NEW = "CUSTOM_PCI_ABCD_0001"
+
 
 def read(fleet, pools, asks_tracker=True):
     found = Fleet(summaries_of(fleet), Vocabulary(), asks_tracker=asks_tracker)
@@ -21,9 +23,11 @@ def free(devices):
     [
         (PciPool("p", H100, 1), [(H100, 1)], []),
         (PciPool("p", H100, 0), [], []),
-        (PciPool("p", H100, 3), [(H100, 1)] * 3, []),
+        (PciPool("p", H100, 3), [(H100, 3)], []),
         (PciPool("p", IB, 3), [], [(IB, 3)]),
-        (PciPool("p", AUDIO, 1), [], [(AUDIO, 1)]),
+        (PciPool("p", AUDIO, 1, "0000:17:00.1"), [], [(AUDIO, 1)]),
+        (PciPool("p", NEW, 1, "0000:17:00.0"), [(NEW, 1)], []),
+        (PciPool("p", NEW, 4, is_nic=True), [], [(NEW, 4)]),
         (
             PciPool("p", "CUSTOM_PCI_10EE_5000", 1, has_physical_network=True),
             [],
@@ -78,3 +82,25 @@ def test_a_ports_pool_is_kept_beside_placements_devices_of_its_product():
     pools = [PciPool("a.0", IB, 1), PciPool("p", IB, 4, has_physical_network=True)]
     found = read({"a": host(pci(IB))}, {"a": pools}, asks_tracker=False)["a"]
     assert free(found.companions) == [(IB, 1), (IB, 4)]
+
+
+def test_a_pool_of_accelerators_is_one_entry_whose_functions_are_no_slices():
+    [pool] = read({"a": host()}, {"a": [PciPool("p", H100, 320)]})["a"].accelerators
+    assert (pool.free, pool.size, pool.is_slice, pool.is_whole) == (320, 1, False, True)
+
+
+def test_a_device_is_free_only_once_placement_and_the_tracker_both_say_so():
+    fleet = {"a": host(pci(total=8), pci(total=8, used=6))}
+    pools = [PciPool("a.0", H100, 1), PciPool("a.1", H100, 8)]
+    found = read(fleet, {"a": pools}, asks_tracker=False)["a"]
+    assert [device.free for device in found.accelerators] == [1, 2]
+
+
+def test_a_side_function_that_one_host_shows_is_a_companion_on_every_host():
+    card = host(pci("CUSTOM_NPU"), pci("CUSTOM_EXTRA"))
+    fleet = Fleet(summaries_of({"a": card, "b": card}), Vocabulary())
+    assert fleet.accelerator_classes == {"CUSTOM_NPU", "CUSTOM_EXTRA"}
+    pools = (PciPool(f"a.{n}", f"CUSTOM_PCI_ABCD_000{n}", 1, f"0000:17:00.{n}") for n in (0, 1))
+    fleet.track({"a": Report(tuple(pools))})
+    assert fleet.accelerator_classes == {"CUSTOM_NPU"}
+    assert free(fleet.hosts["b"].companions) == [("CUSTOM_EXTRA", 1)]

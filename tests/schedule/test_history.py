@@ -59,6 +59,15 @@ def test_the_first_request_for_a_model_counts_at_once_on_a_busy_worker():
     assert recent.packer().requests(ask) == 1
 
 
+def test_a_class_that_turns_out_to_be_a_companion_leaves_the_shapes_that_had_it():
+    with_audio = LARGE._replace(devices=(Ask("AUDIO"), Ask("GPU")))
+    recent = recorded([with_audio, LARGE, LARGE._replace(devices=(Ask("AUDIO"),))] * 100)
+    assert share_of_large(recent.packer()) == 0.5
+    recent.leave_out({"AUDIO"})
+    assert share_of_large(recent.packer()) == 1
+    assert recent.packer().requests(Ask("AUDIO")) == 0
+
+
 def test_endless_different_shapes_take_bounded_memory_and_keep_the_common_one():
     tracemalloc.start()
     try:

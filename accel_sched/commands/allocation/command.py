@@ -5,6 +5,7 @@ import json
 import logging
 
 from accel_sched.commands.allocation import flux, holdings
+from accel_sched.commands.shared import slots
 from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.request.bitstreams import Library
 
@@ -31,8 +32,7 @@ class Allocation(Listing):
         if parsed_args.formatter != _FLUX_R:
             return super().run(parsed_args)
 
-        vocabulary, cloud = self.deployment.vocabulary, self.deployment.cloud
-        held = holdings.of_servers(cloud.nova, cloud.placement, parsed_args.servers)
+        vocabulary, held = self.deployment.vocabulary, self._held(parsed_args.servers)
         document = flux.resource_set([h for found in held.values() for h in found], vocabulary)
         LOG.info("Ranks, core ids and GPU ids are logical: placement has counts, not ids.")
         indent = None if parsed_args.noindent else 2
@@ -41,8 +41,8 @@ class Allocation(Listing):
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         deployment = self.deployment
-        catalog, cloud, vocabulary = deployment.catalog(), deployment.cloud, deployment.vocabulary
-        held = holdings.of_servers(cloud.nova, cloud.placement, parsed_args.servers)
+        catalog, vocabulary = deployment.catalog(), deployment.vocabulary
+        held = self._held(parsed_args.servers)
         regions = (holding.region(vocabulary, None) for own in held.values() for holding in own)
         library = deployment.library_or_file(catalog) if any(regions) else Library()
         reads_marks = deployment.options.mark_regions
@@ -51,3 +51,9 @@ class Allocation(Listing):
             for server, own in held.items()
             for row in holdings.rows(server, own, vocabulary, library, reads_marks)
         ]
+
+    def _held(self, servers: list[str]) -> dict[str, list[holdings.Holding]]:
+        cloud, roles = self.deployment.cloud, self.deployment.vocabulary.classes.pci
+        held = holdings.of_servers(cloud.nova, cloud.placement, servers)
+        slots.teach(roles, ((part.provider, part.amounts) for own in held.values() for part in own))
+        return held

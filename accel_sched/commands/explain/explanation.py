@@ -206,7 +206,10 @@ class Explainer:
         """Without the PCI tracker, the providers' names must show which devices share a card."""
         name_of = self.setting.name_of
         unknown = {CARD} if slots.unknown(state.fleet, name_of) else set()
-        state.fleet.track(slots.reports(state.fleet, name_of))
+        reports = slots.reports(state.fleet, name_of).items()
+        state.note_facts(
+            {host: state.facts(host)._replace(report=found) for host, found in reports}
+        )
         cause = "the providers' names do not show which PCI devices share a slot"
         notes = _leave_out(state, unknown, cause)
         state.forget(state.offers)

@@ -15,6 +15,7 @@ from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.hosts import Device, Host
 from accel_sched.fleet.marks import UNKNOWN
 from accel_sched.fleet.models import Model
+from accel_sched.fleet.pci_roles import PciFunction
 from accel_sched.fleet.regions import FunctionOfMark, Region
 from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.fleet.vocabulary import Vocabulary
@@ -71,12 +72,14 @@ class Census:
         function_of: FunctionOfMark | None,
         is_down: Callable[[str], bool] = lambda host: False,
         reports: Mapping[str, Report] | None = None,
-        pci_devices: Mapping[str, Sequence[str]] | None = None,
+        pci_devices: Mapping[str, Sequence[PciFunction]] | None = None,
     ) -> None:
         """Without ``function_of``, marks are not read.
 
-        ``pci_devices`` has the default class of each device in the tracker's table, by host.
+        ``pci_devices`` has each device in the tracker's table, by host.
         """
+        for functions in (pci_devices or {}).values():
+            vocabulary.classes.pci.learn(functions)
         self.fleet = Fleet(summaries, vocabulary, function_of)
         self.fleet.track({host: one for host, one in (reports or {}).items() if host in summaries})
         self.regions = self.fleet.regions()
@@ -167,7 +170,7 @@ class Census:
         taking_all = [shape for shape in shapes if _units_on(host, name, shape) == units]
         return not (taking_all and _stranded(host, name, taking_all))
 
-    def _read_tracker(self, host: Host, listed: Sequence[str]) -> dict[str, Tracked]:
+    def _read_tracker(self, host: Host, listed: Sequence[PciFunction]) -> dict[str, Tracked]:
         fleet = self.fleet
         free: collections.Counter[str] = collections.Counter()
         for device in filter(self.is_tracked, host.accelerators):
@@ -176,7 +179,7 @@ class Census:
         # A host that reports its PCI devices to placement has none that the tracker alone has.
         if any(os_traits.COMPUTE_MANAGED_PCI_DEVICE in some for some in traits):
             listed = ()
-        totals = collections.Counter(map(fleet.tracker.site_class, listed))
+        totals = collections.Counter(fleet.tracker.site_class(row.product) for row in listed)
         is_accelerator = fleet.vocabulary.classes.is_accelerator
         return {
             name: Tracked(free[name], totals[name] if totals[name] >= free[name] else None)

@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, Protocol
 
 from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.compute import Aggregate
-from accel_sched.commands.shared import flavors, query
+from accel_sched.commands.shared import flavors, query, slots
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.census import Census
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.errors import BadInput, Error, ServiceError
 from accel_sched.fleet.candidates import Candidate
 from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.pci_roles import PciFunction
 from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.request.bitstreams import Library, Profile
@@ -106,6 +107,8 @@ class View(abc.ABC):
     def providers(self) -> list[Provider]:
         surveyed = self.apis.placement.survey(self.deployment.vocabulary)
         self._names = {provider.uuid: provider.name for provider in surveyed}
+        roles = self.deployment.vocabulary.classes.pci
+        slots.teach(roles, ((provider, provider.inventories) for provider in surveyed))
         return surveyed
 
     def name_of(self, provider: str) -> str:
@@ -124,7 +127,7 @@ class View(abc.ABC):
     def _names(self) -> dict[str, str]:
         return {provider.uuid: provider.name for provider in self.apis.placement.providers()}
 
-    def _tracker(self) -> tuple[Mapping[str, Report], Mapping[str, Sequence[str]]]:
+    def _tracker(self) -> tuple[Mapping[str, Report], Mapping[str, Sequence[PciFunction]]]:
         return {}, {}
 
 
@@ -248,5 +251,5 @@ class SchedulerView(View):
             found.known.update(size._replace(devices=shape.devices) for shape in known if size)
         return found
 
-    def _tracker(self) -> tuple[Mapping[str, Report], Mapping[str, Sequence[str]]]:
+    def _tracker(self) -> tuple[Mapping[str, Report], Mapping[str, Sequence[PciFunction]]]:
         return self._scheduler.reports(), self._scheduler.pci_devices()

@@ -60,6 +60,10 @@ class HostReader:
             traits=self._host_traits.setdefault(traits, traits),
         )
 
+    def forget(self) -> None:
+        """Parse each state afresh, because the role of some class has changed."""
+        self._known.clear()
+
     def _parse(self, summary: Summary, flat: bool) -> _Parsed:
         resources = summary["resources"]
         known = self._known.setdefault((flat, *summary["traits"]), [])
