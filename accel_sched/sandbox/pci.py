@@ -50,7 +50,9 @@ NIC = Model("nic", "15b3", "101b")
 NIC_VF = Model("nic-vf", "15b3", "101c", "type-VF")
 # The virtual functions of an Intel E810.
 PORT_VF = Model("port-vf", "8086", "1889", "type-VF", "physnet1")
-MODELS = (GPU, OTHER_GPU, AUDIO, NIC, NIC_VF, PORT_VF)
+# The virtual functions of an NVIDIA L40, which have the card's own ids.
+GPU_VF = Model("gpu-vf", "10de", "26b5", "type-VF")
+MODELS = (GPU, OTHER_GPU, AUDIO, NIC, NIC_VF, PORT_VF, GPU_VF)
 
 _FILTERS = (
     "ComputeFilter,ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,"
