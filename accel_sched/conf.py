@@ -117,8 +117,9 @@ OPTS = [
         "accelerator_resource_classes",
         default=[],
         help="Resource classes that are other accelerators, beside PGPU, VGPU, "
-        "``CUSTOM_ACCELERATOR_*``, the PCI devices of known makers and the site's own classes "
-        "below the compute node. Patterns such as ``CUSTOM_PCI_1ED2_*`` may be used.",
+        "``CUSTOM_ACCELERATOR_*``, and the PCI devices and the site's own classes below the "
+        "compute node that are no NIC, disk, switch or side function of a card. Patterns such as "
+        "``CUSTOM_PCI_15B3_*`` may be used.",
     ),
     cfg.ListOpt(
         "ignored_resource_classes",
