@@ -133,9 +133,10 @@ class Combiner:
         matching = {
             device.provider: device.free
             for device in self._state.fleet.hosts[self._host].devices
-            if request.id in device.serves and device.provider in providers
+            if device.free and request.id in device.serves and device.provider in providers
         }
-        return matching if sum(matching.values()) >= len(suffixes) else {}
+        usable = len(matching) if self._isolates else sum(matching.values())
+        return matching if usable >= len(suffixes) else {}
 
     def _singles(self, earlier: Taken) -> Iterator[_Assignment]:
         [need] = self._needs

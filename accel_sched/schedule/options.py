@@ -128,7 +128,8 @@ def _count_room_in_placement(state: RequestState, host: str, most: int) -> int:
                 # Cyborg would program the region again, so no other server can join this one.
                 amounts[device.key] = state.fleet.free(*device.key) - taken[device.key]
         # Later servers take the same providers until one of those runs out.
-        servers = min((state.fleet.free(*key) - taken[key]) // n for key, n in amounts.items())
+        fitting = ((state.fleet.free(*key) - taken[key]) // n for key, n in amounts.items())
+        servers = max(min(fitting), 1)
         taken.update({key: servers * amount for key, amount in amounts.items()})
         count += servers
     return most

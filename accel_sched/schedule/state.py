@@ -401,9 +401,7 @@ class RequestState:
         self.asks_tracker = any(group.tracked for group in self.groups)
         # These are the classes that the server asks for, or that its PCI requests match.
         self.classes = self.request.classes.union(*fleet.tracker.serving.values())
-        self.asks_for_regions = any(
-            ask.resource_class in classes.fpgas for ask in self.shape.devices
-        )
+        self.asks_for_regions = any(name in classes.fpgas for name, *_ in self.shape.devices)
         self.asks_for_companions = not self.classes.isdisjoint(fleet.companion_classes)
         self.rules = self._rules_that_apply()
         self.refusing_rules = [r for r in self.rules if type(r).refuses is not Rule.refuses]

@@ -17,6 +17,7 @@ from accel_sched.clients.glance import Glance
 from accel_sched.clients.own_profiles import OWN_PREFIXES
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
+from accel_sched.commands.shared import slots
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.errors import BadInput, Error, HttpError, NoSuchService, ServiceError
 from accel_sched.fleet.fleet import Fleet
@@ -31,8 +32,11 @@ _PLACEMENT_TIMEOUT = 60
 
 def fleet() -> Fleet:
     with _explaining("placement", "placement"):
-        summaries = PlacementClient(_signed_in("placement", _placement_adapter())).host_summaries()
-        return Fleet(summaries, conf.vocabulary(CONF.accel_sched))
+        placement = PlacementClient(_signed_in("placement", _placement_adapter()))
+        summaries, vocabulary = placement.host_summaries(), conf.vocabulary(CONF.accel_sched)
+        shown = (provider for provider in placement.providers() if provider.uuid in summaries)
+        slots.teach(vocabulary.classes.pci, ((p, summaries[p.uuid]["resources"]) for p in shown))
+        return Fleet(summaries, vocabulary)
 
 
 def ask_nova(read: Callable[[Compute], T], operators_nova: Callable[[], Compute] | None) -> T:
