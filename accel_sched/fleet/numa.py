@@ -55,9 +55,10 @@ class Node(NamedTuple):
             (self.free_pinned_cpus, cell.pinned_cpus),
             (self.free_shared_cpus, cell.shared_cpus),
         ]
-        if cell.page_size or (cell.pinned_cpus and self.free_pages):
+        needs_pages = cell.page_size or (cell.pinned_cpus and self.free_pages)
+        if needs_pages:
             needs.append((self._pages_for(cell)[1], cell.ram))
-        if cell.shared_cpus or not self.free_pages:
+        if cell.shared_cpus or not needs_pages:
             needs.append((self.free_ram, cell.ram))
         return min(free / amount for free, amount in needs if amount)
 

@@ -70,7 +70,11 @@ class Combiner:
     def likely(self, base: Candidate, earlier: Taken) -> Iterator[Candidate]:
         """``earlier`` is what other servers will have taken by then."""
         found = self._singles(earlier) if len(self._amounts) == 1 else self._sets(base, earlier)
-        return (self._candidate(base, one) for one in dict.fromkeys(found))
+        seen = set()
+        for assignment in found:  # Counting a host's room takes only the first of these each time.
+            if assignment not in seen:
+                seen.add(assignment)
+                yield self._candidate(base, assignment)
 
     def every(self, base: Candidate) -> Iterator[Candidate]:
         """Yield all in the end, with random ones between, since neighbours differ too little."""

@@ -112,8 +112,8 @@ class TestCpusAndRam:
 
     @staticmethod
     def machine(name, dedicated, ram=256):
-        nodes = [Node(4, dedicated // 2, ram * GIB)] * 2
-        return Machine(name, spread(GPU, 4), nodes, cpu_allocation_ratio=16)
+        nodes = [Node(16, dedicated // 2, ram * GIB)] * 2
+        return Machine(name, spread(GPU, 4), nodes, cpu_allocation_ratio=4)
 
     @BOTH
     def test_a_pinned_plain_server_spares_the_dedicated_cpus_of_free_gpus(self, cloud, mode):
@@ -198,7 +198,9 @@ class TestModelsOfOneClass:
                 for n in range(4)
             ]
 
-        cloud.reset(*(host(name, *cards(name)) for name in ("broken", "whole")))
+        cloud.reset(
+            *(host(name, *cards(name), traits=["HW_CPU_X86_AVX2"]) for name in ("broken", "whole"))
+        )
         for n in range(4):
             cloud.occupy(f"whole.SMALL{n}", {resource_class: 1})
         for n in range(3):
@@ -213,7 +215,7 @@ class TestModelsOfOneClass:
 
     def test_so_it_does_for_the_unsuffixed_group_beside_a_trait_of_the_host(self, cloud):
         self.fleet(cloud, "VGPU")
-        traits = dict.fromkeys(["trait:CUSTOM_LARGE", "trait:COMPUTE_NODE"], "required")
+        traits = dict.fromkeys(["trait:CUSTOM_LARGE", "trait:HW_CPU_X86_AVX2"], "required")
         assert cloud.boot({"resources:VGPU": "1", **traits}).host == "broken"
 
     @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from accel_sched.fleet.candidates import amounts_in
+from accel_sched.request.pci import Outlook
 from accel_sched.schedule import options
 from tests.schedule.builder import (
     FPGA,
@@ -190,3 +191,18 @@ def test_a_pinned_servers_virtual_functions_are_not_spread_over_numa_nodes(polic
     on = host(pci(IB, 0, total=4), pci(IB, 1, total=4), nodes=numa_nodes(8, 8))
     best = request([alias(2, IB, policy)], {"a": on}, cells=PINNED).standing("a").best
     assert len({device.node for device in best.option.companions}) == 1
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_hosts_room_is_the_number_of_servers_that_it_then_takes(seed):
+    rng = random.Random(seed)
+    count, in_placement = rng.randint(1, 3), rng.random() < 0.5
+    sizes = [rng.randint(3, 9) for _ in range(3)]
+    cards = [pci(total=size, node=n % 2, in_placement=in_placement) for n, size in enumerate(sizes)]
+    on = host(*cards, ram=rng.choice([6, 256]), nodes=numa_nodes(16, 8))
+    wants, cells = [alias(count, in_placement=in_placement)], rng.choice([(), PINNED])
+    state = request(wants, {"a": on}, servers=64, cells=cells)
+    room = state.room("a", 64)
+    while (best := state.standing("a").best) and best.option.build.outlook is Outlook.FITS:
+        state.take(best.option)
+    assert room == len(state.placed) > 0
