@@ -26,7 +26,8 @@ _NICS_DISKS_AND_SWITCHES = re.compile(
       # QEMU's virtio and NVMe devices
       | 1AF4_.... | 1B36_0010
       # Intel, Huawei and NVIDIA make accelerators too.
-      | 8086_(10..|12[45D].|145.|15..|18[89].|24F.|37C[C-F]|37D.|57[89AB].|0CF8|0D[459].|0DD.)
+      | 8086_(10..|12[45D].|145.|15..|18[89].|24F.|37C[C-F]|37D.|57[89AB].)
+      | 8086_(0CF8|0D4[C-F]|0D5[358]|0D9F|0DD.)
       | 8086_(0953|0A5.|0B60|270.|4140|F1A.)
       | 19E5_(0123|02[0-2].|1822|37..|A22.)
       | 10DE_(1AC2|1AF1|22A3)
@@ -41,15 +42,16 @@ _XILINX = "CUSTOM_PCI_10EE_"
 
 
 class PciFunction(NamedTuple):
-    """One of a host's PCI functions. Virtual functions go by their parent's address."""
+    """One of a host's PCI functions, or the virtual functions of one."""
 
     # This is the class that it has in placement, or would have.
     resource_class: str
     # This is the class that its vendor and product ids make, or else the same class again.
     product: str
     address: str
-    # Nova's tags show a network: a physical one, a network interface, vDPA or a DPU.
+    # Nova's tags show a network: a physical one, a network interface or vDPA.
     is_nic: bool = False
+    is_virtual: bool = False
 
 
 class PciRoles:
@@ -63,19 +65,20 @@ class PciRoles:
         self._nic_products: set[str] = set()
         # Each class that the site has named has the products that it was seen to stand for.
         self._products: dict[str, frozenset[str]] = {}
-        self._first_functions: set[str] = set()
+        # These classes have been seen as a card's main function, and as one that follows it.
+        self._main_functions: set[str] = set()
         self._later_functions: set[str] = set()
 
     def learn(self, functions: Sequence[PciFunction]) -> None:
         """Take in the functions of one host."""
-        for name, product, address, is_nic in functions:
+        for name, product, address, is_nic, is_virtual in functions:
             if is_nic:
                 self._nic_products.add(product)
             if product != name:
                 self._products[name] = self._products.get(name, frozenset()) | {product}
-            if address.endswith(".0") or product.startswith(_XILINX):
-                self._first_functions.add(name)
-            elif address and name not in self._first_functions:
+            if is_virtual or address.endswith(".0") or product.startswith(_XILINX):
+                self._main_functions.add(name)
+            elif address and name not in self._main_functions:
                 first = f"{address.rpartition('.')[0]}.0"
                 if product.startswith(_GPU_MAKERS) or any(f.address == first for f in functions):
                     self._later_functions.add(name)
@@ -83,7 +86,7 @@ class PciRoles:
     def is_side_function(self, resource_class: str) -> bool:
         """Say whether it comes only after another function of a card, as a GPU's audio does."""
         is_later = resource_class in self._later_functions
-        return is_later and resource_class not in self._first_functions
+        return is_later and resource_class not in self._main_functions
 
     def is_companion(self, resource_class: str) -> bool:
         return self.is_side_function(resource_class) or all(

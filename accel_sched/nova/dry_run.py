@@ -188,17 +188,15 @@ class Scheduler:
                 with reader.using(in_cell) as session:
                     rows = (
                         session.query(node.uuid, device.vendor_id, device.product_id)
-                        .add_columns(device.address, device.parent_addr, device.extra_info)
+                        .add_columns(device.address, device.dev_type, device.extra_info)
                         .join(device, device.compute_node_id == node.id)
                         .filter(node.deleted == 0, device.deleted == 0)
                         .filter(device.status.in_(_USABLE_DEVICES))
                     )
-                    for host, vendor, product, address, parent, details in rows:
-                        name, is_nic = (
-                            pci_class(vendor, product),
-                            "parent_ifname" in (details or ""),
-                        )
-                        function = PciFunction(name, name, parent or address, is_nic)
+                    for host, vendor, product, address, kind, details in rows:
+                        name = pci_class(vendor, product)
+                        is_nic = "parent_ifname" in (details or "")
+                        function = PciFunction(name, name, address, is_nic, kind == "type-VF")
                         found.setdefault(host, []).append(function)
         return found
 

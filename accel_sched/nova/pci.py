@@ -112,6 +112,7 @@ class PciReader:
             self._serves[kind],
             # A tunnelled network's devices have a physical_network of null.
             "physical_network" in tags or "parent_ifname" in tags or tags.get("dev_type") == "vdpa",
+            tags.get("dev_type") == "type-VF",
         )
 
 

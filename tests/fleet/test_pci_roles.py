@@ -7,8 +7,8 @@ GPU, AUDIO, NVSWITCH = "CUSTOM_PCI_10DE_2BB5", "CUSTOM_PCI_10DE_22E8", "CUSTOM_P
 MANAGEMENT, FPGA, IB = "CUSTOM_PCI_10EE_5004", "CUSTOM_PCI_10EE_5005", "CUSTOM_PCI_15B3_1021"
 
 
-def at(product, address, named=None, is_nic=False):
-    return PciFunction(named or product, product, f"0000:{address}", is_nic)
+def at(product, address, named=None, **tags):
+    return PciFunction(named or product, product, f"0000:{address}", **tags)
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,7 @@ def at(product, address, named=None, is_nic=False):
         # The GPU of this card is taken, so the tracker leaves it out.
         ([[at(AUDIO, "17:00.1")]], {AUDIO}),
         ([[at(AUDIO, "17:00.0")]], set()),
+        ([[at(GPU, "17:00.4", is_virtual=True)]], set()),
         ([[at(MANAGEMENT, "17:00.0"), at(FPGA, "17:00.1")]], set()),
         ([[at(NPU, "17:00.0")], [at(NPU, "17:00.0", is_nic=True)]], {NPU}),
         ([[at(GPU, "17:00.0", "CUSTOM_A"), at(AUDIO, "17:00.1", "CUSTOM_B")]], {"CUSTOM_B"}),

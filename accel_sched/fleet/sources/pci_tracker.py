@@ -37,6 +37,7 @@ class PciPool(NamedTuple):
     serves: frozenset[str] = frozenset()
     # Its tags show a network, as they may do without a physical one.
     is_nic: bool = False
+    is_virtual: bool = False
 
     @property
     def slot(self) -> str:
@@ -136,7 +137,7 @@ class TrackerReader:
         in_placement = summaries[pool.name]["resources"] if pool.name in summaries else ()
         name = next(iter(in_placement), None) or self._class_of(pool)
         is_nic = pool.is_nic or pool.has_physical_network
-        return PciFunction(name, pool.resource_class, pool.address, is_nic)
+        return PciFunction(name, pool.resource_class, pool.address, is_nic, pool.is_virtual)
 
     def _without_pools(
         self, devices: Iterable[Device], unpaired: Mapping[str, Device], summaries: Summaries
