@@ -31,10 +31,11 @@ from accel_sched.errors import BadInput, NeedsProject, ServiceError
 from accel_sched.fleet.candidates import Candidate
 from accel_sched.fleet.classes import pci_class
 from accel_sched.fleet.fragmentation import Shape
+from accel_sched.fleet.pci_roles import PciFunction
 from accel_sched.fleet.sources.pci_tracker import Report
 from accel_sched.nova import cells, filtering, request_spec
 from accel_sched.nova.hosts import HostState, copy_for_filters
-from accel_sched.nova.pci import PciReader
+from accel_sched.nova.pci import PciReader, falls_back_to_vcpu
 from accel_sched.request.bitstreams import Profile
 from accel_sched.request.groups import profile_group
 from accel_sched.request.query import CandidateQuery
@@ -172,13 +173,13 @@ class Scheduler:
         """``flavor`` has the fields of Nova's Flavor. Raise BadInput if Nova refuses it."""
         return DryRequest(self, flavor, profile, project)
 
-    def pci_devices(self) -> dict[str, list[str]]:
-        """Return each host's PCI devices, taken or free, by their default resource class.
+    def pci_devices(self) -> dict[str, list[PciFunction]]:
+        """Return each host's PCI devices, taken or free, with their default resource class.
 
         This reads the table itself, since loading a PciDevice object can write to it.
         """
         node, device = models.ComputeNode, models.PciDevice
-        found: dict[str, list[str]] = {}
+        found: dict[str, list[PciFunction]] = {}
         for cell in self.manager.enabled_cells:
             if cell in self.manager.silent_cells:
                 continue
@@ -187,12 +188,16 @@ class Scheduler:
                 with reader.using(in_cell) as session:
                     rows = (
                         session.query(node.uuid, device.vendor_id, device.product_id)
+                        .add_columns(device.address, device.dev_type, device.extra_info)
                         .join(device, device.compute_node_id == node.id)
                         .filter(node.deleted == 0, device.deleted == 0)
                         .filter(device.status.in_(_USABLE_DEVICES))
                     )
-                    for host, vendor, product in rows:
-                        found.setdefault(host, []).append(pci_class(vendor, product))
+                    for host, vendor, product, address, kind, details in rows:
+                        name = pci_class(vendor, product)
+                        is_nic = "parent_ifname" in (details or "")
+                        function = PciFunction(name, name, address, is_nic, kind == "type-VF")
+                        found.setdefault(host, []).append(function)
         return found
 
     def reports(self) -> dict[str, Report]:
@@ -272,8 +277,7 @@ class DryRequest:
         )
         first = ask(enable_pinning_translate=True)
         yield CandidateQuery.parse(first.to_querystring())
-        has_fallback = not getattr(CONF.workarounds, "disable_fallback_pcpu_query", True)
-        if first.cpu_pinning_requested and has_fallback:
+        if first.cpu_pinning_requested and falls_back_to_vcpu():
             yield CandidateQuery.parse(ask(enable_pinning_translate=False).to_querystring())
 
     def _copy_of(self, host: str) -> HostState:

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from nova.pci import stats, utils
-from oslo_utils import strutils
+import nova.conf
+import os_resource_classes as orc
+from nova import objects
+from nova.pci import stats, whitelist
+from oslo_utils import units
 
 from accel_sched.fleet import numa
 from accel_sched.fleet.classes import pci_class
 from accel_sched.fleet.fragmentation import Shape
 from accel_sched.fleet.numa import Cell, Node
 from accel_sched.fleet.sources.pci_tracker import PciPool, Report
-from accel_sched.nova.request_spec import field, is_move
+from accel_sched.nova.request_spec import extra_specs, field
 from accel_sched.request.groups import Group
 from accel_sched.request.pci import PciRequest, tracked_groups
 
+CONF = nova.conf.CONF
+
 _Tags = Mapping[str, Any]
-# Nova gives a device of these types only to a request that names the type.
-_TYPES_ON_REQUEST = ("type-PF", "vdpa")
+_USUAL_PAGE_KIB = 4
 
 
 class PciReader:
@@ -31,8 +35,8 @@ class PciReader:
         self._reports: dict[str, Report] = {}
         groups = [group.requester_id or "" for group in field(spec, "requested_resources") or ()]
         self.requests: list[PciRequest] = []
-        # Each request whose devices nova-compute may pick has Nova's own object, by its id.
-        self._tracked: dict[str, Any] = {}
+        # Each request's id has Nova's own object.
+        self._asked: dict[str, Any] = {}
         for number, asked in enumerate(field(field(spec, "pci_requests"), "requests") or ()):
             request = PciRequest(
                 field(asked, "request_id") or f"pci{number}",
@@ -41,11 +45,13 @@ class PciReader:
                 is_port=not field(asked, "alias_name"),
             )
             self.requests.append(request._replace(is_tracked=not any(map(request.owns, groups))))
-            if self.requests[-1].is_tracked or is_move(spec):
-                self._tracked[request.id] = asked
-        specs = (tags for asked in self._tracked.values() for tags in asked.spec)
+            self._asked[request.id] = asked
+        # Nova's filtering goes by these tags, so it is asked once about pools that agree in them.
+        specs = (tags for asked in self._asked.values() for tags in asked.spec)
         self._keys = sorted({"dev_type", "remote_managed"}.union(*specs))
         self._serves: dict[Hashable, frozenset[str]] = {}
+        # Each mix of products has the first host that had it.
+        self._samples: dict[Hashable, str] = {}
 
     def shape(self) -> Shape:
         spec = self._spec
@@ -55,21 +61,24 @@ class PciReader:
             cells[0] = cells[0]._replace(pinned_cpus=cells[0].pinned_cpus + 1)
         policies = {request.numa_policy for request in self.requests if not request.is_port}
         is_bound = bool(cells and policies & {numa.REQUIRED, numa.LEGACY})
-        return Shape(spec.memory_mb, spec.vcpus, (), tuple(cells), is_bound)
+        pinned = sum(cell.pinned_cpus for cell in cells)
+        shared = sum(cell.shared_cpus for cell in cells) if pinned else spec.vcpus
+        # Nova does not ask again for a mixed server, nor for a flavor that names PCPU itself.
+        is_dedicated = not shared and f"resources:{orc.PCPU}" not in extra_specs(spec)
+        fallback = spec.vcpus if is_dedicated and falls_back_to_vcpu() else 0
+        return Shape(spec.memory_mb, shared, (), tuple(cells), is_bound, pinned, fallback)
 
     def tracked_groups(self) -> Iterator[Group]:
         """Yield the groups that Nova would make of the aliases with PCI in placement."""
         for request in self.requests:
             if request.is_tracked and not request.is_port:
-                asked = self._tracked[request.id]
+                asked = self._asked[request.id]
                 yield from tracked_groups(request.id, asked.alias_name, asked.spec, request.devices)
 
     def report(self, host: Any) -> Report | None:
         """Return the host's first report, or None if that would add nothing to placement's."""
         pools = host.pci_stats.pools if host.pci_stats else ()
-        needs_layout = self.requests or self._reads_nodes
-        adds = pools if needs_layout else not all(tags.get("rp_uuid") for tags in pools)
-        if adds and host.uuid not in self._reports:
+        if pools and host.uuid not in self._reports and self._adds_to_placement(host.uuid, pools):
             cells = host.numa_topology.cells if self._reads_nodes and host.numa_topology else ()
             self._reports[host.uuid] = Report(
                 tuple([self._pool(number, tags) for number, tags in enumerate(pools)]),
@@ -81,10 +90,17 @@ class PciReader:
         """The host has been read again, so its next report is to be made afresh."""
         self._reports.pop(host, None)
 
+    def _adds_to_placement(self, host: str, pools: Sequence[_Tags]) -> bool:
+        """Where placement has all that a request needs, one host of each kind shows the roles."""
+        if self.requests or self._reads_nodes or not all(tags.get("rp_uuid") for tags in pools):
+            return True
+        products = frozenset([(tags["vendor_id"], tags["product_id"]) for tags in pools])
+        return self._samples.setdefault(products, host) == host
+
     def _pool(self, number: int, tags: _Tags) -> PciPool:
-        kind = repr([tags.get(key) for key in self._keys]) if self._tracked else None
+        kind = repr([tags.get(key) for key in self._keys]) if self._asked else None
         if kind not in self._serves:
-            served = (id_ for id_, asked in self._tracked.items() if _matches(tags, asked.spec))
+            served = (id_ for id_, asked in self._asked.items() if _matches(tags, asked))
             self._serves[kind] = frozenset(served)
         return PciPool(
             tags.get("rp_uuid") or f"pool {number}",
@@ -94,23 +110,27 @@ class PciReader:
             tags.get("numa_node"),
             bool(tags.get("physical_network")),
             self._serves[kind],
+            # A tunnelled network's devices have a physical_network of null.
+            "physical_network" in tags or "parent_ifname" in tags or tags.get("dev_type") == "vdpa",
+            tags.get("dev_type") == "type-VF",
         )
 
 
-def _matches(pool: _Tags, specs: list[_Tags]) -> bool:
-    """This is what PciDeviceStats asks of a pool, in methods that are private to it."""
-    ignored = stats.PciDeviceStats.ignored_spec_tags
-    wanted = [{key: value for key, value in spec.items() if key not in ignored} for spec in specs]
-    kind = pool.get("dev_type")
-    if kind in _TYPES_ON_REQUEST and all(spec.get("dev_type") != kind for spec in specs):
-        return False
-    if _is_remote_managed(pool) and not any(map(_is_remote_managed, specs)):
-        return False
-    return bool(utils.pci_device_prop_match(pool, wanted))
+def falls_back_to_vcpu() -> bool:
+    """Say whether Nova also offers a pinned server the hosts that report no PCPU."""
+    return not getattr(CONF.workarounds, "disable_fallback_pcpu_query", True)
 
 
-def _is_remote_managed(tags: _Tags) -> bool:
-    return bool(strutils.bool_from_string(tags.get("remote_managed")))
+def _matches(pool: _Tags, asked: Any) -> bool:
+    """Ask Nova whether it would give the request a device of this pool, on any NUMA node."""
+    tracker = stats.PciDeviceStats(None, dev_filter=whitelist.Whitelist())
+    tracker.pools = [{**pool, "count": 1}]
+    # A server that moves still names the providers that it has on its old host.
+    specs = [
+        {key: value for key, value in tags.items() if key != "rp_uuids"} for tags in asked.spec
+    ]
+    request = objects.InstancePCIRequest(count=1, spec=specs, alias_name=field(asked, "alias_name"))
+    return bool(tracker.support_requests([request], None))
 
 
 def _cell(cell: Any) -> Cell:
@@ -119,15 +139,16 @@ def _cell(cell: Any) -> Cell:
 
 
 def _node(cell: Any, host: Any) -> Node:
-    pages = (
-        (one.size_kb, (one.total - one.used - (field(one, "reserved") or 0)) * one.size_kb // 1024)
-        for one in field(cell, "mempages") or ()
-    )
+    kinds = sorted(field(cell, "mempages") or (), key=lambda pages: pages.size_kb)
+    free_pages = tuple([(pages.size_kb, pages.free_kb // units.Ki) for pages in kinds])
     return Node(
         cell.id,
         field(cell, "socket"),
         int(cell.memory * (host.ram_allocation_ratio or 1)) - cell.memory_usage,
         len(field(cell, "pcpuset") or ()) - len(cell.pinned_cpus),
         int(len(cell.cpuset) * (host.cpu_allocation_ratio or 1)) - cell.cpu_usage,
-        tuple(sorted(pages)),
+        # Where a driver reports no pages, Nova goes by the node's own RAM in their place.
+        free_pages or ((_USUAL_PAGE_KIB, cell.avail_memory),),
+        kinds[0].total_kb // units.Ki if kinds else cell.memory,
+        len(cell.cpuset),
     )

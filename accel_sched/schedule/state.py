@@ -303,6 +303,9 @@ class RequestState:
         classes = self._classes_seen()
         self.fleet.track(reports)
         if classes != self._classes_seen():
+            fleet = self.fleet
+            self.history.shapes.leave_out(fleet.companion_classes - fleet.accelerator_classes)
+            vars(self).pop("packer", None)
             self._read_request()
         elif changed := [
             host
@@ -339,8 +342,8 @@ class RequestState:
             for share in option.shares
             if share.fit
         }
-        _, seating, picked = option.build
-        self.fleet.tracker.take(host, self.shape, seating, (device for _, device in picked))
+        devices = [*(share.device for share in option.shares), *option.companions]
+        self.fleet.tracker.take(host, self.shape, option.build.seating, devices)
         touched = self.fleet.take(option.candidate, loading)
         facts = self.facts(host)
         self.loaded[host] = facts._replace(group_members=facts.group_members + 1)
@@ -398,7 +401,7 @@ class RequestState:
         self.asks_tracker = any(group.tracked for group in self.groups)
         # These are the classes that the server asks for, or that its PCI requests match.
         self.classes = self.request.classes.union(*fleet.tracker.serving.values())
-        self.asks_for_regions = any(name in classes.fpgas for name, _ in self.shape.devices)
+        self.asks_for_regions = any(name in classes.fpgas for name, *_ in self.shape.devices)
         self.asks_for_companions = not self.classes.isdisjoint(fleet.companion_classes)
         self.rules = self._rules_that_apply()
         self.refusing_rules = [r for r in self.rules if type(r).refuses is not Rule.refuses]
