@@ -52,7 +52,8 @@ tox: .venv/test.stamp
 # On the oldest Nova, CI has time only for the tests that lean most on Nova's own code. Nova 32 is
 # the one release that minds the order in which a command imports it.
 SEAMS = $(addprefix tests/nova/test_,$(addsuffix .py,seam loading faults never_worse conductor \
-	validators other_filters shadow server_groups tracker device_spec command_line)) \
+	validators other_filters shadow server_groups tracker device_spec command_line overlap \
+	cells devices read_back guest_image)) \
 	tests/commands/test_capacity.py tests/commands/test_aliases.py tests/commands/test_query.py
 
 older: .venv/test.stamp

@@ -39,10 +39,7 @@ def run_workload(control_plane, cloud):
                 cloud.delete(cloud.boot(by_id))
             # And each of these, as no load has ended when the next server comes.
             cloud.devices.offer(SHARED[0])
-            if shadow:
-                servers += tenant.burst_of_loads(gzip, 3)
-            else:  # Workers that decide in the same instant may each foresee the one load.
-                servers += tenant.burst(gzip, 3, racing=False)
+            servers += (tenant.burst_of_loads if shadow else tenant.burst)(gzip, 3)
             servers.append(tenant.boot(gzip))
             assert cloud.settled(cloud.request(gzip.flavor, "refused"))["status"] == "ERROR"
         marks = [mark for card in CARDS for mark in cloud.devices.show(card).marks]

@@ -112,22 +112,17 @@ class Tenant:
     def boot(self, workload, name=None):
         return self._cloud.active(self.request(workload, name))
 
-    def burst(self, workload, count, racing=True):
-        """No load ends until each server has been given a region.
-
-        Unless they are ``racing``, each is asked for when the last one has its region.
-        """
+    def burst(self, workload, count):
+        """No load ends until each server has been given a region."""
         cards, devices = self._cloud.cards, self._cloud.devices
         cards.set_programming(*CARDS, seconds=math.inf)
         began = time.time()
-        requests = []
+        requests = self.request_together(count * [workload])
 
         def have_claims():
             return all(devices.held_by(r.id) or not self._building(r) for r in requests)
 
-        while len(requests) < count:
-            requests += self.request_together((count if racing else 1) * [workload])
-            self._wait_for("the claims", have_claims)
+        self._wait_for("the claims", have_claims)
 
         def finish_a_load():
             # In turn, because Cyborg fails a bind that makes a trait at the same time as another.

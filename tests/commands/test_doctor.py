@@ -82,7 +82,7 @@ def test_the_program_reports_what_it_found_and_changes_nothing(cloud, services, 
     assert {request.split()[0] for request in cloud.placement.requests()} == {"GET"}
 
 
-@pytest.mark.parametrize("lines", [WEIGHERS, FULL])
+@pytest.mark.parametrize("lines", [WEIGHERS, FULL, f"{WEIGHERS}host_subset_size = 10"])
 def test_the_recommended_lines_are_healthy(doctor, lines):
     assert doctor(lines) == []
 
@@ -93,10 +93,8 @@ def test_the_recommended_lines_are_healthy(doctor, lines):
         (STOCK, "error weighers", "weights.all_weighers,accel_sched.all_weighers"),
         (STOCK, "error weighers", "unsafe devices are not refused"),
         (FILTER_ALONE, "warning weighers", "refuses unsafe devices and ranks no hosts"),
-        (f"{FILTER_ALONE}host_subset_size = 3", "warning weighers", "ranks no hosts"),
         (f"{FILTERS}weight_classes = accel_sched.all_weighers", "warning weighers", "Nova's own"),
         (f"{FULL}enabled_filters = AcceleratorFilter", "warning filters", "Nova's own"),
-        (f"{WEIGHERS}host_subset_size = 3", "error host-subset", "best 3 hosts"),
         (f"{WEIGHERS}host_subset_size = some", "error host-subset", "'some'"),
         (f"{WEIGHERS}ram_weight_multiplier = lots", "error multipliers", "'lots'"),
         (
@@ -265,17 +263,17 @@ def test_a_drop_in_counts_as_it_does_for_the_scheduler(cli, nova_conf, tmp_path,
         return {row["Check"]: row["Detail"] for row in rows if row["Status"] != "ok"}
 
     monkeypatch.setenv("HOME", str(tmp_path))
-    path, drop_ins = nova_conf(WEIGHERS, "host_subset_size = 1"), tmp_path / "nova.conf.d"
+    path, drop_ins = nova_conf(WEIGHERS, "ram_weight_multiplier = 1"), tmp_path / "nova.conf.d"
     drop_ins.mkdir()
-    (drop_ins / "99-site.conf").write_text(f"{FILTERS}host_subset_size = 5\n")
+    (drop_ins / "99-site.conf").write_text(f"{FILTERS}ram_weight_multiplier = 500\n")
     (drop_ins / "10-ours.conf").write_text("[accel_sched]\nshadwo = true\n")
     for arguments in ["--default-config"], ["--config-file", path, "--config-dir", drop_ins]:
         found = complaints(*arguments)
-        assert found.keys() == {"host-subset", "options"}
-        assert "host_subset_size is 5" in found["host-subset"]
+        assert found.keys() == {"multipliers", "options"}
+        assert "500" in found["multipliers"]
     found = complaints("--config-file", path)
     assert found.keys() == {"files", "options"}
-    assert "host_subset_size = 5, which has no effect" in found["files"]
+    assert "ram_weight_multiplier = 500, which has no effect" in found["files"]
 
 
 def test_a_fleet_past_the_limit_needs_nothing_more(doctor):

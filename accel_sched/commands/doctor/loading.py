@@ -94,7 +94,7 @@ def weighers() -> Iterator[Finding]:
         yield Finding(OK, f"The scheduler loads {', '.join(ours)}.")
     elif ours:
         yield Finding(ERROR, "FunctionWeigher is not loaded, so a warm host has no advantage.", fix)
-    elif only_refuses():
+    elif AcceleratorFilter.__name__ in CONF.filter_scheduler.enabled_filters:
         cause = "Only AcceleratorFilter is loaded, so the plugin refuses unsafe devices"
         yield Finding(WARNING, f"{cause} and ranks no hosts.", fix)
     else:
@@ -150,12 +150,6 @@ def retired_options() -> Iterator[Finding]:
         if section.lower() == conf.GROUP and (why := _RETIRED_OPTIONS.get(name))
     ]
     yield from found or [Finding(OK, "Identical groups are folded, and the whole fleet is seen.")]
-
-
-def only_refuses() -> bool:
-    """Say whether the site has enabled the filter and none of our weighers."""
-    has_filter = AcceleratorFilter.__name__ in CONF.filter_scheduler.enabled_filters
-    return has_filter and not any(issubclass(weigher, Extension) for weigher in weigher_classes())
 
 
 def is_enabled(wanted: type) -> bool:
