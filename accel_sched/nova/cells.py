@@ -26,7 +26,7 @@ _SLOW_FAILURE = 1
 
 
 class Cells:
-    """The cells during one request, which waits only once for a cell that fails, as Nova does."""
+    """The cells during one request, which does not ask again a cell that has failed."""
 
     def __init__(self) -> None:
         # This is when Nova last asked the cells for hosts.

@@ -92,6 +92,11 @@ class _HostManager(host_manager.HostManager):
         """Ask each cell one question, so that a failing cell is waited for only once."""
         answers = cells.ask_each(ctxt, enabled, context.CELL_TIMEOUT, _read_cell)
         self.silent_cells = [cell for cell in enabled if cell.uuid not in answers]
+        if self.silent_cells and not answers:
+            names = ", ".join(cell.name or cell.uuid for cell in self.silent_cells)
+            raise ServiceError(f"Nova's database cannot be read: cell {names} did not answer")
+        # Nova 34's request filters ask every cell of this list again, for each request.
+        context.CELLS = [cell for cell in enabled if cell.uuid in answers]
         # A running scheduler has these lists from the computes, and otherwise asks for each host.
         for _, _, servers in answers.values():
             for host, instances in servers.items():
@@ -293,8 +298,7 @@ def _reading_databases() -> Iterator[None]:
     try:
         yield
     except cells.DATABASE_ERRORS as error:
-        cause = str(error).partition("\n")[0]
-        raise ServiceError(f"Nova's database cannot be read: {cause}") from None
+        raise ServiceError(f"Nova's database cannot be read: {cells.first_line(error)}") from None
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import uuid
 
 import pytest
 from nova import context, objects
+from nova.scheduler import request_filter
 from oslo_utils import timeutils
 
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost
@@ -18,7 +19,10 @@ from accel_sched.sandbox.pci import GPU, Mode, spread
 from accel_sched.schedule import screening, verification
 from tests.nova.busy_site import BusySite
 
-SHORT_LIVED = "[DEFAULT]\nservice_down_time = 60\n"
+# Nova 34 asks each cell for its computes' versions, and then for its hosts.
+STOCKS_WAITS = 1 + hasattr(request_filter, "owner_nova_filter")
+# The heartbeats outlast stock Nova's waits, and not one more.
+SHORT_LIVED = f"[DEFAULT]\nservice_down_time = {40 * STOCKS_WAITS + 20}\n"
 NEAR, FAR = ["near0", "near1", "near2"], ["far0", "far1", "far2"]
 # Nova gives up on a cell after a minute, which is too long for a test.
 PROGRAM = """
@@ -28,9 +32,11 @@ from accel_sched.commands.shared import deployment
 load = deployment.Deployment.load_scheduler
 def impatient(self):
     with deployment.extras.loading_nova():
-        import nova.context
-    nova.context.CELL_TIMEOUT = 7
-    print("asked", file=sys.stderr)
+        from nova import context
+    def target(ctxt, cell, set_target=context.set_target_cell):
+        print("asked", cell and cell.name, file=sys.stderr)
+        set_target(ctxt, cell)
+    context.CELL_TIMEOUT, context.set_target_cell = 7, target
     return load(self)
 deployment.Deployment.load_scheduler = impatient
 sys.exit(main())
@@ -85,6 +91,7 @@ def two_cells(cloud, tmp_path, monkeypatch):
         return made[0]
 
     made = []
+    monkeypatch.setattr(context, "CELLS", [])  # Nova lists the cells once for each process.
     monkeypatch.setattr(screening, "FIRST_HOSTS", 2)  # Nova then loads hosts several times.
     monkeypatch.setattr(verification, "FIRST_PAUSE", 0)
     yield build
@@ -121,7 +128,7 @@ def test_a_racer_is_seen_in_the_cell_of_its_host(two_cells):
     ("aliases", "count", "policy"),
     [("", 1, None), ("gpu:1", 1, None), ("gpu:2", 3, None), ("gpu:1", 2, "anti-affinity")],
 )
-def test_a_request_waits_for_a_failing_cell_once(two_cells, waits, mode, aliases, count, policy):
+def test_a_request_waits_no_more_than_stock(two_cells, waits, mode, aliases, count, policy):
     cells = two_cells(mode)
     site = cells.site
     for nova_conf in STOCK, WEIGHERS:
@@ -132,7 +139,7 @@ def test_a_request_waits_for_a_failing_cell_once(two_cells, waits, mode, aliases
         cells.beat()
         with cells.locked():
             chosen = site.choose(request)
-        assert len(waits) == 1
+        assert len(waits) == STOCKS_WAITS
         if nova_conf is WEIGHERS:
             assert [server.host in NEAR for server in chosen] == [True] * count
         site.answer(request, [])
@@ -147,16 +154,16 @@ def test_a_request_that_starts_again_does_not_wait_again(two_cells, waits):
     with cells.locked():
         assert not cells.site.choose(cells.site.accept("gpu:5"))
     questions = [call for call in cells.site.cloud.placement.requests() if "candidates" in call]
-    assert (len(questions), len(waits)) == (2, 1)
+    assert (len(questions), len(waits)) == (2, STOCKS_WAITS)
 
 
-def test_a_move_within_the_failing_cell_is_refused_after_one_wait(two_cells, waits):
+def test_a_move_within_the_failing_cell_waits_no_more_than_stock(two_cells, waits):
     cells = two_cells(Mode.PLACEMENT, busy_seconds=1.2)
     spec = cells.site.request_spec("gpu:1")
     spec.requested_destination = objects.Destination(cell=cells.cell)
     with cells.locked(), pytest.raises(NoValidHost):
         cells.site.schedule(spec)
-    assert len(waits) == 1
+    assert len(waits) <= STOCKS_WAITS
 
 
 @pytest.mark.parametrize(
@@ -173,7 +180,7 @@ def test_a_command_answers_for_the_other_cells_and_exits(two_cells, arguments, s
     here = {"PYTHONPATH": str(pathlib.Path(__file__).parents[2])}
     with cells.locked(), subprocess.Popen([*command, *arguments.split()], env=here, **pipes) as run:
         try:
-            for _ in range(1200):
+            for _ in range(450):
                 cells.beat()
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     out, err = run.communicate(timeout=0.2)
@@ -183,4 +190,4 @@ def test_a_command_answers_for_the_other_cells_and_exits(two_cells, arguments, s
         finally:
             run.kill()
     assert (said in out, "Cell far did not answer" in out + err) == (True, True), out + err
-    assert err.count("asked") == 1
+    assert (err.count("asked far"), run.returncode) == (1, 0), err
