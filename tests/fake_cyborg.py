@@ -107,7 +107,8 @@ class Cyborg:
                 device.image = device.image if device.fault else image
                 trait = self._trait_of(image)
                 self.change_traits(device.provider.name, [trait], ["CUSTOM_FPGA_FUNCTION_ID"])
-                device.record, device.updated = image, self._now()
+                if device.record != image:  # The database stamps only a row that has changed.
+                    device.record, device.updated = image, self._now()
                 # If the request was deleted meanwhile, nothing will give this handle back.
                 self._take_handle(request, device)
                 if self.reports_after_loads:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from accel_sched.clients.placement import PlacementClient
+from accel_sched.clients.placement import PlacementClient, retrying
 from accel_sched.errors import HttpError
 from accel_sched.fleet.candidates import Allocations, Reply
 from accel_sched.fleet.marks import PREFIX, Mark, parse, replacing
@@ -37,13 +37,20 @@ class SchedulingPlacement(PlacementClient):
     def reduce_allocations(
         self, consumer: str, reduce: Callable[[Allocations], Allocations]
     ) -> None:
-        record = self._call("GET", f"/allocations/{consumer}")
-        held = {uuid: share["resources"] for uuid, share in record["allocations"].items()}
-        left = reduce(held)
-        if left != held:
-            body = {name: record[name] for name in ("consumer_generation", "project_id", "user_id")}
-            body["allocations"] = {uuid: {"resources": amounts} for uuid, amounts in left.items()}
-            self._call("PUT", f"/allocations/{consumer}", body)
+        def attempt(_: int) -> None:
+            record = self._call("GET", f"/allocations/{consumer}")
+            held = {uuid: share["resources"] for uuid, share in record["allocations"].items()}
+            if (left := reduce(held)) != held:
+                body = {
+                    key: record[key] for key in ("consumer_generation", "project_id", "user_id")
+                }
+                body["allocations"] = {
+                    uuid: {"resources": amounts} for uuid, amounts in left.items()
+                }
+                self._call("PUT", f"/allocations/{consumer}", body)
+
+        # The evacuations from one host all write to that host's provider, and so they conflict.
+        retrying(attempt, f"the allocations of {consumer}")
 
     def set_marks(
         self, uuid: str, generation: int, traits: Collection[str], marks: Collection[Mark]

@@ -7,10 +7,15 @@ each is an accelerator unless its maker, its tags or its address shows otherwise
 
 from __future__ import annotations
 
+import collections
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from accel_sched.fleet.providers import Provider
+
+# nova-compute names each provider of a PCI device for its host and its address.
+ADDRESS_IN_NAME = re.compile(r"_([0-9A-F]{4,}:[0-9A-F]{2}:[0-9A-F]{2}\.[0-7])$", re.IGNORECASE)
 _NICS_DISKS_AND_SWITCHES = re.compile(
     """
     CUSTOM_PCI_(?:
@@ -82,6 +87,15 @@ class PciRoles:
                 first = f"{address.rpartition('.')[0]}.0"
                 if product.startswith(_GPU_MAKERS) or any(f.address == first for f in functions):
                     self._later_functions.add(name)
+
+    def learn_from_names(self, devices: Iterable[tuple[Provider, Iterable[str]]]) -> None:
+        """Take in placement's providers of PCI devices, each with its classes."""
+        by_host: dict[str, list[PciFunction]] = collections.defaultdict(list)
+        for provider, classes in devices:
+            if address := ADDRESS_IN_NAME.search(provider.name):
+                by_host[provider.root] += [PciFunction(name, name, address[1]) for name in classes]
+        for functions in by_host.values():
+            self.learn(functions)
 
     def is_side_function(self, resource_class: str) -> bool:
         """Say whether it comes only after another function of a card, as a GPU's audio does."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import dataclasses
 import enum
-import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from accel_sched.clients.placement import PlacementClient, retrying
 from accel_sched.errors import BadInput
 from accel_sched.fleet import hostlist, ownership
 from accel_sched.fleet.classes import ResourceClasses
+from accel_sched.fleet.pci_roles import ADDRESS_IN_NAME
 from accel_sched.fleet.providers import Inventory, Provider
 from accel_sched.inventory import changes, drain_notes
 from accel_sched.inventory.drain_notes import Level
@@ -30,7 +30,6 @@ DRAINED = "CUSTOM_ACCEL_SCHED_DRAINED"
 
 # Nova reserves such a device when a server takes it, until the operator has cleaned it.
 _ONE_TIME_USE = "HW_PCI_ONE_TIME_USE"
-_PCI_ADDRESS = re.compile(r"_[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$", re.IGNORECASE)
 WITHOUT_PLACEMENT = (
     "To take a device from Nova's PCI tracker, leave its address out of the host's [pci] "
     "device_spec once no server has it, and restart nova-compute. Until then, disable the host "
@@ -110,9 +109,11 @@ def _pci_devices(
     """Read Nova's PCI devices that are named, and the accelerators among those of named hosts."""
     managed = placement.providers_with_trait(os_traits.COMPUTE_MANAGED_PCI_DEVICE)
     listed = [p for p in managed if p.uuid in named or p.root in named]
+    devices = list(filter(None, fan_out(placement.read, listed, "device")))
+    classes.pci.learn_from_names((device, device.inventories) for device in devices)
     return [
         device
-        for device in filter(None, fan_out(placement.read, listed, "device"))
+        for device in devices
         if device.uuid in named
         or any(classes.is_accelerator(name, True, device.traits) for name in device.inventories)
     ]
@@ -122,8 +123,8 @@ def _unknown(name: str, known: Collection[str]) -> BadInput:
     # lspci writes an address in lower case, and Nova names its provider in upper case.
     same = [other for other in known if other.lower() == name.lower()]
     fix = "".join(f"; did you mean {close}?" for close in same[:1] or nearest(name, known, 1))
-    host = _PCI_ADDRESS.sub("", name)
-    if host in known and host not in {_PCI_ADDRESS.sub("", one) for one in known if one != host}:
+    host = ADDRESS_IN_NAME.sub("", name)
+    if host in known and host not in {ADDRESS_IN_NAME.sub("", one) for one in known if one != host}:
         fix = f", and no PCI device of {host}. {_TRACKER_ADVICE}"
     return BadInput(printable(f"placement has no provider named {name}{fix}"))
 

@@ -21,7 +21,7 @@ from nova.objects.base import NovaObject
 from nova.pci import request as pci_request
 from nova.virt import hardware
 
-from accel_sched.nova import server_rows
+from accel_sched.nova import pci, server_rows
 from accel_sched.nova.ledgers import Ledger
 from accel_sched.nova.projection import Arrival
 from accel_sched.nova.request_spec import field
@@ -57,7 +57,7 @@ def tenants(context: Any, ledger: Ledger, rows: HostRows) -> dict[str, Tenant]:
         row, move = rows.servers.get(server), moves.get(server)
         # A resize may stay on its host, where the server's old devices say nothing of the new.
         stays = bool(row and move and move.uuid in ledger and _is_on(rows.node, row))
-        if stays and move and move.dest_compute != rows.node.host:
+        if stays and move and row and row.task_state == task_states.RESIZE_PREP:
             found[server] = Tenant(is_decided=False, flavor_id=move.new_instance_type_id)
         elif tenant := _tenant(rows.node, row, move) if row else Tenant(is_decided=False):
             found[server] = _REPORTED if server in with_devices else tenant
@@ -120,8 +120,9 @@ def on_their_way(
         _as_asked(context, server, live[server], text, known_requests)
         for server, text in specs.items()
     ]
-    # A host claims for one server at a time. If that server's own records and the node's row
-    # disagree, the difference shows which side of the row's save it is on.
+    # A host that has begun a server's claim may or may not have saved the node's row yet. It has if
+    # the row shows more devices taken than the devices' own rows do. It has not if the row shows
+    # less RAM used on NUMA nodes than the servers that are seated there hold.
     topology, pools = reported_now
     devices_ahead = sum(map(_is_free, rows.devices)) - sum(pool["count"] for pool in pools)
     seated = {row.uuid for row in rows.migrations if row.has_topology and row.uuid in ledger}
@@ -154,7 +155,7 @@ def _as_asked(
     def part(name: str) -> Any:
         return NovaObject.obj_from_primitive(stored[name]) if stored.get(name) else None
 
-    topology, requests = part("numa_topology"), list(field(part("pci_requests"), "requests") or ())
+    topology, requests = part("numa_topology"), pci.requests_of(part("pci_requests"))
     if tenant.flavor_id not in (None, stored["flavor"]["nova_object.data"].get("id")):
         with contextlib.suppress(exception.FlavorNotFound):
             flavor = objects.Flavor.get_by_id(context, tenant.flavor_id)

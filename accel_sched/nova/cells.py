@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import datetime
 import functools
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from nova import context as nova_context
@@ -19,8 +20,6 @@ from accel_sched.errors import ServiceError
 T = TypeVar("T")
 
 DATABASE_ERRORS = (db_exception.DBError, sql_exception.SQLAlchemyError)
-# A request waits this many seconds for the answer to a question of ours.
-TIME_LIMIT = 10
 # A cell that takes longer than this to fail is not worth asking for hosts either.
 _SLOW_FAILURE = 1
 
@@ -29,25 +28,31 @@ class Cells:
     """The cells during one request, which does not ask again a cell that has failed."""
 
     def __init__(self) -> None:
-        # This is when Nova last asked the cells for hosts.
+        # This is when Nova last put a question to the cells.
         self.asked_at = timeutils.utcnow()
+        # These cells were slow to fail a question of ours, and are asked nothing more.
         self._silent: set[str] = set()
+        # Each of Nova's own questions has the cells that failed it, which are spared its repeats.
+        self._failed: dict[str, set[str]] = collections.defaultdict(set)
 
-    def load(self, cells: Iterable[Any], ask_nova: Callable[[list[Any]], Any]) -> Any:
-        """``ask_nova`` gives the compute nodes of each cell that answers, and their services."""
-        asked = [cell for cell in cells if cell.uuid not in self._silent]
+    def gather(
+        self, cells: Sequence[Any], question: str, scatter: Callable[[list[Any]], dict[str, Any]]
+    ) -> dict[str, Any]:
+        """Put one of Nova's questions through ``scatter``, which is its scatter_gather_cells."""
+        failed = self._failed[question]
         self.asked_at = timeutils.utcnow()
-        nodes, services = ask_nova(asked)
-        self._silent.update(cell.uuid for cell in asked if cell.uuid not in nodes)
-        return nodes, services
+        answers = scatter([cell for cell in cells if cell.uuid not in self._silent | failed])
+        failed.update(u for u in answers if nova_context.is_cell_failure_sentinel(answers[u]))
+        return {cell.uuid: nova_context.did_not_respond_sentinel for cell in cells} | answers
 
     def ask(self, context: Any, cell: Any, question: Callable[[Any], T]) -> T:
-        """Raise ServiceError unless the cell answers in time."""
+        """Raise ServiceError unless the cell answers within the time that Nova would give it."""
         start, name = time.monotonic(), cell.name or cell.uuid
         if cell.uuid in self._silent:
             raise ServiceError(f"cell {name} does not answer")
         try:
-            return background.call_within(TIME_LIMIT, lambda: _in_cell(context, cell, question))
+            work = functools.partial(_in_cell, context, cell, question)
+            return background.call_within(nova_context.CELL_TIMEOUT, work)
         except (ServiceError, *DATABASE_ERRORS) as error:
             if time.monotonic() - start > _SLOW_FAILURE:
                 self._silent.add(cell.uuid)

@@ -162,7 +162,9 @@ class Server:
             if binding.needs_report(part.fit)
         ]
         loads = requests if is_loading else ()
-        return LoadWatch(self._runtime, loads, unread, regions.function_of, POLL_INTERVAL)
+        return LoadWatch(
+            self._runtime, self._uuid, loads, unread, regions.function_of, POLL_INTERVAL
+        )
 
     def _bind_with_images(self, parts: Sequence[Stake], bind_with: BindWith) -> list[str]:
         for provider, fit, _ in parts:

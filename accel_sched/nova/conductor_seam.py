@@ -5,7 +5,7 @@ things that no signature shows. tests/nova/ tests three, and e2e/ the last.
 
 * A boot, a reschedule, an evacuation and an unshelve all bind through one method.
 * That method takes the profile's name from the flavor of the instance that it is given.
-* A boot does nothing more for a server once it has sent it to nova-compute.
+* None of them does anything more for a server once it has sent it to nova-compute.
 * nova-compute fails a build, and tidies up after it, if its accelerator requests do not exist.
 """
 
@@ -38,10 +38,10 @@ LOG = log.getLogger(__name__)
 
 def _select_destinations(call: Call) -> Any:
     """Tell the scheduler that cold regions will be loaded, and what the guest image asks for."""
-    spec = call.arguments["spec_obj"]
+    spec, servers = call.arguments["spec_obj"], call.arguments["instance_uuids"]
     if not conductor.shared().serves(request_spec.groups(spec)):
         return call.proceed()
-    return call.proceed(spec_obj=request_spec.from_loading_conductor(spec))
+    return call.proceed(spec_obj=request_spec.from_loading_conductor(spec, servers))
 
 
 def _claim_resources(call: Call) -> Any:
@@ -122,24 +122,27 @@ def _fail_build(bind: Call, error: Exception) -> list[str]:
     return missing
 
 
-def _boot(call: Call) -> Any:
-    with late_starts.boot():
+def _build(call: Call) -> Any:
+    with late_starts.request():
         return call.proceed()
 
 
 def _start(call: Call) -> Any:
-    """Hold back a boot's server until its loads are through, while Nova goes on to the next."""
+    """Hold back a server until its loads are through, while Nova goes on to the next."""
     server, starts = call.arguments["instance"].uuid, late_starts.current.get()
     if not (starts and server in starts.waits):
         return call.proceed()
     return starts.start_later(server, lambda requests: call.proceed(accel_uuids=requests))
 
 
+# These are the conductor's requests that bind, and the casts to nova-compute in which they end.
+_BUILDS = "schedule_and_build_instances", "build_instances", "rebuild_instance", "unshelve_instance"
+_CASTS = "build_and_run_instance", "rebuild_instance", "unshelve_instance"
 HOOKS = (
     Hook(
         query.SchedulerQueryClient,
         "select_destinations",
-        ("spec_obj",),
+        ("spec_obj", "instance_uuids"),
         _select_destinations,
         repeatable=False,
     ),
@@ -157,13 +160,10 @@ HOOKS = (
         _bind,
         repeatable=False,
     ),
-    Hook(manager.ComputeTaskManager, "schedule_and_build_instances", (), _boot, repeatable=False),
-    Hook(
-        rpcapi.ComputeAPI,
-        "build_and_run_instance",
-        ("instance", "accel_uuids"),
-        _start,
-        repeatable=False,
+    *(Hook(manager.ComputeTaskManager, name, (), _build, repeatable=False) for name in _BUILDS),
+    *(
+        Hook(rpcapi.ComputeAPI, name, ("instance", "accel_uuids"), _start, repeatable=False)
+        for name in _CASTS
     ),
 )
 

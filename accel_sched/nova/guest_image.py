@@ -7,6 +7,7 @@ and replaces them before it schedules a rebuild. A request spec keeps only those
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 from nova import context as nova_context
@@ -20,12 +21,13 @@ def function_of(instance: Any) -> str:
     return str(instance.system_metadata.get(f"image_{FUNCTION_NAME}", ""))
 
 
-def look_up_function(server: str, cell: Any) -> str:
-    """A new server is in no cell yet, and one that has just been deleted is nowhere."""
+def look_up_function(servers: Sequence[str], cell: Any) -> str:
+    """A batch's servers share their image, and any of them may have just been deleted."""
     context = nova_context.get_admin_context()
-    with contextlib.suppress(exception.BuildRequestNotFound):
-        return function_of(objects.BuildRequest.get_by_instance_uuid(context, server).instance)
+    for server in servers:  # A new server is in no cell yet.
+        with contextlib.suppress(exception.BuildRequestNotFound):
+            return function_of(objects.BuildRequest.get_by_instance_uuid(context, server).instance)
     target = nova_context.target_cell(context, cell)
     with contextlib.suppress(exception.InstanceNotFound), target as in_cell:
-        return function_of(objects.Instance.get_by_uuid(in_cell, server, ["system_metadata"]))
+        return function_of(objects.Instance.get_by_uuid(in_cell, servers[0], ["system_metadata"]))
     return ""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import nova.conf
+from nova import servicegroup
 from oslo_utils import timeutils
 
 from accel_sched.errors import ServiceError
@@ -53,7 +54,7 @@ class LoadedHosts:
         self._spec = spec
         self._states: dict[str, HostState] = {}
         self._have_passed: set[str] = set()
-        # Each host has the time at which its heartbeat had the age that it is to be judged by.
+        # This is when each host's heartbeat was read. Time that passes later must not age it.
         self._heard_at: dict[str, datetime.datetime] = {}
 
     def adopt(self, states: Iterable[HostState]) -> None:
@@ -70,6 +71,10 @@ class LoadedHosts:
 
     def state_of(self, host: str) -> HostState:
         return self._states[host]
+
+    def is_up(self, state: HostState) -> bool:
+        service = unaged(state.service, self._heard_at[state.uuid])
+        return bool(servicegroup.API().service_is_up(service))
 
     def load(self, hosts: Collection[str]) -> dict[str, HostFacts]:
         return {state.uuid: self.facts_of(state) for state in self.states(hosts)}

@@ -1,7 +1,8 @@
-"""Starting each server of a boot as soon as its own loads are through.
+"""Starting each server as soon as its own loads are through.
 
 Nova binds and starts a batch's servers one after another. If each waited there for the agent's
 report, the next load would miss that report. So Nova goes on binding, and each wait has a thread.
+That also keeps a host's evacuation from taking every thread that serves the conductor's RPC.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ Wait = Callable[[], list[str]]
 
 
 class LateStarts:
-    """The servers of one boot that must wait."""
+    """The servers of one request that must wait."""
 
     def __init__(self) -> None:
         # These are bound, and Nova has yet to ask for their start. The keys are their uuids.
@@ -45,13 +46,13 @@ class LateStarts:
         self.begun.append(background.start(run))
 
 
-current: contextvars.ContextVar[LateStarts | None] = contextvars.ContextVar("boot", default=None)
+current: contextvars.ContextVar[LateStarts | None] = contextvars.ContextVar("starts", default=None)
 _staying = threading.BoundedSemaphore(MAX_STAYING)
 
 
 @contextlib.contextmanager
-def boot() -> Iterator[None]:
-    """Enclose Nova's work on one boot.
+def request() -> Iterator[None]:
+    """Enclose Nova's work on one boot, reschedule, evacuation or unshelve.
 
     A conductor that is told to stop waits only for its requests. So this one lasts until its
     servers have started, if a thread can be spared.

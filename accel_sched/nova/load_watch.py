@@ -5,6 +5,7 @@ Cyborg binds even if its driver has failed, so only the report shows that a func
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from accel_sched.fleet.providers import Provider
 from accel_sched.fleet.regions import FunctionOfMark, Region
 from accel_sched.nova.runtime import Runtime
 from accel_sched.request.fit import Fit
-from accel_sched.schedule.binding import Unsafe
+from accel_sched.schedule.binding import Unsafe, will_program
 
 CONF = nova.conf.CONF
 
@@ -31,6 +32,7 @@ class LoadWatch(NamedTuple):
     """What one server waits for before it may start."""
 
     runtime: Runtime
+    server: str
     # Its accelerator requests, if any of them programs a region.
     requests: Sequence[str]
     # The regions that the agent must have read, each with the server's fit there.
@@ -48,6 +50,8 @@ class LoadWatch(NamedTuple):
         self.wait_until_bound()
         for provider, fit in self.unread:
             self._wait_until_read(provider, fit)
+        if self.is_needed:
+            self._check_server_lives()
 
     def wait_until_bound(self) -> None:
         """nova-compute takes a bind that failed before it looked for a success, with no device."""
@@ -71,7 +75,8 @@ class LoadWatch(NamedTuple):
     def _wait_until_read(self, provider: Provider, fit: Fit) -> None:
         """Once the time is up, the scheduler too finds the region in doubt, and refuses it."""
         pause = self._pauses_for(records.AGENT_REPORTS_WITHIN)
-        vocabulary, has_answered = self.runtime.catalog.vocabulary, fit.region.record is not None
+        vocabulary, before = self.runtime.catalog.vocabulary, fit.region.record
+        has_answered = before is not None
         while True:
             now, cause = time.time(), records.NOT_READ_BACK
             try:
@@ -79,7 +84,9 @@ class LoadWatch(NamedTuple):
                 has_answered, loaded = True, self._loaded(provider, fit)
                 if not deployable or records.reads_back(loaded, deployable, vocabulary):
                     return
-                is_over = records.has_reported(deployable, now)
+                # Cyborg's record keeps its old time if the same image is loaded again.
+                is_reload = will_program(fit) and (not before or before.image == deployable.image)
+                is_over = records.has_reported(deployable, now) and not is_reload
             except ServiceError as error:
                 # A Cyborg whose records we cannot read at all must not hold up every boot.
                 if _is_lasting(error) or not has_answered:
@@ -87,6 +94,13 @@ class LoadWatch(NamedTuple):
                 is_over, cause = False, f"it could not be read back: {error}"
             if is_over or not pause():
                 raise Unsafe(f"region {provider.name} may lack its function: {cause}")
+            self._check_server_lives()
+
+    def _check_server_lives(self) -> None:
+        """Nova frees the slot of a server that is deleted now, and leaves its requests bound."""
+        with contextlib.suppress(ServiceError):
+            if not self.runtime.placement.allocations(self.server):
+                raise Unsafe("it was deleted while it waited for its load")
 
     def _loaded(self, provider: Provider, fit: Fit) -> Region:
         """Return the region as the load should leave it."""

@@ -121,15 +121,25 @@ def falls_back_to_vcpu() -> bool:
     return not getattr(CONF.workarounds, "disable_fallback_pcpu_query", True)
 
 
+def requests_of(pci_requests: Any) -> list[Any]:
+    """Return copies of the requests in Nova's InstancePCIRequests, which any host could serve."""
+    copies = [asked.obj_clone() for asked in field(pci_requests, "requests") or ()]
+    for request in copies:
+        request.spec = _without_providers(request)
+    return copies
+
+
+def _without_providers(asked: Any) -> list[_Tags]:
+    """A server that moves still names the providers that it has on its old host."""
+    return [{key: value for key, value in tags.items() if key != "rp_uuids"} for tags in asked.spec]
+
+
 def _matches(pool: _Tags, asked: Any) -> bool:
     """Ask Nova whether it would give the request a device of this pool, on any NUMA node."""
     tracker = stats.PciDeviceStats(None, dev_filter=whitelist.Whitelist())
     tracker.pools = [{**pool, "count": 1}]
-    # A server that moves still names the providers that it has on its old host.
-    specs = [
-        {key: value for key, value in tags.items() if key != "rp_uuids"} for tags in asked.spec
-    ]
-    request = objects.InstancePCIRequest(count=1, spec=specs, alias_name=field(asked, "alias_name"))
+    alias = field(asked, "alias_name")
+    request = objects.InstancePCIRequest(count=1, spec=_without_providers(asked), alias_name=alias)
     return bool(tracker.support_requests([request], None))
 
 

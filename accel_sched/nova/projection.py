@@ -15,8 +15,7 @@ from nova.virt import hardware
 
 from accel_sched.schedule.services import Room
 
-# With any mapping at all, Nova ignores the providers that an earlier build wrote into a request.
-_ANY_PROVIDER: dict[str, list[str]] = {"": []}
+_WHOLE_CARD = "type-PF"
 
 
 class Arrival(NamedTuple):
@@ -60,21 +59,23 @@ class Hardware(NamedTuple):
             seated = hardware.numa_fit_instance_to_host(
                 self.topology,
                 arrival.topology.obj_clone(),
-                _ANY_PROVIDER,
-                self.limits,
+                provider_mapping=None,
+                limits=self.limits,
                 pci_requests=requests,
                 pci_stats=usable,
             )
             if not seated:
                 return None
         try:
-            usable.apply_requests(requests, _ANY_PROVIDER, seated.cells if seated else None)
+            usable.apply_requests(requests, None, seated.cells if seated else None)
         except exception.PciDeviceRequestFailed:
             return None
         # Nova drops a pool that it empties, and leaves the count in it as it was.
         kept = set(map(id, usable.pools))
         for pool, share, count in zip(pools, offered, before):
-            pool["count"] -= count - (share["count"] if id(share) in kept else 0)
+            if taken := count - (share["count"] if id(share) in kept else 0):
+                pool["count"] -= taken
+                _withdraw_relatives(pool, pools)
         usable.pools = pools
         topology = hardware.numa_usage_from_instance_numa(self.topology, seated)
         return Hardware(topology, usable, self.limits)
@@ -94,7 +95,7 @@ class Projection:
         return frozenset(arrival.server for arrival in self._arrivals if not arrival.is_decided)
 
     def room_for(self, server: Arrival) -> Room:
-        # Of too many servers, nothing shows which will stay, and so nothing shows what they leave.
+        # While too many servers claim the host, it is unknown which will stay and what they leave.
         if (self.is_overfull and self.undecided) or not self.hardware.with_server(server):
             return Room.NONE
         _, displaces = _build_in_turn(self._reported, [server, *self._arrivals])
@@ -108,6 +109,14 @@ def _build_in_turn(host: Hardware, arrivals: Sequence[Arrival]) -> tuple[Hardwar
         left = host.with_server(arrival)
         host, any_fails = left or host, any_fails or not left
     return host, any_fails
+
+
+def _withdraw_relatives(used: Mapping[str, Any], pools: Sequence[dict[str, Any]]) -> None:
+    """A card goes to a server whole or as virtual functions, whose pool has the card's address."""
+    for pool in pools:
+        is_same_card = used.get("address") and pool.get("address") == used["address"]
+        if is_same_card and (pool["dev_type"] == _WHOLE_CARD) != (used["dev_type"] == _WHOLE_CARD):
+            pool["count"] = 0
 
 
 def _usable(pool: Mapping[str, Any], arrival: Arrival) -> int:

@@ -18,7 +18,7 @@ from nova.pci import stats
 from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import ServiceError
 from accel_sched.fleet.candidates import Allocations, Candidate, Summaries
-from accel_sched.nova import arrivals, ledgers, server_rows
+from accel_sched.nova import arrivals, ledgers, pci, server_rows
 from accel_sched.nova.arrivals import Tenant
 from accel_sched.nova.hosts import HostState, LoadedHosts
 from accel_sched.nova.ledgers import Ledger, RecentLedgers
@@ -68,7 +68,7 @@ class Racers:
         self._servers = frozenset(servers)
         # Nova overwrites the topology with each server's seating.
         topology = field(spec, "numa_topology")
-        requests = field(field(spec, "pci_requests"), "requests") or ()
+        requests = pci.requests_of(field(spec, "pci_requests"))
         self._asked = Arrival("", topology and topology.obj_clone(), requests, is_decided=True)
         self._hosts = hosts
         self._placement = placement
@@ -86,7 +86,8 @@ class Racers:
         for member in self._members()[:most]:
             held = self._placement.allocations(member)
             nodes = [uuid for uuid, amounts in held.items() if orc.MEMORY_MB in amounts]
-            for state in self._hosts.states(nodes):
+            # A member that was sent to a dead host will never be built there.
+            for state in filter(self._hosts.is_up, self._hosts.states(nodes)):
                 ledger = {member: held[state.uuid]}
                 if tenant := self._read_others(state, ledger, False).tenants.get(member):
                     yield Peer(member, state.host, tenant.is_decided)
@@ -125,7 +126,7 @@ class Racers:
         for state in states:
             cpus = _used(summaries, state, orc.VCPU) + _used(summaries, state, orc.PCPU)
             reported_ram = state.total_usable_ram_mb - state.free_ram_mb
-            # A node's own figures include what it reserves, so they can only rule a host out.
+            # The node's figures include its reserved amounts, so a difference is only a hint.
             if cpus != state.vcpus_used or _used(summaries, state, orc.MEMORY_MB) > reported_ram:
                 by_cell.setdefault(state.cell_uuid, []).append(state)
         found = []
@@ -144,7 +145,7 @@ class Racers:
     def _has_devices(self, state: HostState) -> bool:
         requests = list(self._asked.pci_requests)
         return not requests or bool(
-            state.pci_stats and state.pci_stats.support_requests(requests, {"": []})
+            state.pci_stats and state.pci_stats.support_requests(requests, None)
         )
 
     def _ledger(self, host: str) -> Ledger:

@@ -97,7 +97,7 @@ class ScheduledRequest(abc.ABC):
         roles = loaded(manager)
         self._runtime = runtime = next(iter(roles.values()))
         self._placement = RequestPlacement(context.global_id, runtime.stored_traits, runtime.sweeps)
-        self._groups, self._boot = request_spec.groups(spec), request_spec.boot(spec)
+        self._groups, self._boot = request_spec.groups(spec), request_spec.boot(spec, servers)
         if not runtime.options.mark_regions:  # Only marks keep servers apart during a load.
             self._boot = self._boot._replace(on_demand=False)
         others, ours = OtherWeighers(manager, spec), _OurMultipliers(runtime, roles)
@@ -208,9 +208,8 @@ class SteeredRequest(ScheduledRequest):
         attempt = self._in_other_hosts()
         if not attempt and (race := self._engine.next_race()):
             attempt = dataclasses.replace(self._attempt, race=race)
-        if attempt:
-            self._engine.abandon()
-        return attempt
+        # Nova would add the next claim to one that could not be released.
+        return attempt if attempt and self._engine.abandon() else None
 
     def _in_other_hosts(self) -> Attempt | None:
         """Our choice for a batch's first server may be the cause of its refusal.

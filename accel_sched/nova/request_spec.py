@@ -34,27 +34,27 @@ def groups(spec: Any) -> list[Group]:
     ]
 
 
-def boot(spec: Any) -> Boot:
+def boot(spec: Any, servers: Sequence[str]) -> Boot:
     names, ports = hinted_functions(spec), port_profiles(field(spec, "requested_networks"))
     if (guests := extra_specs(spec).get(_CONDUCTOR_KEY)) is not None:
         return Boot(names or [guests], None, ports, on_demand=True)
-    return Boot(names, lambda: guests_function(spec), ports)
+    return Boot(names, lambda: guests_function(spec, servers), ports)
 
 
 def hinted_functions(spec: Any) -> list[str]:
     return [name for name in (field(spec, "scheduler_hints") or {}).get(HINT, ()) if name.strip()]
 
 
-def guests_function(spec: Any) -> str:
+def guests_function(spec: Any, servers: Sequence[str] | None = None) -> str:
     """Read Nova's databases. For any server but a new one, the conductor has named the cell."""
     cell = field(field(spec, "requested_destination"), "cell")
-    return guest_image.look_up_function(spec.instance_uuid, cell)
+    return guest_image.look_up_function(servers or [spec.instance_uuid], cell)
 
 
-def from_loading_conductor(spec: Any) -> Any:
+def from_loading_conductor(spec: Any, servers: Sequence[str] | None) -> Any:
     """Return a copy that says who sent it. Nova may store the original, so that must not."""
     copy = spec.obj_clone()
-    copy.flavor.extra_specs = {**extra_specs(spec), _CONDUCTOR_KEY: guests_function(spec)}
+    copy.flavor.extra_specs = {**extra_specs(spec), _CONDUCTOR_KEY: guests_function(spec, servers)}
     return copy
 
 

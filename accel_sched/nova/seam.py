@@ -7,7 +7,7 @@ straight through.
 We rely on six things that no signature shows. tests/nova/test_seam.py has a test for each.
 
 * Nova loads the hosts that the reply's summaries name, and no others.
-* ``_get_computes_for_cells`` has an entry for each cell that answered, even one without nodes.
+* Nova asks its cells through ``scatter_gather_cells``, in the request's own thread.
 * Nova claims the first of a host's ``allocation_candidates``, and binds the devices that it names.
 * As it claims, Nova iterates over the very list that ``_get_sorted_hosts`` returned.
 * Nova does not clamp the weights of a weigher that has its own ``weigh_objects``.
@@ -18,6 +18,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from nova import context as nova_context
 from nova import exception
 from nova.scheduler import host_manager, manager, utils
 from nova.scheduler.client import report
@@ -118,12 +119,13 @@ def _get_allocation_candidates(call: Call) -> Any:
     return (*reply, version) if reply else (None, None, None)
 
 
-def _get_computes_for_cells(call: Call) -> Any:
-    """We load hosts more often than Nova does, so skip the cells that have already failed."""
+def _scatter_gather_cells(call: Call) -> Any:
+    """We make Nova load hosts more than once, so skip the cells that have already failed."""
     running = guard.running.get()
     if not running:
         return call.proceed()
-    return running.cells.load(call.arguments["cells"], lambda cells: call.proceed(cells=cells))
+    cells, question = call.arguments["cell_mappings"], call.arguments["fn"].__qualname__
+    return running.cells.gather(cells, question, lambda some: call.proceed(cell_mappings=some))
 
 
 def _get_sorted_hosts(call: Call) -> Any:
@@ -186,7 +188,7 @@ HOOKS = (
         ("resources",),
         _get_allocation_candidates,
     ),
-    Hook(host_manager.HostManager, "_get_computes_for_cells", ("cells",), _get_computes_for_cells),
+    Hook(nova_context, "scatter_gather_cells", ("cell_mappings", "fn"), _scatter_gather_cells),
     Hook(manager.SchedulerManager, "_get_sorted_hosts", ("host_states",), _get_sorted_hosts),
     Hook(host_manager.HostManager, "get_filtered_hosts", ("self", "hosts"), _get_filtered_hosts),
     Hook(utils, "claim_resources", ("instance_uuid", "alloc_req"), _claim_resources),

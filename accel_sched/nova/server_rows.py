@@ -10,6 +10,7 @@ import datetime
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import nova.conf
 import sqlalchemy as sa
 from nova import objects
 from nova.db.api import api as api_db
@@ -24,9 +25,9 @@ from accel_sched.nova import cells
 # A row has the columns that its query names.
 Row = Any
 
+CONF = nova.conf.CONF
+
 _ENDED_MIGRATIONS = ("confirmed", "reverted", "error", "failed", "completed", "cancelled", "done")
-# A build request that is older than this was left behind by a conductor that died.
-_LONGEST_QUEUE = datetime.timedelta(minutes=10)
 
 
 class HostRows(NamedTuple):
@@ -100,7 +101,7 @@ def request_specs(context: Any, servers: Collection[str]) -> dict[str, str]:
 
 
 def ended(context: Any, servers: Collection[str]) -> set[str]:
-    """Return those of the servers that were deleted, or that the scheduler refused."""
+    """Return those of the servers that were deleted, refused, or abandoned before their cell."""
     mapping = api_models.InstanceMapping
     query = sa.select(mapping.instance_uuid).where(mapping.instance_uuid.in_(servers), _has_ended())
     return {server for (server,) in _ask_api(context, query)}
@@ -123,7 +124,7 @@ def are_others_booting(context: Any, servers: Collection[str]) -> bool:
     """Say whether any other server is waiting for the scheduler's answer."""
     build = api_models.BuildRequest
     query = sa.select(build.id).where(
-        build.instance_uuid.not_in(servers), build.created_at > timeutils.utcnow() - _LONGEST_QUEUE
+        build.instance_uuid.not_in(servers), build.created_at > _oldest_wait()
     )
     return bool(_ask_api(context, query.limit(1)))
 
@@ -131,7 +132,13 @@ def are_others_booting(context: Any, servers: Collection[str]) -> bool:
 def _has_ended() -> Any:
     mapping, cell = api_models.InstanceMapping, api_models.CellMapping
     cell0 = sa.select(cell.id).where(cell.uuid == objects.CellMapping.CELL0_UUID)
-    return mapping.queued_for_delete.is_(True) | mapping.cell_id.in_(cell0)
+    is_abandoned = mapping.cell_id.is_(None) & (mapping.created_at < _oldest_wait())
+    return mapping.queued_for_delete.is_(True) | mapping.cell_id.in_(cell0) | is_abandoned
+
+
+def _oldest_wait() -> datetime.datetime:
+    """A server that has awaited the scheduler since before this time has lost its conductor."""
+    return timeutils.utcnow() - datetime.timedelta(seconds=CONF.long_rpc_timeout)
 
 
 def _ask_api(context: Any, query: Any) -> list[Row]:

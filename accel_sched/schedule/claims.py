@@ -74,12 +74,16 @@ class Claims:
             marker.undo(marker.written.keys() - earlier)
         return result
 
-    def abandon(self) -> None:
-        """The request has failed. Release the claims that Nova does not know of, and unmark."""
+    def abandon(self) -> bool:
+        """The request has failed. Release the claims that Nova does not know of, and unmark.
+
+        Return whether all of those claims are gone.
+        """
         for server in list(self._strays):
             self._release(server, keep=())
         if self._marker:
             self._marker.undo(set(self._marker.written))
+        return not self._strays
 
     def _look(self, server: str, candidate: Candidate) -> Result:
         """Nova takes a 500 or a lost connection for a failure, even if the claim committed."""

@@ -58,7 +58,7 @@ class Gathering:
         peers = self._peers(all_of_them=self.is_required)
         followed = self.followed
         if followed and not self.is_required and followed.host in (peer.host for peer in peers):
-            return False  # The rules knew where the group is, and had their reasons.
+            return False  # The rules saw that member, and still preferred this host.
         return any(self._place_of(peer.host) != self._place_of(host) for peer in peers)
 
     def _peers(self, all_of_them: bool) -> list[Peer]:

@@ -85,8 +85,8 @@ class Steering:
         """After a refusal, return how to start again if other requests may have been the cause."""
         return self._verifier.next_race(self.search.has_lost_race)
 
-    def abandon(self) -> None:
-        self._claims.abandon()
+    def abandon(self) -> bool:
+        return self._claims.abandon()
 
     def finish(self, succeeded: bool) -> list[Decision]:
         """Return a decision for each server. Nova places all of them or none."""

@@ -93,8 +93,9 @@ class Verifier:
 
     def after_giving_way(self, host: str) -> None:
         pause(self._state.lost_claims - 1)
-        with self._overlap.unless_unreadable():
-            self._read(host)
+        if self._reads_left > 0:  # Otherwise the host stays given up.
+            with self._overlap.unless_unreadable():
+                self._read(host)
 
     def next_race(self, has_lost_race: bool) -> Race | None:
         """After a refusal, pause and return how to start again, if racers may be the cause."""

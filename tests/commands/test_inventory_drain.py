@@ -15,6 +15,7 @@ from accel_sched.errors import ServiceError
 from accel_sched.inventory import drain, drain_notes
 from accel_sched.sandbox import NoValidHost, Provider, pci
 from accel_sched.sandbox.machines import Machine
+from accel_sched.sandbox.sites import GpuSite
 
 FIRST, SECOND = pci.Device(pci.GPU, 0xAF), pci.Device(pci.GPU, 0xB0)
 NIC = pci.Device(pci.NIC, 0x18)
@@ -123,6 +124,13 @@ def test_a_host_stands_for_its_gpus_and_a_nic_has_to_be_named(cloud, site, cli):
     cli("inventory", "drain", "a_0000:18:00.0")
     cli("inventory", "undrain", "a")
     assert reserved(cloud) == {"a_0000:18:00.0"}
+
+
+def test_a_host_does_not_stand_for_a_cards_side_function(cloud, cli):
+    audio = pci.Device(pci.AUDIO, FIRST.bus, function=1)
+    GpuSite(cloud, pci.Mode.PLACEMENT, [Machine("a", [FIRST, audio])])
+    cli("inventory", "drain", "a")
+    assert reserved(cloud) == {BROKEN}
 
 
 @pytest.mark.parametrize("order", [[BROKEN, "a"], ["a", BROKEN], ["a", BROKEN, "a"], [BROKEN]])

@@ -147,8 +147,13 @@ def test_a_request_waits_no_more_than_stock(two_cells, waits, mode, aliases, cou
             site.delete(server)
 
 
-def test_a_request_that_starts_again_does_not_wait_again(two_cells, waits):
+@pytest.mark.parametrize("is_upgraded", [True, False])
+def test_a_request_that_starts_again_does_not_wait_again(
+    two_cells, waits, monkeypatch, is_upgraded
+):
     cells = two_cells()
+    if not is_upgraded:  # Nova 34 then asks for the computes' versions on every try.
+        monkeypatch.setattr(request_filter, "MIN_COMPUTE_VERSION_OWNER_TRAIT", 999, raising=False)
     cells.site.accept()  # Another server is being scheduled, so a refusal gets a second look.
     cells.site.cloud.placement.requests()
     with cells.locked():

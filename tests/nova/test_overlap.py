@@ -1,17 +1,22 @@
 """Servers that are on their way to a host: who counts, as what, and what reading them costs."""
 
+import contextvars
+import itertools
 import uuid
 
 import pytest
 import sqlalchemy as sa
 from nova import objects
 from nova.db.main import models
+from nova.pci import stats, whitelist
 from nova.scheduler.client import report
 from oslo_db import exception as db_exception
+from oslo_utils import timeutils
 
 from accel_sched.clients.scheduling import SchedulingPlacement
-from accel_sched.errors import ServiceError
+from accel_sched.errors import HttpError, ServiceError
 from accel_sched.nova import server_rows
+from accel_sched.nova.projection import Arrival, Hardware
 from accel_sched.sandbox import STOCK, WEIGHERS
 from accel_sched.sandbox.compute import ClaimFailed
 from accel_sched.sandbox.machines import GIB, Machine, Node
@@ -62,7 +67,7 @@ def before_claim(monkeypatch):
 
         def claim_too_late(*args, **kwargs):
             monkeypatch.setattr(report.SchedulerReportClient, "claim_resources", claim)
-            results.append(racer())
+            results.append(contextvars.Context().run(racer))  # It is no part of our request.
             return claim(*args, **kwargs)
 
         results = []
@@ -206,8 +211,8 @@ def test_devices_that_a_live_migration_took_without_saving_the_node_are_not_free
 
 
 @pytest.mark.parametrize("scheduler_has_alias", [True, False])
-@pytest.mark.parametrize("source", ["a", "old"])
-def test_a_resize_counts_as_its_new_flavor(fleet, monkeypatch, source, scheduler_has_alias):
+@pytest.mark.parametrize(("source", "claiming"), [("a", None), ("a", "a"), ("old", None)])
+def test_a_resize_counts_as_its_new_flavor(fleet, source, claiming, scheduler_has_alias):
     """The stored request keeps the old flavor until the conductor has the scheduler's answer."""
     site = fleet(a=4, old=4)
     server, move = site.run_on(source, "gpu:1"), str(uuid.uuid4())
@@ -215,7 +220,8 @@ def test_a_resize_counts_as_its_new_flavor(fleet, monkeypatch, source, scheduler
     site.cloud.add_flavor("larger", {"pci_passthrough:alias": "gpu:3"})
     flavor = objects.Flavor.get_by_name(site.cloud.context, "larger")
     row = {"uuid": move, "instance_uuid": server, "new_instance_type_id": flavor.id}
-    site.in_cell(sa.insert(models.Migration).values({**row, "status": "pre-migrating"}))
+    progress = {"status": "pre-migrating", "dest_compute": claiming}
+    site.in_cell(sa.insert(models.Migration).values(**row, **progress))
     site.update(server, task_state="resize_prep")
     site.cloud.scheduler.placement_client.move_allocations(site.cloud.context, server, move)
     site.cloud.schedule_servers(site.request_spec("gpu:3"), [server])
@@ -249,6 +255,49 @@ def test_an_evacuation_that_gives_way_keeps_its_old_host(fleet, before_claim):
     before_claim(lambda: site.send("gpu:1"))
     site.choose(site.accept_evacuation(server, "dead"))
     assert [host for host in site.computes if server in site.consumers(host)] == ["b", "dead"]
+
+
+@pytest.mark.parametrize(("conflicts", "held"), [(3, ["b", "dead"]), (1000, ["a", "dead"])])
+def test_a_release_is_retried_and_no_restart_adds_to_it(
+    fleet, before_claim, monkeypatch, conflicts, held
+):
+    def call(client, method, *args, real=SchedulingPlacement._call, **kwargs):
+        if method == "PUT" and next(writes) < conflicts:
+            raise HttpError("placement answered 409", 409, None)
+        return real(client, method, *args, **kwargs)
+
+    site, writes = fleet(a=1, b=2 * (conflicts < 1000), dead=4), itertools.count()
+    server = site.run_on("dead", "gpu:1")
+    site.cloud.force_down("dead")
+    before_claim(lambda: site.send("gpu:1"))
+    monkeypatch.setattr(SchedulingPlacement, "_call", call)
+    monkeypatch.setattr("accel_sched.clients.placement._PAUSE", 0)
+    site.cloud.placement.requests()
+    site.choose(site.accept_evacuation(server, "dead"))
+    questions = [call for call in site.cloud.placement.requests() if "candidates" in call]
+    assert [host for host in site.computes if server in site.consumers(host)] == held
+    assert len(questions) == 2  # One is the racer's.
+
+
+def test_a_server_whose_conductor_has_died_holds_no_gpu(fleet, monkeypatch):
+    site = fleet(a=1, b=2)
+    site.choose(site.accept("gpu:1"))
+    monkeypatch.setattr(server_rows, "_oldest_wait", timeutils.utcnow)
+    assert host_of(site.send("gpu:1")) == "a"
+
+
+@pytest.mark.parametrize(("first", "then"), [("type-PF", "type-VF"), ("type-VF", "type-PF")])
+def test_a_card_goes_whole_or_as_virtual_functions(first, then):
+    def asking(kind):
+        request = objects.InstancePCIRequest(count=1, alias_name="gpu", spec=[{"dev_type": kind}])
+        return Arrival("server", None, [request])
+
+    tracker = stats.PciDeviceStats(None, dev_filter=whitelist.Whitelist())
+    card = {"address": "0000:41:00.0", "numa_node": 0}
+    tracker.pools = [{**card, "dev_type": "type-PF", "count": 1}]
+    tracker.pools += [{**card, "dev_type": "type-VF", "count": 4}]
+    assert Hardware(None, tracker).with_server(asking(then))
+    assert not Hardware(None, tracker).with_server(asking(first)).with_server(asking(then))
 
 
 def test_a_batch_shares_its_hosts_with_a_racer(fleet, before_claim):
@@ -301,6 +350,14 @@ def test_a_group_does_not_follow_a_member_that_has_failed(fleet):
     group = site.server_group("affinity")
     _, [server] = site.send("gpu:1", group=group, force_hosts=["b"])
     fail(site, server.uuid)
+    assert host_of(site.send("gpu:1", group=group)) == "a"
+
+
+def test_a_group_does_not_follow_a_member_that_was_sent_to_a_dead_host(fleet):
+    site = fleet(a=4, b=2)
+    group = site.server_group("affinity")
+    site.send("gpu:1", group=group, force_hosts=["b"])
+    site.cloud.force_down("b")
     assert host_of(site.send("gpu:1", group=group)) == "a"
 
 

@@ -1,6 +1,7 @@
 """A server starts only once the agent has read its function from the card."""
 
 import threading
+import time
 import types
 
 import pytest
@@ -11,10 +12,10 @@ from accel_sched import sandbox
 from accel_sched.clients import records
 from accel_sched.errors import HttpError, ServiceError
 from accel_sched.nova import conductor, late_starts
-from tests.flavors import our_log
+from tests.flavors import function_id, our_log
 from tests.nova import cyborg
 from tests.nova.test_conductor import in_background
-from tests.nova.whole_site import Server
+from tests.nova.whole_site import GENERIC, Server
 
 GZIP = {"function_name:gzip": "required"}
 
@@ -104,8 +105,6 @@ class Boot:
 
 
 class TestOneServer:
-    """An evacuation, an unshelve and a reschedule wait in the bind, as these servers do."""
-
     @pytest.mark.parametrize("slots", [1, 2])
     @pytest.mark.parametrize(("profile", "specs"), [("any", GZIP), ("gzip-a", {})])
     def test_it_waits_for_the_agents_report(self, site, slots, profile, specs):
@@ -155,6 +154,26 @@ class TestOneServer:
         site.delete(site.by_name("gzip", "preferred"))
         let_the_agents_time_pass(site)
         assert (site.by_name("gzip").got, site.looks) == ("gzip-a", [])
+
+    def test_an_image_that_is_loaded_again_after_a_power_cycle_is_waited_for(self, site):
+        site.reset("a1")
+        site.upload("fft-a")  # Cyborg loads by function id only if one image has that id.
+        site.cyborg.profiles["by-id"] = [{**GENERIC, "accel:function_id": function_id("fft")}]
+        emptied = site.cyborg.devices["a1"]
+        emptied.record, emptied.updated = site.images["fft-a"], time.time()
+        let_the_agents_time_pass(site)
+        build = in_background(site.boot, "by-id")
+        until_it_waits(site, build)
+        report(site)
+        assert build.result().got == "fft-a"
+
+    def test_a_server_that_is_deleted_meanwhile_leaves_no_bound_request(self, site, caplog):
+        site.reset("a1")
+        boot = Boot(site, 1)
+        until_it_waits(site, boot.request)
+        site.cloud.placement.client.delete_allocations(*boot.servers)
+        boot.request.result()
+        assert (site.states(), "was deleted" in our_log(caplog, "ERROR")[0]) == ([], True)
 
     def test_a_driver_that_reads_no_card_is_believed(self, site):
         site.reset("a1")

@@ -1,8 +1,10 @@
 """What the seam relies on in Nova, and which Novas it accepts."""
 
+import threading
 import types
 
 import pytest
+from nova import context
 from nova.scheduler import filters, manager, utils, weights
 
 from accel_sched.errors import UnsupportedNova
@@ -64,10 +66,15 @@ def test_nova_loads_only_the_hosts_that_the_summaries_name(stock, monkeypatch):
     assert (stock.boot(BARE).host, loads) == ("b", [["b"]])
 
 
-def test_nova_has_an_entry_for_a_cell_that_answers_with_no_nodes(stock):
-    hosts = stock.scheduler.host_manager
-    nodes, _ = hosts._get_computes_for_cells(stock.context, hosts.enabled_cells, [])
-    assert nodes == {hosts.enabled_cells[0].uuid: []}
+def test_nova_asks_its_cells_through_one_function_in_the_requests_thread(stock, monkeypatch):
+    def scatter(*args, real=context.scatter_gather_cells):
+        threads.append(threading.get_ident())
+        return real(*args)
+
+    threads = []
+    monkeypatch.setattr(context, "scatter_gather_cells", scatter)
+    list(stock.scheduler.host_manager.get_host_states_by_uuids(stock.context, None, None))
+    assert threads == [threading.get_ident()]
 
 
 def test_nova_does_not_clamp_weights():

@@ -5,7 +5,6 @@ import json
 import logging
 
 from accel_sched.commands.allocation import flux, holdings
-from accel_sched.commands.shared import slots
 from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.request.bitstreams import Library
 
@@ -55,5 +54,7 @@ class Allocation(Listing):
     def _held(self, servers: list[str]) -> dict[str, list[holdings.Holding]]:
         cloud, roles = self.deployment.cloud, self.deployment.vocabulary.classes.pci
         held = holdings.of_servers(cloud.nova, cloud.placement, servers)
-        slots.teach(roles, ((part.provider, part.amounts) for own in held.values() for part in own))
+        roles.learn_from_names(
+            (part.provider, part.amounts) for own in held.values() for part in own
+        )
         return held

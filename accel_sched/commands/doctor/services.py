@@ -17,7 +17,6 @@ from accel_sched.clients.glance import Glance
 from accel_sched.clients.own_profiles import OWN_PREFIXES
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
-from accel_sched.commands.shared import slots
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.errors import BadInput, Error, HttpError, NoSuchService, ServiceError
 from accel_sched.fleet.fleet import Fleet
@@ -35,7 +34,7 @@ def fleet() -> Fleet:
         placement = PlacementClient(_signed_in("placement", _placement_adapter()))
         summaries, vocabulary = placement.host_summaries(), conf.vocabulary(CONF.accel_sched)
         shown = (provider for provider in placement.providers() if provider.uuid in summaries)
-        slots.teach(vocabulary.classes.pci, ((p, summaries[p.uuid]["resources"]) for p in shown))
+        vocabulary.classes.pci.learn_from_names((p, summaries[p.uuid]["resources"]) for p in shown)
         return Fleet(summaries, vocabulary)
 
 

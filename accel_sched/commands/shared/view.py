@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.compute import Aggregate
-from accel_sched.commands.shared import flavors, query, slots
+from accel_sched.commands.shared import flavors, query
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.census import Census
 from accel_sched.commands.shared.flavors import Flavor
@@ -108,7 +108,7 @@ class View(abc.ABC):
         surveyed = self.apis.placement.survey(self.deployment.vocabulary)
         self._names = {provider.uuid: provider.name for provider in surveyed}
         roles = self.deployment.vocabulary.classes.pci
-        slots.teach(roles, ((provider, provider.inventories) for provider in surveyed))
+        roles.learn_from_names((provider, provider.inventories) for provider in surveyed)
         return surveyed
 
     def name_of(self, provider: str) -> str:
