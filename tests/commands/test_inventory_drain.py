@@ -15,7 +15,6 @@ from accel_sched.errors import ServiceError
 from accel_sched.inventory import drain, drain_notes
 from accel_sched.sandbox import NoValidHost, Provider, pci
 from accel_sched.sandbox.machines import Machine
-from accel_sched.sandbox.sites import GpuSite
 
 FIRST, SECOND = pci.Device(pci.GPU, 0xAF), pci.Device(pci.GPU, 0xB0)
 NIC = pci.Device(pci.NIC, 0x18)
@@ -126,9 +125,9 @@ def test_a_host_stands_for_its_gpus_and_a_nic_has_to_be_named(cloud, site, cli):
     assert reserved(cloud) == {"a_0000:18:00.0"}
 
 
-def test_a_host_does_not_stand_for_a_cards_side_function(cloud, cli):
+def test_a_host_does_not_stand_for_a_cards_side_function(cloud, gpu_site, cli):
     audio = pci.Device(pci.AUDIO, FIRST.bus, function=1)
-    GpuSite(cloud, pci.Mode.PLACEMENT, [Machine("a", [FIRST, audio])])
+    gpu_site.start(pci.Mode.PLACEMENT, Machine("a", [FIRST, audio]))
     cli("inventory", "drain", "a")
     assert reserved(cloud) == {BROKEN}
 
