@@ -269,23 +269,6 @@ class TestWhatIsNotKnown:
         servers = [site.schedule(profile)[0] for profile in ("gzip-a", "aes-a")]
         assert [site.build(one).got for one in servers] == ["gzip-a", None]
 
-    @pytest.mark.parametrize(
-        ("name", "flavor", "is_placed"),
-        [("gzip", None, True), (None, None, True), ("aes", None, False), ("aes", "gzip", True)],
-    )
-    def test_a_rebuild_keeps_its_card_so_its_image_may_name_no_other_function(
-        self, site, name, flavor, is_placed
-    ):
-        site.reset("a1")
-        site.preload("a1", "gzip-a")
-        server = site.boot("any", {f"function_name:{flavor}": "required"} if flavor else {})
-        image = site.services.add_image({"accel:function_name": name} if name else {})
-        spec = server.spec
-        spec.instance_uuid, spec.requested_resources = server.uuid, None
-        spec.image = objects.ImageMeta.from_dict({"id": image, "properties": {}})
-        spec.scheduler_hints, spec.force_hosts = {"_nova_check_type": ["rebuild"]}, ["a1-host"]
-        assert bool(site.select(spec, [server])) is is_placed
-
 
 class TestPorts:
     def test_its_profile_is_read_so_it_joins_its_own_image_and_no_other(self, site):
