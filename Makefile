@@ -8,7 +8,7 @@ test: lint docs
 	$(BIN)/pytest --numprocesses 2
 
 # These tests need no Nova, and cannot import it here even if it is installed.
-QUICK = tests/fleet tests/request tests/rules tests/schedule tests/files tests/inventory
+QUICK = $(addprefix tests/,model rules engine pci fpga request files inventory text)
 
 quick: .venv/quick.stamp
 	TEST_WITHOUT_NOVA=1 $(BIN)/pytest --quiet $(QUICK)

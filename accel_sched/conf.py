@@ -6,8 +6,9 @@ import re
 from oslo_config import cfg
 
 from accel_sched.errors import BadInput
-from accel_sched.fleet.vocabulary import Vocabulary, compile_pattern
-from accel_sched.request.keys import CARD, LINK
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.keys import CARD, LINK
+from accel_sched.model.vocabulary import compile_pattern
 
 GROUP = "accel_sched"
 
@@ -158,8 +159,8 @@ def load(config: cfg.ConfigOpts) -> cfg.ConfigOpts.GroupAttr:
     for opt in OPTS:
         try:
             _check(opt.dest, options[opt.dest])
-        except (BadInput, cfg.Error) as error:
-            where = config.get_location(opt.dest, GROUP) if isinstance(error, BadInput) else None
+        except (BadInput, ValueError, cfg.Error) as error:
+            where = None if isinstance(error, cfg.Error) else config.get_location(opt.dest, GROUP)
             files = where.detail if where else ", ".join(config.config_file)
             raise BadInput(f"{files}: [{GROUP}] {opt.dest}: {error}") from None
     return options

@@ -11,11 +11,11 @@ import sys
 import time
 
 from accel_sched import sandbox
-from accel_sched.sandbox.machines import GIB, Machine
-from accel_sched.sandbox.pci import GPU, NIC, Mode
-from accel_sched.sandbox.sites import PINNED, GpuSite
 from benchmarks.latency import summary
 from benchmarks.tracker_latency import GPUS, NICS, NODE, add_servers
+from tests.sites.gpu_site import PINNED, GpuSite
+from tests.sites.machines import GIB, Machine
+from tests.sites.pci import GPU, NIC, Mode
 
 HOSTS, ROUNDS = 1000, 3
 

@@ -9,7 +9,7 @@ import math
 import statistics
 import sys
 
-from accel_sched.keeper.file import KeepFile
+from accel_sched.fpga.keeper.file import KeepFile
 from accel_sched.simulation import local_cloud
 from accel_sched.simulation.regions import files, replay
 from accel_sched.simulation.regions.run import Run

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from accel_sched import sandbox
-from accel_sched.fleet.marks import Mark
-from accel_sched.request.groups import DEVICE_PROFILE_KEY
+from accel_sched.fpga.marks import Mark
+from accel_sched.model.groups import DEVICE_PROFILE_KEY
 from accel_sched.sandbox import cyborg, gpus
 from accel_sched.sandbox.hardware import RAM
 from benchmarks.fleets import WANTED, flavor, mixed_fleet, reply_limit
@@ -97,6 +97,12 @@ def plain(cloud: sandbox.Sandbox) -> None:
     )
 
 
+def bare(cloud: sandbox.Sandbox) -> None:
+    cloud.reset(*(gpus.gpu_host(f"h{n}", 0, ram=RAM + n) for n in range(1000)))
+    title = "A plain server, 1,000 hosts without accelerators"
+    compare(cloud, title, {}, peer=gpus.STOCK, plugin=gpus.PLUGIN, first=[{}], rounds=20)
+
+
 def few_warm(cloud: sandbox.Sandbox) -> None:
     """There is one warm host too few for the alternates, so a second question is asked."""
     for attempts in 3, 10:
@@ -163,6 +169,7 @@ CASES = {
         control,
         one,
         plain,
+        bare,
         few_warm,
         cold,
         profile,

@@ -22,11 +22,11 @@ from accel_sched import sandbox  # isort: skip
 
 from nova import objects, thread_pool_factory
 
-from accel_sched.sandbox.compute import ClaimFailed
-from accel_sched.sandbox.machines import GIB, Machine
-from accel_sched.sandbox.pci import GPU, Mode, spread
 from tests.flavors import start_worker
 from tests.nova.busy_site import BusySite, Request
+from tests.sites.compute import ClaimFailed
+from tests.sites.machines import GIB, Machine
+from tests.sites.pci import GPU, Mode, spread
 
 WORKERS = 8
 RACKS = "[accel_sched]\ntopology_keys = rack\n"

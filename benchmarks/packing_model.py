@@ -10,10 +10,10 @@ import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from accel_sched.fleet import hosts as engine
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.fleet.models import Ask
-from accel_sched.schedule.history import RecentShapes
+from accel_sched.engine.history import RecentShapes
+from accel_sched.model import hosts as engine
+from accel_sched.model.fragmentation import Shape
+from accel_sched.model.models import Ask
 from accel_sched.simulation.gpus.run import Landing, Run
 from accel_sched.simulation.gpus.workload import Host, Server
 

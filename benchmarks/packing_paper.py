@@ -18,25 +18,30 @@ import heapq
 import pathlib
 import random
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from os_resource_classes import MEMORY_MB, VCPU, VGPU
 
-from accel_sched import conf
-from accel_sched.fleet.candidates import Candidate, Summaries
-from accel_sched.fleet.fragmentation import Packer, Shape
-from accel_sched.fleet.hosts import Device, Host
-from accel_sched.fleet.models import Ask
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched import conf, order
+from accel_sched.engine import facts as multipliers
+from accel_sched.engine import weights
+from accel_sched.engine.cycle import Cycle, Services
+from accel_sched.engine.fleet import Fleet
+from accel_sched.engine.history import History
+from accel_sched.engine.ports import Claimant, Regions, Weighed, Weights
+from accel_sched.engine.ranking import Site
+from accel_sched.engine.weights import Competition
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.candidates import Candidate, Reply, Summaries
+from accel_sched.model.fragmentation import Packer, Shape
+from accel_sched.model.groups import Group
+from accel_sched.model.hosts import Device, Host, HostFacts
+from accel_sched.model.locations import Topology
+from accel_sched.model.models import Ask
+from accel_sched.model.query import CandidateQuery, Params
+from accel_sched.model.request import Request
+from accel_sched.pci.tracker import PciTracker
 from accel_sched.request import extra_specs, resolution
-from accel_sched.request.bitstreams import Knowledge
-from accel_sched.request.groups import Group
-from accel_sched.request.query import CandidateQuery
-from accel_sched.schedule import multipliers
-from accel_sched.schedule.choice import choose
-from accel_sched.schedule.folding import Fold, Offer
-from accel_sched.schedule.history import History
-from accel_sched.schedule.state import RequestState
 
 LISTS = ("default", "multigpu50", "cpu250", "gpushare100")
 CARD = 1000
@@ -141,21 +146,45 @@ def ask_engine(history: History, pod: Shape, rooms: dict[str, Host]) -> tuple[st
     """The host that wins, and its room afterwards. Ties go to the first."""
     groups = [Group(str(n), {name: amount}) for n, (name, amount, _) in enumerate(pod.devices, 1)]
     parsed = extra_specs.parse({}, (), VOCABULARY)
-    request = resolution.resolve(groups, parsed, Knowledge(), VOCABULARY)
-    state = RequestState(
-        request, VOCABULARY, pod, MULTIPLIERS, history=history, tie_break=list(rooms).index
+    asked = resolution.resolve(groups, parsed, VOCABULARY)
+    candidates = [candidate(n, pod, cards) for n in rooms for cards in choices(rooms[n], pod)]
+    cloud = PaperCloud(Reply(candidates, summaries(rooms)))
+    cycle = Cycle(
+        Request(asked, pod, tie_break=list(rooms).index),
+        Site(order.ORDER, Topology(), Competition.of(0, [MULTIPLIERS]), history),
+        Fleet(VOCABULARY, PciTracker(VOCABULARY.classes), Regions()),
+        Services(cloud, cloud, Claimant()),
     )
-    history.shapes.record(pod)
-    fold = Fold(CandidateQuery(()))
-    offers = {
-        name: Offer(fold, [candidate(name, pod, cards) for cards in choices(room, pod)])
-        for name, room in rooms.items()
-    }
-    state.fleet.update(summaries(rooms))
-    state.learn(fold, offers)
-    best = choose(state).ranking[0]
-    state.take(best)
-    return best.host.uuid, state.fleet.hosts[best.host.uuid]
+    cycle.ask(CandidateQuery(()), lambda: cloud.reply)
+    best = cycle.place().ranking[0]
+    cycle.take(best)
+    return best.host.uuid, cycle.fleet.hosts[best.host.uuid]
+
+
+class PaperCloud:
+    """Placement with one reply, and a Nova that has no filters and no weighers of its own."""
+
+    subset_size = max_attempts = 1
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+        self.removed_by: dict[str, set[str]] = {}
+
+    def find(self, query: CandidateQuery) -> Reply:
+        return self.reply
+
+    def providers_matching(self, params: Params) -> set[str]:
+        return set(self.reply.summaries)
+
+    def read(self, hosts: Collection[str]) -> dict[str, HostFacts]:
+        return dict.fromkeys(hosts, HostFacts(multipliers=MULTIPLIERS))
+
+    def filter(self, candidates: Mapping[str, list[Candidate]]) -> Mapping[str, list[Candidate]]:
+        return candidates
+
+    def weigh(self, hosts: Collection[Host], ours: Weights) -> Weighed:
+        totals = weights.totals(hosts, ours)
+        return {host: totals[host] for host in sorted(totals, key=lambda host: -totals[host])}
 
 
 def summaries(rooms: dict[str, Host]) -> Summaries:

@@ -13,10 +13,10 @@ import time
 from typing import NamedTuple
 
 from accel_sched import sandbox
-from accel_sched.sandbox.machines import GIB, Machine, Node
-from accel_sched.sandbox.pci import GPU, GPU_VF, NIC, Device, Mode, spread
-from accel_sched.sandbox.sites import PINNED, GpuSite
 from benchmarks.latency import Timing, summary
+from tests.sites.gpu_site import PINNED, GpuSite
+from tests.sites.machines import GIB, Machine, Node
+from tests.sites.pci import GPU, GPU_VF, NIC, Device, Mode, spread
 
 HOSTS, HOSTS_PER_RACK, RACKS_PER_SPINE = 250, 25, 5
 SLICED_HOSTS = 100

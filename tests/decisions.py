@@ -4,9 +4,9 @@ import dataclasses
 import datetime
 import uuid
 
+from accel_sched.model.decision import Choice, Decision, DeviceChoice
 from accel_sched.records import lines, reading
 from accel_sched.records.record import Accelerators, Record, RecordedRequest
-from accel_sched.schedule.decision import Choice, Decision, DeviceChoice
 
 START = datetime.datetime(2026, 3, 2, 8, tzinfo=datetime.timezone.utc)
 

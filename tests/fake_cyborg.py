@@ -8,7 +8,7 @@ import threading
 import urllib.parse
 import uuid
 
-from accel_sched.fleet.providers import Inventory, Provider
+from accel_sched.model.providers import Inventory, Provider
 
 FUNCTION_TRAIT = "CUSTOM_FPGA_FUNCTION_ID_INTEL_"
 

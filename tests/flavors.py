@@ -5,7 +5,7 @@ import uuid
 
 from nova import objects
 
-from accel_sched.fleet.providers import Inventory
+from accel_sched.model.providers import Inventory
 from accel_sched.sandbox import Provider, function_trait, host
 from accel_sched.sandbox.hardware import FPGA
 
@@ -129,7 +129,8 @@ def spy_on_loads(cloud, monkeypatch):
 
     def noting(*args):
         states = list(load(*args))
-        loads.append([state.host for state in states])
+        if states:  # Nova itself is given no host to load.
+            loads.append([state.host for state in states])
         return states
 
     monkeypatch.setattr(manager, "get_host_states_by_uuids", noting)

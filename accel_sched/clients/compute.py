@@ -73,7 +73,7 @@ class Compute:
         return {node["id"]: node["service"]["host"] for node in self._nodes()}
 
     def dead_nodes(self) -> DeadNodes:
-        return DeadNodes(frozenset(one["id"] for one in self._nodes() if one["state"] == "up"))
+        return DeadNodes(frozenset(node["id"] for node in self._nodes() if node["state"] == "up"))
 
     def servers_named(self, name: str) -> list[str]:
         """Return the ids of the servers with this name, in every project."""

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accel_sched.errors import HttpError, NoSuchService
-from accel_sched.request.bitstreams import Profile
+from accel_sched.model.groups import Profile
 
 if TYPE_CHECKING:
     from accel_sched.clients.rest import Service

@@ -1,25 +1,22 @@
-"""Placement's API, for the commands."""
+"""Placement's API."""
 
 from __future__ import annotations
 
 import dataclasses
 import email.utils
-import random
-import time
+import itertools
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import os_resource_classes
+import tenacity
 
-from accel_sched.clients.survey import Surveyor
+from accel_sched.clients.rest import Service
 from accel_sched.errors import HttpError, ServiceError
-from accel_sched.fleet.candidates import Allocations
-from accel_sched.fleet.identifiers import canonical_id, image_id
-from accel_sched.fleet.providers import Inventory, Provider
-from accel_sched.fleet.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from accel_sched.clients.rest import Service
+from accel_sched.model.candidates import Allocations, Reply
+from accel_sched.model.providers import Inventory, Provider
+from accel_sched.model.query import CandidateQuery, Params
 
 T = TypeVar("T")
 
@@ -29,10 +26,11 @@ HEADERS = {"OpenStack-API-Version": f"placement {MICROVERSION}"}
 # The first microversion with consumer types.
 _CONSUMER_TYPES = {"OpenStack-API-Version": "placement 1.38"}
 
-PIN_PREFIX = "CUSTOM_ACCEL_SCHED_PINNED_"
+# The first microversion with any-of traits. Its candidates are the same as 1.36's.
+_ANY_TRAITS = {"OpenStack-API-Version": "placement 1.39"}
 
 ATTEMPTS = 10
-# The longest pause grows by this many seconds with each attempt.
+# The pauses between attempts are random. They begin below this many seconds, and grow tenfold.
 _PAUSE = 0.05
 
 
@@ -41,7 +39,6 @@ class PlacementClient:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._surveyor = Surveyor(self)
 
     def providers(self, name: str | None = None, in_tree: str | None = None) -> list[Provider]:
         """Every provider, that of a name, or the whole tree that has the provider ``in_tree``."""
@@ -154,23 +151,6 @@ class PlacementClient:
     def traits_beginning(self, prefix: str) -> list[str]:
         return list(self._call("GET", "/traits", params={"name": f"startswith:{prefix}"})["traits"])
 
-    def pinned_images(self) -> frozenset[str]:
-        """A pin is a trait that placement stores and no provider has, so it costs no query time."""
-        stored = self.traits_beginning(PIN_PREFIX)
-        return frozenset(filter(None, (image_id(t.removeprefix(PIN_PREFIX)) for t in stored)))
-
-    def pin_images(self, images: Collection[str]) -> None:
-        """Replace all pins with these."""
-        pinned = self.pinned_images()
-        for image in sorted(set(images) - pinned):
-            self.create_trait(PIN_PREFIX + canonical_id(image))
-        for image in sorted(pinned.difference(images)):
-            self.delete_trait(PIN_PREFIX + canonical_id(image))
-
-    def create_function_trait(self, function_id: str) -> None:
-        """Store the trait that Cyborg will publish. Of two binds that both store it, one hangs."""
-        self.create_trait(f"CUSTOM_FPGA_FUNCTION_ID_INTEL_{function_id}")
-
     def resource_classes(self) -> frozenset[str]:
         listed = self._call("GET", "/resource_classes")["resource_classes"]
         return frozenset(entry["name"] for entry in listed)
@@ -186,13 +166,40 @@ class PlacementClient:
         """In one call, the whole tree of every provider that has any of this class left."""
         return dict(self.candidates({"resources": f"{with_free}:1"})["provider_summaries"])
 
-    def survey(self, vocabulary: Vocabulary) -> list[Provider]:
-        """Return every provider with its capacity, use and traits, in as few calls as can be.
+    def find(self, query: CandidateQuery) -> Reply:
+        path, params = "/allocation_candidates", list(query.params)
+        hook = _Sharing().share
+        reply = self._service.request("GET", path, None, params, (), _ANY_TRAITS, shrink=hook)
+        return Reply(reply["allocation_requests"], reply["provider_summaries"])
 
-        A tree that has neither an accelerator nor free memory may come back only as it is listed.
-        Only the capacity of each inventory is exact, so do not write these back.
-        """
-        return self._surveyor.survey(vocabulary.classes)
+    def providers_matching(self, params: Params) -> set[str]:
+        """Return the uuids of the providers that could each serve one request group alone."""
+        path = "/resource_providers"
+        reply = self._service.request("GET", path, params=list(params), headers=_ANY_TRAITS)
+        return {provider["uuid"] for provider in reply["resource_providers"]}
+
+    def consumers(self, provider: str) -> dict[str, Mapping[str, int]]:
+        """Return the amounts that each consumer holds of the provider."""
+        held = self._call("GET", f"/resource_providers/{provider}/allocations")["allocations"]
+        return {consumer: share["resources"] for consumer, share in held.items()}
+
+    def reduce_allocations(
+        self, consumer: str, reduce: Callable[[Allocations], Allocations]
+    ) -> None:
+        def attempt(_: int) -> None:
+            record = self._call("GET", f"/allocations/{consumer}")
+            held = {uuid: share["resources"] for uuid, share in record["allocations"].items()}
+            if (left := reduce(held)) != held:
+                body = {
+                    key: record[key] for key in ("consumer_generation", "project_id", "user_id")
+                }
+                body["allocations"] = {
+                    uuid: {"resources": amounts} for uuid, amounts in left.items()
+                }
+                self._call("PUT", f"/allocations/{consumer}", body)
+
+        # The evacuations from one host all write to that host's provider, and so they conflict.
+        retrying(attempt, f"the allocations of {consumer}")
 
     def allocations(self, consumer: str) -> Allocations:
         """Empty for a consumer that placement does not know."""
@@ -237,17 +244,44 @@ class PlacementClient:
         return self._service.request(method, path, body, headers=HEADERS, **options)
 
 
+class _Sharing:
+    """Makes the equal parts of a large reply one object, which leaves a third of its memory."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Any] = {}
+
+    def share(self, parsed: dict[str, Any]) -> dict[str, Any]:
+        """JSON's objects come here from the inside out, so their own parts are shared already."""
+        for name, value in parsed.items():
+            if isinstance(value, str):
+                parsed[name] = sys.intern(value)
+            elif isinstance(value, list) and value and isinstance(value[0], str):
+                words = list(map(sys.intern, value))
+                parsed[name] = self._known.setdefault(tuple(words), words) if words[1:] else words
+        # Objects whose keys are uuids or suffixes, and those that hold them, are seldom repeated.
+        if "capacity" in parsed or "resources" in parsed or next(iter(parsed), "").isupper():
+            parts = [(k, v if isinstance(v, int) else id(v)) for k, v in parsed.items()]
+            if "traits" not in parsed:
+                shared: dict[str, Any] = self._known.setdefault(tuple(parts), parsed)
+                return shared
+        return parsed
+
+
 def retrying(attempt: Callable[[int], T], subject: str) -> T:
     """Call ``attempt(0)``, ``attempt(1)`` and so on, until an attempt meets no conflict."""
-    for number in range(ATTEMPTS):
-        time.sleep(random.uniform(0, _PAUSE * number))
-        try:
-            return attempt(number)
-        except HttpError as error:
-            if error.status not in (404, 409):  # Both mean that the tree is no longer as read.
-                raise
-            last = error
-    raise ServiceError(f"gave up on {subject} after {ATTEMPTS} attempts; run this again: {last}")
+    numbers = itertools.count()
+    retry = tenacity.Retrying(
+        # Both statuses mean that the tree is no longer as it was read.
+        retry=tenacity.retry_if_exception(lambda error: getattr(error, "status", 0) in (404, 409)),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_random_exponential(multiplier=_PAUSE, max=10 * _PAUSE),
+    )
+    try:
+        result: T = retry(lambda: attempt(next(numbers)))
+    except tenacity.RetryError as error:
+        cause = f"run this again: {error.last_attempt.exception()}"
+        raise ServiceError(f"gave up on {subject} after {ATTEMPTS} attempts; {cause}") from None
+    return result
 
 
 def _new_consumer(allocations: Allocations, project: str, user: str) -> dict[str, Any]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from keystoneauth1 import adapter, exceptions
@@ -14,10 +15,14 @@ from accel_sched.clients import deadlines
 from accel_sched.errors import HttpError, NoSuchService, ServiceError
 from accel_sched.text import printable
 
+# This many characters are the candidates of about 3,000 hosts.
+LARGE_REPLY = 8 * 2**20
 _VERSION_AT_END = re.compile(r"(/v\d+(\.\d+)?)?/*$")
 
 
 class Service:
+    """One service's API, reached through a keystoneauth adapter."""
+
     def __init__(
         self,
         name: str,
@@ -68,9 +73,10 @@ class Service:
         params: Any = None,
         missing: Collection[int] = (),
         headers: Mapping[str, str] | None = None,
+        shrink: Callable[[dict[str, Any]], object] | None = None,
     ) -> Any:
         """The decoded reply; None if it is empty or its status is among ``missing``."""
-        return self.exchange(method, path, body, params, missing, headers)[0]
+        return self.exchange(method, path, body, params, missing, headers, shrink)[0]
 
     def exchange(
         self,
@@ -80,8 +86,12 @@ class Service:
         params: Any = None,
         missing: Collection[int] = (),
         headers: Mapping[str, str] | None = None,
+        shrink: Callable[[dict[str, Any]], object] | None = None,
     ) -> tuple[Any, Mapping[str, str]]:
-        """Make a request, and return the reply's headers too."""
+        """Make a request, and return the reply's headers too.
+
+        Each object of a large reply goes through ``shrink``, which takes time and saves memory.
+        """
         try:
             with self._limited(self.name):
                 reply = self._client.request(
@@ -104,9 +114,12 @@ class Service:
             raise HttpError(printable(f"{said}: {detail}"), reply.status_code, code)
         if not reply.content:
             return None, reply.headers
+        text, reply_headers = reply.content.decode(errors="replace"), reply.headers
+        del reply  # A large reply must not be in memory twice.
         with contextlib.suppress(ValueError):
-            if isinstance(document := reply.json(), dict):
-                return document, reply.headers
+            hook = shrink if len(text) > LARGE_REPLY else None
+            if isinstance(document := json.loads(text, object_hook=hook), dict):
+                return document, reply_headers
         raise ServiceError(printable(f"{said}, but not in JSON as its API has it"))
 
     def _limited(self, name: str) -> contextlib.AbstractContextManager[None]:

@@ -8,12 +8,12 @@ import logging
 import signal
 from collections.abc import Iterator
 
-from accel_sched.catalog import background
+from accel_sched import background
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Command
 from accel_sched.errors import BadInput
-from accel_sched.keeper.progress import Progress
-from accel_sched.keeper.service import Keeper, describe
+from accel_sched.fpga.keeper.progress import Progress
+from accel_sched.fpga.keeper.service import Keeper, describe
 from accel_sched.text import printable
 
 LOG = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def _serving(progress: Progress, address: str, port: int | None) -> Iterator[Non
         yield
         return
     from accel_sched.commands.exporter import gauges
-    from accel_sched.keeper import metrics
+    from accel_sched.fpga.keeper import metrics
 
     with gauges.listen(address, port, metrics.Collector(progress)) as listener:
         LOG.info("Serving /metrics on %s, port %d.", address, listener.server_port)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import logging
 
+from accel_sched import hostlist
 from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.errors import BadInput, Error
-from accel_sched.fleet import hostlist
-from accel_sched.keeper import manual, snapshot
-from accel_sched.keeper.manual import ManualLoad
-from accel_sched.request.bitstreams import Bitstream
+from accel_sched.fpga.bitstreams import Bitstream
+from accel_sched.fpga.keeper import manual, snapshot
+from accel_sched.fpga.keeper.manual import ManualLoad
 from accel_sched.text import printable
 
 LOG = logging.getLogger(__name__)

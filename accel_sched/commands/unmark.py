@@ -8,16 +8,16 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+from accel_sched import hostlist
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.own_profiles import OWN_PREFIXES, OwnProfiles
-from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.errors import BadInput, HttpError, NoSuchService, ServiceError
-from accel_sched.fleet import hostlist
-from accel_sched.fleet.hostlist import natural_order
-from accel_sched.fleet.marks import marks_in
-from accel_sched.fleet.providers import Provider
+from accel_sched.fpga.marks import marks_in
+from accel_sched.fpga.own_profiles import OWN_PREFIXES, OwnProfiles
+from accel_sched.fpga.placement import RegionPlacement
+from accel_sched.hostlist import natural_order
+from accel_sched.model.providers import Provider
 from accel_sched.text import nearest, printable
 
 # Each boot on a region changes its generation.
@@ -71,7 +71,7 @@ class Unmark(TextListing):
         return ("  ".join(row) for row in rows)
 
 
-def with_marks(placement: SchedulingPlacement) -> list[Provider]:
+def with_marks(placement: RegionPlacement) -> list[Provider]:
     """List every provider, with its marks as its only traits."""
     traits = [mark.trait for mark in marks_in(placement.traits(in_use=True))]
     marks = collections.defaultdict(set)
@@ -94,7 +94,7 @@ def select(providers: Sequence[Provider], names: Collection[str]) -> list[Provid
     return sorted(marked, key=lambda provider: natural_order(provider.name))
 
 
-def remove(placement: SchedulingPlacement, provider: Provider) -> None:
+def remove(placement: RegionPlacement, provider: Provider) -> None:
     try:
         for _ in range(ATTEMPTS):
             if placement.set_marks(provider.uuid, *placement.traits_of(provider.uuid), marks=()):
@@ -106,7 +106,7 @@ def remove(placement: SchedulingPlacement, provider: Provider) -> None:
     raise ServiceError(printable(f"{provider.name} keeps changing; run this again"))
 
 
-def delete_traits(placement: SchedulingPlacement, expect_none_left: bool) -> None:
+def delete_traits(placement: RegionPlacement, expect_none_left: bool) -> None:
     placement.delete_unused_marks(most=None)
     if expect_none_left and (left := marks_in(placement.traits())):
         raise ServiceError(
@@ -115,7 +115,7 @@ def delete_traits(placement: SchedulingPlacement, expect_none_left: bool) -> Non
         )
 
 
-def delete_pins(placement: SchedulingPlacement, dry_run: bool) -> Iterator[str]:
+def delete_pins(placement: RegionPlacement, dry_run: bool) -> Iterator[str]:
     """Yield what was done, in words."""
     if pinned := placement.pinned_images():
         if not dry_run:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accel_sched.commands.allocation import holdings
 from accel_sched.commands.shared.base import Rows, TextListing
+from accel_sched.engine import deciding
 from accel_sched.errors import BadInput, Error
-from accel_sched.fleet.identifiers import image_id
+from accel_sched.model.decision import Choice
+from accel_sched.model.identifiers import image_id
 from accel_sched.records import reading
 from accel_sched.records.record import Record
-from accel_sched.schedule import wording
-from accel_sched.schedule.decision import Choice
 from accel_sched.text import printable
 
 if TYPE_CHECKING:
@@ -144,7 +144,7 @@ def _entries(record: Record, names: Mapping[str, str]) -> Iterator[Entry]:
     made = record.decision
 
     def of_choice(role: str, choice: Choice) -> Entry:
-        reason = wording.reason(choice, lambda uuid: names.get(uuid, uuid))
+        reason = deciding.reason_for(choice, lambda uuid: names.get(uuid, uuid))
         return Entry(role, choice.host, choice.verdict, choice.weight, reason)
 
     yield from (Entry("asked", reason=asked) for asked in made.asked)
@@ -153,7 +153,9 @@ def _entries(record: Record, names: Mapping[str, str]) -> Iterator[Entry]:
         yield of_choice("Nova chose" if made.shadow else "chosen", made.choice)
     else:
         cause = made.cause or ""
-        yield Entry("no valid host", verdict=cause, reason=wording.cause(cause, made.last_filter))
+        yield Entry(
+            "no valid host", verdict=cause, reason=deciding.cause_in_words(cause, made.last_filter)
+        )
     for removal in made.filters:
         hosts = f"{removal.hosts} {'host' if removal.hosts == 1 else 'hosts'}"
         yield Entry("filtered", verdict=removal.filter, reason=f"{removal.filter} removed {hosts}")
@@ -166,6 +168,6 @@ def _entries(record: Record, names: Mapping[str, str]) -> Iterator[Entry]:
     yield from (of_choice("runner-up", choice) for choice in made.runners_up)
     for refused in made.refusals:
         role = "would refuse" if made.shadow else "refused"
-        yield Entry(role, verdict=refused.code, reason=wording.refusal(refused))
+        yield Entry(role, verdict=refused.code, reason=deciding.refusal_in_words(refused))
     if made.lost_claims:
         yield Entry("lost claims", reason=str(made.lost_claims))

@@ -4,13 +4,14 @@ import dataclasses
 import enum
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from accel_sched.fleet import ownership
-from accel_sched.fleet.classes import is_memory
-from accel_sched.fleet.identifiers import overlap
-from accel_sched.fleet.marks import marks_in
-from accel_sched.fleet.providers import Inventory, Provider
-from accel_sched.fleet.vocabulary import PROGRAMMABLE, Vocabulary
+from accel_sched.fpga.identifiers import overlap
+from accel_sched.fpga.marks import marks_in
+from accel_sched.fpga.vocabulary import PROGRAMMABLE, Vocabulary
 from accel_sched.inventory.hardware import Part
+from accel_sched.model import ownership
+from accel_sched.model.classes import is_memory
+from accel_sched.model.ownership import our_inventories
+from accel_sched.model.providers import Inventory, Provider, is_drained
 
 
 class Action(enum.Enum):
@@ -63,14 +64,6 @@ def plan(tree: Tree, prune: bool, vocabulary: Vocabulary) -> list[Change]:
     staying = [change.before for change in leftovers if change.action is not Action.REMOVE]
     changes = [*leftovers, *_describe(tree, staying, vocabulary)]
     return sorted(changes, key=lambda change: not takes_over_a_drain(change))
-
-
-def our_inventories(provider: Provider) -> dict[str, Inventory]:
-    return {n: found for n, found in provider.inventories.items() if ownership.is_our_class(n)}
-
-
-def is_drained(inventory: Inventory) -> bool:
-    return inventory.reserved == inventory.total
 
 
 def takes_over_a_drain(change: Change) -> bool:

@@ -3,9 +3,9 @@
 import collections
 from collections.abc import Iterable, Iterator, Sequence
 
-from accel_sched.fleet import ownership
-from accel_sched.fleet.providers import Provider
-from accel_sched.inventory.changes import Action, Change, is_drained
+from accel_sched.inventory.changes import Action, Change
+from accel_sched.model import ownership
+from accel_sched.model.providers import Provider, is_drained
 from accel_sched.text import printable
 
 _DONE = {Action.CREATE: "created", Action.UPDATE: "updated", Action.REMOVE: "removed"}

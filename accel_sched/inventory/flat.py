@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from accel_sched import files
 from accel_sched.errors import BadInput
 from accel_sched.files import Entry
-from accel_sched.fleet.classes import is_memory
 from accel_sched.inventory.hardware import Part
+from accel_sched.model.classes import is_memory
 
 EVERY_HOST = "$COMPUTE_NODE"
 MAX_MEBIBYTES = 1

@@ -9,13 +9,14 @@ from typing import Any
 
 import yaml
 
-from accel_sched import files
+from accel_sched import amounts, files, hostlist
 from accel_sched.files import Entry
-from accel_sched.fleet import amounts, hostlist
-from accel_sched.fleet.classes import ACCELERATOR_PREFIX, MEMORY_PREFIX
-from accel_sched.fleet.identifiers import HEX, Ident, canonical_id
-from accel_sched.fleet.providers import MAX_AMOUNT
-from accel_sched.fleet.vocabulary import LINK_PREFIX, PROGRAMMABLE, Vocabulary
+from accel_sched.fpga.identifiers import HEX, Ident
+from accel_sched.fpga.vocabulary import PROGRAMMABLE, Vocabulary
+from accel_sched.model.classes import ACCELERATOR_PREFIX, MEMORY_PREFIX
+from accel_sched.model.identifiers import canonical_id
+from accel_sched.model.providers import MAX_AMOUNT
+from accel_sched.model.vocabulary import LINK_PREFIX
 
 MAX_MEBIBYTES = 8
 # Hostlists multiply, so a small file can ask for any number.

@@ -8,10 +8,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from accel_sched import files
+from accel_sched import amounts, files
 from accel_sched.files import Entry
-from accel_sched.fleet import amounts
 from accel_sched.inventory import hardware
+from accel_sched.model.hosts import format_mebibytes
 from accel_sched.text import printable
 
 MAX_MEBIBYTES = 1
@@ -119,7 +119,7 @@ def _details(peripheral: Entry, words: Words, notes: list[str]) -> dict[str, Any
     if ram := _text(free_form["ram"]):
         with free_form["ram"].blamed():
             # Margo does not say which kind, and matching on memory does not ask.
-            details["memory"] = {"DDR": amounts.format_mebibytes(amounts.parse_mebibytes(ram))}
+            details["memory"] = {"DDR": format_mebibytes(amounts.parse_mebibytes(ram))}
     return details
 
 

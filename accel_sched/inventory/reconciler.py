@@ -4,14 +4,15 @@ import collections
 from collections.abc import Iterable, Iterator, Sequence
 
 from accel_sched.clients.placement import PlacementClient, retrying
+from accel_sched.drains import drain_notes
 from accel_sched.errors import BadInput
-from accel_sched.fleet import ownership
-from accel_sched.fleet.classes import is_memory
-from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.inventory import changes, drain_notes
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.inventory import changes
 from accel_sched.inventory.changes import Action, Change
 from accel_sched.inventory.hardware import Hosts, Part
+from accel_sched.model import ownership
+from accel_sched.model.classes import is_memory
+from accel_sched.model.providers import Provider
 from accel_sched.text import nearest, printable
 
 
@@ -125,7 +126,9 @@ class Reconciler:
 
 
 def _totals(provider: Provider) -> dict[str, int]:
-    return {name: inventory.total for name, inventory in changes.our_inventories(provider).items()}
+    return {
+        name: inventory.total for name, inventory in ownership.our_inventories(provider).items()
+    }
 
 
 def _refusal(host: str, cause: str) -> BadInput:

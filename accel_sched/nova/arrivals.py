@@ -21,12 +21,13 @@ from nova.objects.base import NovaObject
 from nova.pci import request as pci_request
 from nova.virt import hardware
 
-from accel_sched.nova import pci, server_rows
-from accel_sched.nova.ledgers import Ledger
+from accel_sched.nova import pci, rows
 from accel_sched.nova.projection import Arrival
 from accel_sched.nova.request_spec import field
-from accel_sched.nova.server_rows import HostRows, Row
+from accel_sched.nova.rows import HostRows, Row
 
+# A ledger has each consumer of one compute node, with its amounts by resource class.
+Ledger = Mapping[str, Mapping[str, int]]
 _ALIAS_KEY = "pci_passthrough:alias"
 
 
@@ -46,23 +47,23 @@ class Tenant(NamedTuple):
 _REPORTED = Tenant(is_decided=True, is_claimed=True, is_reported=True)
 
 
-def tenants(context: Any, ledger: Ledger, rows: HostRows) -> dict[str, Tenant]:
+def tenants(context: Any, ledger: Ledger, cell_rows: HostRows) -> dict[str, Tenant]:
     """Leave out the allocations that have leaked, and those that a migration holds for a source."""
-    moves = {move.instance_uuid: move for move in rows.migrations}
-    with_devices = {device.instance_uuid for device in rows.devices}
+    moves = {move.instance_uuid: move for move in cell_rows.migrations}
+    with_devices = {device.instance_uuid for device in cell_rows.devices}
     found = {}
     # A node that shares its disk has consumers that run on other hosts.
     guests = {consumer for consumer, amounts in ledger.items() if orc.MEMORY_MB in amounts}
-    for server in guests - {move.uuid for move in rows.migrations}:
-        row, move = rows.servers.get(server), moves.get(server)
+    for server in guests - {move.uuid for move in cell_rows.migrations}:
+        row, move = cell_rows.servers.get(server), moves.get(server)
         # A resize may stay on its host, where the server's old devices say nothing of the new.
-        stays = bool(row and move and move.uuid in ledger and _is_on(rows.node, row))
+        stays = bool(row and move and move.uuid in ledger and _is_on(cell_rows.node, row))
         if stays and move and row and row.task_state == task_states.RESIZE_PREP:
             found[server] = Tenant(is_decided=False, flavor_id=move.new_instance_type_id)
-        elif tenant := _tenant(rows.node, row, move) if row else Tenant(is_decided=False):
+        elif tenant := _tenant(cell_rows.node, row, move) if row else Tenant(is_decided=False):
             found[server] = _REPORTED if server in with_devices else tenant
-    unseen = found.keys() - rows.servers.keys() - with_devices
-    gone = server_rows.ended(context, unseen) if unseen else set()
+    unseen = found.keys() - cell_rows.servers.keys() - with_devices
+    gone = rows.ended(context, unseen) if unseen else set()
     return {server: tenant for server, tenant in found.items() if server not in gone}
 
 
@@ -85,17 +86,17 @@ def _is_on(node: Row, server: Row) -> bool:
     return (server.host, server.node) == (node.host, node.hypervisor_hostname)
 
 
-def reported(rows: HostRows, ledger: Ledger) -> tuple[Any, list[dict[str, Any]]]:
+def reported(cell_rows: HostRows, ledger: Ledger) -> tuple[Any, list[dict[str, Any]]]:
     """Return the compute node's NUMA topology and its PCI pools.
 
     A live migration takes its devices without saving the node, so the pools can show them as free.
     """
-    topology = rows.node.numa_topology
-    listed = pci_device_pool.from_pci_stats(rows.node.pci_stats)
+    topology = cell_rows.node.numa_topology
+    listed = pci_device_pool.from_pci_stats(cell_rows.node.pci_stats)
     # This is the order in which Nova takes from them.
     pools = sorted((pool.to_dict() for pool in listed), key=len)
-    free = collections.Counter(_pool_of(row) for row in rows.devices if _is_free(row))
-    held = {_pool_of(row) for row in rows.devices if row.instance_uuid in ledger}
+    free = collections.Counter(_pool_of(row) for row in cell_rows.devices if _is_free(row))
+    held = {_pool_of(row) for row in cell_rows.devices if row.instance_uuid in ledger}
     for pool in pools:
         if (key := (pool.get("address"), pool.get("dev_type"))) in held:
             pool["count"] = min(pool["count"], free[key])
@@ -105,7 +106,7 @@ def reported(rows: HostRows, ledger: Ledger) -> tuple[Any, list[dict[str, Any]]]
 def on_their_way(
     context: Any,
     ledger: Ledger,
-    rows: HostRows,
+    cell_rows: HostRows,
     live: Mapping[str, Tenant],
     reported_now: tuple[Any, Sequence[Mapping[str, Any]]],
     known_requests: Sequence[Any],
@@ -115,7 +116,7 @@ def on_their_way(
     ``known_requests`` are PCI requests that show what their aliases stand for.
     """
     unsure = {server for server, tenant in live.items() if not tenant.is_reported}
-    specs = server_rows.request_specs(context, unsure) if unsure else {}
+    specs = rows.request_specs(context, unsure) if unsure else {}
     asking = [
         _as_asked(context, server, live[server], text, known_requests)
         for server, text in specs.items()
@@ -124,10 +125,12 @@ def on_their_way(
     # the row shows more devices taken than the devices' own rows do. It has not if the row shows
     # less RAM used on NUMA nodes than the servers that are seated there hold.
     topology, pools = reported_now
-    devices_ahead = sum(map(_is_free, rows.devices)) - sum(pool["count"] for pool in pools)
-    seated = {row.uuid for row in rows.migrations if row.has_topology and row.uuid in ledger}
+    devices_ahead = sum(map(_is_free, cell_rows.devices)) - sum(pool["count"] for pool in pools)
+    seated = {row.uuid for row in cell_rows.migrations if row.has_topology and row.uuid in ledger}
     seated |= {
-        s for s in live.keys() - unsure if s in rows.servers and rows.servers[s].has_topology
+        s
+        for s in live.keys() - unsure
+        if s in cell_rows.servers and cell_rows.servers[s].has_topology
     }
     seated |= {asked.server for asked in asking if asked.topology and live[asked.server].is_claimed}
     ram_behind = sum(ledger[server].get(orc.MEMORY_MB, 0) for server in seated)

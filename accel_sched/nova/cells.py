@@ -7,21 +7,35 @@ import datetime
 import functools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from nova import context as nova_context
+from nova import exception
 from oslo_db import exception as db_exception
+from oslo_log import log
 from oslo_utils import timeutils
 from sqlalchemy import exc as sql_exception
 
-from accel_sched.catalog import background
+from accel_sched import background
 from accel_sched.errors import ServiceError
 
+LOG = log.getLogger(__name__)
 T = TypeVar("T")
 
 DATABASE_ERRORS = (db_exception.DBError, sql_exception.SQLAlchemyError)
+_OUTAGES = (*DATABASE_ERRORS, OSError, exception.NovaException)
 # A cell that takes longer than this to fail is not worth asking for hosts either.
 _SLOW_FAILURE = 1
+_NEGLIGIBLE_AGE = datetime.timedelta(seconds=1)
+
+
+class Question(NamedTuple):
+    """A question of ours, which the seam tells from Nova's own."""
+
+    ask: Callable[[Any], Any]
+
+    def __call__(self, in_cell: Any) -> Any:
+        return self.ask(in_cell)
 
 
 class Cells:
@@ -30,7 +44,9 @@ class Cells:
     def __init__(self) -> None:
         # This is when Nova last put a question to the cells.
         self.asked_at = timeutils.utcnow()
-        # These cells were slow to fail a question of ours, and are asked nothing more.
+        # Each host that has been read has the uuid of its cell.
+        self.cell_of: dict[str, str] = {}
+        # These cells gave no hosts, or were slow to fail a question, and are asked nothing more.
         self._silent: set[str] = set()
         # Each of Nova's own questions has the cells that failed it, which are spared its repeats.
         self._failed: dict[str, set[str]] = collections.defaultdict(set)
@@ -45,18 +61,45 @@ class Cells:
         failed.update(u for u in answers if nova_context.is_cell_failure_sentinel(answers[u]))
         return {cell.uuid: nova_context.did_not_respond_sentinel for cell in cells} | answers
 
+    def that_may_have(self, hosts: Iterable[str], cells: Sequence[Any]) -> list[Any]:
+        own = {self.cell_of.get(host) for host in hosts}
+        return [cell for cell in cells if cell.uuid in own or None in own]
+
+    def ask_for_hosts(
+        self, context: Any, cells: Sequence[Any], question: Callable[[Any], T]
+    ) -> dict[str, T]:
+        """Ask the cells at once. As in stock Nova, one that fails is left out of the request."""
+
+        self.asked_at = timeutils.utcnow()
+        asked = [cell for cell in cells if cell.uuid not in self._silent]
+        answers = self._scatter(context, asked, question) if asked else {}
+        for cell, answer in list(answers.items()):
+            if nova_context.is_cell_failure_sentinel(answer):
+                LOG.warning("Cell %s did not list its hosts.", cell)
+                self._silent.add(cell)
+                del answers[cell]
+        return answers
+
     def ask(self, context: Any, cell: Any, question: Callable[[Any], T]) -> T:
-        """Raise ServiceError unless the cell answers within the time that Nova would give it."""
+        """Raise ServiceError unless the cell answers within the time that Nova gives it."""
         start, name = time.monotonic(), cell.name or cell.uuid
         if cell.uuid in self._silent:
             raise ServiceError(f"cell {name} does not answer")
-        try:
-            work = functools.partial(_in_cell, context, cell, question)
-            return background.call_within(nova_context.CELL_TIMEOUT, work)
-        except (ServiceError, *DATABASE_ERRORS) as error:
-            if time.monotonic() - start > _SLOW_FAILURE:
-                self._silent.add(cell.uuid)
-            raise ServiceError(f"cell {name}: {first_line(error)}") from None
+        answer: T = self._scatter(context, [cell], question)[cell.uuid]
+        if not nova_context.is_cell_failure_sentinel(answer):
+            return answer
+        if time.monotonic() - start > _SLOW_FAILURE:
+            self._silent.add(cell.uuid)
+        cause = first_line(answer) if isinstance(answer, Exception) else "no answer in time"
+        raise ServiceError(f"cell {name}: {cause}")
+
+    def _scatter(self, context: Any, cells: Sequence[Any], question: Any) -> dict[str, Any]:
+        scatter, ours = nova_context.scatter_gather_cells, Question(question)
+        answers: dict[str, Any] = scatter(context, cells, nova_context.CELL_TIMEOUT, ours)
+        for answer in answers.values():
+            if isinstance(answer, Exception) and not isinstance(answer, _OUTAGES):
+                raise answer  # The question itself is wrong, which is no fault of the cell's.
+        return answers
 
 
 def first_line(error: BaseException) -> str:
@@ -95,8 +138,9 @@ def unaged(service: Mapping[str, Any], asked_at: datetime.datetime) -> Mapping[s
     Nova compares the heartbeat with the time now, so a live host would seem to die while a request
     waits for another cell, or works through a batch.
     """
-    if not (heartbeat := service.get("last_seen_up")):
+    now = timeutils.utcnow()
+    if now - asked_at < _NEGLIGIBLE_AGE or not (heartbeat := service.get("last_seen_up")):
         return service
     # A cell that answers late has heartbeats from after the question.
     age = max(asked_at - heartbeat.replace(tzinfo=None), datetime.timedelta())
-    return {**service, "last_seen_up": timeutils.utcnow() - age}
+    return {**service, "last_seen_up": now - age}

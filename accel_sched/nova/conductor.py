@@ -10,22 +10,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import nova.conf
 from oslo_log import log
 
-from accel_sched.catalog import background
-from accel_sched.clients.own_profiles import OwnProfiles
+from accel_sched import background
 from accel_sched.errors import ServiceError
-from accel_sched.fleet.candidates import Candidate
-from accel_sched.fleet.marks import marks_in
-from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.regions import Record, Region
+from accel_sched.fpga import binding
+from accel_sched.fpga.binding import Binding, Mappings, Unsafe
+from accel_sched.fpga.boot import Boot
+from accel_sched.fpga.confirmation import NO_RECORD, Confirmer, ReadRecord
+from accel_sched.fpga.marking import NO_MARK, Stake
+from accel_sched.fpga.marks import marks_in
+from accel_sched.fpga.own_profiles import OwnProfiles
+from accel_sched.fpga.regions import Record, Region
+from accel_sched.model.candidates import Candidate
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.model.providers import Provider
 from accel_sched.nova.load_watch import LoadWatch
 from accel_sched.nova.runtime import Runtime
-from accel_sched.request.boot import Boot
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.schedule import binding
-from accel_sched.schedule.binding import Binding, Mappings, Unsafe
-from accel_sched.schedule.confirmation import NO_RECORD, Confirmer
-from accel_sched.schedule.marking import NO_MARK, Stake
-from accel_sched.schedule.services import ReadRecord
 from accel_sched.text import printable
 
 CONF = nova.conf.CONF
@@ -76,7 +75,9 @@ def shared() -> ConductorRuntime:
     return ConductorRuntime()
 
 
-class Server:
+class ServerBinding:
+    """One server's way through the conductor: the claim of an alternate, and the bind."""
+
     def __init__(
         self, uuid: str, specs: Mapping[str, str], groups: Sequence[Group], boot: Boot
     ) -> None:

@@ -23,14 +23,14 @@ from nova.scheduler.client import query
 from oslo_log import log
 
 from accel_sched.errors import Error
+from accel_sched.fpga.alternates import SEAL
+from accel_sched.fpga.binding import Unsafe
+from accel_sched.fpga.boot import Boot
+from accel_sched.model.groups import DEVICE_PROFILE_KEY
 from accel_sched.nova import conductor, guest_image, hooks, late_starts, request_spec
 from accel_sched.nova.guard import Call
 from accel_sched.nova.hooks import Hook
 from accel_sched.nova.load_watch import LoadWatch
-from accel_sched.request.boot import Boot
-from accel_sched.request.groups import DEVICE_PROFILE_KEY
-from accel_sched.schedule.alternates import SEAL
-from accel_sched.schedule.binding import Unsafe
 from accel_sched.text import printable
 
 LOG = log.getLogger(__name__)
@@ -50,7 +50,7 @@ def _claim_resources(call: Call) -> Any:
     if SEAL not in candidate:
         return call.proceed()
     server, spec = call.arguments["instance_uuid"], call.arguments["spec_obj"]
-    ours = conductor.Server(
+    ours = conductor.ServerBinding(
         server, request_spec.extra_specs(spec), *request_spec.unseal(candidate.pop(SEAL))
     )
     try:
@@ -79,7 +79,7 @@ def _bind(call: Call) -> Any:
             return call.proceed()
         names = request_spec.hinted_functions(spec) or [guest_image.function_of(instance)]
         boot = Boot(names, None, request_spec.port_profiles(networks), on_demand=True)
-        ours = conductor.Server(instance.uuid, instance.flavor.extra_specs, groups, boot)
+        ours = conductor.ServerBinding(instance.uuid, instance.flavor.extra_specs, groups, boot)
         watch = ours.bind(request_spec.mappings(spec), bind_with)
     except Exception as error:
         # The scheduler may have chosen a cold region on our word, which Nova would not load.

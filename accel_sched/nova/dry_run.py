@@ -28,17 +28,16 @@ from nova.virt import hardware
 from oslo_utils import strutils, timeutils
 
 from accel_sched.errors import BadInput, NeedsProject, ServiceError
-from accel_sched.fleet.candidates import Candidate
-from accel_sched.fleet.classes import pci_class
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.fleet.pci_roles import PciFunction
-from accel_sched.fleet.sources.pci_tracker import Report
-from accel_sched.nova import cells, filtering, request_spec
-from accel_sched.nova.hosts import HostState, copy_for_filters
-from accel_sched.nova.pci import PciReader, falls_back_to_vcpu
-from accel_sched.request.bitstreams import Profile
-from accel_sched.request.groups import profile_group
-from accel_sched.request.query import CandidateQuery
+from accel_sched.model.candidates import Candidate
+from accel_sched.model.classes import pci_class
+from accel_sched.model.fragmentation import Shape
+from accel_sched.model.groups import Profile, profile_group
+from accel_sched.model.hosts import PciPool, Report
+from accel_sched.model.pci_roles import PciFunction
+from accel_sched.model.query import CandidateQuery
+from accel_sched.nova import cells, request_spec
+from accel_sched.nova.hosts import HostState, copy_for_filters, watching
+from accel_sched.nova.pci import PciReader, falls_back_to_vcpu, report_of
 
 CONF = nova.conf.CONF
 
@@ -147,7 +146,7 @@ class Scheduler:
                 raise BadInput(f"Nova's scheduler cannot be loaded: {error}") from None
             self.read_at = timeutils.utcnow()
             states = list(manager.get_host_states_by_uuids(self.context, None, None))
-            mapped = {one.host for one in objects.HostMappingList.get_all(self.context)}
+            mapped = {mapping.host for mapping in objects.HostMappingList.get_all(self.context)}
         # The scheduler would choose such a host, and the conductor would then fail the boot.
         self.unmapped_hosts = sorted({state.host for state in states} - mapped)
         self.states: dict[str, HostState] = {s.uuid: s for s in states if s.host in mapped}
@@ -157,9 +156,9 @@ class Scheduler:
             for host, state in self.states.items()
             if is_up(cells.unaged(state.service, self.read_at))
         )
-        self.silent_cells = [one.name or one.uuid for one in manager.silent_cells]
+        self.silent_cells = [cell.name or cell.uuid for cell in manager.silent_cells]
         self.disabled_cells = [
-            one.name or one.uuid for one in manager.cells.values() if one.disabled
+            cell.name or cell.uuid for cell in manager.cells.values() if cell.disabled
         ]
         self.aggregates = list(manager.aggs_by_id.values())
 
@@ -170,13 +169,17 @@ class Scheduler:
     def size_of(self, flavor: Mapping[str, Any]) -> Shape:
         """Return a server's CPUs and RAM, and how Nova lays them out over NUMA nodes."""
         with _judging_flavor():
-            return PciReader(_spec(self.context, flavor, (), None), packs_by_node=False).shape()
+            return PciReader(_spec(self.context, flavor, (), None)).shape()
 
     def request(
-        self, flavor: Mapping[str, Any], profile: Profile, project: str | None
+        self,
+        flavor: Mapping[str, Any],
+        profile: Profile,
+        project: str | None,
+        hints: Mapping[str, Sequence[str]],
     ) -> DryRequest:
         """``flavor`` has the fields of Nova's Flavor. Raise BadInput if Nova refuses it."""
-        return DryRequest(self, flavor, profile, project)
+        return DryRequest(self, flavor, profile, project, hints)
 
     def pci_devices(self) -> dict[str, list[PciFunction]]:
         """Return each host's PCI devices, taken or free, with their default resource class.
@@ -205,24 +208,30 @@ class Scheduler:
                         found.setdefault(host, []).append(function)
         return found
 
+    @functools.cached_property
     def reports(self) -> dict[str, Report]:
-        """Return what the PCI tracker has on each host, whatever the request."""
-        reader = PciReader(objects.RequestSpec(), packs_by_node=True)
-        return {host: found for host, one in self.states.items() if (found := reader.report(one))}
+        """Return what the PCI tracker and the NUMA nodes have free on each host."""
+        return {host: report_of(state) for host, state in self.states.items()}
 
 
 class DryRequest:
     """A request as Nova's API would make it, and its own copies of the hosts that it fills."""
 
     def __init__(
-        self, scheduler: Scheduler, flavor: Mapping[str, Any], profile: Profile, project: str | None
+        self,
+        scheduler: Scheduler,
+        flavor: Mapping[str, Any],
+        profile: Profile,
+        project: str | None,
+        hints: Mapping[str, Sequence[str]],
     ) -> None:
         self._scheduler = scheduler
         self.removed_by: dict[str, set[str]] = {}
-        self._manager = filtering.watching(scheduler.manager, self.removed_by)
+        self._manager = watching(scheduler.manager, self.removed_by)
         self._copies: dict[str, HostState] = {}
         with _reading_databases(), _judging_flavor():
             self._spec = spec = _spec(scheduler.context, flavor, profile, project)
+            spec.scheduler_hints = {key: list(values) for key, values in hints.items()}
             try:
                 request_filter.process_reqspec(scheduler.context, spec)
             except exception.RequestFilterFailed:
@@ -232,14 +241,17 @@ class DryRequest:
                     "Each project has hosts of its own here, so give --project."
                 ) from None
             self.queries = list(self._queries())
-        self._reader = PciReader(spec, packs_by_node=False)
+        self._reader = PciReader(spec)
         self.groups = [*request_spec.groups(spec), *self._reader.tracked_groups()]
         self.size = self._reader.shape()
         self.pci_requests = self._reader.requests
 
-    def reports(self, hosts: Collection[str]) -> dict[str, Report | None]:
-        states = self._scheduler.states
-        return {host: self._reader.report(states[host]) for host in hosts if host in states}
+    def reports(self, hosts: Collection[str]) -> dict[str, Report]:
+        known = self._scheduler.reports
+        return {host: known[host] for host in hosts if host in known}
+
+    def serves(self, pool: PciPool) -> frozenset[str]:
+        return self._reader.serves(pool)
 
     def filter(self, candidates: Mapping[str, list[Candidate]]) -> dict[str, Sequence[Candidate]]:
         states = list(map(self._copy_of, candidates))
@@ -266,7 +278,7 @@ class DryRequest:
     def likeness(self, host: str) -> Hashable:
         """Return what a filter may weigh against a further server, beside placement's figures."""
         state, racks = self._scheduler.states[host], self._scheduler.topology_keys
-        metadata = (item for one in state.aggregates for item in one.metadata.items())
+        metadata = (item for aggregate in state.aggregates for item in aggregate.metadata.items())
         has_nodes = self._spec.numa_topology and state.numa_topology
         return (
             frozenset(item for item in metadata if item[0] not in racks),
@@ -352,6 +364,6 @@ def _demanded_of_image(specs: Mapping[str, str]) -> dict[str, str]:
 
 def _cell_likeness(cell: Any) -> Hashable:
     """Which threads are pinned matters only through how many of each core's are free."""
-    pages = tuple((one.size_kb, one.total, one.used) for one in cell.mempages)
+    pages = tuple((kind.size_kb, kind.total, kind.used) for kind in cell.mempages)
     cores = tuple(sorted(map(len, cell.free_siblings)))
     return cell.id, len(cell.cpuset), cell.cpu_usage, cell.memory, cell.memory_usage, pages, cores

@@ -14,7 +14,6 @@ from typing import Any, NoReturn, TypeVar, cast
 from oslo_log import log
 
 from accel_sched.nova.cells import Cells
-from accel_sched.nova.request import ScheduledRequest
 
 LOG = log.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,8 +21,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclasses.dataclass
 class Running:
-    # After a fault this is None.
-    request: ScheduledRequest | None
+    """The scheduling request that this thread is in."""
+
+    # This is the ScheduledRequest, or None after a fault.
+    request: Any
     # Even without us, Nova is not to wait for a failing cell again.
     cells: Cells
 
@@ -33,7 +34,7 @@ class Running:
 running: contextvars.ContextVar[Running | None] = contextvars.ContextVar("running", default=None)
 
 
-def current_request() -> ScheduledRequest | None:
+def current_request() -> Any:
     found = running.get()
     return found.request if found else None
 

@@ -13,7 +13,7 @@ from typing import Any
 from nova import context as nova_context
 from nova import exception, objects
 
-from accel_sched.request.profiles import FUNCTION_NAME
+from accel_sched.fpga.profiles import FUNCTION_NAME
 
 
 def function_of(instance: Any) -> str:

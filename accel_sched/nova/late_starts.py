@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 
 from oslo_log import log
 
-from accel_sched.catalog import background
+from accel_sched import background
 
 LOG = log.getLogger(__name__)
 

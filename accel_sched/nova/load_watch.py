@@ -12,15 +12,14 @@ from typing import NamedTuple
 
 import nova.conf
 
-from accel_sched.clients import records
 from accel_sched.clients.cyborg import BIND_STARTED, BOUND
 from accel_sched.errors import NoSuchService, ServiceError
-from accel_sched.fleet import regions
-from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.regions import FunctionOfMark, Region
+from accel_sched.fpga import records, regions
+from accel_sched.fpga.binding import Unsafe, will_program
+from accel_sched.fpga.fit import Fit
+from accel_sched.fpga.regions import FunctionOfMark, Region
+from accel_sched.model.providers import Provider
 from accel_sched.nova.runtime import Runtime
-from accel_sched.request.fit import Fit
-from accel_sched.schedule.binding import Unsafe, will_program
 
 CONF = nova.conf.CONF
 

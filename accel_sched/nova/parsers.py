@@ -13,7 +13,7 @@ from nova.conf import opts
 from nova.pci import request
 from oslo_config import cfg
 
-from accel_sched.request.keys import Problem
+from accel_sched.model.keys import Problem
 from accel_sched.text import nearest
 
 

@@ -1,38 +1,48 @@
-"""What Nova says of PCI devices and NUMA nodes: in a request, and in a host's state."""
+"""What Nova says of PCI devices and NUMA nodes: in a request, and of a host."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+import functools
+import json
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
+import cachetools
 import nova.conf
 import os_resource_classes as orc
 from nova import objects
 from nova.pci import stats, whitelist
 from oslo_utils import units
 
-from accel_sched.fleet import numa
-from accel_sched.fleet.classes import pci_class
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.fleet.numa import Cell, Node
-from accel_sched.fleet.sources.pci_tracker import PciPool, Report
+from accel_sched.model import numa
+from accel_sched.model.classes import pci_class
+from accel_sched.model.fragmentation import Shape
+from accel_sched.model.groups import Group
+from accel_sched.model.hosts import PciPool, Report
+from accel_sched.model.numa import Cell, Node
+from accel_sched.model.request import PciRequest
 from accel_sched.nova.request_spec import extra_specs, field
-from accel_sched.request.groups import Group
-from accel_sched.request.pci import PciRequest, tracked_groups
+from accel_sched.pci.tracker import tracked_groups
 
 CONF = nova.conf.CONF
 
 _Tags = Mapping[str, Any]
+F = TypeVar("F", bound=Callable[..., Any])
 _USUAL_PAGE_KIB = 4
+# These tell a pool from others of its kind. No alias and no port can ask for them.
+_OWN_FIELDS = frozenset({"address", "count", "devices", "numa_node", "rp_uuid"})
+_NOTHING = Report()
+# A worker keeps about 10 MiB of each at most, with the text that it made them of.
+MAX_KNOWN_POOLS = 16_384
+MAX_KNOWN_NODES = 4096
 
 
 class PciReader:
-    """Each request has its own."""
+    """One request's PCI devices and NUMA cells, as Nova's RequestSpec has them."""
 
-    def __init__(self, spec: Any, packs_by_node: bool) -> None:
+    def __init__(self, spec: Any) -> None:
         self._spec = spec
-        self._reads_nodes = packs_by_node or bool(field(spec, "numa_topology"))
-        self._reports: dict[str, Report] = {}
         groups = [group.requester_id or "" for group in field(spec, "requested_resources") or ()]
         self.requests: list[PciRequest] = []
         # Each request's id has Nova's own object.
@@ -49,9 +59,8 @@ class PciReader:
         # Nova's filtering goes by these tags, so it is asked once about pools that agree in them.
         specs = (tags for asked in self._asked.values() for tags in asked.spec)
         self._keys = sorted({"dev_type", "remote_managed"}.union(*specs))
-        self._serves: dict[Hashable, frozenset[str]] = {}
-        # Each mix of products has the first host that had it.
-        self._samples: dict[Hashable, str] = {}
+        self._by_keys: dict[str, frozenset[str]] = {}
+        self._by_tags: dict[Hashable, frozenset[str]] = {}
 
     def shape(self) -> Shape:
         spec = self._spec
@@ -75,45 +84,88 @@ class PciReader:
                 asked = self._asked[request.id]
                 yield from tracked_groups(request.id, asked.alias_name, asked.spec, request.devices)
 
-    def report(self, host: Any) -> Report | None:
-        """Return the host's first report, or None if that would add nothing to placement's."""
-        pools = host.pci_stats.pools if host.pci_stats else ()
-        if pools and host.uuid not in self._reports and self._adds_to_placement(host.uuid, pools):
-            cells = host.numa_topology.cells if self._reads_nodes and host.numa_topology else ()
-            self._reports[host.uuid] = Report(
-                tuple([self._pool(number, tags) for number, tags in enumerate(pools)]),
-                tuple([_node(cell, host) for cell in cells]),
-            )
-        return self._reports.get(host.uuid)
+    def serves(self, pool: PciPool) -> frozenset[str]:
+        """Return the ids of the requests to which Nova would give a device of the pool."""
+        if (served := self._by_tags.get(pool.tags)) is None:
+            tags = dict(pool.tags)
+            kind = repr([tags.get(key) for key in self._keys])
+            if kind not in self._by_keys:
+                matching = (id_ for id_, asked in self._asked.items() if _matches(tags, asked))
+                self._by_keys[kind] = frozenset(matching)
+            served = self._by_tags[pool.tags] = self._by_keys[kind]
+        return served
 
-    def forget(self, host: str) -> None:
-        """The host has been read again, so its next report is to be made afresh."""
-        self._reports.pop(host, None)
 
-    def _adds_to_placement(self, host: str, pools: Sequence[_Tags]) -> bool:
-        """Where placement has all that a request needs, one host of each kind shows the roles."""
-        if self.requests or self._reads_nodes or not all(tags.get("rp_uuid") for tags in pools):
-            return True
-        products = frozenset([(tags["vendor_id"], tags["product_id"]) for tags in pools])
-        return self._samples.setdefault(products, host) == host
+def stored_report(
+    pci_stats: str | None, topology: str | None, ram_ratio: float | None, cpu_ratio: float | None
+) -> Report:
+    """Read the columns of a compute node's row. Nova's objects of them cost seventy times more."""
+    pools = _stored_pools(pci_stats) if pci_stats else ()
+    if not topology:
+        return Report(pools) if pools else _NOTHING
+    ram_ratio = ram_ratio or CONF.ram_allocation_ratio or CONF.initial_ram_allocation_ratio
+    cpu_ratio = cpu_ratio or CONF.cpu_allocation_ratio or CONF.initial_cpu_allocation_ratio
+    return Report(pools, _stored_nodes(topology, ram_ratio, cpu_ratio))
 
-    def _pool(self, number: int, tags: _Tags) -> PciPool:
-        kind = repr([tags.get(key) for key in self._keys]) if self._asked else None
-        if kind not in self._serves:
-            served = (id_ for id_, asked in self._asked.items() if _matches(tags, asked))
-            self._serves[kind] = frozenset(served)
-        return PciPool(
-            tags.get("rp_uuid") or f"pool {number}",
-            pci_class(tags["vendor_id"], tags["product_id"]),
-            tags["count"],
-            tags.get("address") or "",
-            tags.get("numa_node"),
-            bool(tags.get("physical_network")),
-            self._serves[kind],
-            # A tunnelled network's devices have a physical_network of null.
-            "physical_network" in tags or "parent_ifname" in tags or tags.get("dev_type") == "vdpa",
-            tags.get("dev_type") == "type-VF",
+
+def report_of(host: Any) -> Report:
+    """Read a host state of Nova's, which may show more servers than the host's row does."""
+    topology = host.numa_topology.obj_to_primitive() if host.numa_topology else {}
+    return Report(
+        _pools(host.pci_stats.pools if host.pci_stats else ()),
+        _nodes(topology, host.ram_allocation_ratio or 1, host.cpu_allocation_ratio or 1),
+    )
+
+
+def _remembered(most: int) -> Callable[[F], F]:
+    """Keep what a worker has made of a column's text, up to this many pools or nodes in all."""
+    cache: Any = cachetools.LRUCache(most, getsizeof=lambda parts: len(parts) + 1)
+    return cast(Callable[[F], F], cachetools.cached(cache, lock=threading.Lock()))
+
+
+@_remembered(MAX_KNOWN_POOLS)
+def _stored_pools(text: str) -> tuple[PciPool, ...]:
+    listed = _fields(json.loads(text)).get("objects", ())
+    pools = [{**fields.pop("tags", {}), **fields} for fields in map(_fields, listed)]
+    return _pools(sorted(pools, key=len))  # This is the order in which Nova takes from them.
+
+
+@_remembered(MAX_KNOWN_NODES)
+def _stored_nodes(text: str, ram_ratio: float, cpu_ratio: float) -> tuple[Node, ...]:
+    return _nodes(json.loads(text), ram_ratio, cpu_ratio)
+
+
+def _fields(primitive: Any) -> dict[str, Any]:
+    """Return the fields of one of Nova's objects as it is stored."""
+    return primitive.get("nova_object.data", {}) if isinstance(primitive, dict) else {}
+
+
+def _pools(pools: Sequence[_Tags]) -> tuple[PciPool, ...]:
+    found = []
+    for number, pool in enumerate(pools):
+        kind = _kind(tuple([item for item in pool.items() if item[0] not in _OWN_FIELDS]))
+        name, address = pool.get("rp_uuid") or f"pool {number}", pool.get("address") or ""
+        found.append(
+            PciPool(name, kind[1], pool["count"], address, pool.get("numa_node"), *kind[5:])
         )
+    return tuple(found)
+
+
+@functools.lru_cache(1024)
+def _kind(items: tuple[tuple[str, Any], ...]) -> PciPool:
+    """Return what all pools with these tags have in common."""
+    tags = dict(items)
+    # A tunnelled network's devices have a physical_network of null.
+    is_nic = "physical_network" in tags or "parent_ifname" in tags or tags.get("dev_type") == "vdpa"
+    return PciPool(
+        "",
+        pci_class(tags["vendor_id"], tags["product_id"]),
+        0,
+        has_physical_network=bool(tags.get("physical_network")),
+        tags=frozenset(items),
+        is_nic=is_nic,
+        is_virtual=tags.get("dev_type") == "type-VF",
+    )
 
 
 def falls_back_to_vcpu() -> bool:
@@ -137,7 +189,7 @@ def _without_providers(asked: Any) -> list[_Tags]:
 def _matches(pool: _Tags, asked: Any) -> bool:
     """Ask Nova whether it would give the request a device of this pool, on any NUMA node."""
     tracker = stats.PciDeviceStats(None, dev_filter=whitelist.Whitelist())
-    tracker.pools = [{**pool, "count": 1}]
+    tracker.pools = [{**pool, "count": 1, "numa_node": None}]
     alias = field(asked, "alias_name")
     request = objects.InstancePCIRequest(count=1, spec=_without_providers(asked), alias_name=alias)
     return bool(tracker.support_requests([request], None))
@@ -148,17 +200,26 @@ def _cell(cell: Any) -> Cell:
     return Cell(cell.memory, pinned, shared, field(cell, "pagesize"))
 
 
-def _node(cell: Any, host: Any) -> Node:
-    kinds = sorted(field(cell, "mempages") or (), key=lambda pages: pages.size_kb)
-    free_pages = tuple([(pages.size_kb, pages.free_kb // units.Ki) for pages in kinds])
+def _nodes(topology: Any, ram_ratio: float, cpu_ratio: float) -> tuple[Node, ...]:
+    cells = map(_fields, _fields(topology).get("cells", ()))
+    return tuple([_node(cell, ram_ratio, cpu_ratio) for cell in cells])
+
+
+def _node(cell: Mapping[str, Any], ram_ratio: float, cpu_ratio: float) -> Node:
+    kinds = sorted(map(_fields, cell.get("mempages") or ()), key=lambda pages: pages["size_kb"])
+    free_pages = [
+        (size := p["size_kb"], (p["total"] - p["used"] - p.get("reserved", 0)) * size // units.Ki)
+        for p in kinds
+    ]
+    ram, used_ram, shared = cell["memory"], cell.get("memory_usage", 0), len(cell["cpuset"])
     return Node(
-        cell.id,
-        field(cell, "socket"),
-        int(cell.memory * (host.ram_allocation_ratio or 1)) - cell.memory_usage,
-        len(field(cell, "pcpuset") or ()) - len(cell.pinned_cpus),
-        int(len(cell.cpuset) * (host.cpu_allocation_ratio or 1)) - cell.cpu_usage,
+        cell["id"],
+        cell.get("socket"),
+        int(ram * ram_ratio) - used_ram,
+        len(cell.get("pcpuset") or ()) - len(cell.get("pinned_cpus") or ()),
+        int(shared * cpu_ratio) - cell.get("cpu_usage", 0),
         # Where a driver reports no pages, Nova goes by the node's own RAM in their place.
-        free_pages or ((_USUAL_PAGE_KIB, cell.avail_memory),),
-        kinds[0].total_kb // units.Ki if kinds else cell.memory,
-        len(cell.cpuset),
+        tuple(free_pages) or ((_USUAL_PAGE_KIB, ram - used_ram),),
+        kinds[0]["total"] * kinds[0]["size_kb"] // units.Ki if kinds else ram,
+        shared,
     )

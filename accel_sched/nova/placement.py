@@ -5,20 +5,18 @@ from __future__ import annotations
 import contextlib
 import urllib.parse
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from nova.scheduler.client import report
 
 from accel_sched.clients.rest import Service
-from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import HttpError, ServiceError
-from accel_sched.fleet.candidates import Reply
-from accel_sched.fleet.marks import Mark
-from accel_sched.request.query import CandidateQuery
-
-if TYPE_CHECKING:
-    from accel_sched.catalog.stored_traits import StoredTraits
-    from accel_sched.nova.reminders import Reminders
+from accel_sched.fpga.catalog.stored_traits import StoredTraits
+from accel_sched.fpga.marks import Mark
+from accel_sched.fpga.placement import RegionPlacement
+from accel_sched.model.candidates import Reply
+from accel_sched.model.query import CandidateQuery
+from accel_sched.nova.reminders import Reminders
 
 # Seconds between a worker's sweeps for marks that no provider has.
 SWEEP_INTERVAL = 3600
@@ -49,7 +47,7 @@ def service(request_id: str | None = None) -> Service:
     return Service("placement", cast(Any, _ReportClient(request_id)))
 
 
-class RequestPlacement(SchedulingPlacement):
+class RequestPlacement(RegionPlacement):
     """For one request. It keeps the worker's list of stored traits in step with what it sees."""
 
     def __init__(self, request_id: str, stored: StoredTraits, sweeps: Reminders) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from nova import exception
 from nova.virt import hardware
 
-from accel_sched.schedule.services import Room
+from accel_sched.engine.ports import Room
 
 _WHOLE_CARD = "type-PF"
 

@@ -6,30 +6,42 @@ arrived. Placement says who holds an allocation, and Nova's databases say what e
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+import cachetools
 import nova.conf
 import os_resource_classes as orc
 from nova import objects
 from nova.pci import stats
 
-from accel_sched.clients.scheduling import SchedulingPlacement
+from accel_sched.clients.placement import PlacementClient
+from accel_sched.engine.ports import Peer, Racers, Reading
 from accel_sched.errors import ServiceError
-from accel_sched.fleet.candidates import Allocations, Candidate, Summaries
-from accel_sched.nova import arrivals, ledgers, pci, server_rows
-from accel_sched.nova.arrivals import Tenant
+from accel_sched.model.candidates import Allocations, Candidate, Summaries
+from accel_sched.model.hosts import HostFacts
+from accel_sched.model.request import AFFINITY
+from accel_sched.nova import arrivals, pci, rows
+from accel_sched.nova.arrivals import Ledger, Tenant
 from accel_sched.nova.hosts import HostState, LoadedHosts
-from accel_sched.nova.ledgers import Ledger, RecentLedgers
 from accel_sched.nova.projection import Arrival, Hardware, Projection
 from accel_sched.nova.request_spec import field
-from accel_sched.schedule.services import Peer, Reading
 
 CONF = nova.conf.CONF
 
 # Before it ranks, a request reads at most this many of the hosts that servers are heading for.
 MAX_HOSTS_AHEAD = 32
+MAX_LEDGERS = 1024
+# Seconds for which a ledger may spare a call. A host is always read afresh around its claim.
+LEDGER_LIFETIME = 300
+UNREAD = (
+    "Other servers' claims could not be read: {}. Claims stand unverified, as in stock Nova, so "
+    "servers that are scheduled together may collide on their host."
+)
 
 
 class _Others(NamedTuple):
@@ -42,25 +54,53 @@ class _Others(NamedTuple):
     arrivals: Sequence[Arrival] = ()
 
 
-class Racers:
-    """The other servers that one request competes with. Its reads raise ServiceError."""
+class RecentLedgers:
+    """The ledgers that a worker has read lately, so that a burst reads each host once per change.
+
+    Its threads share it.
+    """
+
+    def __init__(self) -> None:
+        self._ledgers: cachetools.TTLCache[str, Ledger] = cachetools.TTLCache(
+            MAX_LEDGERS, LEDGER_LIFETIME
+        )
+        self._lock = threading.Lock()
+
+    def keep(self, host: str, ledger: Ledger) -> None:
+        with self._lock:
+            self._ledgers[host] = ledger
+
+    def matching(self, host: str, used_ram: int) -> Ledger | None:
+        """Return the host's ledger if it still adds up to the RAM that placement shows as used."""
+        with self._lock:
+            ledger = self._ledgers.get(host)
+        return ledger if ledger and _totals(ledger)[orc.MEMORY_MB] == used_ram else None
+
+
+class Worker(Protocol):
+    """What the racers need of the worker's Runtime."""
+
+    options: Any
+    ledgers: RecentLedgers
+
+    def warner(self, template: str) -> Callable[[str], None]: ...
+
+
+class CloudRacers(Racers):
+    """The other servers that one request competes with, from placement and Nova's databases."""
 
     def __init__(
         self,
         spec: Any,
         servers: Sequence[str],
         hosts: LoadedHosts,
-        placement: SchedulingPlacement,
-        recent: RecentLedgers,
-        forget_report: Callable[[str], None],
-        steers: bool,
+        placement: PlacementClient,
+        reader: pci.PciReader,
+        worker: Worker,
     ) -> None:
-        """``forget_report`` is told of a host state whose devices or nodes have been replaced.
-
-        Unless the request ``steers``, its spec must stay as Nova made it.
-        """
-        self._steers = steers
-        self.may_choose = not (field(spec, "force_hosts") or field(spec, "force_nodes"))
+        # In shadow mode the spec must stay as Nova made it.
+        self.steers = not worker.options.shadow
+        self.may_read = not (field(spec, "force_hosts") or field(spec, "force_nodes"))
         # These are the claims that the request's earlier servers hold.
         self.own_claims: dict[str, Candidate] = {}
         self._context = hosts.context
@@ -72,15 +112,25 @@ class Racers:
         self._asked = Arrival("", topology and topology.obj_clone(), requests, is_decided=True)
         self._hosts = hosts
         self._placement = placement
-        self._recent = recent
-        self._forget_report = forget_report
+        self._reader = reader
+        self._recent = worker.ledgers
+        self._warn = worker.warner(UNREAD)
         # Nova's state of each of these hosts was right, with no server on its way, at this ledger.
         self._quiet: dict[str, Ledger] = {}
-        self._expected: Peer | None = None
+        self._peer_states: dict[str, HostState] = {}
         self._reads_ahead_left = MAX_HOSTS_AHEAD
 
+    @contextlib.contextmanager
+    def unless_unreadable(self) -> Iterator[None]:
+        try:
+            yield
+        except ServiceError as error:
+            self.may_read, self.has_failed = False, True
+            self._warn(str(error))
+
     def read(self, host: str, counts_hardware: bool) -> Reading:
-        return self._reading(self._hosts.state_of(host), self._ledger(host), counts_hardware)
+        [state] = self._hosts.states([host])
+        return self._reading(state, self._ledger(host), counts_hardware)
 
     def peers(self, most: int | None) -> Iterator[Peer]:
         for member in self._members()[:most]:
@@ -90,62 +140,57 @@ class Racers:
             for state in filter(self._hosts.is_up, self._hosts.states(nodes)):
                 ledger = {member: held[state.uuid]}
                 if tenant := self._read_others(state, ledger, False).tenants.get(member):
+                    self._peer_states[member] = state
                     yield Peer(member, state.host, tenant.is_decided)
 
-    def expect(self, peer: Peer) -> None:
-        """Show this member in its host's state, once that is loaded."""
-        self._expected = peer
+    def expect(self, peer: Peer) -> bool:
+        """Show Nova's filters and weighers this member. Return whether its host is now required."""
+        self._show_members(self._peer_states[peer.server], {peer.server})
+        is_required = self.steers and self._group.policy == AFFINITY
+        if is_required:
+            self._group.hosts = [peer.host]
+        return is_required
 
     def are_others_booting(self) -> bool:
-        return server_rows.are_others_booting(self._context, self._servers)
-
-    def show_expected(self, hosts: Collection[str]) -> list[str]:
-        if not (peer := self._expected):
-            return []
-        states = [state for state in self._hosts.states(hosts) if state.host == peer.host]
-        for state in states:
-            self._show_members(state, {peer.server})
-        return [state.uuid for state in states]
+        return rows.are_others_booting(self._context, self._servers)
 
     def read_ahead(
         self, hosts: Collection[str], summaries: Summaries, recalls: bool
     ) -> Iterator[tuple[str, Reading]]:
-        busy = self._with_unbuilt_servers(self._hosts.states(hosts), summaries)
-        for state in busy[: self._reads_ahead_left]:
-            self._reads_ahead_left -= 1
-            used = _used(summaries, state, orc.MEMORY_MB)
+        busy = self._with_unbuilt_servers(hosts, summaries)[: self._reads_ahead_left]
+        self._reads_ahead_left -= len(busy)
+        for state in self._hosts.states(busy):
+            used = _used(summaries, state.uuid, orc.MEMORY_MB)
             recalled = self._recent.matching(state.uuid, used) if recalls else None
             reading = self._reading(state, recalled or self._ledger(state.uuid), True)
             yield state.uuid, reading._replace(is_recalled=bool(recalled))
 
-    def _with_unbuilt_servers(
-        self, states: Sequence[HostState], summaries: Summaries
-    ) -> list[HostState]:
+    def _with_unbuilt_servers(self, hosts: Collection[str], summaries: Summaries) -> list[str]:
         """Return the hosts worth a call: those that have more allocated than they have built."""
-        by_cell: dict[str, list[HostState]] = {}
-        for state in states:
-            cpus = _used(summaries, state, orc.VCPU) + _used(summaries, state, orc.PCPU)
-            reported_ram = state.total_usable_ram_mb - state.free_ram_mb
+        nodes, suspects = self._hosts.nodes, []
+        for host in hosts:
+            cpus = _used(summaries, host, orc.VCPU) + _used(summaries, host, orc.PCPU)
+            ram, node = _used(summaries, host, orc.MEMORY_MB), nodes[host]
             # The node's figures include its reserved amounts, so a difference is only a hint.
-            if cpus != state.vcpus_used or _used(summaries, state, orc.MEMORY_MB) > reported_ram:
-                by_cell.setdefault(state.cell_uuid, []).append(state)
+            if ram and (cpus != node.used_cpus or ram > node.used_ram) and self._has_devices(node):
+                suspects.append(host)
         found = []
-        for cell, some in by_cell.items():
-            names = {state.host for state in some}
-            built = self._hosts.ask(cell, functools.partial(server_rows.built_ram, hosts=names))
+        for some in self._hosts.by_cell(sorted(suspects)):
+            names = {nodes[host].host for host in some}
+            built = self._hosts.ask(some[0], functools.partial(rows.built_ram, hosts=names))
             found += [
-                state
-                for state in some
-                if _used(summaries, state, orc.MEMORY_MB)
-                > built.get((state.host, state.nodename), 0)
-                if self._has_devices(state)
+                host
+                for host in some
+                if _used(summaries, host, orc.MEMORY_MB)
+                > built.get((nodes[host].host, nodes[host].name), 0)
             ]
         return found
 
-    def _has_devices(self, state: HostState) -> bool:
-        requests = list(self._asked.pci_requests)
-        return not requests or bool(
-            state.pci_stats and state.pci_stats.support_requests(requests, None)
+    def _has_devices(self, node: rows.Node) -> bool:
+        pools, serves = node.report.pools, self._reader.serves
+        return all(
+            sum(pool.free for pool in pools if request.id in serves(pool)) >= request.devices
+            for request in self._reader.requests
         )
 
     def _ledger(self, host: str) -> Ledger:
@@ -156,13 +201,13 @@ class Racers:
     def _members(self) -> list[str]:
         """Nova's list is from before the request, so it lacks members that have joined since."""
         group = field(self._group, "uuid")
-        listed = server_rows.members(self._context, group) if group else self._group.members or ()
+        listed = rows.members(self._context, group) if group else self._group.members or ()
         return [member for member in listed if member not in self._servers]
 
     def _reading(self, state: HostState, ledger: Ledger, counts_hardware: bool) -> Reading:
         foreign = {uuid: amounts for uuid, amounts in ledger.items() if uuid not in self._servers}
         own = {uuid: ledger[uuid] for uuid in self.own_claims if uuid in ledger}
-        reading = Reading(ledgers.totals({**foreign, **own}))
+        reading = Reading(_totals({**foreign, **own}))
         members = foreign.keys() & self._members() if foreign and self._group else set()
         if not counts_hardware or self._quiet.get(state.uuid) == foreign:
             others = self._read_others(state, {uuid: foreign[uuid] for uuid in members}, False)
@@ -181,16 +226,18 @@ class Racers:
         earlier = [self._own(self.own_claims[server]) for server in own]
         projection = Projection(others.reported, [*earlier, *others.arrivals])
         differs = projection.hardware.usage != Hardware(state.numa_topology, state.pci_stats).usage
-        if not (differs or others.arrivals):  # Nova's filters have judged this very host.
-            self._quiet[state.uuid] = others.ledger
-            return reading
-        self._quiet.pop(state.uuid, None)
 
-        def show() -> None:
+        def show(facts: HostFacts) -> HostFacts:
             if differs:
                 state.numa_topology, state.pci_stats, _ = projection.hardware
-                self._forget_report(state.uuid)
+                self._hosts.projected.add(state.uuid)
+            # Nova has loaded the host since its row was read, and may know more even so.
+            return facts._replace(report=pci.report_of(state))
 
+        if not (differs or others.arrivals):  # Nova's filters have judged this very host.
+            self._quiet[state.uuid] = others.ledger
+            return reading._replace(show=show)
+        self._quiet.pop(state.uuid, None)
         return reading._replace(
             differs=differs,
             show=show,
@@ -208,9 +255,9 @@ class Racers:
         # Nova lets a server be resized on its own host, whatever else is there.
         stays = not self._servers.difference(own).isdisjoint(state.instances)
 
-        def show() -> None:
-            reading.show()
+        def show(facts: HostFacts) -> HostFacts:
             self._show_members(state, live.keys())
+            return reading.show(facts)._replace(group_members=self._hosts.count_members(state.uuid))
 
         return reading._replace(
             members=0 if stays else len({*live, *known_to_nova, *own}),
@@ -221,7 +268,7 @@ class Racers:
         )
 
     def _show_members(self, state: HostState, members: Collection[str]) -> None:
-        if not self._steers:
+        if not self.steers:
             return
         # Nova's own dictionary is shared with other requests, so it must not change.
         novas = {uuid: s for uuid, s in state.instances.items() if not isinstance(s, _Member)}
@@ -232,15 +279,13 @@ class Racers:
     def _read_others(self, state: HostState, ledger: Ledger, counts_hardware: bool) -> _Others:
         if not (ledger or counts_hardware):
             return _Others(ledger, {})
-        rows = self._hosts.ask(
-            state.cell_uuid, lambda in_cell: server_rows.of_host(in_cell, state.uuid, list(ledger))
-        )
-        if not rows:
+        of_host = functools.partial(rows.of_host, host=state.uuid, consumers=list(ledger))
+        if not (cell_rows := self._hosts.ask(state.uuid, of_host)):
             raise ServiceError(f"host {state.host} has been deleted")
-        tenants = arrivals.tenants(self._context, ledger, rows)
+        tenants = arrivals.tenants(self._context, ledger, cell_rows)
         if not counts_hardware:
             return _Others(ledger, tenants)
-        topology, pools = reported = arrivals.reported(rows, ledger)
+        topology, pools = reported = arrivals.reported(cell_rows, ledger)
         pci_stats = stats.PciDeviceStats(topology)
         pci_stats.pools = pools
         limits = objects.NUMATopologyLimits(
@@ -248,7 +293,7 @@ class Racers:
             ram_allocation_ratio=state.ram_allocation_ratio,
         )
         coming = arrivals.on_their_way(
-            self._context, ledger, rows, tenants, reported, self._asked.pci_requests
+            self._context, ledger, cell_rows, tenants, reported, self._asked.pci_requests
         )
         with_providers = [
             _in_placement(arrival, functools.partial(self._placement.allocations, arrival.server))
@@ -277,6 +322,10 @@ def _in_placement(arrival: Arrival, held: Callable[[], Allocations]) -> Arrival:
     return arrival._replace(providers={u: sum(amounts.values()) for u, amounts in held().items()})
 
 
-def _used(summaries: Summaries, state: HostState, resource_class: str) -> int:
-    resource = summaries[state.uuid]["resources"].get(resource_class)
+def _used(summaries: Summaries, host: str, resource_class: str) -> int:
+    resource = summaries[host]["resources"].get(resource_class)
     return int(resource["used"]) if resource else 0
+
+
+def _totals(ledger: Ledger) -> collections.Counter[str]:
+    return sum(map(collections.Counter, ledger.values()), collections.Counter())

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from accel_sched.fleet import regions
-from accel_sched.fleet.identifiers import overlap
+from accel_sched.fpga import regions
+from accel_sched.fpga.boot import Boot
+from accel_sched.fpga.identifiers import overlap
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, flavor_groups, profile_group
 from accel_sched.nova import request_spec
 from accel_sched.nova.runtime import Runtime
-from accel_sched.request.boot import Boot
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, flavor_groups, profile_group
 
 
 def missing_function(runtime: Runtime, spec: Any) -> str | None:

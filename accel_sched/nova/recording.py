@@ -8,15 +8,17 @@ import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
+from accel_sched.engine.cycle import Cycle
+from accel_sched.model.decision import Decision
 from accel_sched.nova import request_spec
 from accel_sched.records import facts, writing
 from accel_sched.records.record import Record, RecordedRequest
 from accel_sched.records.statsd import Statsd
-from accel_sched.schedule.decision import Decision
-from accel_sched.schedule.state import RequestState
 
 
 class Recorder:
+    """Writes each decision to the log file and to statsd, whichever the site has."""
+
     def __init__(self, options: Any, warn: Callable[[Hashable, str], None]) -> None:
         self._warn = warn
         self._path: str | None = options.decision_log
@@ -30,11 +32,9 @@ class Recorder:
         context: Any,
         spec: Any,
         seconds: float,
-        state: RequestState,
+        cycle: Cycle,
         decisions: Sequence[Decision],
     ) -> None:
-        if not (self._path or self._statsd):
-            return
         request = RecordedRequest(
             time=datetime.datetime.now(datetime.timezone.utc),
             seconds=round(seconds, 4),
@@ -50,25 +50,25 @@ class Recorder:
         )
         if self._path:
             try:
-                writing.append(self._path, self._records(request, state, decisions))
+                writing.append(self._path, self._records(request, cycle, decisions))
             except OSError as error:
                 self._report_loss("Records", "decision_log", self._path, error.strerror)
         if self._statsd:
             self._statsd.send(request, decisions)
 
     def _records(
-        self, request: RecordedRequest, state: RequestState, decisions: Sequence[Decision]
+        self, request: RecordedRequest, cycle: Cycle, decisions: Sequence[Decision]
     ) -> Iterator[Record]:
         """Only the log has these facts, so a site without one does not pay for them."""
-        asked = facts.accelerators(state)
+        asked = facts.accelerators(cycle)
         request = dataclasses.replace(
             request,
             accelerators=asked,
-            whole_hosts=facts.whole_hosts(state, asked),
-            spans=facts.spans(state.topology, decisions),
+            whole_hosts=facts.whole_hosts(cycle, asked),
+            spans=facts.spans(cycle.ranking.context.topology, decisions),
         )
         for index, made in enumerate(decisions):
-            yield Record(request, made, index, facts.location(state.topology, made))
+            yield Record(request, made, index, facts.location(cycle.ranking.context.topology, made))
 
     def _report_loss(self, what: str, option: str, value: str, cause: object) -> None:
         where = f"[accel_sched] {option} = {value}"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from accel_sched.fpga.boot import HINT, Boot
+from accel_sched.model.groups import Group, flavor_groups
 from accel_sched.nova import guest_image
-from accel_sched.request.boot import HINT, Boot
-from accel_sched.request.groups import Group, flavor_groups
 
 # The conductor adds this key to a copy of the flavor. Its value is the guest image's function.
 # A tenant can send any scheduler hint, but Nova's API accepts no flavor key that has a slash.
@@ -80,6 +80,20 @@ def unseal(sealed: Mapping[str, Any]) -> tuple[list[Group], Boot]:
     return found, Boot(sealed["names"], None, sealed["ports"], on_demand=True)
 
 
+def details(spec: Any) -> dict[str, Any]:
+    """Return the fields of our Request that only pass on what the spec says."""
+    properties = field(field(spec, "image"), "properties")
+    named = (name for name in properties.fields if name in properties) if properties else ()
+    return {
+        "hints": field(spec, "scheduler_hints") or {},
+        "extra_specs": extra_specs(spec),
+        "image_properties": {name: getattr(properties, name) for name in named},
+        "project": project(spec),
+        "availability_zone": field(spec, "availability_zone"),
+        "is_move": is_move(spec),
+    }
+
+
 def flavor_name(spec: Any) -> str | None:
     name: str | None = field(spec.flavor, "name")
     return name
@@ -95,20 +109,22 @@ def group_policy(spec: Any) -> str | None:
     return policy
 
 
-def max_servers_per_host(spec: Any) -> int:
+def max_per_host(spec: Any) -> int:
     group = field(spec, "instance_group")
     rules = group.rules if field(group, "_rules") else {}
     return int(rules.get("max_server_per_host", 1))
-
-
-def group_members(spec: Any) -> frozenset[str]:
-    return frozenset(field(field(spec, "instance_group"), "members") or ())
 
 
 def group_hosts(spec: Any) -> list[str] | None:
     """Return a copy of the server group's hosts, to which Nova adds as it places servers."""
     hosts = field(field(spec, "instance_group"), "hosts")
     return None if hosts is None else list(hosts)
+
+
+def own_cell(spec: Any) -> list[Any]:
+    """Return the one cell to which a move is confined, if it is."""
+    cell = field(field(spec, "requested_destination"), "cell")
+    return [cell] if cell and not may_change_cell(spec) else []
 
 
 def may_change_cell(spec: Any) -> bool:

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import nova.conf
 from oslo_log import log
 
-from accel_sched import conf
-from accel_sched.catalog import background, cached
-from accel_sched.catalog.stored_traits import StoredTraits
+from accel_sched import background, conf
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.records import Records
-from accel_sched.clients.scheduling import SchedulingPlacement
+from accel_sched.engine import facts
+from accel_sched.engine.history import History
 from accel_sched.errors import NoSuchService
-from accel_sched.fleet.regions import Record, Region
+from accel_sched.fpga.catalog import cached
+from accel_sched.fpga.catalog.stored_traits import StoredTraits
+from accel_sched.fpga.demand import Demand
+from accel_sched.fpga.placement import RegionPlacement
+from accel_sched.fpga.records import Records
+from accel_sched.fpga.regions import Record, Region
+from accel_sched.model.hosts import Multipliers
 from accel_sched.nova import placement
-from accel_sched.nova.ledgers import RecentLedgers
+from accel_sched.nova.racers import RecentLedgers
 from accel_sched.nova.recording import Recorder
 from accel_sched.nova.reminders import Reminders
-from accel_sched.schedule import multipliers
-from accel_sched.schedule.history import History
 from accel_sched.text import printable
 
 CONF = nova.conf.CONF
@@ -35,11 +37,16 @@ AILING_CYBORG_WAIT = 0.5
 
 
 class Runtime:
+    """The options, the clients and the memories of one worker."""
+
     def __init__(self, is_patient: bool = False) -> None:
         """Reads every option and the catalog file, so that a mistake shows at start-up."""
         self.options = options = conf.load(CONF)
-        self.placement = SchedulingPlacement(placement.service())
-        self.catalog = cached.from_config(CONF, self.placement.pinned_images, is_patient)
+        self.placement = RegionPlacement(placement.service())
+        self.vocabulary = conf.vocabulary(options)
+        self.catalog = cached.from_config(
+            CONF, self.vocabulary, self.placement.pinned_images, is_patient
+        )
         self.cyborg = Cyborg(self.catalog.cyborg_api)
         self.records = Records(self.placement, self.cyborg, self.catalog.vocabulary)
         self.stored_traits = StoredTraits(
@@ -49,11 +56,13 @@ class Runtime:
             options.catalog_wait,
         )
         self.history = History()
+        self.demand = Demand()
         self.ledgers = RecentLedgers()
         self.sweeps = Reminders(placement.SWEEP_INTERVAL)
-        self.default_multipliers = {option: options[option] for option in multipliers.OPTIONS}
+        self.default_multipliers = {option: options[option] for option in facts.OPTIONS}
         self._warnings = Reminders(WARNING_INTERVAL)
-        self.recorder = Recorder(options, self.warn)
+        is_recorded = options.decision_log or options.statsd_host
+        self.recorder = Recorder(options, self.warn) if is_recorded else None
 
     def read_record(self, provider: str, region: Region) -> Record | None:
         read = functools.partial(self.records.read, provider, region)
@@ -63,14 +72,21 @@ class Runtime:
         except NoSuchService:
             return None
 
-    def multiplier(self, option: str, host: Any) -> float:
+    def multipliers(self, roles: Collection[str], aggregates: Sequence[Any]) -> Multipliers:
+        """Return our multipliers in these aggregates. ``roles`` names the loaded weighers."""
+        options = zip(Multipliers._fields, facts.OPTIONS)
+        return Multipliers(
+            *(self.multiplier(o, aggregates) * (role in roles) for role, o in options)
+        )
+
+    def multiplier(self, option: str, aggregates: Sequence[Any]) -> float:
         default: float = self.default_multipliers[option]
-        if not host.aggregates:
+        if not aggregates:
             return default
-        metadata = (aggregate.metadata for aggregate in host.aggregates)
-        value, unusable = multipliers.for_host(option, default, metadata)
+        value, unusable = facts.for_host(option, default, (each.metadata for each in aggregates))
         if unusable is not None:
-            cause = f"Aggregate metadata {option}={unusable!r} of host {host.host!r}"
+            names = [each.name for each in aggregates if each.metadata.get(option) == unusable]
+            cause = f"The metadata {option}={unusable!r} of aggregate {' and '.join(names)}"
             self.warn((option, unusable), f"{cause} is not a finite number; using {default}.")
         return value
 

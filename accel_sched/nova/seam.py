@@ -1,21 +1,21 @@
 """What we wrap in Nova's scheduler.
 
-Nova shows filters and weighers neither placement's reply nor the outcome of a claim, so each hook
-here hands one of those to the engine. A scheduler that has loaded none of our classes passes
-straight through.
+Nova shows filters and weighers neither placement's reply nor the outcome of a claim. So our cycle
+asks placement in Nova's place, and then runs within Nova's sort. A scheduler that has loaded none
+of our classes passes straight through.
 
-We rely on six things that no signature shows. tests/nova/test_seam.py has a test for each.
+We rely on five things that no signature shows. tests/nova/test_seam.py has a test for each.
 
 * Nova loads the hosts that the reply's summaries name, and no others.
 * Nova asks its cells through ``scatter_gather_cells``, in the request's own thread.
-* Nova claims the first of a host's ``allocation_candidates``, and binds the devices that it names.
-* As it claims, Nova iterates over the very list that ``_get_sorted_hosts`` returned.
+* Nova claims the first candidate of the first sorted host, and binds the devices that it names.
 * Nova does not clamp the weights of a weigher that has its own ``weigh_objects``.
 * Claiming the same candidate twice for a server gives it no more than claiming it once.
 """
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from nova import context as nova_context
@@ -24,14 +24,15 @@ from nova.scheduler import host_manager, manager, utils
 from nova.scheduler.client import report
 from oslo_messaging import ExpectedException
 
-from accel_sched.clients.placement import MICROVERSION
-from accel_sched.fleet.candidates import Reply
-from accel_sched.nova import filtering, guard, rebuild, request, request_spec
+from accel_sched.model.candidates import Reply
+from accel_sched.model.query import CandidateQuery
+from accel_sched.nova import guard, rebuild, request, request_spec, rows
+from accel_sched.nova.cells import Question
 from accel_sched.nova.guard import Call
 from accel_sched.nova.hooks import Hook
-from accel_sched.nova.hosts import Filtered
-from accel_sched.nova.request import Attempt, SteeredRequest
-from accel_sched.request.query import CandidateQuery
+from accel_sched.nova.hosts import Filtered, watching
+from accel_sched.nova.request import Attempt, ScheduledRequest, SteeredRequest
+from accel_sched.nova.shadow import WatchedRequest
 from accel_sched.text import printable
 
 
@@ -46,7 +47,7 @@ def _select_destinations(call: Call, attempt: Attempt | None = None) -> Any:
     """Begin and end the request."""
     scheduler, context, spec, servers = map(call.arguments.get, _SELECT)
     attempt = attempt or Attempt()
-    ours = request.begin(scheduler, context, spec, servers, attempt)
+    ours = _begin(scheduler, context, spec, servers, attempt)
     if not ours:
         _refuse_wrong_rebuild(call)
         return call.proceed()
@@ -73,6 +74,17 @@ def _select_destinations(call: Call, attempt: Attempt | None = None) -> Any:
     if running.request:
         ours.finish(succeeded=True)
     return selections
+
+
+def _begin(
+    scheduler: Any, context: Any, spec: Any, servers: Any, attempt: Attempt
+) -> ScheduledRequest | None:
+    """Return None where Nova will claim nothing: for a rebuild, or if no server is named."""
+    roles = request.loaded(scheduler)
+    if not (spec and servers and roles) or utils.request_is_rebuild(spec):
+        return None
+    kind = WatchedRequest if next(iter(roles.values())).options.shadow else SteeredRequest
+    return kind(scheduler, context, spec, list(servers), attempt)
 
 
 @guard.guarded(lambda ours: None)
@@ -102,11 +114,12 @@ def _make_ready_to_start_again(call: Call, group_hosts: list[str] | None) -> boo
 
 
 def _get_allocation_candidates(call: Call) -> Any:
-    """Ask placement our own questions, and give Nova the leading hosts."""
+    """Ask placement our own questions."""
     ours = guard.current_request()
     if not ours:
         return call.proceed()
-    version = MICROVERSION
+
+    version = ours.version
 
     def ask_nova() -> Reply | None:
         nonlocal version
@@ -116,26 +129,40 @@ def _get_allocation_candidates(call: Call) -> Any:
 
     query = CandidateQuery.parse(call.arguments["resources"].to_querystring())
     reply = ours.candidates(query, ask_nova)
+    ours.version = version
     return (*reply, version) if reply else (None, None, None)
 
 
+def _get_computes_for_cells(call: Call) -> Any:
+    """Load these hosts from their own cells, and without the service of every other host."""
+    running, hosts = guard.running.get(), call.arguments["compute_uuids"]
+    if not (running and running.request) or hosts is None:
+        return call.proceed()
+    cells = running.cells.that_may_have(hosts, call.arguments["cells"])
+    load = functools.partial(rows.computes_and_services, hosts=hosts)
+    answers = running.cells.ask_for_hosts(call.arguments["context"], cells, load)
+    computes = {cell: own for cell, (own, _) in answers.items()}
+    running.cells.cell_of.update({node.uuid: cell for cell in computes for node in computes[cell]})
+    return computes, {service.host: service for _, own in answers.values() for service in own}
+
+
 def _scatter_gather_cells(call: Call) -> Any:
-    """We make Nova load hosts more than once, so skip the cells that have already failed."""
+    """A request may start again, so skip the cells that have already failed."""
     running = guard.running.get()
-    if not running:
+    if not running or isinstance(call.arguments["fn"], Question):
         return call.proceed()
     cells, question = call.arguments["cell_mappings"], call.arguments["fn"].__qualname__
     return running.cells.gather(cells, question, lambda some: call.proceed(cell_mappings=some))
 
 
 def _get_sorted_hosts(call: Call) -> Any:
-    """Give each host its best safe candidate, even where Nova skips its filters or weighers."""
+    """Run the cycle, even where Nova would skip its filters or weighers."""
     ours = guard.current_request()
     if not ours:
         return call.proceed()
     # Nova passes a generator, which it must be able to read again after a fault.
-    hosts = call.arguments["host_states"] = list(call.arguments["host_states"])
-    return ours.sort(hosts, lambda some: call.proceed(host_states=some))
+    call.arguments["host_states"] = list(call.arguments["host_states"])
+    return ours.sort(call)
 
 
 def _get_filtered_hosts(call: Call) -> Any:
@@ -145,19 +172,12 @@ def _get_filtered_hosts(call: Call) -> Any:
         return hosts
     if not ours:
         return call.proceed()
-    return call.proceed(self=filtering.watching(call.arguments["self"], ours.removed_by))
+    return call.proceed(self=watching(call.arguments["self"], ours.removed_by))
 
 
 def _claim_resources(call: Call) -> Any:
-    """Mark the region and verify the claim. After a claim that fails or must go, decide again."""
     ours = guard.current_request()
-    if not ours:
-        return call.proceed()
-    server, candidate = call.arguments["instance_uuid"], call.arguments["alloc_req"]
-    won = ours.claim(server, candidate, call.proceed)
-    call.settle(won)  # A claim that we gave up as unsafe must not be made again.
-    ours.follow_claim(candidate, won)
-    return won
+    return ours.claim(call) if ours else call.proceed()
 
 
 def _rpc_select(
@@ -172,6 +192,7 @@ def _rpc_select(
 
 
 _SELECT = ("self", "context", "spec_obj", "instance_uuids")
+_CLAIM = ("ctx", "client", "spec_obj", "instance_uuid", "alloc_req", "allocation_request_version")
 HOOKS = (
     Hook(manager.SchedulerManager, "pre_start_hook", ("self",), _pre_start_hook),
     Hook(
@@ -188,8 +209,14 @@ HOOKS = (
         ("resources",),
         _get_allocation_candidates,
     ),
+    Hook(
+        host_manager.HostManager,
+        "_get_computes_for_cells",
+        ("context", "cells", "compute_uuids"),
+        _get_computes_for_cells,
+    ),
     Hook(nova_context, "scatter_gather_cells", ("cell_mappings", "fn"), _scatter_gather_cells),
     Hook(manager.SchedulerManager, "_get_sorted_hosts", ("host_states",), _get_sorted_hosts),
     Hook(host_manager.HostManager, "get_filtered_hosts", ("self", "hosts"), _get_filtered_hosts),
-    Hook(utils, "claim_resources", ("instance_uuid", "alloc_req"), _claim_resources),
+    Hook(utils, "claim_resources", _CLAIM, _claim_resources),
 )

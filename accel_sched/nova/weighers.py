@@ -7,9 +7,9 @@ from typing import Any
 
 from nova.scheduler import weights as nova_weights
 
+from accel_sched.model.rule import FUNCTION, PACKING, SCARCITY
 from accel_sched.nova import guard
 from accel_sched.nova.extension import Extension
-from accel_sched.rules.base import FUNCTION, PACKING, SCARCITY
 
 
 class _Weigher(Extension, nova_weights.BaseHostWeigher):
@@ -33,7 +33,7 @@ class _Weigher(Extension, nova_weights.BaseHostWeigher):
 
     @guard.guarded(lambda self, host_state: 0.0)
     def weight_multiplier(self, host_state: Any) -> float:
-        return self.runtime.multiplier(self.option, host_state)
+        return self.runtime.multiplier(self.option, host_state.aggregates)
 
     def _weigh_object(self, obj: Any, weight_properties: Any) -> float:
         """Our weights are relative, so a host by itself has none."""

@@ -22,12 +22,13 @@ def of_server(context: Any, spec: Any, cells: Cells) -> Origin | None:
     """Return None for a boot or an unshelve. A resize that may stay on its host names none."""
 
     def read(in_cell: Any) -> Any:
-        return objects.Instance.get_by_uuid(in_cell, spec.instance_uuid, expected_attrs=[])
+        with contextlib.suppress(exception.InstanceNotFound):
+            return objects.Instance.get_by_uuid(in_cell, spec.instance_uuid, expected_attrs=[])
 
     if cell := field(field(spec, "requested_destination"), "cell"):
-        with contextlib.suppress(exception.InstanceNotFound, ServiceError):
-            server = cells.ask(context, cell, read)
-            is_live = server.task_state == task_states.MIGRATING
-            return Origin(server.host, is_live) if server.host else None
+        with contextlib.suppress(ServiceError):
+            if server := cells.ask(context, cell, read):
+                is_live = server.task_state == task_states.MIGRATING
+                return Origin(server.host, is_live) if server.host else None
     ignored = field(spec, "ignore_hosts")
     return Origin(ignored[0]) if ignored else None

@@ -17,6 +17,7 @@ import jsonschema
 
 from accel_sched.errors import BadInput
 from accel_sched.files.entry import load_schema
+from accel_sched.model.decision import Choice, Decision, DeviceChoice, Refusal, Removal
 from accel_sched.records.record import (
     Accelerators,
     Place,
@@ -25,7 +26,6 @@ from accel_sched.records.record import (
     Span,
     WholeHosts,
 )
-from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusal, Removal
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ def _shape(value: Any) -> Any:
     """Return what is left of a JSON value without its texts, numbers and lengths of lists."""
     kind = type(value)
     if kind is dict:
-        kinds = [_shape(one) if type(one) in _NESTED else type(one) for one in value.values()]
+        kinds = [_shape(item) if type(item) in _NESTED else type(item) for item in value.values()]
         return *value, *kinds
     return frozenset(map(_shape, value)) if kind is list else kind
 

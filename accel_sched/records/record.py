@@ -6,7 +6,7 @@ import dataclasses
 import datetime
 from collections.abc import Iterator
 
-from accel_sched.schedule.decision import Decision, DeviceChoice
+from accel_sched.model.decision import Decision, DeviceChoice
 
 # In the report and in the metrics, a region that was asked for a function is one of these three.
 WARM = "warm"

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from accel_sched.catalog import background
+from accel_sched import background
+from accel_sched.model.decision import Decision
 from accel_sched.records.record import RecordedRequest, counted_as
-from accel_sched.schedule.decision import Decision
 
 # Seconds between two lookups of the host's name, and after one that failed.
 LOOKUP_INTERVAL = 300
@@ -46,7 +46,7 @@ class Statsd:
             self._warn(str(error))
         else:
             # UDP cannot tell which address has the listener, and most listen on IPv4.
-            family, *_, address = min(found, key=lambda one: one[0] != socket.AF_INET)
+            family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
             self._found = family, address
         self._send(datagram)
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Collection, Iterator, Mapping
+from typing import Protocol
 
+from accel_sched import amounts
 from accel_sched.errors import BadInput
-from accel_sched.fleet import amounts
-from accel_sched.fleet.identifiers import Ident, canonical_name, image_id
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request.keys import CARD, LINK, Keyword, Problem, RequestedKey, Together
+from accel_sched.model.identifiers import canonical_name, image_id
+from accel_sched.model.keys import CARD, LINK, Keyword, Parsed, Problem, RequestedKey, Together
 from accel_sched.text import nearest, printable
 
 OTHERS = "others"
@@ -24,11 +23,12 @@ MAX_KEYS = 256
 _DIGITS = re.compile("[0-9]*")
 
 
-@dataclasses.dataclass(frozen=True)
-class Parsed:
-    requested_keys: list[RequestedKey]
-    problems: list[Problem]
-    together: list[Together] = dataclasses.field(default_factory=list)
+class Vocabulary(Protocol):
+    """The site's own words that a key may use."""
+
+    topology_keys: tuple[str, ...]
+
+    def typed_function(self, text: str) -> object | None: ...
 
 
 class _Mistake(Exception):
@@ -145,9 +145,7 @@ def _unit(text: str, suffix: str, vocabulary: Vocabulary) -> str:
     return units[text]
 
 
-def _subject(
-    keyword: Keyword, argument: str, suffix: str, vocabulary: Vocabulary
-) -> Ident | str | int:
+def _subject(keyword: Keyword, argument: str, suffix: str, vocabulary: Vocabulary) -> object:
     example = f"{keyword.value}{suffix}:{_example(keyword.value)}"
     if not argument:
         raise _Mistake("missing-argument", f"{keyword.value} names nothing", f"write {example}")

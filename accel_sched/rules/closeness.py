@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from accel_sched.model import links
+from accel_sched.model.options import Option
+from accel_sched.model.rule import (
+    Context,
+    HardwareRule,
+    Score,
+)
 
-from accel_sched.fleet import links
-from accel_sched.rules.base import PACKING, Option, Rule, Score
 
-if TYPE_CHECKING:
-    from accel_sched.schedule.state import RequestState
+class Closeness(HardwareRule):
+    applies = staticmethod(Context.picks_several_devices)
 
-
-class Closeness(Rule):
-    weigher = PACKING
-
-    def applies(self, state: RequestState) -> bool:
-        """Links are no reason to prefer a host where nova-compute will pick without them."""
-        return sum(not group.tracked for group in state.groups) > 1
-
-    def score(self, state: RequestState, option: Option) -> Score:
+    def score(self, context: Context, option: Option) -> Score:
         devices = {share.device.provider: share.device for share in option.shares}.values()
         spanned = links.count_groups(devices)
         if spanned == len(devices):  # No link joins any two of them.

@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from accel_sched.fleet.amounts import format_mebibytes
-from accel_sched.fleet.candidates import amounts_in
-from accel_sched.fleet.classes import is_memory
-from accel_sched.request.fit import Obstacle, Severity, unmet
-from accel_sched.rules.base import ObstacleRule, Option
-
-if TYPE_CHECKING:
-    from accel_sched.schedule.state import RequestState
+from accel_sched.model.candidates import amounts_in
+from accel_sched.model.classes import is_memory
+from accel_sched.model.hosts import format_mebibytes
+from accel_sched.model.options import Obstacle, Option, Severity, unmet
+from accel_sched.model.rule import Context, HardwareRule, ObstacleRule
 
 
-class EnoughMemory(ObstacleRule):
-    def applies(self, state: RequestState) -> bool:
-        claims_memory = any(map(is_memory, state.request.classes))
-        return any(group.memory or claims_memory for group in state.groups if not group.tracked)
+class EnoughMemory(ObstacleRule, HardwareRule):
+    applies = staticmethod(Context.asks_for_memory)
 
-    def obstacles(self, state: RequestState, option: Option) -> Iterator[Obstacle]:
+    def obstacles(self, context: Context, option: Option) -> Iterator[Obstacle]:
         for share in option.shares:
             most = max(share.device.memory, default=0)
             for asked in () if share.group.tracked else share.group.memory:
@@ -29,8 +23,7 @@ class EnoughMemory(ObstacleRule):
                     reason = f"it {has} memory, and {format_mebibytes(asked.mebibytes)} is wanted"
                     yield unmet(asked.required, "memory", reason)
         # With several accelerators, nothing says which of them the memory is meant for.
-        if len(state.groups) == len(option.shares) == 1 and not state.asks_tracker:
-            own = set(state.fleet.lineage(option.shares[0].device.provider))
+        if len(context.groups) == len(option.shares) == 1 and not context.asks_tracker():
             claimed = {uuid for uuid, name, _ in amounts_in(option.candidate) if is_memory(name)}
-            if claimed - own:
+            if not claimed.issubset(context.lineage(option.shares[0].device.provider)):
                 yield Obstacle(Severity.UNSAFE, "memory", "the memory would come from another card")

@@ -12,18 +12,14 @@ from __future__ import annotations
 import collections
 import math
 import sys
-from typing import TYPE_CHECKING, NamedTuple, Optional
+from collections.abc import Hashable
+from typing import NamedTuple, Optional
 
-from accel_sched.fleet.locations import Domain, Location, domain_at, domains
-from accel_sched.request.fit import Obstacle, Severity
-from accel_sched.rules.affinity_room import LARGEST_GROUP
-from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
-from accel_sched.rules.soft_policy import SOFT_ANTI_AFFINITY
-
-if TYPE_CHECKING:
-    from accel_sched.schedule.state import RequestState
-
-ANTI_AFFINITY = "anti-affinity"
+from accel_sched.model.hosts import Host
+from accel_sched.model.locations import Domain, Location, domain_at, domains
+from accel_sched.model.options import Obstacle, Option, Severity
+from accel_sched.model.request import ANTI_AFFINITY, SOFT_ANTI_AFFINITY
+from accel_sched.model.rule import LARGEST_GROUP, Context, FleetRule, FleetView, Score
 
 _ByDomain = collections.Counter[Optional[Domain]]
 
@@ -42,86 +38,81 @@ class _Plan(NamedTuple):
     scores: dict[Location, Score]
 
 
-class OneRack(Rule):
-    weigher = PACKING
-    judges_host = True
-    looks_at_whole_fleet = True
+class OneRack(FleetRule[_Plan]):
+    applies = staticmethod(Context.shares_rack)
 
-    def applies(self, state: RequestState) -> bool:
-        is_wanted = required_levels(state) or (state.topology and _has_company(state))
-        return bool(state.groups and is_wanted)
+    def survey(self, context: Context, fleet: FleetView) -> _Plan:
+        peer_hosts = context.request.peer_hosts
+        locations = [*map(context.topology.locate, peer_hosts), *(h.location for h in fleet.placed)]
+        peers: _ByDomain = collections.Counter(d for found in locations for d in domains(found))
+        capacity, rooms = _count_room(context, fleet)
+        left = max(len(context.request.servers) - len(fleet.placed), 1)
+        verdicts = {
+            location: _judge(context, location, peers, rooms, left)
+            for location in {host.location for host in fleet.hosts}
+        }
+        orders = sorted({verdict.order for verdict in verdicts.values()})
+        ranks = {order: rank for rank, order in enumerate(orders)}
+        scores = {where: Score(ranks[order], why) for where, (order, why) in verdicts.items()}
+        return _Plan(peers, capacity, scores)
 
-    def refuses(self, state: RequestState, option: Option) -> Obstacle | None:
-        for level in required_levels(state):
-            plan, key = state.derived(_plan), state.topology.keys[level]
-            domain = domain_at(state.location(option.host.uuid), level)
-            joined = [peers for peers in plan.peers if peers and len(peers) == len(domain or ())]
-            if not domain:
-                reason = f"no aggregate gives the host a {key}"
-            elif joined and domain not in joined:
-                reason = f"the server must stay in {state.topology.describe(min(joined, key=str))}"
-            elif not state.placed and 1 < len(state.servers) > plan.capacity[domain]:
-                reason = f"its {key} has no room for all {len(state.servers)} servers"
+    def refuses(self, context: Context, option: Option) -> Obstacle | None:
+        plan, topology = self.findings(context), context.topology
+        servers = len(context.request.servers)
+        for level in context.required_levels:
+            if not (domain := domain_at(option.host.location, level)):
+                return None  # KnownRack refuses such a host.
+            joined = [peers for peers in plan.peers if peers and len(peers) == len(domain)]
+            if joined and domain not in joined:
+                reason = f"the server must stay in {topology.describe(min(joined, key=str))}"
+            elif context.is_first_server and 1 < servers > plan.capacity[domain]:
+                reason = f"its {topology.keys[level]} has no room for all {servers} servers"
             else:
                 continue
             return Obstacle(Severity.UNSAFE, "not-together", reason)
         return None
 
-    def score(self, state: RequestState, option: Option) -> Score:
-        if not _has_company(state):
-            return NO_COST
-        location = state.location(option.host.uuid)
-        return state.derived(_plan).scores.get(location, Score(sys.maxsize))
+    def score(self, context: Context, option: Option) -> Score:
+        return self.findings(context).scores.get(option.host.location, Score(sys.maxsize))
+
+    def key(self, host: Host) -> Hashable:
+        return host.location
 
 
-def required_levels(state: RequestState) -> list[int]:
-    required = {asked.unit for asked in state.request.together if asked.required}
-    return [level for level, key in enumerate(state.topology.keys) if key in required]
-
-
-def _has_company(state: RequestState) -> bool:
-    return len(state.servers) > 1 or state.server_group.exists or bool(state.peer_hosts)
-
-
-def _plan(state: RequestState) -> _Plan:
-    group, topology = state.server_group, state.topology
-    members = collections.Counter([*state.peer_hosts, *(state.facts(h).name for h in state.placed)])
-    peers: _ByDomain = collections.Counter(
-        domain for name in members.elements() for domain in domains(topology.locate(name))
-    )
+def _count_room(context: Context, fleet: FleetView) -> tuple[_ByDomain, _ByDomain]:
+    """Return each domain's capacity, and the room in it that a soft policy leaves."""
+    request, group = context.request, context.request.server_group
+    members = collections.Counter([*request.peer_hosts, *(host.name for host in fleet.placed)])
     capacity: _ByDomain = collections.Counter()
-    # This is the room that a soft policy leaves. It ranks a rack, and only capacity refuses one.
     rooms: _ByDomain = collections.Counter()
-    for host in state.offers.keys() - state.rejected_hosts - state.failing_hosts:
-        own, taken = domains(state.location(host)), members[state.facts(host).name]
+    for host in filter(fleet.is_usable, fleet.hosts):
+        own, taken = domains(host.location), members[host.name]
         most = group.max_per_host - taken if group.policy == ANTI_AFFINITY else LARGEST_GROUP
-        if own and most > 0 and state.too_small.isdisjoint(own):
-            room = state.room(host, most)
-            capacity.update(dict.fromkeys(own, room))
-            if group.policy == SOFT_ANTI_AFFINITY:  # That policy comes before this rule.
-                room = min(room, not taken)
-            rooms.update(dict.fromkeys(own, room))
-    judged = {
-        location: _judge(state, location, peers, rooms)
-        for location in set(map(state.location, state.offers))
-    }
-    ranks = {order: rank for rank, order in enumerate(sorted({o for o, _ in judged.values()}))}
-    scores = {location: Score(ranks[order], why) for location, (order, why) in judged.items()}
-    return _Plan(peers, capacity, scores)
+        if own and most > 0 and request.too_small.isdisjoint(own):
+            room = context.room(host, most)
+            for domain in own:
+                capacity[domain] += room
+                # That policy comes before this rule.
+                rooms[domain] += (
+                    min(room, not taken) if group.policy == SOFT_ANTI_AFFINITY else room
+                )
+    return capacity, rooms
 
 
-def _judge(state: RequestState, location: Location, peers: _ByDomain, rooms: _ByDomain) -> _Verdict:
-    own, describe = domains(location), state.topology.describe
+def _judge(
+    context: Context, location: Location, peers: _ByDomain, rooms: _ByDomain, left: int
+) -> _Verdict:
+    """Rank a location for a batch that has ``left`` servers still to place."""
+    own, describe = domains(location), context.topology.describe
     if not own:
-        return _Verdict((math.inf,), f"no aggregate gives the host a {state.topology.keys[0]}")
+        return _Verdict((math.inf,), f"no aggregate gives the host a {context.topology.keys[0]}")
     # A narrower domain is a longer tuple. The narrowest with most peers comes first.
     joined = next((domain for domain in own if peers[domain]), ())
     nearness = -len(joined), -peers[joined]
     if joined == location:
         return _Verdict(nearness, f"stays in {describe(joined)}")
     inner = [domain_at(location, level) for level in range(len(location) - len(joined))]
-    left = max(len(state.servers) - len(state.placed), 1)
-    if len(state.servers) == 1:
+    if len(context.request.servers) == 1:
         # Members that boot at the same moment must agree, so the name settles a tie.
         shown, need = own[0], ""
         preference: tuple[object, ...] = (*(-rooms[domain] for domain in inner), str(location))

@@ -5,21 +5,19 @@ NVIDIA's driver gives a server only one vGPU of a card without SR-IOV (Nova bug 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from accel_sched.model.options import Option
+from accel_sched.model.rule import (
+    NO_COST,
+    Context,
+    HardwareRule,
+    Score,
+)
 
-from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
 
-if TYPE_CHECKING:
-    from accel_sched.schedule.state import RequestState
+class SeparateCards(HardwareRule):
+    applies = staticmethod(Context.picks_several_devices)
 
-
-class SeparateCards(Rule):
-    weigher = PACKING
-
-    def applies(self, state: RequestState) -> bool:
-        return sum(not group.tracked for group in state.groups) > 1
-
-    def score(self, state: RequestState, option: Option) -> Score:
+    def score(self, context: Context, option: Option) -> Score:
         slices = [share.device.card_id for share in option.shares if share.device.is_slice]
         stacked = len(slices) - len(set(slices))
         return Score(stacked, "some of its slices share a card") if stacked else NO_COST

@@ -5,27 +5,28 @@ Nova's own weighers for it have a multiplier of 1, so any preference of ours wou
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Hashable
 
-from accel_sched.rules.base import NO_COST, Option, Rule, Score
-
-if TYPE_CHECKING:
-    from accel_sched.schedule.state import RequestState
-
-SOFT_AFFINITY, SOFT_ANTI_AFFINITY = "soft-affinity", "soft-anti-affinity"
+from accel_sched.model.hosts import Host
+from accel_sched.model.options import Option
+from accel_sched.model.request import SOFT_AFFINITY
+from accel_sched.model.rule import (
+    NO_COST,
+    Context,
+    Rule,
+    Score,
+)
 
 
 class SoftPolicy(Rule):
-    lead = 1.0
-    judges_host = True
+    applies = staticmethod(Context.has_soft_policy)
 
-    def applies(self, state: RequestState) -> bool:
-        is_soft = state.server_group.policy in (SOFT_AFFINITY, SOFT_ANTI_AFFINITY)
-        return is_soft and bool(state.fleet.accelerator_classes)
-
-    def score(self, state: RequestState, option: Option) -> Score:
-        members = state.facts(option.host.uuid).group_members
+    def score(self, context: Context, option: Option) -> Score:
+        members = option.host.group_members
         if not members:
             return NO_COST
-        cost = -members if state.server_group.policy == SOFT_AFFINITY else members
+        cost = -members if context.request.server_group.policy == SOFT_AFFINITY else members
         return Score(cost, f"the host has {members} of the server's group")
+
+    def key(self, host: Host) -> Hashable:
+        return host.group_members

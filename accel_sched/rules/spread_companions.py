@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from accel_sched.rules.base import Option, Rule, Score
-
-if TYPE_CHECKING:
-    from accel_sched.schedule.state import RequestState
+from accel_sched.model.options import Option
+from accel_sched.model.rule import Context, HardwareRule, Score
 
 
-class SpreadCompanions(Rule):
-    weigher = None
+class SpreadCompanions(HardwareRule):
+    applies = staticmethod(Context.asks_for_companions)
 
-    def applies(self, state: RequestState) -> bool:
-        return state.asks_for_companions
-
-    def score(self, state: RequestState, option: Option) -> Score:
+    def score(self, context: Context, option: Option) -> Score:
         providers = [device.key for device in option.companions]
         # The server's own second share of a device counts as much as a full device.
         stacked = len(providers) - len(set(providers))
-        return Score(stacked + sum(1 - one.free / max(one.total, 1) for one in option.companions))
+        return Score(stacked + sum(1 - nic.free / max(nic.total, 1) for nic in option.companions))

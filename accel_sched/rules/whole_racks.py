@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import collections
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Hashable
 
-from accel_sched.fleet.locations import Domain, domains
-from accel_sched.rules.base import NO_COST, PACKING, Option, Rule, Score
-
-if TYPE_CHECKING:
-    from accel_sched.schedule.state import RequestState
+from accel_sched.model.hosts import Host
+from accel_sched.model.locations import Domain, domains
+from accel_sched.model.options import Option
+from accel_sched.model.rule import (
+    NO_COST,
+    Context,
+    FleetRule,
+    FleetView,
+    Score,
+)
 
 # A host that shows no accelerator may be full or may have none, so its rack may be whole.
 PERHAPS = 0.5
@@ -17,42 +22,38 @@ PERHAPS = 0.5
 DRAINING = 0.25
 
 
-class _Hosts(NamedTuple):
-    """These count each domain's hosts that are on offer."""
-
-    whole: collections.Counter[Domain]
-    broken: collections.Counter[Domain]
+# This counts the hosts on offer, by their domain and by whether they are whole.
+_Counts = collections.Counter[tuple[Domain, bool]]
 
 
-class WholeRacks(Rule):
-    weigher = PACKING
-    judges_host = True
-    looks_at_whole_fleet = True
+class WholeRacks(FleetRule[_Counts]):
     # Racers that have lost a claim need not agree on the rack.
     slack = DRAINING
 
-    def applies(self, state: RequestState) -> bool:
-        return bool(state.groups and state.topology)
+    applies = staticmethod(Context.has_racks)
 
-    def score(self, state: RequestState, option: Option) -> Score:
+    def survey(self, context: Context, fleet: FleetView) -> _Counts:
+        return fleet.tally(_domains_of)
+
+    def score(self, context: Context, option: Option) -> Score:
         """After that it takes the rack with fewest whole hosts, so that the others can drain."""
-        own = domains(state.location(option.host.uuid))
+        own = domains(option.host.location)
         if not own:
             return NO_COST
-        whole, broken = state.derived(_count_hosts)
-        intact = [domain for domain in own if not broken[domain]]
-        sure = [domain for domain in intact if whole[domain] >= state.topology.sizes[domain]]
+        counts = self.findings(context)
+        whole = {domain: counts[domain, True] for domain in own}
+        intact = [domain for domain in own if not counts[domain, False]]
+        sure = [domain for domain in intact if whole[domain] >= context.topology.sizes[domain]]
         cost = len(sure) + PERHAPS * (len(intact) - len(sure))
         cost += DRAINING * whole[own[0]] / (whole[own[0]] + 1)
         if sure:
-            return Score(cost, f"starts on {state.topology.describe(sure[0])}, which was whole")
+            return Score(cost, f"starts on {context.topology.describe(sure[0])}, which was whole")
         return Score(cost)
 
+    def key(self, host: Host) -> Hashable:
+        return host.location
 
-def _count_hosts(state: RequestState) -> _Hosts:
-    counts = _Hosts(collections.Counter(), collections.Counter())
-    for host in (state.fleet.hosts[uuid] for uuid in state.offers):
-        if host.accelerators:
-            kind = counts.whole if host.is_whole else counts.broken
-            kind.update(domains(state.location(host.uuid)))
-    return counts
+
+def _domains_of(context: Context, host: Host) -> list[tuple[Domain, bool]]:
+    is_whole = host.is_whole
+    return [(domain, is_whole) for domain in domains(host.location)] if host.accelerators else []

@@ -13,7 +13,7 @@ import oslo_messaging
 from nova import config, context, exception, objects, rpc
 from nova.pci import request as pci_request
 
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.sandbox.configurations import BASE, STOCK, WEIGHERS
 from accel_sched.sandbox.databases import Databases
 from accel_sched.sandbox.hardware import Provider, function_trait

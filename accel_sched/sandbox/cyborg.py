@@ -12,8 +12,8 @@ from typing import Any
 import fixtures
 from nova import objects
 
-from accel_sched.fleet.classes import CYBORG_FPGA
-from accel_sched.request.profiles import BITSTREAM_ID
+from accel_sched.fpga.profiles import BITSTREAM_ID
+from accel_sched.model.classes import CYBORG_FPGA
 from accel_sched.sandbox.cloud import Sandbox, Server
 
 _GROUP = "device_profile_0"

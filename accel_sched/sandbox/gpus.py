@@ -6,7 +6,7 @@ import json
 
 import os_traits
 
-from accel_sched.fleet.vocabulary import LINK_PREFIX
+from accel_sched.model.vocabulary import LINK_PREFIX
 from accel_sched.sandbox.configurations import WEIGHERS
 from accel_sched.sandbox.hardware import RAM, VCPUS, PciIdentity, Provider, host
 

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from accel_sched.fleet.vocabulary import PROGRAMMABLE
+from accel_sched.fpga.vocabulary import PROGRAMMABLE
 
 FPGA = "CUSTOM_ACCELERATOR_FPGA"
 VCPUS, RAM = 64, 262144

@@ -16,6 +16,7 @@ from sqlalchemy import pool
 from accel_sched.clients import placement
 from accel_sched.clients.rest import Service
 from accel_sched.errors import Error
+from accel_sched.fpga.placement import RegionPlacement
 from accel_sched.sandbox.databases import Usages
 from accel_sched.sandbox.hardware import Provider, aggregates
 
@@ -65,7 +66,7 @@ class PlacementProcess(fixtures.Fixture):
         client = adapter.Adapter(session.Session(token_endpoint.Token(self.url, "admin")))
         # For what tests do behind the client's back.
         self.api = Service("placement", client, headers=placement.HEADERS)
-        self.client = placement.PlacementClient(self.api)
+        self.client = RegionPlacement(self.api)
         self._log = log_file.open()
         self.addCleanup(self._log.close)
         self._database = sqlalchemy.create_engine(database_url, poolclass=pool.NullPool)

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from accel_sched import files
 from accel_sched.errors import BadInput
-from accel_sched.fleet.identifiers import canonical_name
+from accel_sched.model.identifiers import canonical_name
 from accel_sched.simulation.clock import Clock
 from accel_sched.text import from_cell, printable
 

@@ -4,11 +4,11 @@ import threading
 import pytest
 from keystoneauth1 import adapter, exceptions, plugin, session
 
-from accel_sched.catalog import cache
-from accel_sched.catalog.cache import Health
 from accel_sched.clients import cyborg
 from accel_sched.clients.rest import Service
 from accel_sched.errors import NoSuchService
+from accel_sched.fpga.catalog import cache
+from accel_sched.fpga.catalog.cache import Health
 from tests.catalog.helpers import eventually, soon, warnings
 
 

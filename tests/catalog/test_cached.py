@@ -2,9 +2,10 @@ import time
 
 import pytest
 
-from accel_sched.catalog import cache, cached
 from accel_sched.clients import endpoints
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.fpga.catalog import cache, cached
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
 from tests.catalog.helpers import eventually, nova_conf, soon, warnings
 
 GROUPS = [Group("device_profile_0", {"FPGA": 1})]
@@ -21,7 +22,7 @@ def start(services, tmp_path):
 
     def catalog(wait=30):
         text = f"[placement]\n{services.credentials()}[accel_sched]\ncatalog_wait = {wait}\n"
-        made.append(cached.from_config(nova_conf(tmp_path, text), frozenset))
+        made.append(cached.from_config(nova_conf(tmp_path, text), Vocabulary(), frozenset))
         return made[-1]
 
     yield catalog

@@ -2,11 +2,11 @@ import pathlib
 
 import pytest
 
-from accel_sched.catalog import file
 from accel_sched.errors import BadInput
-from accel_sched.fleet.identifiers import Ident
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request.bitstreams import Bitstream
+from accel_sched.fpga.bitstreams import Bitstream
+from accel_sched.fpga.catalog import file
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.vocabulary import Vocabulary
 
 EXAMPLE = pathlib.Path(__file__).parents[2] / "etc/catalog.yaml"
 IMAGE = "5f0c1f0e-7a55-4c1b-9d53-2f1f6f1f0a11"

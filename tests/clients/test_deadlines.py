@@ -11,14 +11,15 @@ GREEN_WORKER = """
 import eventlet
 eventlet.monkey_patch()
 import logging, pathlib, sys
-from accel_sched.catalog import cached
-from accel_sched.catalog import cache
+from accel_sched.fpga.catalog import cache, cached
+from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.clients import endpoints
 from tests.catalog.helpers import eventually, nova_conf, soon
 
 logging.basicConfig(stream=sys.stdout, format="%(message)s")
 endpoints.TIMEOUT, cache.MISS_MEMORY = 1, 0
-catalog = cached.from_config(nova_conf(pathlib.Path(sys.argv[1]), sys.argv[2]), frozenset)
+config = nova_conf(pathlib.Path(sys.argv[1]), sys.argv[2])
+catalog = cached.from_config(config, Vocabulary(), frozenset)
 catalog.profile("p", soon())
 sys.stdout.flush()
 input()

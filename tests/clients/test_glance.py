@@ -1,7 +1,8 @@
 import pytest
 
-from accel_sched.clients import endpoints, glance
+from accel_sched.clients import endpoints
 from accel_sched.errors import ServiceError
+from accel_sched.fpga.catalog import glance
 from tests.catalog.helpers import nova_conf
 
 

@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from accel_sched.clients.placement import PlacementClient
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.fpga.placement import RegionPlacement
+from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.sandbox import Provider, gpus, host
 
 SMALL, LARGE = 10, 25
@@ -64,7 +64,7 @@ WITHOUT_ACCELERATORS = {
 @pytest.fixture
 def placement(cloud):
     """A client that remembers nothing, of a placement that has no class left from other tests."""
-    client = PlacementClient(cloud.placement.api)
+    client = RegionPlacement(cloud.placement.api)
     for name in client.resource_classes():
         if name.startswith("CUSTOM_"):
             cloud.placement.api.request("DELETE", f"/resource_classes/{name}")
@@ -98,7 +98,7 @@ def test_calls_do_not_grow_with_providers_that_have_no_accelerator(cloud, placem
     for size in (SMALL, LARGE):
         trees = list(map(make, range(size)))
         build(cloud, trees, exhausted)
-        found, count = survey(cloud, PlacementClient(cloud.placement.api))
+        found, count = survey(cloud, RegionPlacement(cloud.placement.api))
         assert found.keys() == {node.name for root in trees for node, _ in root.walk()}
         calls.append(count)
     assert calls[0] == calls[1]

@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from accel_sched.fleet.marks import Mark
+from accel_sched.fpga.marks import Mark
 from accel_sched.sandbox import host
 from tests.flavors import function_id
 

@@ -2,9 +2,10 @@
 
 import json
 
-from accel_sched.sandbox import WEIGHERS, Provider, pci
-from accel_sched.sandbox.machines import Machine
-from accel_sched.sandbox.sites import GpuSite
+from accel_sched.sandbox import WEIGHERS, Provider
+from tests.sites import pci
+from tests.sites.gpu_site import GpuSite
+from tests.sites.machines import Machine
 
 RACKS = "[accel_sched]\ntopology_keys = rack,spine\n"
 

@@ -5,9 +5,8 @@ import uuid
 
 import pytest
 
-from accel_sched import sandbox
-from accel_sched.fleet import hostlist
-from accel_sched.fleet.marks import Mark
+from accel_sched import hostlist, sandbox
+from accel_sched.fpga.marks import Mark
 from accel_sched.sandbox import Provider, gpus
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"

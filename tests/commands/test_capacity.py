@@ -24,12 +24,12 @@ from accel_sched.commands.capacity import filling
 from accel_sched.nova import dry_run
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, host
 from accel_sched.sandbox.hardware import FPGA
-from accel_sched.sandbox.machines import DEDICATED_NODE, GIB, Machine, Node
-from accel_sched.sandbox.pci import GPU, NIC, NIC_VF, OTHER_GPU, Mode, spread
-from accel_sched.sandbox.sites import PINNED, GpuSite
 from tests.commands.cyborg_cloud import BY_NAME, LINE
 from tests.commands.gpu_sites import RACKS, machine
 from tests.flavors import wanting
+from tests.sites.gpu_site import PINNED, GpuSite
+from tests.sites.machines import DEDICATED_NODE, GIB, Machine, Node
+from tests.sites.pci import GPU, NIC, NIC_VF, OTHER_GPU, Mode, spread
 
 ALIAS = "pci_passthrough:alias"
 PLACEMENT = int(importlib.metadata.version("openstack-placement").split(".")[0])

@@ -1,12 +1,12 @@
 import pytest
 
 from accel_sched.commands.shared.census import Census, Copies, Devices
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.fleet.identifiers import Ident
-from accel_sched.fleet.marks import UNKNOWN, Mark
-from accel_sched.fleet.models import Ask
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.fpga.bitstreams import Bitstream, Library
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.marks import UNKNOWN, Mark
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.fragmentation import Shape
+from accel_sched.model.models import Ask
 
 GPU = "CUSTOM_PCI_10DE_2330"
 HOLDS_A, HOLDS_B = "CUSTOM_FPGA_FUNCTION_AAAA", "CUSTOM_FPGA_FUNCTION_BBBB"

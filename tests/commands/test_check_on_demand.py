@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from accel_sched.fleet.marks import Mark
-from accel_sched.request.fit import CONDUCTOR_LINE
+from accel_sched.fpga.fit import CONDUCTOR_LINE
+from accel_sched.fpga.marks import Mark
 from tests.commands.cyborg_cloud import BY_NAME, GENERIC, LINE, TYPE_B
 from tests.flavors import function_id
 

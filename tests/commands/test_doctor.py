@@ -13,12 +13,13 @@ from nova.scheduler.filters import pci_passthrough_filter
 from accel_sched import sandbox
 from accel_sched.clients.cyborg import Cyborg
 from accel_sched.errors import HttpError
-from accel_sched.request.fit import CONDUCTOR_LINE
-from accel_sched.sandbox import STOCK, WEIGHERS, fpga_host, gpus, pci
+from accel_sched.fpga.fit import CONDUCTOR_LINE
+from accel_sched.sandbox import STOCK, WEIGHERS, fpga_host, gpus
 from accel_sched.sandbox.configurations import FULL
 from tests.commands.companions import companions
 from tests.commands.cyborg_cloud import LINE
 from tests.flavors import SMALL, function_id, wanting
+from tests.sites import pci
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"
 FILTERS = "[filter_scheduler]\n"
@@ -397,6 +398,17 @@ class TestGpus:
         services.add_aggregate("x", {"packing_weight_multiplier": "1"}, sandbox.Provider("a"))
         [finding] = doctor(lines)
         assert finding.startswith("warning multipliers: packing_weight_multiplier is 1 in")
+
+    def test_multipliers_of_opposite_signs_add_up_against_packing(self, doctor, cloud, services):
+        cloud.reset(gpus.gpu_host("a", 2), gpus.gpu_host("b", 8))
+        services.add_aggregate("x", {"ram_weight_multiplier": "-12"}, sandbox.Provider("a"))
+        services.add_aggregate("y", {"ram_weight_multiplier": "12"}, sandbox.Provider("b"))
+        [finding] = doctor(
+            gpus.PLUGIN,
+            "[accel_sched]\npacking_weight_multiplier = 40\nscarcity_weight_multiplier = 50",
+        )
+        assert "packing_weight_multiplier is 40" in finding
+        assert "in aggregate x and y (RAMWeigher: 24)" in finding
 
     def test_a_list_of_weighers_from_before_packing(self, doctor):
         weighers = "nova.scheduler.weights.all_weighers,accel_sched.nova.weighers.FunctionWeigher"

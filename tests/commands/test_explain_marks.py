@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from accel_sched.fleet.marks import Mark
+from accel_sched.fpga.marks import Mark
 from accel_sched.sandbox import Provider, function_trait, host
 from tests.flavors import function_id
 

@@ -5,8 +5,8 @@ from nova import objects
 
 from accel_sched.clients.cyborg import Cyborg
 from accel_sched.errors import HttpError
-from accel_sched.fleet.marks import Mark
-from accel_sched.request.fit import CONDUCTOR_LINE
+from accel_sched.fpga.fit import CONDUCTOR_LINE
+from accel_sched.fpga.marks import Mark
 from accel_sched.sandbox import WEIGHERS, NoValidHost
 from tests.commands.cyborg_cloud import BY_NAME, GENERIC, LINE
 
@@ -109,7 +109,7 @@ def test_a_runner_up_is_confirmed_too(site):
 
 
 def test_cyborgs_word_clears_a_mark_whose_load_never_began(site, monkeypatch):
-    monkeypatch.setattr("accel_sched.clients.records.LOAD_ENDS_WITHIN", -60)
+    monkeypatch.setattr("accel_sched.fpga.records.LOAD_ENDS_WITHIN", -60)
     site.add_regions("r")
     image = site.upload("gzip")
     site.cyborg.change_traits("r", [Mark(image).trait])

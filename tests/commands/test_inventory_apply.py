@@ -8,8 +8,8 @@ import pytest
 from accel_sched import sandbox
 from accel_sched.clients import rest
 from accel_sched.clients.placement import PlacementClient
-from accel_sched.fleet import ownership
-from accel_sched.fleet.marks import Mark
+from accel_sched.fpga.marks import Mark
+from accel_sched.model import ownership
 
 EXAMPLE = pathlib.Path(__file__).parents[2] / "etc" / "inventory.yaml"
 FPGA, DDR = "CUSTOM_ACCELERATOR_FPGA", "CUSTOM_ACCELERATOR_MEMORY_DDR"

@@ -11,10 +11,11 @@ from nova.pci import whitelist
 from nova.scheduler.client import report
 
 from accel_sched.clients.rest import Service
+from accel_sched.drains import drain, drain_notes
 from accel_sched.errors import ServiceError
-from accel_sched.inventory import drain, drain_notes
-from accel_sched.sandbox import NoValidHost, Provider, pci
-from accel_sched.sandbox.machines import Machine
+from accel_sched.sandbox import NoValidHost, Provider
+from tests.sites import pci
+from tests.sites.machines import Machine
 
 FIRST, SECOND = pci.Device(pci.GPU, 0xAF), pci.Device(pci.GPU, 0xB0)
 NIC = pci.Device(pci.NIC, 0x18)

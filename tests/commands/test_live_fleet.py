@@ -8,11 +8,12 @@ import sys
 import pytest
 
 from accel_sched import sandbox
-from accel_sched.sandbox import Provider, gpus, host, pci
-from accel_sched.sandbox.machines import Machine
-from accel_sched.sandbox.sites import GpuSite
+from accel_sched.sandbox import Provider, gpus, host
 from accel_sched.simulation.gpus import files
 from tests.decisions import recording_to
+from tests.sites import pci
+from tests.sites.gpu_site import GpuSite
+from tests.sites.machines import Machine
 
 GPU, OTHER_GPU = pci.GPU.resource_class, pci.OTHER_GPU.resource_class
 RACKS = "[accel_sched]\ntopology_keys = rack\n"

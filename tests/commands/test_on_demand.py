@@ -1,7 +1,7 @@
 import pytest
 
 from accel_sched.commands.shared import configuration, on_demand
-from accel_sched.request.fit import CONDUCTOR_LINE
+from accel_sched.fpga.fit import CONDUCTOR_LINE
 
 SECTION = "[oslo_messaging_notifications]\n"
 LINE = f"{SECTION}driver = accel_sched\n"

@@ -11,8 +11,9 @@ from nova.scheduler import request_filter, utils
 from accel_sched.commands.shared import flavors, query
 from accel_sched.commands.shared.aliases import KEY, Aliases
 from accel_sched.commands.shared.deployment import Cloud
-from accel_sched.sandbox import NoValidHost, Provider, gpus, pci
+from accel_sched.sandbox import NoValidHost, Provider, gpus
 from tests.flavors import BARE, wanting
+from tests.sites import pci
 
 NOVA = int(importlib.metadata.version("nova").partition(".")[0])
 UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")

@@ -3,9 +3,9 @@
 import pytest
 
 from accel_sched.sandbox import NoValidHost, Provider, host
-from accel_sched.sandbox.pci import Mode
 from tests.commands.gpu_sites import RACKS, machine
 from tests.decisions import recording_to
+from tests.sites.pci import Mode
 
 KEY = "others:together:rack"
 REQUIRED, PREFERRED = {KEY: "required"}, {KEY: "preferred"}

@@ -8,9 +8,9 @@ import pytest
 from nova import objects
 
 from accel_sched.commands.report import summary
+from accel_sched.model.decision import Choice, DeviceChoice, Refusal, Removal
 from accel_sched.records.record import Span, WholeHosts
 from accel_sched.sandbox import WEIGHERS, Provider, host
-from accel_sched.schedule.decision import Choice, DeviceChoice, Refusal, Removal
 from tests.decisions import choice, record, recording_to, regions, save
 from tests.flavors import function_id
 

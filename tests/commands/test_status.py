@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from accel_sched.fleet.marks import UNKNOWN, Mark
+from accel_sched.fpga.marks import UNKNOWN, Mark
 from accel_sched.sandbox import Provider, fpga_host, function_trait, gpus, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import function_id, gpu_host

@@ -6,7 +6,7 @@ import math
 import pytest
 
 from accel_sched.commands.report import trace
-from accel_sched.schedule.decision import Choice, DeviceChoice
+from accel_sched.model.decision import Choice, DeviceChoice
 from accel_sched.simulation.gpus import files as gpu_files
 from accel_sched.simulation.gpus import workload
 from accel_sched.simulation.regions import files

@@ -5,11 +5,12 @@ import json
 import pytest
 
 from accel_sched.records import statsd
-from accel_sched.sandbox import NoValidHost, gpus, pci
-from accel_sched.sandbox.machines import Machine
-from accel_sched.sandbox.pci import AUDIO, GPU, Mode
+from accel_sched.sandbox import NoValidHost, gpus
 from tests.commands.gpu_sites import machine
 from tests.decisions import load, recording_to
+from tests.sites import pci
+from tests.sites.machines import Machine
+from tests.sites.pci import AUDIO, GPU, Mode
 
 FUNCTION = "3afb" * 8
 CARD = {"others:together:card": "required"}

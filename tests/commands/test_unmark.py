@@ -7,8 +7,9 @@ from accel_sched.clients.cyborg import Cyborg
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
 from accel_sched.errors import HttpError, NoSuchService
-from accel_sched.fleet import marks, ownership
-from accel_sched.fleet.marks import Mark
+from accel_sched.fpga import marks
+from accel_sched.fpga.marks import Mark
+from accel_sched.model import ownership
 from accel_sched.sandbox import function_trait, host, region
 
 pytestmark = pytest.mark.usefixtures("os_cloud")

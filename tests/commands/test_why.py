@@ -4,14 +4,14 @@ import uuid
 
 import pytest
 
+from accel_sched.model.decision import Choice, Removal
 from accel_sched.records.record import Place
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, host, region
-from accel_sched.sandbox.machines import Machine
-from accel_sched.sandbox.pci import GPU, NIC, Mode, spread
-from accel_sched.sandbox.sites import GpuSite
-from accel_sched.schedule.decision import Choice, Removal
 from tests.decisions import choice, record, recording_to, save
 from tests.flavors import SMALL, function_id, wanting
+from tests.sites.gpu_site import GpuSite
+from tests.sites.machines import Machine
+from tests.sites.pci import GPU, NIC, Mode, spread
 
 GZIP = function_id("gzip")
 SERVER = str(uuid.UUID(int=0xABC))

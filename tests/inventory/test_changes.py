@@ -2,12 +2,12 @@ import dataclasses
 
 import pytest
 
-from accel_sched.fleet import ownership
-from accel_sched.fleet.providers import Inventory, Provider
-from accel_sched.fleet.vocabulary import PROGRAMMABLE, Vocabulary
+from accel_sched.fpga.vocabulary import PROGRAMMABLE, Vocabulary
 from accel_sched.inventory import changes
 from accel_sched.inventory.changes import Action
 from accel_sched.inventory.hardware import Part
+from accel_sched.model import ownership
+from accel_sched.model.providers import Inventory, Provider
 
 HOST = Provider("root", "a", None, "root")
 CARD = ownership.new_child(HOST, "card")

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from accel_sched.errors import BadInput
 from accel_sched.files import Entry
-from accel_sched.fleet import ownership
-from accel_sched.fleet.identifiers import Ident
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.inventory import hardware
+from accel_sched.model import ownership
 
 ETC = pathlib.Path(__file__).parents[2] / "etc"
 VOCABULARY = Vocabulary()

@@ -7,15 +7,14 @@ import uuid
 
 import pytest
 
-from accel_sched.clients import records
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
 from accel_sched.commands import main
 from accel_sched.commands.audit import auditing
 from accel_sched.commands.shared.deployment import Deployment
-from accel_sched.fleet import failures, marks
-from accel_sched.keeper import holds, hosts, loader, manual, service, snapshot
-from accel_sched.request.bitstreams import Library
+from accel_sched.fpga import failures, marks, records
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.fpga.keeper import holds, hosts, loader, manual, service, snapshot
 from tests.fake_cyborg import Cyborg
 
 TYPES = {"a": "A" * 32, "b": "B" * 32}

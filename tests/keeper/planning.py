@@ -2,12 +2,12 @@
 
 import uuid
 
-from accel_sched.fleet import regions
-from accel_sched.fleet.identifiers import Ident
-from accel_sched.fleet.marks import Mark
-from accel_sched.keeper.bitstreams import Bitstreams
-from accel_sched.keeper.planner import RegionState
-from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.fpga import regions
+from accel_sched.fpga.bitstreams import Bitstream, Library
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.keeper.bitstreams import Bitstreams
+from accel_sched.fpga.keeper.planner import RegionState
+from accel_sched.fpga.marks import Mark
 
 SMALL, LARGE = frozenset({Ident("5A")}), frozenset({Ident("5B")})
 

@@ -1,9 +1,10 @@
 import pytest
 
 from accel_sched import sandbox
-from accel_sched.clients.records import LOAD_ENDS_WITHIN
-from accel_sched.fleet.marks import PREFIX, Mark
-from accel_sched.keeper import holds
+from accel_sched.drains.drain_notes import PREFIX
+from accel_sched.fpga.keeper import holds
+from accel_sched.fpga.marks import Mark
+from accel_sched.fpga.records import LOAD_ENDS_WITHIN
 from tests.fake_cyborg import FUNCTION_TRAIT
 
 

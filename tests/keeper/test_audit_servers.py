@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from accel_sched.clients.own_profiles import COPY_PREFIX
 from accel_sched.errors import HttpError
+from accel_sched.fpga.own_profiles import COPY_PREFIX
 
 GZIP = {"function_name:gzip": "required"}
 

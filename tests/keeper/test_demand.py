@@ -1,6 +1,6 @@
 import pytest
 
-from accel_sched.keeper.demand import ObservedDemand
+from accel_sched.fpga.keeper.demand import ObservedDemand
 from tests.keeper.planning import PLAIN, fleet
 
 

@@ -3,12 +3,12 @@ import pathlib
 import pytest
 
 from accel_sched.errors import BadInput
-from accel_sched.fleet.identifiers import Ident
-from accel_sched.fleet.regions import Region
-from accel_sched.keeper import file
-from accel_sched.keeper.bitstreams import Bitstreams
-from accel_sched.keeper.file import KeepFile, KeptFunction
-from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.fpga.bitstreams import Bitstream, Library
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.keeper import file
+from accel_sched.fpga.keeper.bitstreams import Bitstreams
+from accel_sched.fpga.keeper.file import KeepFile, KeptFunction
+from accel_sched.fpga.regions import Region
 
 FFT = "5f0c1f0e-7a55-4c1b-9d53-2f1f6f1f0a11"
 GZIP, OLD_GZIP, ANY_GZIP = (FFT[:-1] + digit for digit in "234")

@@ -2,10 +2,11 @@
 
 import pytest
 
-from accel_sched.clients.records import AGENT_REPORTS_WITHIN, LOAD_ENDS_WITHIN
+from accel_sched.drains.drain_notes import PREFIX
 from accel_sched.errors import ServiceError
-from accel_sched.fleet.marks import PREFIX, Mark
-from accel_sched.fleet.regions import Fault
+from accel_sched.fpga.marks import Mark
+from accel_sched.fpga.records import AGENT_REPORTS_WITHIN, LOAD_ENDS_WITHIN
+from accel_sched.fpga.regions import Fault
 
 GZIP = "functions: [{name: gzip, idle: 1}]"
 

@@ -3,8 +3,8 @@ import uuid
 
 import pytest
 
-from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.errors import ServiceError
+from accel_sched.fpga.placement import RegionPlacement
 from tests.fake_cyborg import FUNCTION_TRAIT
 
 
@@ -215,7 +215,7 @@ def test_a_mark_that_a_scheduler_sweeps_away_is_made_again(rig, cloud, before_ea
     def sweep_once(method, path):
         if method == "PUT" and path.endswith("/traits") and not swept:
             swept.append(path)
-            SchedulingPlacement(cloud.placement.api).delete_unused_marks(most=None)
+            RegionPlacement(cloud.placement.api).delete_unused_marks(most=None)
 
     before_each_call(sweep_once)
     rig.load("a0", "gzip-a")

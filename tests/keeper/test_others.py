@@ -1,6 +1,6 @@
 import pytest
 
-from accel_sched.keeper.demand import RESPECTED_FOR, OthersLoads
+from accel_sched.fpga.keeper.demand import RESPECTED_FOR, OthersLoads
 from tests.keeper.planning import fleet, image
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accel_sched.fleet.regions import doubt_about
-from accel_sched.keeper import planner
-from accel_sched.keeper.bitstreams import Bitstreams
-from accel_sched.keeper.file import KeepFile, KeptFunction
+from accel_sched.fpga.keeper import planner
+from accel_sched.fpga.keeper.bitstreams import Bitstreams
+from accel_sched.fpga.keeper.file import KeepFile, KeptFunction
+from accel_sched.fpga.regions import doubt_about
 from tests.keeper.planning import BITSTREAMS, LIBRARY, PLAIN, fleet, holding, image
 
 WORDS = {bitstream: word for word, bitstream in BITSTREAMS.items()}

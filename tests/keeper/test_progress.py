@@ -1,10 +1,10 @@
 import pytest
 
-from accel_sched.fleet.regions import Fault
-from accel_sched.keeper import progress
-from accel_sched.keeper.bitstreams import Bitstreams
-from accel_sched.keeper.file import KeepFile, KeptFunction
-from accel_sched.keeper.progress import Rollout, RolloutNews
+from accel_sched.fpga.keeper import progress
+from accel_sched.fpga.keeper.bitstreams import Bitstreams
+from accel_sched.fpga.keeper.file import KeepFile, KeptFunction
+from accel_sched.fpga.keeper.progress import Rollout, RolloutNews
+from accel_sched.fpga.regions import Fault
 from tests.keeper.planning import LIBRARY, fleet, image
 
 KEEP = KeepFile((KeptFunction("gzip", 2, (image("gzip2"),)), KeptFunction("aes", 1)))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from accel_sched.inventory import drain
+from accel_sched.drains import drain
 
 
 def run(rig, *steps):

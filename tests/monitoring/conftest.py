@@ -10,8 +10,8 @@ import uuid
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from accel_sched.fleet import providers
-from accel_sched.fleet.classes import CYBORG_FPGA
+from accel_sched.model import providers
+from accel_sched.model.classes import CYBORG_FPGA
 from accel_sched.sandbox import Provider, fpga_host, function_trait, host
 from accel_sched.sandbox.hardware import FPGA
 from tests.commands.companions import companions

@@ -9,10 +9,10 @@ from accel_sched.commands.exporter.gauges import Source
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.errors import ServiceError
 from accel_sched.sandbox.hardware import FPGA
-from accel_sched.sandbox.pci import GPU, Mode
-from accel_sched.sandbox.sites import GpuSite
 from tests.commands.gpu_sites import machine
 from tests.flavors import function_id
+from tests.sites.gpu_site import GpuSite
+from tests.sites.pci import GPU, Mode
 
 GZIP, AES = function_id("gzip"), function_id("aes")
 ALL_UP = {("source_up", name): 1 for name in ("catalog", "flavors", "fleet", "capacity", "audit")}

@@ -1,7 +1,7 @@
 from prometheus_client import CollectorRegistry, generate_latest
 
-from accel_sched.keeper import metrics
-from accel_sched.keeper.progress import Progress, Rollout
+from accel_sched.fpga.keeper import metrics
+from accel_sched.fpga.keeper.progress import Progress, Rollout
 
 
 def test_a_keeper_serves_its_metrics_on_loopback_until_it_is_stopped(start_keeper):

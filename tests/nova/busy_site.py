@@ -18,7 +18,7 @@ from nova.db.main import api as main_db
 from nova.db.main import models
 
 from accel_sched.sandbox import NoValidHost, Provider
-from accel_sched.sandbox.sites import GpuSite
+from tests.sites.gpu_site import GpuSite
 
 
 @dataclasses.dataclass

@@ -2,7 +2,7 @@
 
 from nova import objects
 
-from accel_sched.fleet import marks
+from accel_sched.fpga import marks
 from accel_sched.sandbox import Provider, host
 from tests.flavors import function_id, region_of
 

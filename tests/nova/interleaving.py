@@ -11,8 +11,9 @@ import types
 
 from nova.scheduler.client import report
 
-from accel_sched.nova import cells, server_rows
-from accel_sched.schedule import marking, verification
+from accel_sched.engine import verification
+from accel_sched.fpga import marking
+from accel_sched.nova import cells, rows
 
 # A step takes one of these many seconds. The longest lets a racer run from its read to its claim.
 STEP_SECONDS = (0.001, 0.001, 0.005, 0.02, 0.08)
@@ -29,7 +30,7 @@ class Interleaving:
             (client, "get"),
             (client, "put"),
             (cells.Cells, "ask"),
-            (server_rows, "_ask_api"),
+            (rows, "_ask_api"),
         ):
             monkeypatch.setattr(owner, name, self._stepping(getattr(owner, name)))
         clock = types.SimpleNamespace(sleep=self.step, monotonic=self._now)

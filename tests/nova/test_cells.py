@@ -6,6 +6,7 @@ import pathlib
 import sqlite3
 import subprocess
 import sys
+import time
 import uuid
 
 import pytest
@@ -13,11 +14,11 @@ from nova import context, objects
 from nova.scheduler import request_filter
 from oslo_utils import timeutils
 
+from accel_sched.engine import screening, verification
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost
-from accel_sched.sandbox.machines import Machine
-from accel_sched.sandbox.pci import GPU, Mode, spread
-from accel_sched.schedule import screening, verification
 from tests.nova.busy_site import BusySite
+from tests.sites.machines import Machine
+from tests.sites.pci import GPU, Mode, spread
 
 # Nova 34 asks each cell for its computes' versions, and then for its hosts.
 STOCKS_WAITS = 1 + hasattr(request_filter, "owner_nova_filter")
@@ -111,6 +112,7 @@ def waits(monkeypatch):
     def now(with_timezone=False):
         return real_now(with_timezone) + datetime.timedelta(seconds=40 * len(asked))
 
+    now.override_time = None  # An older oslo.utils reads this of whatever is called utcnow.
     asked, set_target, real_now = [], context.set_target_cell, timeutils.utcnow
     monkeypatch.setattr(context, "set_target_cell", target)
     monkeypatch.setattr(timeutils, "utcnow", now)
@@ -187,8 +189,9 @@ def test_a_command_answers_for_the_other_cells_and_exits(two_cells, arguments, s
         try:
             for _ in range(450):
                 cells.beat()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    out, err = run.communicate(timeout=0.2)
+                time.sleep(0.2)
+                if run.poll() is not None:
+                    out, err = run.communicate()
                     break
             else:
                 pytest.fail("the command hangs")

@@ -289,7 +289,7 @@ def test_a_claim_lost_late_does_not_make_hosts_look_dead(
             service.save()
 
     request.addfinalizer(timeutils.clear_time_override)
-    monkeypatch.setattr("accel_sched.schedule.screening.FIRST_HOSTS", first_hosts)
+    monkeypatch.setattr("accel_sched.engine.screening.FIRST_HOSTS", first_hosts)
     cloud.restart(f"{WEIGHERS}[DEFAULT]\nservice_down_time = 60")
     cloud.reset(*(fpga_host(name, "gzip", "gzip") for name in "abc"))
     lose(2, FPGA, a_minute_passes)
@@ -317,7 +317,7 @@ def test_a_lost_claim_filters_only_its_own_host_again(cloud, lose):
     cloud.occupy("tight.gpu0", {"PGPU": 1})
     lose(2, "PGPU")
     assert cloud.boot({"resources1:PGPU": "1"}).host == "tight"
-    assert (len(seen), seen[13:]) == (15, ["tight", "tight"])
+    assert (len(seen), seen[8:]) == (10, ["tight", "tight"])
 
 
 def test_after_a_lost_race_servers_spread_over_hosts_that_are_about_as_good(cloud, lose):
@@ -350,7 +350,7 @@ def test_warm_regions_that_racers_took_are_not_all_tried_in_turn(cloud, steal):
 def test_a_placement_that_refuses_all_does_not_get_a_claim_for_each_of_many_hosts(
     cloud, answer_claims, monkeypatch
 ):
-    monkeypatch.setattr("accel_sched.schedule.search.MAX_LOST_CLAIMS", 10)
+    monkeypatch.setattr("accel_sched.engine.screening.MAX_LOST_CLAIMS", 10)
     cloud.reset(*(gpu_host(f"h{n}", 1) for n in range(100)))
     claims = answer_claims(lambda number, send: failure(409))
     with pytest.raises(NoValidHost):

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from accel_sched.sandbox.pci import Mode
-from accel_sched.sandbox.sites import GpuSite
 from tests.commands.gpu_sites import machine
+from tests.sites.gpu_site import GpuSite
+from tests.sites.pci import Mode
 
 PROGRAM = """
 import socket

@@ -6,9 +6,9 @@ import dataclasses
 import pytest
 
 from accel_sched.sandbox import NoValidHost
-from accel_sched.sandbox.machines import Machine
-from accel_sched.sandbox.pci import AUDIO, GPU, NIC, NIC_VF, OTHER_GPU, Device, Mode, spread
-from accel_sched.sandbox.sites import GpuSite
+from tests.sites.gpu_site import GpuSite
+from tests.sites.machines import Machine
+from tests.sites.pci import AUDIO, GPU, NIC, NIC_VF, OTHER_GPU, Device, Mode, spread
 
 LINKED = {"others:together:link": "required"}
 ONE_CARD = {"others:together:card": "required"}

@@ -13,13 +13,13 @@ import pytest
 from nova.conductor import manager
 
 from accel_sched import sandbox
-from accel_sched.clients import own_profiles
+from accel_sched.drains import drain
 from accel_sched.errors import ServiceError, UnsupportedNova
-from accel_sched.inventory import drain
+from accel_sched.fpga import own_profiles
+from accel_sched.fpga.fit import CONDUCTOR_LINE
+from accel_sched.fpga.marking import Marker
 from accel_sched.nova import conductor, conductor_seam
 from accel_sched.records import reading
-from accel_sched.request.fit import CONDUCTOR_LINE
-from accel_sched.schedule.marking import Marker
 from tests import fake_cyborg
 from tests.flavors import function_id, held_by, our_log
 from tests.nova.whole_site import GENERIC

@@ -5,8 +5,10 @@ import random
 
 import pytest
 
+from accel_sched.errors import HttpError
+from accel_sched.fpga import marking
+from accel_sched.fpga.placement import RegionPlacement
 from accel_sched.records import reading
-from accel_sched.schedule import marking
 from tests.nova.interleaving import Interleaving
 
 
@@ -22,9 +24,27 @@ def log(site, tmp_path):
     return tmp_path / "log"
 
 
+def agree_to_equal_writes(monkeypatch):
+    """Placement checks no generation for a write that it finds to have been made just now."""
+    set_traits = RegionPlacement.set_traits
+
+    def at_the_same_instant(placement, uuid, generation, traits):
+        try:
+            return set_traits(placement, uuid, generation, traits)
+        except HttpError:
+            if placement.traits_of(uuid)[1] != set(traits):
+                raise
+            return generation
+
+    monkeypatch.setattr(RegionPlacement, "set_traits", at_the_same_instant)
+
+
+@pytest.mark.parametrize("writes_together", [False, True])
 @pytest.mark.parametrize("seed", range(8))
-def test_in_any_order(site, log, monkeypatch, seed):
+def test_in_any_order(site, log, monkeypatch, seed, writes_together):
     chance = random.Random(seed)
+    if writes_together:
+        agree_to_equal_writes(monkeypatch)
     steps = Interleaving(monkeypatch, chance)
 
     def boot(delay):

@@ -10,7 +10,7 @@ from nova.compute import pci_placement_translator
 from nova.pci import whitelist
 
 from accel_sched.commands.shared.aliases import KEY, Aliases
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.fpga.vocabulary import Vocabulary
 
 DOCS = pathlib.Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "start-gpus.rst").read_text() + (DOCS / "gpus.rst").read_text()

@@ -8,13 +8,13 @@ import pytest
 from nova import objects
 from nova.virt import hardware
 
+from accel_sched.engine import options
 from accel_sched.nova import pci as reading
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, host
-from accel_sched.sandbox.machines import GIB, Machine, Node
-from accel_sched.sandbox.pci import GPU, GPU_VF, Device, Mode, Model, spread
-from accel_sched.sandbox.sites import PINNED, GpuSite
-from accel_sched.schedule import options
 from tests.decisions import load, recording_to
+from tests.sites.gpu_site import PINNED, GpuSite
+from tests.sites.machines import GIB, Machine, Node
+from tests.sites.pci import GPU, GPU_VF, Device, Mode, Model, spread
 
 BOTH = pytest.mark.parametrize("mode", [Mode.TRACKER, Mode.PLACEMENT], ids=lambda mode: mode.value)
 # Even untuned, Nova's PCI weigher keeps plain servers off devices, which could hide that we do not.
@@ -146,7 +146,7 @@ class TestCpusAndRam:
     )
     def test_a_shape_has_the_cpus_that_nova_asks_placement_for(self, cloud, specs, expected):
         spec = GpuSite(cloud, Mode.TRACKER, []).request_spec("", specs, vcpus=8)
-        shape = reading.PciReader(spec, packs_by_node=False).shape()
+        shape = reading.PciReader(spec).shape()
         assert (shape.cpus, shape.pinned_cpus, shape.fallback_cpus) == expected
 
     @BOTH
@@ -173,8 +173,13 @@ class TestCpusAndRam:
                 specs = {"hw:numa_nodes": "1", **policy, **pages}
                 sizes = {"vcpus": rng.choice([2, 6]), "ram": rng.choice([4, 16, 40]) * GIB}
                 spec = site.request_spec("", specs, **sizes)
-                [cell] = reading.PciReader(spec, packs_by_node=False).shape().cells
-                room = reading._node(topology.cells[0], limits).room_for(cell)
+                [cell] = reading.PciReader(spec).shape().cells
+                stored = (
+                    topology._to_json(),
+                    limits.ram_allocation_ratio,
+                    limits.cpu_allocation_ratio,
+                )
+                room = reading.stored_report(None, *stored).nodes[0].room_for(cell)
                 fit = hardware.numa_fit_instance_to_host(topology, spec.numa_topology, None, limits)
                 assert (room >= 1) == bool(fit), (specs, sizes)
                 topology = hardware.numa_usage_from_instance_numa(topology, fit)
@@ -298,7 +303,7 @@ def test_the_work_for_an_affinity_group_does_not_grow_with_virtual_functions(
 ):
     def count_work(functions):
         site = GpuSite(cloud, mode, [Machine("a", [sliced(bus, functions) for bus in (1, 2)])])
-        sizes, option_of = [], options.option_of
+        sizes, option_of = [], options.Judge.option
 
         def counted(*arguments):
             option = option_of(*arguments)
@@ -306,7 +311,7 @@ def test_the_work_for_an_affinity_group_does_not_grow_with_virtual_functions(
             return option
 
         with monkeypatch.context() as patch:
-            patch.setattr(options, "option_of", counted)
+            patch.setattr(options.Judge, "option", counted)
             site.boot("gpu-vf:1", instance_group=site.group("affinity"))
         return sum(sizes)
 

@@ -11,13 +11,11 @@ from nova import objects
 from nova.scheduler.client import report
 
 from accel_sched import sandbox
-from accel_sched.clients import records
 from accel_sched.clients.cyborg import Cyborg
 from accel_sched.errors import ServiceError
-from accel_sched.fleet import failures
+from accel_sched.fpga import confirmation, failures, records
 from accel_sched.nova import runtime
 from accel_sched.records import reading
-from accel_sched.schedule import confirmation
 from tests.flavors import function_id, held_by, our_log
 from tests.nova.whole_site import GENERIC
 

@@ -14,6 +14,8 @@ import pytest
 from nova import objects
 
 import accel_sched
+from accel_sched.engine import verification
+from accel_sched.engine.history import History
 from accel_sched.nova import guard, runtime
 from accel_sched.nova.reminders import Reminders
 from accel_sched.sandbox import (
@@ -27,14 +29,12 @@ from accel_sched.sandbox import (
     region,
 )
 from accel_sched.sandbox.hardware import FPGA
-from accel_sched.sandbox.machines import Machine, Node
-from accel_sched.sandbox.pci import GPU, Mode, spread
-from accel_sched.sandbox.sites import PINNED
-from accel_sched.schedule import verification
-from accel_sched.schedule.history import History
 from tests.flavors import hard_group, held_by, set_aggregate, start_worker, wanting
 from tests.nova import cyborg
 from tests.nova.busy_site import BusySite
+from tests.sites.gpu_site import PINNED
+from tests.sites.machines import Machine, Node
+from tests.sites.pci import GPU, Mode, spread
 
 PACKAGE = pathlib.Path(accel_sched.__file__).parent
 # The guard itself, and the sandbox, which is not part of the scheduler.
@@ -145,7 +145,7 @@ SCENARIOS = [
 # A function that an earlier scenario of this process has tried is not tried again.
 tried, tried_in_races = set(), set()
 # These modules read and verify the claims of other requests.
-RACING = {"arrivals", "cells", "ledgers", "overlap", "projection", "racers", "server_rows"}
+RACING = {"arrivals", "cells", "ledgers", "overlap", "projection", "racers", "rows"}
 RACING |= {"claims", "steering", "verification"}
 
 
@@ -285,7 +285,7 @@ def tracing_paused():
 
 def test_a_refusal_stays_a_refusal_after_a_fault(cloud, monkeypatch, caplog):
     cloud.reset(fpga_host("a", None))
-    monkeypatch.setattr("accel_sched.schedule.state.RequestState.take", lambda *_: 1 / 0)
+    monkeypatch.setattr("accel_sched.engine.cycle.Cycle.take", lambda *_: 1 / 0)
     spec = cloud.request_spec(wanting("gzip"))
     first = spec.instance_uuid
     with pytest.raises(NoValidHost):
@@ -297,7 +297,7 @@ def test_a_refusal_stays_a_refusal_after_a_fault(cloud, monkeypatch, caplog):
 def test_a_batch_is_not_started_again_while_it_may_hold_claims(cloud, monkeypatch, caplog):
     cloud.reset(fpga_host("a", None, None))
     client = type(cloud.scheduler.placement_client)
-    monkeypatch.setattr("accel_sched.schedule.state.RequestState.take", lambda *_: 1 / 0)
+    monkeypatch.setattr("accel_sched.engine.cycle.Cycle.take", lambda *_: 1 / 0)
     monkeypatch.setattr(client, "delete_allocation_for_instance", lambda *_, **__: None)
     spec = cloud.request_spec(wanting("gzip"))
     first = spec.instance_uuid

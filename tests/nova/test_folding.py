@@ -9,7 +9,7 @@ from nova.scheduler import filters, utils
 from nova.scheduler.client import report
 from nova.virt import hardware
 
-from accel_sched.fleet.providers import Inventory
+from accel_sched.model.providers import Inventory
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider, fpga_host, gpus, host
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import (

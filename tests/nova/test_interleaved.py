@@ -8,14 +8,14 @@ import threading
 
 import pytest
 
+from accel_sched.engine import verification
 from accel_sched.sandbox import WEIGHERS, NoValidHost
-from accel_sched.sandbox.machines import GIB, Machine, Node
-from accel_sched.sandbox.pci import GPU, Mode, spread
-from accel_sched.sandbox.sites import PINNED
-from accel_sched.schedule import verification
 from tests.nova import cyborg
 from tests.nova.busy_site import BusySite
 from tests.nova.interleaving import Interleaving
+from tests.sites.gpu_site import PINNED
+from tests.sites.machines import GIB, Machine, Node
+from tests.sites.pci import GPU, Mode, spread
 
 GPUS = spread(GPU, 4)
 RACKS = f"{WEIGHERS}[accel_sched]\ntopology_keys = rack\n"

@@ -8,9 +8,8 @@ import pytest
 from nova import objects
 from nova.scheduler import filters, weights
 
+from accel_sched.engine import deciding, fetching, screening
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, host, region
-from accel_sched.schedule import inquiry, screening, steering
-from accel_sched.schedule.weights import count_decisive_rules, rules_decide
 from tests import flavors
 from tests.flavors import fail_builds, gpu_host, set_aggregate, spy_on_loads, wanting
 
@@ -85,25 +84,22 @@ def boot_in_random_cloud(cloud, monkeypatch, seed):
         taken = chance.sample(names, chance.randint(0, 1))
         fields["instance_group"] = flavors.hard_group(policy, *taken)
     history = cloud.scheduler.host_manager.weighers[-1].runtime.history
-    if inquiry.LARGE_REPLY == 1:
+    if fetching.LARGE_REPLY == 1:
         history.replies.note_large(frozenset({flavors.FPGA}))
 
-    claim, seen = steering.Steering.claim, {}
+    decide, seen = deciding.decide, {}
 
-    def noting(self, *args):
-        state = self._state
-        decisive = count_decisive_rules(state)
-        for uuid, best in state.passed.items():
-            facts = state.facts(uuid)
-            standing = facts.fails_builds, best.costs[:decisive]
+    def noting(server, ranking, screened, ranked):
+        scale = ranking.scale
+        for _, best, weight in ranked:
+            standing = best.option.host.fails_builds, best.costs[: scale.decisive]
             # Where Nova's weighers can beat every preference, their sum is what counts.
-            if not (rules_decide(state) or any(not r.absolute for r in state.rules[:decisive])):
-                standing = state.nova_order[uuid]
-            seen[facts.name] = standing
-        return claim(self, *args)
+            is_ours = scale.rules_decide or scale.decisive > scale.absolute
+            seen[best.option.host.name] = standing if is_ours else weight
+        return decide(server, ranking, screened, ranked)
 
     with monkeypatch.context() as patch:
-        patch.setattr(steering.Steering, "claim", noting)
+        patch.setattr(deciding, "decide", noting)
         loads = spy_on_loads(cloud, patch)
         try:
             server = cloud.boot(specs, **fields)
@@ -119,11 +115,11 @@ def test_loading_few_picks_a_host_as_good_as_loading_all(cloud, monkeypatch, see
     for seed in seeds:
         monkeypatch.setattr(screening, "FIRST_HOSTS", 1000)
         monkeypatch.setattr(screening, "FIRST_OPTIONS", 1000)
-        monkeypatch.setattr(inquiry, "LARGE_REPLY", 10**6)
+        monkeypatch.setattr(fetching, "LARGE_REPLY", 10**6)
         best, standings, all_loaded = boot_in_random_cloud(cloud, monkeypatch, seed)
         monkeypatch.setattr(screening, "FIRST_HOSTS", 1)
         monkeypatch.setattr(screening, "FIRST_OPTIONS", 1)
-        monkeypatch.setattr(inquiry, "LARGE_REPLY", 1)
+        monkeypatch.setattr(fetching, "LARGE_REPLY", 1)
         server, _, loaded = boot_in_random_cloud(cloud, monkeypatch, seed)
         assert bool(server) == bool(best), seed
         if best:
@@ -163,12 +159,12 @@ def test_a_move_that_may_change_cell_is_left_to_the_cross_cell_weigher(cloud, mo
     for may_change in (False, True):
         where = objects.Destination(cell=cell, allow_cross_cell_move=may_change)
         cloud.delete(cloud.boot(ONE_GPU, requested_destination=where))
-    assert list(map(len, loads)) == [32, 40]
+    assert list(map(len, loads)) == [20, 40]
 
 
 @pytest.mark.parametrize("specs", [{}, ONE_GPU])
 def test_a_batch_on_as_many_hosts_as_nova_would_load_has_alternates(cloud, monkeypatch, specs):
-    monkeypatch.setattr("accel_sched.schedule.search.ENOUGH_HOSTS", 1)
+    monkeypatch.setattr("accel_sched.engine.cycle.ENOUGH_HOSTS", 1)
     cloud.restart(f"{WEIGHERS}ram_weight_multiplier = 5000\n[scheduler]\nmax_placement_results = 6")
     cloud.reset(*(gpu_host(f"h{n}", 1) for n in range(8)))
     assert [len(server.alternates) for server in cloud.boot_many(2, specs)] == [2, 2]
@@ -178,13 +174,13 @@ def test_a_batch_on_as_many_hosts_as_nova_would_load_has_alternates(cloud, monke
 def test_a_requests_fleet_is_freed_at_once_with_no_garbage_collection(cloud, monkeypatch, shadow):
     cloud.restart(f"{WEIGHERS}[accel_sched]\nshadow = {shadow}")
     cloud.reset(fpga_host("a", "gzip", None, None), fpga_host("b", "aes", None))
-    begin, fleets = inquiry.Inquiry.begin, []
+    begin, fleets = fetching.CandidateFetcher.begin, []
 
     def noting(self, *args):
-        fleets.append(weakref.ref(self._state.fleet))
+        fleets.append(weakref.ref(self._fleet))
         return begin(self, *args)
 
-    monkeypatch.setattr(inquiry.Inquiry, "begin", noting)
+    monkeypatch.setattr(fetching.CandidateFetcher, "begin", noting)
     gc.disable()
     try:
         cloud.boot_many(2, wanting("gzip", "aes") if not shadow else wanting("gzip"))

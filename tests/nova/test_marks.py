@@ -7,9 +7,9 @@ import requests
 from keystoneauth1 import exceptions
 from nova.scheduler.client import report
 
-from accel_sched.clients.scheduling import SchedulingPlacement
-from accel_sched.fleet.marks import Mark, replacing
-from accel_sched.request.fit import CONDUCTOR_LINE
+from accel_sched.fpga.fit import CONDUCTOR_LINE
+from accel_sched.fpga.marks import Mark, replacing
+from accel_sched.fpga.placement import RegionPlacement
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, host, region
 from accel_sched.sandbox.hardware import FPGA
 from tests.flavors import SMALL, fail_builds, function_id, held_by, our_log, region_of, wanting
@@ -321,7 +321,7 @@ def test_marks_that_no_provider_has_are_deleted(cloud, images):
         )
     )
     # A sweep deletes only so many marks, and earlier tests may have left more.
-    SchedulingPlacement(cloud.placement.api).delete_unused_marks(most=None)
+    RegionPlacement(cloud.placement.api).delete_unused_marks(most=None)
     cloud.occupy("b", {"FPGA": 1})
     cloud.placement.client.create_trait("CUSTOM_ACCEL_SCHED_MANAGED")
     land(cloud, "gzip")
@@ -335,7 +335,7 @@ def test_marks_that_no_provider_has_are_deleted(cloud, images):
 
 
 def test_a_loading_region_is_found_past_the_limit(cloud, images, restart, monkeypatch):
-    monkeypatch.setattr("accel_sched.schedule.inquiry.LARGE_REPLY", 1)
+    monkeypatch.setattr("accel_sched.engine.fetching.LARGE_REPLY", 1)
     lines = "[scheduler]\nmax_placement_results = 2"
     restart(lines)
     cloud.reset(*one_each(*(device(f"r{n}") for n in range(12))))

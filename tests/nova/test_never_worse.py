@@ -91,7 +91,7 @@ def boot(cloud, nova_conf, seed):
 
 @pytest.mark.parametrize("seeds", [range(n, n + 15) for n in range(0, 60, 15)])
 def test_what_stock_nova_places_safely_is_placed_and_nothing_unsafe_is(cloud, monkeypatch, seeds):
-    monkeypatch.setattr("accel_sched.schedule.screening.FIRST_HOSTS", 2)
+    monkeypatch.setattr("accel_sched.engine.screening.FIRST_HOSTS", 2)
     controls = 0
     for seed in seeds:
         _, stock_placed_safely = boot(cloud, STOCK, seed)

@@ -7,9 +7,9 @@ from nova import objects
 from nova.virt import hardware
 
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost
-from accel_sched.sandbox.machines import DEDICATED_NODE, GIB, Machine, Node
-from accel_sched.sandbox.pci import GPU, NIC, NIC_VF, PORT_VF, Device, Mode, spread
-from accel_sched.sandbox.sites import PINNED, GpuSite
+from tests.sites.gpu_site import PINNED, GpuSite
+from tests.sites.machines import DEDICATED_NODE, GIB, Machine, Node
+from tests.sites.pci import GPU, NIC, NIC_VF, PORT_VF, Device, Mode, spread
 
 GPUS, NICS = spread(GPU, 8), spread(NIC, 8)
 TWO_NODES = [DEDICATED_NODE] * 2

@@ -13,18 +13,18 @@ from nova.scheduler.client import report
 from oslo_db import exception as db_exception
 from oslo_utils import timeutils
 
-from accel_sched.clients.scheduling import SchedulingPlacement
+from accel_sched.engine import verification
 from accel_sched.errors import HttpError, ServiceError
-from accel_sched.nova import server_rows
+from accel_sched.fpga.placement import RegionPlacement
+from accel_sched.nova import rows
 from accel_sched.nova.projection import Arrival, Hardware
 from accel_sched.sandbox import STOCK, WEIGHERS
-from accel_sched.sandbox.compute import ClaimFailed
-from accel_sched.sandbox.machines import GIB, Machine, Node
-from accel_sched.sandbox.pci import GPU, OTHER_GPU, PORT_VF, Device, Mode, spread
-from accel_sched.sandbox.sites import PINNED
-from accel_sched.schedule import verification
 from tests.flavors import our_log
 from tests.nova.busy_site import BusySite
+from tests.sites.compute import ClaimFailed
+from tests.sites.gpu_site import PINNED
+from tests.sites.machines import GIB, Machine, Node
+from tests.sites.pci import GPU, OTHER_GPU, PORT_VF, Device, Mode, spread
 
 GPUS = spread(GPU, 4)
 EIGHT_CPUS = Node(shared_cpus=0, dedicated_cpus=8)
@@ -261,7 +261,7 @@ def test_an_evacuation_that_gives_way_keeps_its_old_host(fleet, before_claim):
 def test_a_release_is_retried_and_no_restart_adds_to_it(
     fleet, before_claim, monkeypatch, conflicts, held
 ):
-    def call(client, method, *args, real=SchedulingPlacement._call, **kwargs):
+    def call(client, method, *args, real=RegionPlacement._call, **kwargs):
         if method == "PUT" and next(writes) < conflicts:
             raise HttpError("placement answered 409", 409, None)
         return real(client, method, *args, **kwargs)
@@ -270,7 +270,7 @@ def test_a_release_is_retried_and_no_restart_adds_to_it(
     server = site.run_on("dead", "gpu:1")
     site.cloud.force_down("dead")
     before_claim(lambda: site.send("gpu:1"))
-    monkeypatch.setattr(SchedulingPlacement, "_call", call)
+    monkeypatch.setattr(RegionPlacement, "_call", call)
     monkeypatch.setattr("accel_sched.clients.placement._PAUSE", 0)
     site.cloud.placement.requests()
     site.choose(site.accept_evacuation(server, "dead"))
@@ -282,7 +282,7 @@ def test_a_release_is_retried_and_no_restart_adds_to_it(
 def test_a_server_whose_conductor_has_died_holds_no_gpu(fleet, monkeypatch):
     site = fleet(a=1, b=2)
     site.choose(site.accept("gpu:1"))
-    monkeypatch.setattr(server_rows, "_oldest_wait", timeutils.utcnow)
+    monkeypatch.setattr(rows, "_oldest_wait", timeutils.utcnow)
     assert host_of(site.send("gpu:1")) == "a"
 
 
@@ -412,10 +412,10 @@ def test_a_refusal_beside_racers_that_never_settle_is_bounded(fleet, pauses):
 @pytest.mark.parametrize(
     ("owner", "name", "error"),
     [
-        (SchedulingPlacement, "consumers", ServiceError("placement answered 503")),
-        (server_rows, "of_host", db_exception.DBConnectionError()),
-        (server_rows, "built_ram", db_exception.DBConnectionError()),
-        (server_rows, "request_specs", ServiceError("Nova's API database is gone")),
+        (RegionPlacement, "consumers", ServiceError("placement answered 503")),
+        (rows, "of_host", db_exception.DBConnectionError()),
+        (rows, "built_ram", db_exception.DBConnectionError()),
+        (rows, "request_specs", ServiceError("Nova's API database is gone")),
     ],
 )
 def test_if_a_reading_fails_the_claim_stands_as_in_stock_nova(

@@ -67,7 +67,7 @@ def build(cloud, chance):
 @pytest.mark.parametrize("seed", range(40))
 def test_no_server_gets_a_spent_unsafe_or_needlessly_cold_candidate(cloud, monkeypatch, seed):
     if seed % 2:  # The fleet then passes for a large one, of which Nova loads a part.
-        monkeypatch.setattr("accel_sched.schedule.screening.FIRST_HOSTS", 1)
+        monkeypatch.setattr("accel_sched.engine.screening.FIRST_HOSTS", 1)
     chance = random.Random(seed)
     fleet = build(cloud, chance)
     wanted = chance.choices(FUNCTIONS, k=chance.randint(1, 2))

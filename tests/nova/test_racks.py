@@ -7,9 +7,9 @@ from nova import objects
 from nova.scheduler.client import report
 
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider
-from accel_sched.sandbox.machines import GIB, Machine, Node
-from accel_sched.sandbox.pci import GPU, Mode, spread
-from accel_sched.sandbox.sites import GpuSite
+from tests.sites.gpu_site import GpuSite
+from tests.sites.machines import GIB, Machine, Node
+from tests.sites.pci import GPU, Mode, spread
 
 RACKS = f"{WEIGHERS}[accel_sched]\ntopology_keys = rack,spine\n"
 ONE_RACK = {"others:together:rack": "required"}

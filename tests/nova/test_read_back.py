@@ -9,8 +9,8 @@ from nova import objects
 from nova.compute import rpcapi, task_states, vm_states
 
 from accel_sched import sandbox
-from accel_sched.clients import records
 from accel_sched.errors import HttpError, ServiceError
+from accel_sched.fpga import records
 from accel_sched.nova import conductor, late_starts
 from tests.flavors import function_id, our_log
 from tests.nova import cyborg

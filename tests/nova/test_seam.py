@@ -36,23 +36,6 @@ def test_nova_claims_and_binds_a_hosts_first_candidate(stock, monkeypatch):
     assert [Provider(region_of(server)).uuid] == firsts[0]["mappings"]["1"]
 
 
-def test_nova_iterates_over_the_very_list_of_sorted_hosts(stock, monkeypatch):
-    sort, claim, seen = stock.scheduler._get_sorted_hosts, utils.claim_resources, {}
-
-    def only_the_first(*args):
-        first, seen["second"] = sort(*args)
-        return seen.setdefault("queue", [first])
-
-    def fail_and_append(*args, **kwargs):
-        if len(seen["queue"]) == 1:
-            return seen["queue"].append(seen["second"])
-        return claim(*args, **kwargs)
-
-    monkeypatch.setattr(stock.scheduler, "_get_sorted_hosts", only_the_first)
-    monkeypatch.setattr(utils, "claim_resources", fail_and_append)
-    assert stock.boot(BARE).host == seen["second"].host
-
-
 def test_nova_loads_only_the_hosts_that_the_summaries_name(stock, monkeypatch):
     client = type(stock.scheduler.placement_client)
     ask, only = client.get_allocation_candidates, Provider("b").uuid

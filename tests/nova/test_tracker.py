@@ -3,12 +3,12 @@
 import pytest
 from nova import objects
 
-from accel_sched.fleet.sources import pci_tracker
+from accel_sched.pci import tracker as pci_tracker
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider
-from accel_sched.sandbox.machines import GIB, Machine, Node
-from accel_sched.sandbox.pci import GPU, NIC_VF, OTHER_GPU, PORT_VF, Mode, spread
-from accel_sched.sandbox.sites import GpuSite
 from tests.decisions import load, recording_to
+from tests.sites.gpu_site import GpuSite
+from tests.sites.machines import GIB, Machine, Node
+from tests.sites.pci import GPU, NIC_VF, OTHER_GPU, PORT_VF, Mode, spread
 
 GPUS = spread(GPU, 8)
 # Nova's own weighers favour any host of the usual size over one of this.
@@ -279,11 +279,11 @@ def test_a_pool_without_an_address_is_read_as_so_many_gpus(cloud):
     assert hosts == ["old", "new"]
 
 
-@pytest.mark.parametrize("name", ["add", "merge"])
+@pytest.mark.parametrize("name", ["learn", "merge"])
 @pytest.mark.parametrize(("aliases", "count"), [("", 1), ("gpu:2", 1), ("gpu:8", 2)])
 def test_a_fault_in_reading_pools_stops_no_boot(cloud, monkeypatch, caplog, name, aliases, count):
     site = GpuSite(cloud, Mode.TRACKER, [Machine("a", GPUS), Machine("b", GPUS), Machine("plain")])
-    monkeypatch.setattr(pci_tracker.TrackerReader, name, lambda *_: 1 / 0)
+    monkeypatch.setattr(pci_tracker.PciTracker, name, lambda *_: 1 / 0)
     assert len(site.boot_many(count, aliases)) == count
     logged = [record.exc_info[0] for record in caplog.records if record.exc_info]
     assert logged == [ZeroDivisionError]

@@ -62,7 +62,7 @@ def test_and_past_placements_own(cloud, specs, strategy, best):
 
 @pytest.mark.parametrize("best", [0, 19])
 def test_and_past_our_own_with_no_list_of_providers(cloud, monkeypatch, best):
-    monkeypatch.setattr("accel_sched.schedule.inquiry.MAX_CANDIDATES", 25)
+    monkeypatch.setattr("accel_sched.engine.fetching.MAX_CANDIDATES", 25)
     gpu_fleet(cloud, best)
     cloud.placement.requests()
     assert cloud.boot(TWO_GPUS).host == f"h{best}"
@@ -171,7 +171,7 @@ class TestALargeFleet:
 
     @pytest.fixture
     def fleet(self, cloud, monkeypatch):
-        monkeypatch.setattr("accel_sched.schedule.inquiry.LARGE_REPLY", 3)
+        monkeypatch.setattr("accel_sched.engine.fetching.LARGE_REPLY", 3)
 
         def build(warm_hosts, nova_conf=LIMITED, others=()):
             cloud.restart(nova_conf)

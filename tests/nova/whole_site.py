@@ -15,8 +15,7 @@ from nova.conductor import manager
 from nova.scheduler import utils
 
 from accel_sched import sandbox
-from accel_sched.clients import own_profiles
-from accel_sched.fleet import marks
+from accel_sched.fpga import marks, own_profiles
 from accel_sched.nova import conductor, conductor_seam
 from tests.fake_cyborg import Cyborg
 from tests.flavors import function_id

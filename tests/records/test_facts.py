@@ -7,11 +7,11 @@ import pytest
 from accel_sched.records import facts
 from accel_sched.records.record import Accelerators, Place, Span, WholeHosts
 from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, fpga_host, host
-from accel_sched.sandbox.machines import Machine
-from accel_sched.sandbox.pci import GPU, NIC, OTHER_GPU, Mode, spread
-from accel_sched.sandbox.sites import GpuSite
 from tests.decisions import gpus, load, recording_to
 from tests.flavors import function_id, wanting
+from tests.sites.gpu_site import GpuSite
+from tests.sites.machines import Machine
+from tests.sites.pci import GPU, NIC, OTHER_GPU, Mode, spread
 
 A100, A10 = GPU.resource_class, OTHER_GPU.resource_class
 DEVICES = spread(GPU, 2) + spread(NIC, 1)

@@ -7,9 +7,9 @@ import pytest
 
 from accel_sched.errors import BadInput
 from accel_sched.files.entry import load_schema
+from accel_sched.model.decision import Choice, Decision, DeviceChoice, Refusal, Removal
 from accel_sched.records import lines
 from accel_sched.records.record import Accelerators, Place, Span, WholeHosts
-from accel_sched.schedule.decision import Choice, Decision, DeviceChoice, Refusal, Removal
 from tests.decisions import choice, record
 
 SCHEMA = load_schema("accel_sched.records")

@@ -4,10 +4,10 @@ import json
 import pathlib
 
 from accel_sched import sandbox
-from accel_sched.catalog import file
-from accel_sched.fleet.identifiers import Ident
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request.bitstreams import Bitstream
+from accel_sched.fpga.bitstreams import Bitstream
+from accel_sched.fpga.catalog import file
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.vocabulary import Vocabulary
 
 HERE = pathlib.Path(__file__).parent
 

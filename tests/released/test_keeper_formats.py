@@ -2,12 +2,12 @@
 
 import pathlib
 
-from accel_sched.fleet import failures
-from accel_sched.fleet.identifiers import Ident
-from accel_sched.inventory import drain
-from accel_sched.keeper import file, holds
-from accel_sched.keeper.file import KeepFile, KeptFunction
-from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.drains import drain
+from accel_sched.fpga import failures
+from accel_sched.fpga.bitstreams import Bitstream, Library
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.keeper import file, holds
+from accel_sched.fpga.keeper.file import KeepFile, KeptFunction
 
 
 def test_a_version_1_keep_file_opens_whole():

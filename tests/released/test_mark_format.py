@@ -2,8 +2,8 @@
 
 import pytest
 
-from accel_sched.fleet import marks
-from accel_sched.fleet.marks import Mark
+from accel_sched.fpga import marks
+from accel_sched.fpga.marks import Mark
 
 SAMPLES = {
     "CUSTOM_ACCEL_SCHED_IMAGE_5F0C1F0E7A554C1B9D532F1F6F1F0A11": Mark(

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accel_sched.fleet.identifiers import Ident
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.keys import Keyword
 from accel_sched.request import extra_specs
-from accel_sched.request.keys import Keyword
 
 IMAGE = "5f0c1f0e-7a55-4c1b-9d53-2f1f6f1f0a11"
 F = Keyword.FUNCTION

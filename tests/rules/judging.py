@@ -1,27 +1,42 @@
 """Asking one rule about hosts. On each, every group takes the first device that has room."""
 
-from tests.schedule.builder import every_option, request
+from accel_sched.model.rule import FleetRule
+from tests.engine.builder import every_option, request
+
+
+def with_rule(rule, wants, fleet, **circumstances):
+    """Return a cycle whose context has the rule's survey, even if the rule is in no order."""
+    cycle = request(wants, fleet, **circumstances)
+    context = cycle.ranking.context
+    if isinstance(rule, FleetRule):
+        context.findings[rule] = rule.survey(context, cycle.ranking.view())
+    return cycle
 
 
 def says(rule, wants, host, **circumstances):
     """Return the rule's refusal with its code, or else its reason. The host's name is "a"."""
-    state = request(wants, {"a": host}, **circumstances)
-    option = every_option(state, "a")[0]
-    if refusal := rule.refuses(state, option):
+    cycle = with_rule(rule, wants, {"a": host}, **circumstances)
+    context, option = cycle.ranking.context, every_option(cycle, "a")[0]
+    if refusal := rule.refuses(context, option):
         return f"refused ({refusal.code}): {refusal.reason}"
-    _, reason, severity = rule.score(state, option)
+    _, reason, severity = rule.score(context, option)
     return f"{severity.name.lower()}: {reason}" if severity else reason
 
 
-def ranks(rule, wants, hosts, **circumstances):
-    """Return each host's rank, from 1 for the lowest cost. Their names are "a", "b" and so on."""
+def costs(rule, wants, hosts, **circumstances):
+    """Return each host's cost. Their names are "a", "b" and so on."""
     fleet = dict(zip("abcdefghij", hosts))
-    state = request(wants, fleet, **circumstances)
-    costs = [rule.score(state, every_option(state, name)[0]).cost for name in fleet]
-    return [sorted(set(costs)).index(cost) + 1 for cost in costs]
+    cycle = with_rule(rule, wants, fleet, **circumstances)
+    return [rule.score(cycle.ranking.context, every_option(cycle, name)[0]).cost for name in fleet]
+
+
+def ranks(rule, wants, hosts, **circumstances):
+    """Return each host's rank, from 1 for the lowest cost."""
+    found = costs(rule, wants, hosts, **circumstances)
+    return [sorted(set(found)).index(cost) + 1 for cost in found]
 
 
 def applies(rule, wants, host, **circumstances):
-    state = request(wants, {"a": host}, **circumstances)
-    assert state.offers, "the host cannot serve the request"
-    return rule.applies(state)
+    cycle = request(wants, {"a": host}, **circumstances)
+    assert cycle.offers.by_host, "the host cannot serve the request"
+    return rule.applies(cycle.ranking.context)

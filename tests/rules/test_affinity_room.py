@@ -1,8 +1,7 @@
 import pytest
 
 from accel_sched.rules.affinity_room import AffinityRoom
-from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import (
+from tests.engine.builder import (
     GPU,
     NIC,
     VGPU,
@@ -18,6 +17,7 @@ from tests.schedule.builder import (
     request,
     vgpus,
 )
+from tests.rules.judging import applies, ranks, says
 
 ROOM = "the host has room for {} of the server's group"
 
@@ -78,6 +78,7 @@ def test_it_applies_to_the_first_server_of_an_affinity_group(wants, on, given, e
 
 
 def test_it_no_longer_applies_once_a_server_of_the_batch_is_placed():
-    state = request([GPU], {"a": gpus(2)}, servers=2, policy="affinity")
-    state.take(every_option(state, "a")[0])
-    assert not AffinityRoom().applies(state)
+    cycle = request([GPU], {"a": gpus(2)}, servers=2, policy="affinity")
+    cycle.take(every_option(cycle, "a")[0])
+    cycle.ranking.update()
+    assert not AffinityRoom().applies(cycle.ranking.context)

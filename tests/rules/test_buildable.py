@@ -1,8 +1,7 @@
 import pytest
 
-from accel_sched.rules.buildable import Buildable
-from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import (
+from accel_sched.pci.rules import Buildable
+from tests.engine.builder import (
     GPU,
     IB,
     ISOLATE,
@@ -16,6 +15,7 @@ from tests.schedule.builder import (
     pci,
     tracked,
 )
+from tests.rules.judging import applies, ranks, says
 
 NO_ROOM = "its free PCI devices and NUMA nodes do not seem to hold the server"
 SHORT = "refused (numa): Nova would leave out the virtual functions on other NUMA nodes"

@@ -1,8 +1,8 @@
 import pytest
 
 from accel_sched.rules.closeness import Closeness
+from tests.engine.builder import GPU, NIC, VGPU, card, gpu, gpus, host, nic, vgpus
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import GPU, NIC, VGPU, card, gpu, gpus, host, nic, vgpus
 
 WIDER = "in one link group, but across the smaller ones within it"
 

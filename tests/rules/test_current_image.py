@@ -1,8 +1,8 @@
 import pytest
 
-from accel_sched.rules.current_image import CurrentImage
+from accel_sched.fpga.rules import CurrentImage
+from tests.engine.builder import FPGA, IMAGES, fpga, host, image, region
 from tests.rules.judging import applies, ranks
-from tests.schedule.builder import FPGA, IMAGES, fpga, host, image, region
 
 PREFERRED = {**FPGA, f"bitstream#:{IMAGES['gzip']}": "preferred"}
 

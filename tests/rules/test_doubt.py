@@ -1,8 +1,8 @@
 import pytest
 
-from accel_sched.rules.doubt import Doubt
+from accel_sched.fpga.rules import Doubt
+from tests.engine.builder import FPGA, GPU, fpga, gpu, host, image, region
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import FPGA, GPU, fpga, gpu, host, image, region
 
 FAILED = region("aes", mark="gzip")
 UNMARKED = region("gzip", 2, used=1)

@@ -1,9 +1,8 @@
 import pytest
 
-from accel_sched.rules.enforceable import Enforceable
-from accel_sched.schedule.choice import choose
+from accel_sched.pci.rules import Enforceable
+from tests.engine.builder import AUDIO, alias, host, of_tracker, pci, request, together, tracked
 from tests.rules.judging import says
-from tests.schedule.builder import AUDIO, alias, host, of_tracker, pci, request, together, tracked
 
 WHY = "cannot be enforced while [filter_scheduler] pci_in_placement is off"
 REFUSED = "refused (not-in-placement): "
@@ -39,6 +38,6 @@ def test_it_names_the_key_that_the_scheduler_cannot_enforce(wants, on, expected)
 
 @pytest.mark.parametrize("key", [together("link"), {"device_memory:16GB": "required"}])
 def test_it_alone_explains_the_refusal(key):
-    made = choose(request([of_tracker(2), key], {"a": tracked(2), "b": tracked(4)}))
+    made = request([of_tracker(2), key], {"a": tracked(2), "b": tracked(4)}).place()
     assert made.choice is None
     assert [(one.code, one.hosts) for one in made.refusals] == [("not-in-placement", 2)]

@@ -1,8 +1,8 @@
 import pytest
 
 from accel_sched.rules.enough_memory import EnoughMemory
+from tests.engine.builder import GIB, GPU, MEMORY, card, gpu, host, with_memory
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import GIB, GPU, MEMORY, card, gpu, host, with_memory
 
 NEEDS_16, LIKES_16 = with_memory(GPU, 16), with_memory(GPU, 16, "preferred")
 PROFILE = {"resources:PGPU": "1", "accel:video_ram": "16GB"}

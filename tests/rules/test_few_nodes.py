@@ -1,9 +1,7 @@
 import pytest
 
-from accel_sched.rules.few_nodes import FewNodes
-from accel_sched.schedule.choice import choose
-from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import (
+from accel_sched.pci.rules import FewNodes
+from tests.engine.builder import (
     GPU,
     IB,
     PINNED,
@@ -17,6 +15,7 @@ from tests.schedule.builder import (
     request,
     tracked,
 )
+from tests.rules.judging import applies, ranks, says
 
 FAR = "some of its devices are on another NUMA node than its CPUs"
 
@@ -50,7 +49,7 @@ def test_a_pinned_server_prefers_devices_beside_its_cpus():
 def test_between_hosts_a_floating_server_packs_first(in_placement, better, worse):
     layouts = {"worse": worse, "z-better": better}
     fleet = {n: host(*on_nodes(*free, in_placement=in_placement)) for n, free in layouts.items()}
-    assert choose(request([alias(2, in_placement=in_placement)], fleet)).choice.host == "z-better"
+    assert request([alias(2, in_placement=in_placement)], fleet).place().choice.host == "z-better"
 
 
 @pytest.mark.parametrize(
@@ -58,7 +57,7 @@ def test_between_hosts_a_floating_server_packs_first(in_placement, better, worse
     [((1, 1, 4), 2, {2}), ((4, 2), 2, {1}), ((1, 2, 1, 2), 4, {1, 3}), ((3, 4), 4, {1})],
 )
 def test_within_a_host_it_takes_the_fewest_nodes_and_the_tightest(free, count, expected):
-    best = choose(request([alias(count)], {"a": host(*on_nodes(*free))})).ranking[0]
+    best = request([alias(count)], {"a": host(*on_nodes(*free))}).place().ranking[0]
     assert {share.device.node for share in best.shares} == expected
 
 

@@ -1,8 +1,7 @@
 import pytest
 
-from accel_sched.rules.function_available import FunctionAvailable
-from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import (
+from accel_sched.fpga.rules import FunctionAvailable
+from tests.engine.builder import (
     FFT_SHELL,
     FPGA,
     GPU,
@@ -14,6 +13,7 @@ from tests.schedule.builder import (
     image,
     region,
 )
+from tests.rules.judging import applies, ranks, says
 
 BUSY = region("aes", 2, used=1)
 FIXED = region("aes", programmable=False)

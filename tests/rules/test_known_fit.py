@@ -1,8 +1,8 @@
 import pytest
 
-from accel_sched.rules.known_fit import KnownFit
+from accel_sched.fpga.rules import KnownFit
+from tests.engine.builder import FFT_SHELL, FPGA, GPU, device, fpga, gpu, host, image, region
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import FFT_SHELL, FPGA, GPU, device, fpga, gpu, host, image, region
 
 FITS = region(shell=FFT_SHELL)
 

@@ -1,8 +1,7 @@
 import pytest
 
-from accel_sched.rules.loss import Loss
-from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import (
+from accel_sched.fpga.rules import Loss
+from tests.engine.builder import (
     FPGA,
     FUNCTIONS,
     GPU,
@@ -13,6 +12,7 @@ from tests.schedule.builder import (
     region,
     request,
 )
+from tests.rules.judging import applies, ranks, says
 
 
 def holding(*functions):
@@ -58,9 +58,11 @@ def test_it_applies_to_any_request_for_a_region(wants, on, expected):
 
 
 def cost(wants, on, share=0):
-    state = request(wants, {"a": on})
-    state.demand = lambda _: share
-    return Loss().score(state, every_option(state, "a")[0]).cost
+    loss, cycle = Loss(), request(wants, {"a": on})
+    context = cycle.ranking.context
+    cycle.request.accelerators.demand = lambda _: share
+    context.findings[loss] = loss.survey(context, cycle.ranking.view())
+    return loss.score(context, every_option(cycle, "a")[0]).cost
 
 
 @pytest.mark.parametrize(

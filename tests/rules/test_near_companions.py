@@ -1,8 +1,8 @@
 import pytest
 
 from accel_sched.rules.near_companions import NearCompanions
+from tests.engine.builder import GPU, NIC, card, gpu, host, nic
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import GPU, NIC, card, gpu, host, nic
 
 
 def pair(of_gpu, *of_nics):

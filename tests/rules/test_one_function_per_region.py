@@ -1,8 +1,8 @@
 import pytest
 
-from accel_sched.rules.one_function_per_region import OneFunctionPerRegion
+from accel_sched.fpga.rules import OneFunctionPerRegion
+from tests.engine.builder import FPGA, FUNCTIONS, device, fpga, host, image, region
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import FPGA, FUNCTIONS, device, fpga, host, image, region
 
 GZIP, AES, LIKES_AES = fpga("gzip"), fpga("aes"), fpga("aes", "preferred")
 SHARED = host(region(slots=2))

@@ -3,12 +3,10 @@ import random
 
 import pytest
 
-from accel_sched.request.pci import Outlook
+from accel_sched.model.options import Outlook
 from accel_sched.rules.one_rack import OneRack
-from accel_sched.schedule.choice import choose
-from accel_sched.schedule.state import HostFacts
+from tests.engine.builder import DEFAULTS, GPU, gpus, of_tracker, request, together, tracked
 from tests.rules.judging import applies, says
-from tests.schedule.builder import DEFAULTS, GPU, gpus, of_tracker, request, together, tracked
 
 SPINES = {"a": "W", "b": "W", "c": "E", "d": "E", "e": "E"}
 
@@ -22,13 +20,15 @@ def racks(make=gpus, free=1, **sizes):
     }
 
 
-def place(state):
+def place(cycle):
     """Return the rack of each server in turn, until one is refused."""
-    while not state.all_placed and (ranking := choose(state).ranking):
+    while len(cycle.ranking.placed) < len(cycle.request.servers) and (
+        ranking := cycle.place().ranking
+    ):
         if ranking[0].build.outlook is Outlook.NO_ROOM:  # Nova's filter would remove it.
             break
-        state.take(ranking[0])
-    return "".join(name[0] for name in state.placed)
+        cycle.take(ranking[0])
+    return "".join(host.name[0] for host in cycle.ranking.placed)
 
 
 @pytest.mark.parametrize(("wants", "make"), [(GPU, gpus), (of_tracker(), tracked)])
@@ -62,10 +62,8 @@ def test_room_counts_what_the_groups_policy_allows(policy, expected):
 )
 def test_a_groups_first_server_takes_the_roomiest_rack_and_later_ones_join(members, expected):
     fleet = racks(a=2, b=1, c=3)
-    state = request([GPU], fleet, policy="anti-affinity", members=members)
-    for name in members:  # Nova's own filter removes these.
-        state.renew(name, [])
-    assert place(state) == expected
+    cycle = request([GPU], fleet, policy="anti-affinity", members=members, down=members)
+    assert place(cycle) == expected
 
 
 def test_members_that_boot_at_once_agree_on_the_rack():
@@ -78,10 +76,8 @@ def test_members_that_boot_at_once_agree_on_the_rack():
 
 
 def test_a_host_that_fails_novas_filters_gives_its_rack_no_room():
-    state = request([GPU], racks(a=4, c=3), servers=3)
-    assert choose(state).choice.host[0] == "c"
-    state.note_failing(["c2"])
-    assert choose(state).choice.host[0] == "a"
+    assert request([GPU], racks(a=4, c=3), servers=3).place().choice.host[0] == "c"
+    assert request([GPU], racks(a=4, c=3), servers=3, down=["c2"]).place().choice.host[0] == "a"
 
 
 @pytest.mark.parametrize(
@@ -110,12 +106,6 @@ def test_a_required_domain_is_never_left(key, servers, given, expected):
             {},
             "refused (not-together): its rack has no room for all 2 servers",
         ),
-        (
-            [GPU, together("spine")],
-            gpus(3, at="a"),
-            {},
-            "refused (not-together): no aggregate gives the host a spine",
-        ),
     ],
 )
 def test_it_names_the_rack(wants, on, given, expected):
@@ -128,10 +118,10 @@ def test_a_lone_server_that_requires_a_rack_gets_a_host_in_one_and_is_packed():
 
 
 def test_the_rack_comes_first_where_some_hosts_spread_and_others_pack():
-    state = request([GPU], racks(a=2, b=3), policy="anti-affinity", members={"b0": 1})
-    spreading = DEFAULTS._replace(packing=-20)
-    state.note_facts({name: HostFacts(name, spreading) for name in ("b0", "b1", "b2")})
-    made = choose(state)
+    spreading = {f"b{n}": {"multipliers": DEFAULTS._replace(packing=-20)} for n in range(3)}
+    group = {"policy": "anti-affinity", "members": {"b0": 1}}
+    cycle = request([GPU], racks(a=2, b=3), facts=spreading, **group)
+    made = cycle.place()
     assert made.choice.host[0] == "b" and made.choice.weight > made.runners_up[-1].weight
 
 

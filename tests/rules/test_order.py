@@ -1,14 +1,16 @@
+import importlib
 import itertools
 import pathlib
 import pkgutil
 
 import pytest
 
-from accel_sched import rules
-from accel_sched.rules.base import FUNCTION, PACKING, SCARCITY
-from accel_sched.schedule import weights
-from accel_sched.schedule.choice import choose
-from tests.schedule.builder import (
+from accel_sched import order, rules
+from accel_sched.engine import weights
+from accel_sched.model.hosts import Host
+from accel_sched.model.rule import FUNCTION, PACKING, SCARCITY, Rule, Tier
+from tests.engine.builder import (
+    DEFAULTS,
     FFT_SHELL,
     GPU,
     NIC,
@@ -33,46 +35,50 @@ from tests.schedule.builder import (
     with_memory,
 )
 
-HOST_RULES = [rule for rule in rules.ORDER if rule.weigher]
-RULE_FILES = {module.name for module in pkgutil.iter_modules(rules.__path__)} - {"base"}
+TIERS = [(tier, rule) for tier, own in order.ORDER.items() for rule in own]
+RULES = [rule for _, rule in TIERS]
+HOST_RULES = [rule for tier, rule in TIERS if tier.weigher]
 
 
 def name_of(rule):
     return type(rule).__name__
 
 
-def test_every_rule_file_is_in_the_order_once():
-    in_order = [type(rule).__module__.rpartition(".")[2] for rule in rules.ORDER]
-    assert sorted(in_order) == sorted(RULE_FILES)
+def test_every_rule_is_in_the_order_once():
+    files = [f"{rules.__name__}.{file.name}" for file in pkgutil.iter_modules(rules.__path__)]
+    modules = map(importlib.import_module, [*files, order.pci.__name__, order.fpga.__name__])
+    classes = (
+        c for m in modules for c in vars(m).values() if getattr(c, "__module__", "") == m.__name__
+    )
+    written = [c.__name__ for c in classes if isinstance(c, type) and issubclass(c, Rule)]
+    assert sorted(map(name_of, RULES)) == sorted(written)
 
 
-def test_every_rule_file_has_a_table():
-    tables = {path.stem for path in pathlib.Path(__file__).parent.glob("test_*.py")}
-    assert {f"test_{name}" for name in RULE_FILES} - tables == set()
+def test_every_rule_has_a_table():
+    tables = {
+        path.stem.replace("_", "") for path in pathlib.Path(__file__).parent.glob("test_*.py")
+    }
+    assert {f"test{name_of(rule).lower()}" for rule in RULES} - tables == set()
 
 
-def test_the_rules_of_a_weigher_stand_together_and_those_that_only_pick_devices_come_last():
-    runs = [weigher for weigher, _ in itertools.groupby(rule.weigher for rule in rules.ORDER)]
+def test_the_table_is_written_in_the_order_in_which_the_tiers_count():
+    assert list(order.ORDER) == list(Tier)
+
+
+def test_the_tiers_of_a_weigher_stand_together_and_that_which_only_picks_devices_comes_last():
+    runs = [weigher for weigher, _ in itertools.groupby(tier.weigher for tier in Tier)]
     assert runs == [FUNCTION, PACKING, SCARCITY, None]
-
-
-def test_the_absolute_rules_come_first():
-    assert [key for key, _ in itertools.groupby(r.absolute for r in rules.ORDER)] == [True, False]
 
 
 @pytest.mark.parametrize("rule", HOST_RULES[:-1], ids=name_of)
 def test_the_least_lead_by_a_rule_outweighs_any_lead_by_each_later_one(rule):
-    state = request([GPU], {"a": gpus(1)})
-    state.rules = rules.ORDER
+    hosts = [Host(name, 0, 0, multipliers=DEFAULTS) for name in ("better", "worse")]
     later = HOST_RULES[HOST_RULES.index(rule) + 1 :]
-    for against in (*([one] for one in later), later):
-        costs = {
-            "better": tuple(0.5 + 0.5 * (one in against) for one in rules.ORDER),
-            "worse": tuple(
-                0.501 if one is rule else 0.5 * (one not in against) for one in rules.ORDER
-            ),
-        }
-        totals = weights.totals(state, costs)
+    for against in (*([other] for other in later), later):
+        better = tuple(0.5 + 0.5 * (other in against) for other in RULES)
+        worse = tuple(0.501 if other is rule else 0.5 * (other not in against) for other in RULES)
+        scale = weights.Scale(TIERS, weights.Competition(), groups=1)
+        totals = weights.totals(hosts, scale.weights(list(zip(hosts, (better, worse)))))
         assert totals["better"] > totals["worse"], list(map(name_of, against))
 
 
@@ -207,12 +213,12 @@ CONFLICTS = [
     ids=[f"{row[0]}-{row[1]}" for row in CONFLICTS],
 )
 def test_where_two_rules_disagree_the_earlier_decides(earlier, later, wants, better, worse, given):
-    state = request(wants, {"better": better, "worse": worse}, **given)
+    cycle = request(wants, {"better": better, "worse": worse}, **given)
     ours, theirs = (
-        dict(zip(map(name_of, state.rules), state.standing(name).costs))
+        dict(zip(map(name_of, cycle.ranking.rules), cycle.ranking.standing(name).costs))
         for name in ("better", "worse")
     )
     assert ours[earlier] < theirs[earlier] and ours[later] > theirs[later]
-    made = choose(state)
+    made = cycle.place()
     assert made.choice.host == "better"
     assert made.choice.weight > made.runners_up[0].weight

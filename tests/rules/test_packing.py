@@ -1,20 +1,8 @@
 import pytest
 
 from accel_sched.rules.packing import Packing
+from tests.engine.builder import DEFAULTS, GPU, NIC, VGPU, fpga, gpu, gpus, host, nic, region, vgpus
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import (
-    DEFAULTS,
-    GPU,
-    NIC,
-    VGPU,
-    fpga,
-    gpu,
-    gpus,
-    host,
-    nic,
-    region,
-    vgpus,
-)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 import pytest
 
 from accel_sched.rules.scarcity import Scarcity
-from tests.rules.judging import applies, ranks
-from tests.schedule.builder import (
+from tests.engine.builder import (
     A100,
     GPU,
     MEMORY,
@@ -15,10 +14,12 @@ from tests.schedule.builder import (
     host,
     nic,
     region,
-    request,
     vgpus,
     with_trait,
 )
+from tests.rules.judging import applies, ranks, with_rule
+
+SCARCITY = Scarcity()
 
 
 @pytest.mark.parametrize(
@@ -62,8 +63,11 @@ def test_it_applies_when_some_accelerator_is_not_asked_for(wants, on, expected):
     ],
 )
 def test_the_cost_is_the_share_of_hosts_without_them_and_has_a_reason(wants, hosts, expected):
-    state = request(wants, dict(zip("abcd", hosts)))
-    scores = [Scarcity().score(state, every_option(state, name)[0]) for name in state.offers]
+    cycle = with_rule(SCARCITY, wants, dict(zip("abcd", hosts)))
+    scores = [
+        SCARCITY.score(cycle.ranking.context, every_option(cycle, name)[0])
+        for name in cycle.offers.by_host
+    ]
     reason = "the host has scarce accelerators that the server would not use"
     assert [score[:2] for score in scores] == [(cost, reason if cost else "") for cost in expected]
 
@@ -78,8 +82,9 @@ def test_the_cost_is_the_share_of_hosts_without_them_and_has_a_reason(wants, hos
 )
 def test_another_model_of_the_servers_own_class_is_spared_too(wants, expected):
     hosts = [host(gpu(traits=[T4])), host(gpu(traits=[T4]), gpu(traits=[A100]))]
-    state = request(wants, dict(zip("ab", hosts)))
-    state.remember_shape()
-    costs = [Scarcity().score(state, every_option(state, name)[0]).cost for name in "ab"]
+    cycle = with_rule(SCARCITY, wants, dict(zip("ab", hosts)))
+    costs = [
+        SCARCITY.score(cycle.ranking.context, every_option(cycle, name)[0]).cost for name in "ab"
+    ]
     assert [sorted(set(costs)).index(cost) + 1 for cost in costs] == expected
-    assert Scarcity().applies(state) is (wants != [GPU])
+    assert Scarcity().applies(cycle.ranking.context) is (wants != [GPU])

@@ -1,8 +1,8 @@
 import pytest
 
 from accel_sched.rules.separate_cards import SeparateCards
+from tests.engine.builder import FPGA, VGPU, card, host, region, vgpus
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import FPGA, VGPU, card, host, region, vgpus
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 
 from accel_sched.rules.smallest_memory import SmallestMemory
+from tests.engine.builder import GPU, card, gpu, host, with_memory
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import GPU, card, gpu, host, with_memory
 
 LIKES_16 = with_memory(GPU, 16, "preferred")
 

@@ -1,8 +1,8 @@
 import pytest
 
 from accel_sched.rules.soft_policy import SoftPolicy
+from tests.engine.builder import GPU, gpus, host
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import GPU, gpus, host
 
 NEAR, APART = {"policy": "soft-affinity"}, {"policy": "soft-anti-affinity"}
 

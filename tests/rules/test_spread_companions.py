@@ -1,8 +1,8 @@
 import pytest
 
 from accel_sched.rules.spread_companions import SpreadCompanions
+from tests.engine.builder import GPU, NIC, gpu, host, nic
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import GPU, NIC, gpu, host, nic
 
 
 @pytest.mark.parametrize(

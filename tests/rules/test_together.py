@@ -1,8 +1,7 @@
 import pytest
 
 from accel_sched.rules.together import Together
-from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import (
+from tests.engine.builder import (
     AUDIO,
     GPU,
     IB,
@@ -18,6 +17,7 @@ from tests.schedule.builder import (
     together,
     vgpus,
 )
+from tests.rules.judging import applies, ranks, says
 
 LINK, CARD, LIKES_CARD = together("link"), together("card"), together("card", "preferred")
 REFUSED = "refused (not-together): the devices do not share one {}"

@@ -1,8 +1,8 @@
 import pytest
 
-from accel_sched.rules.warmth import Warmth
+from accel_sched.fpga.rules import Warmth
+from tests.engine.builder import FPGA, GPU, fpga, gpus, host, image, region
 from tests.rules.judging import applies, ranks, says
-from tests.schedule.builder import FPGA, GPU, fpga, gpus, host, image, region
 
 
 def holding(*functions):

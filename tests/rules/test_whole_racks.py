@@ -1,9 +1,8 @@
 import pytest
 
 from accel_sched.rules.whole_racks import WholeRacks
-from accel_sched.schedule.choice import choose
+from tests.engine.builder import GPU, gpus, of_tracker, request, tracked
 from tests.rules.judging import applies, says
-from tests.schedule.builder import GPU, gpus, of_tracker, request, tracked
 
 
 @pytest.mark.parametrize(
@@ -39,7 +38,7 @@ def test_a_lone_server_leaves_whole_racks_whole(racks, expected):
     fleet = {
         f"{at}{n}": gpus(free, at=at) for at, some in racks.items() for n, free in enumerate(some)
     }
-    assert choose(request([GPU, GPU], fleet)).choice.host[0] == expected
+    assert request([GPU, GPU], fleet).place().choice.host[0] == expected
 
 
 @pytest.mark.parametrize(

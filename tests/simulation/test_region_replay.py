@@ -3,8 +3,8 @@ import math
 import pytest
 
 from accel_sched import sandbox
-from accel_sched.fleet import marks
-from accel_sched.keeper.file import KeepFile, KeptFunction
+from accel_sched.fpga import marks
+from accel_sched.fpga.keeper.file import KeepFile, KeptFunction
 from accel_sched.simulation.regions import computes, replay
 from accel_sched.simulation.regions.replay import KEPT, PLUGIN, STOCK
 from accel_sched.simulation.regions.workload import Regions, Server

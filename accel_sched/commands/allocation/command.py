@@ -6,7 +6,7 @@ import logging
 
 from accel_sched.commands.allocation import flux, holdings
 from accel_sched.commands.shared.base import Listing, Rows
-from accel_sched.request.bitstreams import Library
+from accel_sched.fpga.bitstreams import Library
 
 LOG = logging.getLogger(__name__)
 

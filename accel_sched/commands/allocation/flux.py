@@ -14,10 +14,10 @@ from typing import Any
 
 import os_resource_classes as orc
 
+from accel_sched import hostlist
 from accel_sched.commands.allocation.holdings import Holding
-from accel_sched.fleet import hostlist
-from accel_sched.fleet.classes import ACCELERATOR_PREFIX, is_memory
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.classes import ACCELERATOR_PREFIX, is_memory
 
 # Flux's type and unit for a resource class. Nova's MB and GB are powers of two.
 _TYPES = {

@@ -7,18 +7,20 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import os_traits
 
+from accel_sched import hostlist
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.commands.shared import census
 from accel_sched.errors import BadInput, ServiceError
-from accel_sched.fleet import hostlist, ownership, regions
-from accel_sched.fleet.classes import is_memory
-from accel_sched.fleet.identifiers import image_id
-from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.regions import FunctionOfMark, Region
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request.bitstreams import Library
+from accel_sched.fpga import regions
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.fpga.regions import FunctionOfMark, Region
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model import ownership
+from accel_sched.model.classes import is_memory
+from accel_sched.model.identifiers import image_id
+from accel_sched.model.providers import Provider
 from accel_sched.text import printable
 
 COLUMNS = (

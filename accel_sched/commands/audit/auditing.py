@@ -9,10 +9,10 @@ from accel_sched.clients.cyborg import BIND_STARTED
 from accel_sched.commands.audit import regions, servers
 from accel_sched.commands.audit.evidence import Evidence
 from accel_sched.commands.shared.findings import Finding
-from accel_sched.fleet.hostlist import natural_order
-from accel_sched.keeper import snapshot
-from accel_sched.keeper.snapshot import Site
-from accel_sched.request.bitstreams import Library
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.fpga.keeper import snapshot
+from accel_sched.fpga.keeper.snapshot import Site
+from accel_sched.hostlist import natural_order
 
 # The two readings are this many seconds apart. A running keeper ends a finished load sooner.
 SECOND_LOOK_AFTER = 5.0

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.keeper.snapshot import Snapshot
-from accel_sched.request.bitstreams import Library
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.fpga.keeper.snapshot import Snapshot
+from accel_sched.fpga.vocabulary import Vocabulary
 
 # This gives each code its level. Scripts and alerts depend on the codes, so none ever changes.
 CODES = {

@@ -7,14 +7,15 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from accel_sched.clients.cyborg import BOUND, CyborgRequest
-from accel_sched.clients.records import LOAD_ENDS_WITHIN
 from accel_sched.commands.audit.evidence import Evidence, finding
 from accel_sched.commands.shared.findings import Finding
-from accel_sched.fleet import failures, ownership
-from accel_sched.fleet.identifiers import overlap
-from accel_sched.fleet.regions import Fault, Record, doubt_about
-from accel_sched.inventory import drain
-from accel_sched.keeper.snapshot import Snapshot
+from accel_sched.drains import drain
+from accel_sched.fpga import failures
+from accel_sched.fpga.identifiers import overlap
+from accel_sched.fpga.keeper.snapshot import Snapshot
+from accel_sched.fpga.records import LOAD_ENDS_WITHIN
+from accel_sched.fpga.regions import Fault, Record, doubt_about
+from accel_sched.model import ownership
 
 _FIX = "run accel-sched audit --fix"
 

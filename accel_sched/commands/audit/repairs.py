@@ -6,14 +6,14 @@ from accel_sched.clients.cyborg import BOUND, Deployable
 from accel_sched.clients.placement import retrying
 from accel_sched.commands.audit.regions import may_mark
 from accel_sched.commands.shared.findings import Finding
-from accel_sched.fleet import marks
-from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.regions import Record
-from accel_sched.inventory import drain
-from accel_sched.keeper import holds, snapshot
-from accel_sched.keeper.loader import Loader
-from accel_sched.keeper.snapshot import Site
-from accel_sched.request.bitstreams import Library
+from accel_sched.drains import drain
+from accel_sched.fpga import marks
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.fpga.keeper import holds, snapshot
+from accel_sched.fpga.keeper.loader import Loader
+from accel_sched.fpga.keeper.snapshot import Site
+from accel_sched.fpga.regions import Record
+from accel_sched.model.providers import Provider
 
 
 class Repairs:

@@ -8,18 +8,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from accel_sched.clients.compute import Server
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.cyborg import BIND_FAILED, BOUND, CyborgRequest
-from accel_sched.clients.own_profiles import COPY_PREFIX
 from accel_sched.commands.audit.evidence import Evidence, finding
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.errors import HttpError, ServiceError
-from accel_sched.fleet.identifiers import Ident, overlap
-from accel_sched.fleet.regions import Region
-from accel_sched.keeper import holds
-from accel_sched.keeper.snapshot import Site
-from accel_sched.request import extra_specs, profiles, resolution
-from accel_sched.request.accelerators import FunctionRequest
-from accel_sched.request.bitstreams import Knowledge, Profile
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, flavor_groups, profile_group
+from accel_sched.fpga import profiles, resolution
+from accel_sched.fpga.bitstreams import Knowledge
+from accel_sched.fpga.identifiers import Ident, overlap
+from accel_sched.fpga.keeper import holds
+from accel_sched.fpga.keeper.snapshot import Site
+from accel_sched.fpga.own_profiles import COPY_PREFIX
+from accel_sched.fpga.regions import Region
+from accel_sched.fpga.request import FunctionRequest
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, Profile, flavor_groups, profile_group
+from accel_sched.request import extra_specs
 
 # A server in any other status is on its host, or would find the same device when it is started.
 _NOT_RUNNING = ("BUILD", "DELETED", "ERROR", "SHELVED_OFFLOADED", "UNKNOWN")

@@ -39,6 +39,7 @@ class Capacity(Listing):
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         changes = flavors.read_arguments(parsed_args)
+        hints = flavors.read_hints(parsed_args)
         view = View.of(self.deployment)
         names = dict.fromkeys(parsed_args.flavors)
         if names:
@@ -46,7 +47,7 @@ class Capacity(Listing):
             chosen = [changes.applied_to(flavors.find(listed, name)) for name in names]
         else:
             chosen = [changes.applied_to(_UNNAMED)] if changes else view.flavors()
-        counter = Counter(view, chosen, parsed_args.project)
+        counter = Counter(view, chosen, parsed_args.project, hints)
         if not (names or changes):
             chosen = list(filter(counter.has_accelerators, chosen))
         rows = [(one.name, *counter.count(one)) for one in progress(chosen, len(chosen), "flavor")]

@@ -11,18 +11,17 @@ from accel_sched.commands.capacity import filling, limits
 from accel_sched.commands.capacity.replies import SharedReplies
 from accel_sched.commands.check.racks import keys_to_assume
 from accel_sched.commands.explain.causes import why_none
-from accel_sched.commands.shared import on_demand, query, slots
+from accel_sched.commands.shared import on_demand, query
 from accel_sched.commands.shared.aggregates import HostSettings
 from accel_sched.commands.shared.census import Census
-from accel_sched.commands.shared.confirming import Confirmation, CyborgLists
-from accel_sched.commands.shared.flavors import Flavor
-from accel_sched.commands.shared.trial import Setting, Trial
+from accel_sched.commands.shared.flavors import Flavor, Hints
+from accel_sched.commands.shared.trial import CyborgLists, Setting, Trial
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
+from accel_sched.engine.fetching import MAX_CANDIDATES
 from accel_sched.errors import BadInput, HttpError, NeedsProject, ServiceError
-from accel_sched.fleet.ownership import is_ironic_node
-from accel_sched.request.groups import DEVICE_PROFILE_KEY
-from accel_sched.request.keys import CARD
-from accel_sched.schedule.inquiry import MAX_CANDIDATES
+from accel_sched.model.groups import DEVICE_PROFILE_KEY
+from accel_sched.model.keys import CARD, LINK
+from accel_sched.model.ownership import is_ironic_node
 
 _UNSEEN = f"Its devices are in Nova's PCI tracker, which no API shows: {HOW_TO_SEE_ALL}."
 _CUT = "Placement had more candidates than were read, so more may fit."
@@ -35,15 +34,21 @@ class Room(NamedTuple):
 
 
 class Counter:
-    """Each flavor is counted as if no other were booted."""
+    """Counts the servers of each flavor, as if no other were booted."""
 
-    def __init__(self, view: View, flavors: Iterable[Flavor], project: str | None = None) -> None:
+    def __init__(
+        self,
+        view: View,
+        flavors: Iterable[Flavor],
+        project: str | None = None,
+        hints: Hints | None = None,
+    ) -> None:
         deployment = view.deployment
         self._view = view
-        self._project = project
+        self._project, self._hints = project, hints or {}
         self._catalog = view.catalog(keys_to_assume(flavors, deployment))
         self._placement = SharedReplies(view.apis.placement)
-        self._cyborg = CyborgLists(Cyborg(view.apis.cyborg))
+        self._cyborg = CyborgLists(view.apis.placement, Cyborg(view.apis.cyborg))
         self._hosts = HostSettings(deployment.options, view.aggregates)
         self._on_demand = deployment.on_demand
         # These say what the counts leave out. They are a set that keeps its order.
@@ -90,32 +95,38 @@ class Counter:
         if profile is None:
             return Room(0, f"Cyborg has no device profile named {specs[DEVICE_PROFILE_KEY]!r}.")
         try:
-            request = view.request(flavor, profile, self._project)
+            request = view.request(flavor, profile, self._project, self._hints)
         except BadInput as error:
             return Room(None if isinstance(error, NeedsProject) else 0, str(error))
         census = self._census
         # Nova's limit cuts a reply, and not the number of servers that boot one after another.
         request.queries = [one.setting("limit", MAX_CANDIDATES) for one in request.queries]
-        trial = Trial(self._setting, specs, request)
-        state = trial.state
-        if self._glance_failure and state.asks_for_regions:
+        trial = Trial(self._setting, specs, request, self._placement)
+        cycle, fpgas = trial.cycle, self._catalog.vocabulary.classes.fpgas
+        if self._glance_failure and not fpgas.isdisjoint(trial.accelerators.classes):
             return Room(None, str(self._glance_failure))
-        if unknown := self._unknown_domains(trial):
-            return Room(None, f"It must stay in one {unknown}, and the aggregates were not read.")
+        if unknown := trial.accelerators.required_units - {LINK, CARD, *self._hosts.topology.keys}:
+            return Room(
+                None, f"It must stay in one {min(unknown)}, and the aggregates were not read."
+            )
         try:
-            trial.ask(self._placement)
+            trial.ask()
+            cycle.fetch_everything()
         except HttpError as error:
             if error.status != 400:
                 raise
             causes = why_none(view.apis.placement, trial) or [str(error)]
             return Room(0, f"Placement refuses the query: {'; '.join(causes)}.")
-        if state.refuses_flavor:
-            return Room(0, f"Error in {state.problems[0]}")
-        if not view.sees_tracker and any(one.unit == CARD for one in state.request.together):
-            state.fleet.track(slots.reports(state.fleet, view.name_of))
-        self._confirm_regions(trial)
+        if cycle.refuses_flavor:
+            return Room(0, f"Error in {cycle.problems[0]}")
+        # As servers fill the cloud, the scheduler comes to every region that has room.
+        trial.confirm_regions(lambda confirmed, shown: True)
         filled = filling.fill(trial)
-        was_cut = trial.was_cut or trial.unasked or self._placement.is_capped
+        self.notes.update(dict.fromkeys(trial.notes))
+        is_cyborgs = any(group.cyborg_binds for group in trial.accelerators.groups)
+        if is_cyborgs and not self._on_demand.is_known:
+            self.notes[on_demand.ASSUMED_OFF] = None
+        was_cut = trial.was_cut or self._placement.is_capped
         limit = _CUT if was_cut else limits.describe(trial, census, filled, self._unread_hosts)
         return Room(sum(len(found.servers) for found in filled.values()), limit)
 
@@ -131,17 +142,13 @@ class Counter:
     @functools.cached_property
     def _setting(self) -> Setting:
         view, marks = self._view, self._view.deployment.options.mark_regions
-        return Setting(self._catalog, self._hosts, view.name_of, marks, self._on_demand.is_on)
-
-    def _unknown_domains(self, trial: Trial) -> str | None:
-        state = trial.state
-        required = (one for one in state.request.together if one.required)
-        units = (one.unit for one in required if not one.is_about_devices)
-        return next((unit for unit in units if unit not in state.topology.keys), None)
-
-    def _confirm_regions(self, trial: Trial) -> None:
-        confirmation = Confirmation(trial.state, self._view.apis.placement, self._cyborg)
-        confirmation.correct_all()
-        self.notes.update(dict.fromkeys(confirmation.notes))
-        if any(group.cyborg_binds for group in trial.state.groups) and not self._on_demand.is_known:
-            self.notes[on_demand.ASSUMED_OFF] = None
+        return Setting(
+            self._catalog,
+            self._hosts,
+            view.name_of,
+            marks,
+            self._on_demand.is_on,
+            self._hints,
+            self._project,
+            self._cyborg,
+        )

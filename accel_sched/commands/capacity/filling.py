@@ -1,7 +1,7 @@
-"""Placing imaginary servers on each host, one at a time, until the scheduler would refuse one.
+"""Placing imaginary servers, one at a time, until the scheduler would refuse one.
 
-Every host goes through Nova's filters for its first server. Hosts that are alike from there on
-are filled once.
+Each host is filled by itself, and hosts that are alike are filled once. But where a rule may refuse
+one host for the state of the others, the servers go through the whole fleet as real ones would.
 """
 
 from __future__ import annotations
@@ -11,91 +11,103 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from accel_sched.commands.shared.trial import Trial
-from accel_sched.fleet.candidates import amounts_in
-from accel_sched.rules.base import Option
-from accel_sched.schedule import choice, likeness
-from accel_sched.schedule.decision import Decision
+from accel_sched.model.candidates import amounts_in
+from accel_sched.model.options import Option
+from accel_sched.model.rule import FleetRule
 
 # Only a flavor that asks for next to nothing gets this far.
 MAX_ON_A_HOST = 1000
 
 
 class Filled(NamedTuple):
-    # Each server that fits has what it takes outside the host's own tree, such as shared storage.
+    """One host, once all the servers that fit have been placed."""
+
+    # Each server has what it takes outside the host's own tree, such as shared storage.
     servers: list[dict[tuple[str, str], int]]
-    # This refuses the next server. It is None where counting stopped.
-    refusal: Decision | None
+    # One of Nova's filters removes the next server, or else one of our rules may refuse it.
+    filter: str | None = None
+    refusal: str | None = None
     lacks_shared_storage: bool = False
 
 
 def fill(trial: Trial) -> dict[str, Filled]:
     """Return the outcome on each host that placement offers. The trial is used up."""
-    state = trial.state
-    offers, summaries = state.offers, dict(state.fleet.summaries)
+    trial.cycle.screening.rank()
+    if any(isinstance(rule, FleetRule) and rule.may_refuse for rule in trial.cycle.ranking.rules):
+        return _fill_fleet(trial)
+    return _within_shared_storage(trial, _fill_each_host(trial))
+
+
+def _fill_fleet(trial: Trial) -> dict[str, Filled]:
+    servers = collections.defaultdict(list)
+    while option := _next_option(trial):
+        servers[option.host.uuid].append(_shared(trial, option))
+        if len(servers[option.host.uuid]) == MAX_ON_A_HOST:
+            break
+        _boot(trial, option)
+    return {host: _outcome(trial, host, servers[host]) for host in trial.cycle.offers.by_host}
+
+
+def _fill_each_host(trial: Trial) -> dict[str, Filled]:
+    cycle, fleet, filled = trial.cycle, trial.cycle.fleet, {}
     by_likeness: dict[Hashable, Filled] = {}
-    filled = {}
-    state.has_changed = True  # So the room on a host's disk is part of its likeness.
-    for host in sorted(offers):
-        # With one host on offer, the rules that compare hosts have next to nothing to do.
-        state.offers = {host: offers[host]}
-        state.forget([host])
-        if first := _next_option(trial, host):
-            key = (
-                likeness.of_host(state, host),
-                trial.request.likeness(host),
-                *_shared(trial, first),
-            )
-            if key not in by_likeness:
-                by_likeness[key] = _fill_host(trial, host, first)
-            filled[host] = by_likeness[key]
-        else:
-            filled[host] = Filled([], _refusal(trial))
-        state.forget([host])
-        # Shared storage is given back, and counted at the end for all hosts together.
-        shared = {provider for server in filled[host].servers for provider, _ in server}
-        state.fleet.summaries.update({provider: summaries[provider] for provider in shared})
-    return _within_shared_storage(trial, filled)
+    for host in sorted(cycle.offers.by_host):
+        cycle.offers.focus_on(host)
+        cycle.screening.next_server()
+        # Every host goes through Nova's filters for its first server.
+        if not (first := _next_option(trial)):
+            filled[host] = _outcome(trial, host, [])
+            continue
+        likeness = cycle.ranking.kinds.likeness(host) or host
+        key = likeness, trial.request.likeness(host), *_shared(trial, first)
+        if key not in by_likeness:
+            by_likeness[key] = own = _fill_host(trial, first)
+            # Shared storage is given back, and counted at the end for all hosts together.
+            for (provider, name), amount in (
+                item for taken in own.servers for item in taken.items()
+            ):
+                fleet.set_used(provider, {name: fleet.used(provider, name) - amount})
+        filled[host] = by_likeness[key]
+    fleet.read()
+    return filled
 
 
-def _fill_host(trial: Trial, host: str, first: Option) -> Filled:
-    servers = []
+def _fill_host(trial: Trial, first: Option) -> Filled:
+    servers: list[dict[tuple[str, str], int]] = []
     option: Option | None = first
-    while option:
+    while option and len(servers) < MAX_ON_A_HOST:
         servers.append(_shared(trial, option))
-        if len(servers) == MAX_ON_A_HOST:
-            return Filled(servers, None)
-        trial.take(option)
-        trial.state.placed.clear()  # Each is a boot of its own, and not one of a batch.
-        option = _next_option(trial, host)
-    return Filled(servers, _refusal(trial))
+        _boot(trial, option)
+        option = _next_option(trial)
+    return _outcome(trial, first.host.uuid, servers)
 
 
-def _next_option(trial: Trial, host: str) -> Option | None:
-    trial.screen()
-    best = trial.state.passed.get(host)
-    return best.option if best else None
+def _next_option(trial: Trial) -> Option | None:
+    return next(iter(trial.cycle.place().ranking), None)
 
 
-def _refusal(trial: Trial) -> Decision:
-    state = trial.state
-    state.nova_order = {}
-    made = choice.choose(state)
-    for removed in state.removed_by.values():
-        removed.clear()
-    return made
+def _boot(trial: Trial, option: Option) -> None:
+    trial.take(option)
+    trial.cycle.ranking.placed.clear()  # Each is a boot of its own, and not one of a batch.
+
+
+def _outcome(trial: Trial, host: str, servers: list[dict[tuple[str, str], int]]) -> Filled:
+    removers = (name for name, hosts in trial.removed_by.items() if host in hosts)
+    refusals = sorted(trial.cycle.ranking.standing(host).refusals)
+    return Filled(servers, next(removers, None), refusals[0].reason if refusals else None)
 
 
 def _shared(trial: Trial, option: Option) -> dict[tuple[str, str], int]:
     return {
         (provider, name): amount
         for provider, name, amount in amounts_in(option.candidate)
-        if trial.state.fleet.root(provider) != option.host.uuid
+        if trial.cycle.fleet.root(provider) != option.host.uuid
     }
 
 
 def _within_shared_storage(trial: Trial, filled: dict[str, Filled]) -> dict[str, Filled]:
     taken: collections.Counter[tuple[str, str]] = collections.Counter()
-    free = trial.state.fleet.free
+    free = trial.cycle.fleet.free
     for host, found in filled.items():
         for count, amounts in enumerate(found.servers):
             if any(taken[key] + amount > free(*key) for key, amount in amounts.items()):

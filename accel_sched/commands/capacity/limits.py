@@ -11,12 +11,13 @@ from typing import NamedTuple
 import os_resource_classes as orc
 from os_traits import MISC_SHARES_VIA_AGGREGATE
 
+from accel_sched.commands.capacity import filling
 from accel_sched.commands.capacity.filling import Filled
 from accel_sched.commands.shared.census import Census
 from accel_sched.commands.shared.trial import Trial
-from accel_sched.fleet.classes import HOST_CLASSES
-from accel_sched.fleet.fleet import Fleet
-from accel_sched.request.query import meets_required
+from accel_sched.engine.fleet import Fleet
+from accel_sched.model.classes import HOST_CLASSES
+from accel_sched.model.query import meets_required
 
 _NAMES = {
     orc.MEMORY_MB: "RAM",
@@ -43,11 +44,11 @@ class _Need(NamedTuple):
 
 def describe(trial: Trial, census: Census, filled: Mapping[str, Filled], unread: int) -> str:
     """``unread`` counts the hosts that the census skipped, for lack of devices and of free RAM."""
-    if cut := next((found for found in filled.values() if found.refusal is None), None):
-        return f"Counting stopped at {len(cut.servers):,} servers on a host, so more may fit."
+    if any(len(found.servers) >= filling.MAX_ON_A_HOST for found in filled.values()):
+        return f"Counting stopped at {filling.MAX_ON_A_HOST:,} servers on a host, so more may fit."
     needs = [*_in_placement(trial, census.fleet), *_in_tracker(trial, census.fleet)]
     no_storage = _lacks_shared_storage(trial, census, filled)
-    asked = (ask.resource_class for ask in trial.state.shape.devices)
+    asked = (ask.resource_class for ask in trial.cycle.ranking.context.shape.devices)
     accelerators = census.accelerator_classes.union(asked)
     main = next((need for need in needs if need.resource_class in accelerators), None)
     counts: collections.Counter[str] = collections.Counter()
@@ -109,13 +110,12 @@ def _obstacle(
         elif (left or 0) < need.amount:
             name = _NAMES.get(need.resource_class, need.resource_class)
             return _TOO_FEW if need is main else f"that lack {name}"
-    if not (found and found.refusal):
+    if not found:
         return _NOT_OFFERED
-    if found.refusal.filters:
-        name = found.refusal.filters[-1].filter
+    if name := found.filter or "":
         return f"{_FILTERS[name]} ({name})" if name in _FILTERS else f"that {name} removes"
-    if found.refusal.refusals:
-        return f"where the scheduler refuses them ({found.refusal.refusals[0].reason})"
+    if found.refusal:
+        return f"where the scheduler refuses them ({found.refusal})"
     return _NOT_OFFERED
 
 
@@ -167,18 +167,19 @@ def _in_placement(trial: Trial, fleet: Fleet) -> Iterator[_Need]:
 
 def _in_tracker(trial: Trial, fleet: Fleet) -> Iterator[_Need]:
     """A device of the right class counts as free even if the alias does not match it."""
-    shown = {group.suffix: group.amounts[0][0] for group in trial.state.groups}
+    shown = {group.suffix: group.amounts[0][0] for group in trial.cycle.ranking.context.groups}
     requests = collections.defaultdict(list)
     for group in (group for group in trial.request.groups if group.tracked):
         requests[shown.get(group.suffix) or min(group.resources)].append(group.tracked)
-    reports = trial.request.reports(fleet.hosts) if requests else {}
+    reports = trial.request.reports(fleet.hosts) if requests else None
 
     def free_on(name: str, host: str) -> int:
-        pools = report.pools if (report := reports.get(host)) else ()
+        pools = report.pools if reports and (report := reports.get(host)) else ()
         return sum(
             pool.free
             for pool in pools
-            if pool.resource_class == name or not pool.serves.isdisjoint(requests[name])
+            if pool.resource_class == name
+            or not trial.request.serves(pool).isdisjoint(requests[name])
         )
 
     for name, devices in requests.items():

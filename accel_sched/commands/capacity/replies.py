@@ -11,10 +11,10 @@ from collections.abc import Mapping
 
 import os_resource_classes as orc
 
-from accel_sched.fleet.candidates import Candidate, Reply
-from accel_sched.fleet.classes import HOST_CLASSES
-from accel_sched.request.query import CandidateQuery, Params, format_amounts
-from accel_sched.schedule.services import PlacementReads
+from accel_sched.engine.ports import PlacementReads
+from accel_sched.model.candidates import Candidate, Reply
+from accel_sched.model.classes import HOST_CLASSES
+from accel_sched.model.query import CandidateQuery, Params, format_amounts
 
 # A PCI alias gives its groups a new suffix in each request. A lone group is asked for as this.
 _SUFFIX = "1"

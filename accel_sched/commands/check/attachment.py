@@ -9,10 +9,10 @@ from accel_sched.commands.check.hardware import Hardware, may_be_cyborgs
 from accel_sched.commands.check.missing_profile import ReadFlavor
 from accel_sched.commands.shared import aliases
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
-from accel_sched.fleet import ownership
-from accel_sched.fleet.ownership import is_novas_pci
-from accel_sched.fleet.providers import Provider
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.model import ownership
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.model.ownership import is_novas_pci
+from accel_sched.model.providers import Provider
 
 
 def findings(flavor: ReadFlavor, specs: Mapping[str, str], hardware: Hardware) -> Iterator[Finding]:

@@ -7,13 +7,14 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from accel_sched.clients.glance import Glance
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
-from accel_sched.fleet.identifiers import Ident, canonical_id, overlap
-from accel_sched.request.accelerators import FunctionRequest
-from accel_sched.request.bitstreams import Bitstream, Library
-from accel_sched.request.keys import Keyword, RequestedKey
-from accel_sched.request.profiles import BITSTREAM_ID, FUNCTION_ID
+from accel_sched.fpga.bitstreams import Bitstream, Library
+from accel_sched.fpga.catalog.glance import Glance
+from accel_sched.fpga.identifiers import Ident, overlap
+from accel_sched.fpga.profiles import BITSTREAM_ID, FUNCTION_ID
+from accel_sched.fpga.request import FunctionRequest
+from accel_sched.model.identifiers import canonical_id
+from accel_sched.model.keys import Keyword, RequestedKey
 
 if TYPE_CHECKING:
     from accel_sched.clients.rest import Service

@@ -12,12 +12,12 @@ from accel_sched.commands.check.hardware import Hardware
 from accel_sched.commands.check.missing_profile import ReadFlavor
 from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
-from accel_sched.fleet.hosts import Device
-from accel_sched.fleet.vocabulary import LINK_PREFIX
-from accel_sched.request.accelerators import FunctionRequest
-from accel_sched.request.fit import Severity
-from accel_sched.request.keys import CARD, LINK, Keyword, Problem, RequestedKey, Together
-from accel_sched.rules.enforceable import Unenforceable, unenforceable_keys
+from accel_sched.fpga.request import FunctionRequest
+from accel_sched.model.hosts import Device
+from accel_sched.model.keys import CARD, LINK, Keyword, Problem, RequestedKey, Together
+from accel_sched.model.options import Severity
+from accel_sched.model.vocabulary import LINK_PREFIX
+from accel_sched.pci.rules import Unenforceable, unenforceable_keys
 
 
 def unenforced(flavor: ReadFlavor, aliases: Aliases) -> Iterator[Finding]:

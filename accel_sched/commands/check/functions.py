@@ -9,13 +9,13 @@ from accel_sched.commands.check import missing_profile
 from accel_sched.commands.check.hardware import Hardware, may_be_cyborgs, with_no_mark
 from accel_sched.commands.check.missing_profile import ReadFlavor, is_cyborgs_vendor, is_unloaded
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
-from accel_sched.fleet.classes import CYBORG_FPGA
-from accel_sched.fleet.regions import Region
-from accel_sched.fleet.vocabulary import PROGRAMMABLE
-from accel_sched.request import fit, profiles
-from accel_sched.request.accelerators import GroupRequest
-from accel_sched.request.fit import Fit
-from accel_sched.request.groups import Group
+from accel_sched.fpga import fit, profiles
+from accel_sched.fpga.fit import Fit
+from accel_sched.fpga.regions import Region
+from accel_sched.fpga.request import RegionGroup
+from accel_sched.fpga.vocabulary import PROGRAMMABLE
+from accel_sched.model.classes import CYBORG_FPGA
+from accel_sched.model.groups import Group
 
 _LOADING_KEYS = (profiles.BITSTREAM_ID, profiles.FUNCTION_ID)
 
@@ -47,7 +47,7 @@ def loadable(flavor: ReadFlavor, hardware: Hardware) -> list[str]:
     ]
 
 
-def loads_on_demand(group: Group, asked: GroupRequest, hardware: Hardware) -> list[Fit]:
+def loads_on_demand(group: Group, asked: RegionGroup, hardware: Hardware) -> list[Fit]:
     """Return the loads that the conductor would make, one for each kind of blank region."""
     regions = hardware.idle_regions(filter(may_be_cyborgs, hardware.serving(group, asked)))
     blank = (with_no_mark(region)._replace(published=frozenset()) for region in regions)
@@ -55,15 +55,13 @@ def loads_on_demand(group: Group, asked: GroupRequest, hardware: Hardware) -> li
     return [one for one in fits if not one.obstacles]
 
 
-def _fits(asked: GroupRequest, regions: Iterable[Region]) -> list[Fit]:
+def _fits(asked: RegionGroup, regions: Iterable[Region]) -> list[Fit]:
     """The scheduler's own judgement of each region that could work."""
     usable = (r for r in regions if not asked.cyborg_programs or is_cyborgs_vendor(r.vendors))
     return [fit.of_region(asked, region) for region in usable]
 
 
-def _cannot_program(
-    flavor: ReadFlavor, asked: GroupRequest, regions: set[Region]
-) -> Finding | None:
+def _cannot_program(flavor: ReadFlavor, asked: RegionGroup, regions: set[Region]) -> Finding | None:
     keys = [key for key in flavor.function_keys(asked.suffix) if key.key in _LOADING_KEYS]
     if keys and CYBORG_FPGA not in asked.classes:
         cause = f"Cyborg programs class {CYBORG_FPGA} alone, and the group has {min(asked.classes)}"
@@ -77,7 +75,7 @@ def _cannot_program(
     return Finding.of(ERROR, keys[0].problem("cannot-program", cause, fix))
 
 
-def _unmet(flavor: ReadFlavor, asked: GroupRequest, fits: list[Fit]) -> Finding:
+def _unmet(flavor: ReadFlavor, asked: RegionGroup, fits: list[Fit]) -> Finding:
     function = asked.function
     assert function
     obstacles = {obstacle for one in fits for obstacle in one.obstacles}

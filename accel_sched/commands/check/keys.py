@@ -12,10 +12,10 @@ import os_traits
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.commands.shared.query import GROUP_POLICIES, GROUP_POLICY, needs_group_policy
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
+from accel_sched.model.keys import Problem
 from accel_sched.request import extra_specs
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
-from accel_sched.request.keys import Problem
 from accel_sched.text import nearest
 
 # What Nova's API accepts.

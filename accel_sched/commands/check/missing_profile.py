@@ -13,13 +13,13 @@ import os_resource_classes as orc
 from accel_sched.commands.check.binding import allowed_images
 from accel_sched.commands.shared.findings import WARNING, Finding
 from accel_sched.commands.shared.on_demand import Setup
-from accel_sched.fleet import vendors
-from accel_sched.fleet.classes import CYBORG_FPGA, ResourceClasses
-from accel_sched.fleet.vocabulary import PROGRAMMABLE
-from accel_sched.request.accelerators import AcceleratorRequest, GroupRequest, Loading
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.request.keys import Keyword, RequestedKey
-from accel_sched.request.profiles import BITSTREAM_ID, VIDEO_RAM
+from accel_sched.fpga import vendors
+from accel_sched.fpga.profiles import BITSTREAM_ID, VIDEO_RAM
+from accel_sched.fpga.request import Loading, RegionGroup, RegionRequest
+from accel_sched.fpga.vocabulary import PROGRAMMABLE
+from accel_sched.model.classes import CYBORG_FPGA, ResourceClasses
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.model.keys import Keyword, RequestedKey
 
 CODE = "no-profile"
 
@@ -31,17 +31,17 @@ class ReadFlavor:
     name: str
     groups: Sequence[Group]
     requested_keys: Sequence[RequestedKey]
-    request: AcceleratorRequest
+    request: RegionRequest
     pci_suffixes: Collection[str]
     classes: ResourceClasses
     on_demand: Setup
 
-    def accelerators(self) -> list[tuple[Group, GroupRequest]]:
+    def accelerators(self) -> list[tuple[Group, RegionGroup]]:
         """Return the groups that ask placement for one. No command sees the tracker's devices."""
         by_suffix = {group.suffix: group for group in self.groups}
         return [(by_suffix[one.suffix], one) for one in self.request.groups if not one.tracked]
 
-    def devices(self) -> list[tuple[Group, GroupRequest]]:
+    def devices(self) -> list[tuple[Group, RegionGroup]]:
         """Also return the groups that may ask for a NIC or a disk, which must be attached too."""
         by_suffix = {asked.suffix: asked for asked in self.request.groups}
         found = []
@@ -51,7 +51,7 @@ class ReadFlavor:
                 for name, amount in sorted(group.resources.items())
                 if orc.is_custom(name) and self.classes.role(name, nested=True)
             )
-            asked = by_suffix.get(group.suffix) or GroupRequest(group.suffix, companions)
+            asked = by_suffix.get(group.suffix) or RegionGroup(group.suffix, companions)
             if asked.amounts and not group.tracked:
                 found.append((group, asked))
         return found
@@ -62,7 +62,7 @@ class ReadFlavor:
         keys.sort(key=lambda key: not key.from_profile)
         return [k for k in keys if k.suffix == suffix] or [k for k in keys if not k.suffix]
 
-    def loaded_on_demand(self, key: RequestedKey) -> list[tuple[Group, GroupRequest]]:
+    def loaded_on_demand(self, key: RequestedKey) -> list[tuple[Group, RegionGroup]]:
         """Return the groups into which the conductor would load this key's function."""
         return [
             (group, asked)
@@ -81,16 +81,16 @@ def from_keys(flavor: ReadFlavor) -> Iterator[Finding]:
         yield warning(flavor, (loadable or [unloaded[0][1].suffix])[0], loadable)
 
 
-def is_unloaded(asked: GroupRequest) -> bool:
+def is_unloaded(asked: RegionGroup) -> bool:
     return _is_outside_profile(asked) and not asked.on_demand
 
 
-def _is_outside_profile(asked: GroupRequest) -> bool:
+def _is_outside_profile(asked: RegionGroup) -> bool:
     """The group has a function that its own device profile does not load."""
     return asked.function is not None and asked.function.loading is Loading.BY_SITE
 
 
-def may_be_programmed(flavor: ReadFlavor, group: Group, asked: GroupRequest) -> bool:
+def may_be_programmed(flavor: ReadFlavor, group: Group, asked: RegionGroup) -> bool:
     """Say whether Cyborg could program it, as far as the flavor and the catalog show."""
     if CYBORG_FPGA not in asked.classes or group.suffix in flavor.pci_suffixes:
         return False
@@ -154,7 +154,7 @@ def _moved_key(requested: RequestedKey, suffix: str) -> str:
     return f"{requested.keyword.value}{suffix}:{subject}={strength}"
 
 
-def _profile_group(group: Group, asked: GroupRequest, loads: bool) -> dict[str, str]:
+def _profile_group(group: Group, asked: RegionGroup, loads: bool) -> dict[str, str]:
     # The unsuffixed group may also hold the server's own CPUs and memory.
     classes = group.resources if group.suffix else asked.classes
     keys = {f"resources:{name}": str(group.resources[name]) for name in sorted(classes)}

@@ -15,11 +15,11 @@ from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.errors import ServiceError
-from accel_sched.fleet.locations import Topology
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.keys import CARD, LINK, Problem, Together
+from accel_sched.model.locations import Topology
 from accel_sched.request import extra_specs
 from accel_sched.request.extra_specs import OTHERS, TOGETHER
-from accel_sched.request.keys import CARD, LINK, Problem, Together
 from accel_sched.text import nearest
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Racks:
     @functools.cached_property
     def _topology(self) -> Topology | None:
         try:
-            return Aggregates.read(self._nova, self._keys).topology_of_nodes(self._keys, str)
+            return Aggregates.read(self._nova).topology_of_nodes(self._keys, str)
         except ServiceError as error:
             self._notes.add(f"Whether aggregates set topology_keys was not checked: {error}")
             return None

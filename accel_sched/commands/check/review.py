@@ -7,10 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.compute import Compute
-from accel_sched.clients.own_profiles import OWN_PREFIXES
-from accel_sched.clients.placement import PlacementClient
 from accel_sched.commands.check import (
     attachment,
     binding,
@@ -30,14 +27,17 @@ from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.on_demand import Setup
-from accel_sched.fleet.classes import CYBORG_FPGA
-from accel_sched.fleet.identifiers import Ident
-from accel_sched.request import extra_specs, profiles, resolution
-from accel_sched.request.accelerators import GroupRequest
-from accel_sched.request.bitstreams import Profile
-from accel_sched.request.boot import Boot
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.request.keys import Keyword, Problem, RequestedKey
+from accel_sched.fpga import profiles
+from accel_sched.fpga.boot import Boot
+from accel_sched.fpga.catalog.direct import DirectCatalog
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.own_profiles import OWN_PREFIXES
+from accel_sched.fpga.placement import RegionPlacement
+from accel_sched.fpga.request import RegionGroup
+from accel_sched.model.classes import CYBORG_FPGA
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group, Profile
+from accel_sched.model.keys import Keyword, Problem, RequestedKey
+from accel_sched.request import extra_specs, resolution
 
 if TYPE_CHECKING:
     from accel_sched.clients.rest import Service
@@ -146,7 +146,7 @@ class CloudReviewer(Reviewer):
         aliases: Aliases,
         on_demand: Setup,
         assumed_keys: Collection[str],
-        placement: PlacementClient,
+        placement: RegionPlacement,
         glance: Service,
         nova: Compute,
         reads_marks: bool,
@@ -231,7 +231,7 @@ class CloudReviewer(Reviewer):
             if self._catalog.glance or image in needed:
                 yield from self._binding.by_image(requested, image, image in needed)
 
-    def _gets_an_image(self, loaded: Sequence[tuple[Group, GroupRequest]]) -> bool:
+    def _gets_an_image(self, loaded: Sequence[tuple[Group, RegionGroup]]) -> bool:
         """Say whether the conductor always puts an image in place of a profile's function id."""
         has_images = any(asked.function and asked.function.bitstreams for _, asked in loaded)
         loads = (one for pair in loaded for one in functions.loads_on_demand(*pair, self._hardware))

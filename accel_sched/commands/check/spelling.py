@@ -11,10 +11,11 @@ from accel_sched.commands.check import keys
 from accel_sched.commands.shared import aliases
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.commands.shared.query import GROUP_POLICY
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request import extra_specs, profiles
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
-from accel_sched.request.keys import Keyword, Problem
+from accel_sched.fpga import profiles
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
+from accel_sched.model.keys import Keyword, Problem
+from accel_sched.request import extra_specs
 
 # Just enough for two swapped letters in a short word, as in "triat".
 _LIKENESS = 0.8

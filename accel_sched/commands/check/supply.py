@@ -10,12 +10,13 @@ import os_resource_classes as orc
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.commands.check.hardware import Hardware
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
-from accel_sched.fleet import marks, ownership
-from accel_sched.fleet.identifiers import Ident, overlap
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request.bitstreams import Library
-from accel_sched.request.groups import NOVA_KEY
-from accel_sched.request.keys import Problem, RequestedKey
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.fpga.identifiers import Ident, overlap
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model import ownership
+from accel_sched.model.groups import NOVA_KEY
+from accel_sched.model.keys import Problem, RequestedKey
+from accel_sched.model.vocabulary import OUR_PREFIX
 from accel_sched.text import nearest
 
 _CODE = "not-in-placement"
@@ -108,7 +109,7 @@ class Supply:
 
 def _is_for_flavors(name: str) -> bool:
     """Marks, pins and counts of failed loads come and go, so no flavor should name them."""
-    return name == ownership.MARK or not name.startswith(marks.PREFIX)
+    return name == ownership.MARK or not name.startswith(OUR_PREFIX)
 
 
 def _letters(name: str) -> str:

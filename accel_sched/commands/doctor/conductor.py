@@ -9,9 +9,9 @@ from nova import objects
 
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.commands.shared.on_demand import DRIVER, Setup
+from accel_sched.engine.fleet import Fleet
 from accel_sched.errors import UnsupportedNova
-from accel_sched.fleet.classes import CYBORG_FPGA
-from accel_sched.fleet.fleet import Fleet
+from accel_sched.model.classes import CYBORG_FPGA
 from accel_sched.nova import hooks
 
 _ENTRY_POINT = ("oslo.messaging.notify.drivers", DRIVER)

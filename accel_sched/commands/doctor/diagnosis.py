@@ -15,9 +15,10 @@ from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.engine.fleet import Fleet
 from accel_sched.errors import Error, NoSuchService
-from accel_sched.fleet.classes import CYBORG_FPGA
-from accel_sched.fleet.fleet import Fleet
+from accel_sched.fpga.fleet import read_fleet
+from accel_sched.model.classes import CYBORG_FPGA
 
 CONF = nova.conf.CONF
 
@@ -85,15 +86,14 @@ def _read_fleet() -> tuple[Fleet, list[Finding]]:
     try:
         return services.fleet(), []
     except (Error, cfg.Error) as failure:
-        return Fleet({}, conf.vocabulary(CONF.accel_sched)), [Finding(ERROR, str(failure))]
+        return read_fleet({}, conf.vocabulary(CONF.accel_sched)), [Finding(ERROR, str(failure))]
 
 
 def _read_aggregates(
     operators_nova: Callable[[], Compute] | None,
 ) -> tuple[Aggregates, list[Finding]]:
-    keys = CONF.accel_sched.topology_keys
     try:
-        return services.ask_nova(lambda api: Aggregates.read(api, keys), operators_nova), []
+        return services.ask_nova(Aggregates.read, operators_nova), []
     except (Error, cfg.Error) as failure:
         # The scheduler itself reads them from its database, so this is no fault of its set-up.
         level = OK if isinstance(failure, NoSuchService) else WARNING

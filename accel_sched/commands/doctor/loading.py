@@ -11,10 +11,10 @@ from nova.scheduler import filters as nova_filters
 from nova.scheduler import weights as nova_weights
 
 from accel_sched import conf
-from accel_sched.catalog import file
 from accel_sched.commands.shared import configuration
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.errors import BadInput
+from accel_sched.fpga.catalog import file
 from accel_sched.nova import hooks, seam
 from accel_sched.nova.extension import Extension
 from accel_sched.nova.filters import AcceleratorFilter

@@ -16,7 +16,7 @@ from accel_sched.commands.shared.alias_lines import NEWER_NOVA
 from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
-from accel_sched.fleet import numa
+from accel_sched.model import numa
 
 CONF = nova.conf.CONF
 

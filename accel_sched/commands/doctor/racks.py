@@ -13,12 +13,12 @@ from accel_sched.commands.doctor import loading, ranking
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.engine.facts import OPTIONS, for_host
+from accel_sched.engine.fleet import Fleet
 from accel_sched.errors import BadInput
-from accel_sched.fleet.fleet import Fleet
-from accel_sched.fleet.hostlist import natural_order
-from accel_sched.fleet.locations import Topology
+from accel_sched.hostlist import natural_order
+from accel_sched.model.locations import Topology
 from accel_sched.nova.weighers import PackingWeigher
-from accel_sched.schedule.multipliers import OPTIONS, for_host
 from accel_sched.text import nearest
 
 CONF = nova.conf.CONF

@@ -3,35 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import nova.conf
-from nova.scheduler import host_manager
 
 from accel_sched.clients.compute import Aggregate
 from accel_sched.commands.doctor import loading
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
+from accel_sched.engine.facts import OPTIONS, for_host, is_finite_number
+from accel_sched.engine.fleet import Fleet
 from accel_sched.errors import BadInput
-from accel_sched.fleet.fleet import Fleet
+from accel_sched.fpga.rules import BLANK_LEAD
+from accel_sched.model.rule import Tier
+from accel_sched.nova import competition
 from accel_sched.nova.extension import Extension
 from accel_sched.nova.weighers import FunctionWeigher, PackingWeigher, ScarcityWeigher
-from accel_sched.rules.loss import BLANK_LEAD, Loss
-from accel_sched.rules.packing import Packing
-from accel_sched.rules.scarcity import Scarcity
-from accel_sched.rules.warmth import Warmth
-from accel_sched.schedule.multipliers import OPTIONS, for_host, is_finite_number
 
 CONF = nova.conf.CONF
 
 _FUNCTION, _SCARCITY, _PACKING = OPTIONS
-# Ours give way to these on purpose.
-_MEANT_TO_WIN = {
-    "BuildFailureWeigher",
-    "CrossCellWeigher",
-    "ServerGroupSoftAffinityWeigher",
-    "ServerGroupSoftAntiAffinityWeigher",
-}
 
 
 class Hosts(NamedTuple):
@@ -72,8 +63,10 @@ class _Multipliers(NamedTuple):
     function: float
     scarcity: float
     packing: float
-    # The most that each other weigher can set two hosts apart, by its name.
+    # The most that each other weigher can set any two of the competing hosts apart, by its name.
     rivals: dict[str, float]
+    # These aggregates give those hosts multipliers of their own.
+    rivals_in: Sequence[str]
 
     @property
     def worth(self) -> float:
@@ -85,13 +78,16 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
         classes = loading.weigher_classes()
     except BadInput:  # The weighers check has said why.
         return
-    everywhere = [_multipliers(hosts, classes) for hosts in fleet]
-    weak_scarcity = _worst(f for f in everywhere if 0 < f.scarcity * Scarcity.lead <= f.worth)
-    weak_packing = _worst(f for f in everywhere if 0 < abs(f.packing) * Packing.lead <= f.worth)
-    scarcity = math.ceil(2 * weak_scarcity.worth / Scarcity.lead) if weak_scarcity else 0
-    packing = 2 * weak_packing.worth / Packing.lead if weak_packing else 0
+    weighers = [_made(weigher) for weigher in classes if not issubclass(weigher, Extension)]
+    everywhere = _multipliers(fleet, weighers, classes)
+    scarce = (f for f in everywhere if 0 < f.scarcity * Tier.SCARCITY.lead <= f.worth)
+    weak_scarcity = min(scarce, key=lambda found: found.scarcity, default=None)
+    packed = (f for f in everywhere if 0 < abs(f.packing) * Tier.PACKING.lead <= f.worth)
+    weak_packing = min(packed, key=lambda found: abs(found.packing), default=None)
+    scarcity = math.ceil(2 * weak_scarcity.worth / Tier.SCARCITY.lead) if weak_scarcity else 0
+    packing = 2 * weak_packing.worth / Tier.PACKING.lead if weak_packing else 0
     # Only hosts with regions compete for a server that asks for a function.
-    competing = [found for found in everywhere if found.hosts.have_regions]
+    competing = _multipliers([hosts for hosts in fleet if hosts.have_regions], weighers, classes)
     if competing and FunctionWeigher in classes:
         # Leave room for the other two to be raised as advised below.
         yield _function_multiplier(competing, scarcity + packing)
@@ -99,7 +95,7 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
         yield Finding(
             WARNING,
             f"{_both(_SCARCITY, weak_scarcity.scarcity, weak_scarcity)}. The best host leads by "
-            f"only {weak_scarcity.scarcity * Scarcity.lead:g}, so plain servers may fill "
+            f"only {weak_scarcity.scarcity * Tier.SCARCITY.lead:g}, so plain servers may fill "
             "accelerator hosts.",
             f"Set it to {scarcity:g}.",
         )
@@ -107,7 +103,7 @@ def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
         yield Finding(
             WARNING,
             f"{_both(_PACKING, weak_packing.packing, weak_packing)}. The best host leads by only "
-            f"{abs(weak_packing.packing) * Packing.lead:g}, so they may overrule it.",
+            f"{abs(weak_packing.packing) * Tier.PACKING.lead:g}, so they may overrule it.",
             f"Set it to {math.copysign(packing, weak_packing.packing):g}.",
         )
     elif PackingWeigher in classes:
@@ -137,12 +133,12 @@ def _function_multiplier(competing: Sequence[_Multipliers], room: float) -> Find
     both = f"{describe_multiplier(_FUNCTION, ours, weakest.hosts)} and {_theirs(strongest)}"
     # Packing and scarcity take nothing from the best host, but up to all of it from the others.
     later = max(abs(found.packing) + max(found.scarcity, 0) for found in competing)
-    fix = f"Set it above {max(theirs / Loss.lead, (theirs + later + room) / BLANK_LEAD):g}."
-    if ours * Warmth.lead <= theirs:
+    fix = f"Set it above {max(theirs / Tier.LOSS.lead, (theirs + later + room) / BLANK_LEAD):g}."
+    if ours * Tier.READINESS.lead <= theirs:
         return Finding(ERROR, f"{both}, so a warm host can lose to a cold one.", fix)
     if ours * BLANK_LEAD <= theirs:
         cause = f"{both}, so a blank region can lose to one that holds a function."
-    elif ours * Loss.lead <= theirs:
+    elif ours * Tier.LOSS.lead <= theirs:
         cause = f"{both}, so a function in demand can be overwritten before one that is not."
     elif ours * BLANK_LEAD <= theirs + later:
         cause = (
@@ -154,42 +150,53 @@ def _function_multiplier(competing: Sequence[_Multipliers], room: float) -> Find
     return Finding(WARNING, cause, fix)
 
 
-def _multipliers(hosts: Hosts, classes: Sequence[type]) -> _Multipliers:
-    state = host_manager.HostState("host", "node", None)
-    state.aggregates = list(hosts.aggregates)
-    rivals = {
-        one.__name__: _worth(one, state)
-        for one in classes
-        if not issubclass(one, Extension) and one.__name__ not in _MEANT_TO_WIN
-    }
-    if not CONF.metrics.weight_setting:  # It then gives every host the same weight.
-        rivals.pop("MetricsWeigher", None)
-    scarcity = _own_multiplier(_SCARCITY, hosts.aggregates) if ScarcityWeigher in classes else 0
-    packing = _own_multiplier(_PACKING, hosts.aggregates) if PackingWeigher in classes else 0
-    function = _own_multiplier(_FUNCTION, hosts.aggregates)
-    return _Multipliers(hosts, function, scarcity, packing, rivals)
-
-
-def _worst(found: Iterable[_Multipliers]) -> _Multipliers | None:
-    return max(found, key=lambda one: one.worth, default=None)
+def _multipliers(
+    fleet: Sequence[Hosts], weighers: Sequence[Any], classes: Sequence[type]
+) -> list[_Multipliers]:
+    """Hosts of different aggregates compete, so sum the other weighers as the engine does."""
+    if not fleet:
+        return []
+    rivals = competition.ranges(weighers, [competition.host_in(h.aggregates) for h in fleet])
+    for weigher in weighers:
+        if rivals.get(type(weigher).__name__) == math.inf:
+            raise BadInput(_why_unbounded(weigher, fleet))
+    aggregates = (aggregate for hosts in fleet for aggregate in hosts.aggregates)
+    names = sorted({each.name for each in aggregates if each.multipliers.keys() - {_FUNCTION}})
+    return [
+        _Multipliers(
+            hosts,
+            _own_multiplier(_FUNCTION, hosts.aggregates),
+            _own_multiplier(_SCARCITY, hosts.aggregates) * (ScarcityWeigher in classes),
+            _own_multiplier(_PACKING, hosts.aggregates) * (PackingWeigher in classes),
+            rivals,
+            names,
+        )
+        for hosts in fleet
+    ]
 
 
 def _own_multiplier(option: str, aggregates: Sequence[Aggregate]) -> float:
     return for_host(option, CONF.accel_sched[option], (one.metadata for one in aggregates))[0]
 
 
-def _worth(weigher: type, host_state: Any) -> float:
-    """The most that it can set two hosts apart, since Nova scales its weights to 0..1."""
+def _made(weigher: type) -> Any:
     try:
-        worth = abs(float(weigher().weight_multiplier(host_state)))
+        return weigher()
     except Exception as failure:  # A site's own weigher can raise anything.
         raise BadInput(f"{weigher.__name__} gives no multiplier: {failure}") from None
-    if not math.isfinite(worth):
-        where = _in_aggregates([aggregate.name for aggregate in host_state.aggregates])
-        raise BadInput(
-            f"{weigher.__name__}'s multiplier is {worth}{where}, which wrecks the order."
-        )
-    return worth
+
+
+def _why_unbounded(weigher: Any, fleet: Sequence[Hosts]) -> str:
+    name = type(weigher).__name__
+    for hosts in fleet:
+        try:
+            worth = abs(float(weigher.weight_multiplier(competition.host_in(hosts.aggregates))))
+        except Exception as failure:  # A site's own weigher can raise anything.
+            return f"{name} gives no multiplier: {failure}"
+        if not math.isfinite(worth):
+            where = _in_aggregates([aggregate.name for aggregate in hosts.aggregates])
+            return f"{name}'s multiplier is {worth}{where}, which wrecks the order."
+    return f"{name} sets its own scale, so nothing limits how far it can overrule our weighers."
 
 
 def _both(option: str, value: float, found: _Multipliers) -> str:
@@ -204,8 +211,7 @@ def describe_multiplier(option: str, value: float, hosts: Hosts) -> str:
 def _theirs(found: _Multipliers) -> str:
     rivals = found.rivals
     most = max(rivals, key=rivals.__getitem__, default="")
-    names = [one.name for one in found.hosts.aggregates if one.multipliers.keys() - {_FUNCTION}]
-    total = f"the other weighers are worth {found.worth:g}{_in_aggregates(names)}"
+    total = f"the other weighers are worth {found.worth:g}{_in_aggregates(found.rivals_in)}"
     return f"{total} ({most}: {rivals[most]:g})" if rivals.get(most, 0) > 1 else total
 
 

@@ -13,13 +13,14 @@ from accel_sched import conf
 from accel_sched.clients import endpoints
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.cyborg import Cyborg, list_profiles
-from accel_sched.clients.glance import Glance
-from accel_sched.clients.own_profiles import OWN_PREFIXES
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.clients.rest import Service
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
+from accel_sched.engine.fleet import Fleet
 from accel_sched.errors import BadInput, Error, HttpError, NoSuchService, ServiceError
-from accel_sched.fleet.fleet import Fleet
+from accel_sched.fpga.catalog.glance import Glance
+from accel_sched.fpga.fleet import read_fleet, regions_in
+from accel_sched.fpga.own_profiles import OWN_PREFIXES
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ def fleet() -> Fleet:
         summaries, vocabulary = placement.host_summaries(), conf.vocabulary(CONF.accel_sched)
         shown = (provider for provider in placement.providers() if provider.uuid in summaries)
         vocabulary.classes.pci.learn_from_names((p, summaries[p.uuid]["resources"]) for p in shown)
-        return Fleet(summaries, vocabulary)
+        return read_fleet(summaries, vocabulary)
 
 
 def ask_nova(read: Callable[[Compute], T], operators_nova: Callable[[], Compute] | None) -> T:
@@ -153,7 +154,7 @@ def _explaining(service: str, auth_section: str) -> Iterator[None]:
 
 def devices(fleet: Fleet, uses_tracker: bool) -> Iterator[Finding]:
     # The summaries cover each host's whole tree, so they count the busy ones too.
-    regions = len(fleet.regions())
+    regions = len(regions_in(fleet.hosts.values()))
     providers = {device.provider for device in fleet.accelerators()}
     others = len(providers) - regions
     in_placement = CONF.filter_scheduler.pci_in_placement

@@ -8,8 +8,8 @@ from accel_sched.clients.placement import PlacementClient
 from accel_sched.commands.shared.query import GROUP_POLICY, Query, traits_of
 from accel_sched.commands.shared.trial import Trial
 from accel_sched.errors import HttpError
-from accel_sched.request.groups import Group, describe_group
-from accel_sched.request.query import CandidateQuery
+from accel_sched.model.groups import Group, describe_group
+from accel_sched.model.query import CandidateQuery
 
 _NOT_ISOLATED = "no host has a separate provider for each group, as group_policy=isolate asks"
 _NOT_IN_AGGREGATES = (
@@ -18,10 +18,10 @@ _NOT_IN_AGGREGATES = (
 
 
 def why_none(placement: PlacementClient, trial: Trial) -> list[str]:
-    fold = trial.inquiries[0].fold
-    if trial.state.offers and fold.isolates:
+    fold = trial.cycle.fetchers[0].fold
+    if trial.cycle.offers.by_host and fold.isolates:
         return [_NOT_ISOLATED]
-    if trial.state.offers:
+    if trial.cycle.offers.by_host:
         counts = (f"{len(pool.suffixes)} times {_amounts(pool.amounts)}" for pool in fold.pools)
         return [f"no host with room for the server has {' and '.join(counts)} free"]
     repeats = {suffix for pool in fold.pools for suffix in pool.suffixes[1:]}

@@ -6,19 +6,19 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
+from accel_sched.clients.cyborg import Cyborg
 from accel_sched.commands.check.racks import keys_to_assume
 from accel_sched.commands.explain.explanation import Explainer
 from accel_sched.commands.explain.rows import COLUMNS, as_text
 from accel_sched.commands.shared import flavors
 from accel_sched.commands.shared.aggregates import HostSettings
 from accel_sched.commands.shared.base import Rows, TextListing
-from accel_sched.commands.shared.trial import Setting
+from accel_sched.commands.shared.trial import CyborgLists, Setting
 from accel_sched.commands.shared.view import View
 from accel_sched.errors import BadInput
-from accel_sched.request.boot import HINT
 
 _LEFT_OUT = "This leaves out Nova's {}weighers, and the workers' demand history."
-_TIES = "In the scheduler, ties go by chance."
+_TIES = "In the scheduler, Nova's weighers settle ties, and equal hosts then fill in one order."
 _IN_SHADOW = "[accel_sched] shadow is on, so Nova places servers without regard to any of this."
 
 
@@ -29,14 +29,6 @@ class Explain(TextListing):
         parser = super().get_parser(prog_name)
         parser.add_argument("flavor", metavar="FLAVOR", nargs="?", help="A name or an id.")
         flavors.add_arguments(parser)
-        parser.add_argument(
-            "--hint",
-            metavar="function_name=NAME",
-            action="append",
-            default=[],
-            help="The scheduler hint that names the function where the flavor names none. "
-            "It stands for a guest image's accel:function_name too.",
-        )
         parser.add_argument(
             "--count", metavar="N", type=int, default=1, help="Servers in the request (default: 1)."
         )
@@ -55,7 +47,7 @@ class Explain(TextListing):
             raise BadInput("give a flavor, --property KEY=VALUE or --candidates FILE")
         if parsed_args.count < 1:
             raise BadInput(f"--count {parsed_args.count}: a request has at least one server")
-        function_names = [_function_name(hint) for hint in parsed_args.hint]
+        hints = flavors.read_hints(parsed_args)
         deployment, options = self.deployment, self.deployment.options
         view = View.of(deployment) if name or not saved else None
         flavor = flavors.find(view.flavors(), name) if view and name else flavors.Flavor()
@@ -70,13 +62,16 @@ class Explain(TextListing):
             view.name_of if view else str,
             options.mark_regions,
             setup.is_on,
+            hints,
+            parsed_args.project,
+            CyborgLists(view.apis.placement, Cyborg(view.apis.cyborg))
+            if view and not saved
+            else None,
         )
-        explainer = Explainer(
-            flavor, parsed_args.count, setting, deployment.aliases, setup, function_names
-        )
+        explainer = Explainer(flavor, parsed_args.count, setting, deployment.aliases, setup)
         is_filtered = bool(view and view.sees_tracker and not saved)
         if view and not saved:
-            found = explainer.live(view, parsed_args.project)
+            found = explainer.live(view)
         else:
             found = explainer.saved(saved, has_cloud=bool(view))
         self.notes += [*found.notes, *(view.notes if view else ())]
@@ -90,10 +85,3 @@ class Explain(TextListing):
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         return as_text(list(rows))
-
-
-def _function_name(hint: str) -> str:
-    key, _, name = hint.partition("=")
-    if key != HINT or not name.strip():
-        raise BadInput(f"--hint {hint!r} is not {HINT}=NAME, the only hint that the plugin reads")
-    return name

@@ -5,37 +5,30 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from accel_sched.clients.cyborg import Cyborg
 from accel_sched.commands.check import keys
 from accel_sched.commands.check.spelling import Proofread, profile_slips
 from accel_sched.commands.explain import causes, rows, saved_reply
 from accel_sched.commands.explain.rows import Row
-from accel_sched.commands.shared import on_demand, query, slots
+from accel_sched.commands.shared import on_demand, query
 from accel_sched.commands.shared.aliases import KEY as ALIAS_KEY
 from accel_sched.commands.shared.aliases import Aliases, Reading
-from accel_sched.commands.shared.confirming import Confirmation, CyborgLists
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.trial import Setting, Trial
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, NovaRequest, PlacementRequest, View
+from accel_sched.engine.ports import PlacementReads
 from accel_sched.errors import BadInput, HttpError
-from accel_sched.fleet.candidates import Reply, by_host
-from accel_sched.request.bitstreams import Profile
-from accel_sched.request.boot import HINT, Boot
-from accel_sched.request.fit import Severity
-from accel_sched.request.groups import DEVICE_PROFILE_KEY, Group
-from accel_sched.request.keys import CARD, Problem
-from accel_sched.request.query import CandidateQuery
-from accel_sched.rules.enforceable import unenforceable
-from accel_sched.schedule import choice, weights
-from accel_sched.schedule.decision import Decision
-from accel_sched.schedule.folding import Fold, Offer
-from accel_sched.schedule.state import RequestState
+from accel_sched.fpga.boot import HINT, Boot
+from accel_sched.fpga.fit import Fit
+from accel_sched.model.candidates import Reply
+from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group, Profile
+from accel_sched.model.keys import Problem
+from accel_sched.model.options import Severity
+from accel_sched.model.query import CandidateQuery, Params
+from accel_sched.pci.rules import unenforceable
 
 _NOT_RANKED = f"So no host is ranked. To rank them, {HOW_TO_SEE_ALL}."
-
-# A flavor of one device lists this many more of a host's devices, however alike they are.
-_MAX_SINGLE_DEVICES = 1000
 
 
 @dataclasses.dataclass
@@ -48,15 +41,15 @@ class Explanation:
 
 @dataclasses.dataclass(frozen=True)
 class Explainer:
+    """Explains one request, from a live cloud or from a saved reply."""
+
     flavor: Flavor
     servers: int
     setting: Setting
     aliases: Aliases
     on_demand: on_demand.Setup
-    # These are the values of the scheduler hint.
-    function_names: Sequence[str]
 
-    def live(self, view: View, project: str | None) -> Explanation:
+    def live(self, view: View) -> Explanation:
         placement, specs = view.apis.placement, self.flavor.specs
         profile, pci = self._profile(), self.aliases.read(specs)
         if pci.problem:
@@ -67,23 +60,21 @@ class Explainer:
             return unseen
         # Nova could make no request with an alias that these files lack.
         known = {k: v for k, v in specs.items() if not (pci.is_unknown and k == ALIAS_KEY)}
-        request = view.request(dataclasses.replace(self.flavor, specs=known), profile, project)
-        trial = self._trial(request)
-        state = trial.state
-        left_out = self._drop_unknown_domains(state)
+        flavor = dataclasses.replace(self.flavor, specs=known)
+        request = view.request(flavor, profile, self.setting.project, self.setting.hints)
+        trial = self._trial(request, placement)
         try:
-            trial.ask(placement, is_enough=lambda: _has_room(trial))
+            has_option = trial.ask()
         except HttpError as error:
             if error.status != 400:
                 raise
             return self._nothing(causes.why_none(placement, trial) or [str(error)])
-        if not any(map(state.options, state.offers)) and not any(state.removed_by.values()):
+        if not has_option:
             return self._nothing(causes.why_none(placement, trial))
-        left_out += [] if view.sees_tracker else self._guess_slots(state)
-        confirmation = Confirmation(state, placement, CyborgLists(Cyborg(view.apis.cyborg)))
-        confirmation.demote_runners_up()
-        explanation = self._explain(trial, left_out, confirmation)
-        explanation.notes += [*confirmation.notes, *self._boot_notes(request.groups)]
+        # The scheduler never learns that a runner-up is better than it looks, so nor must we.
+        trial.confirm_regions(_is_worse)
+        explanation = self._explain(trial)
+        explanation.notes += self._boot_notes(request.groups)
         asked = {name for one in request.queries for s in one.groups() for name in one.amounts(s)}
         explanation.notes += [
             f"Nova ignores {name}, which is neither a standard class nor a CUSTOM_ one."
@@ -104,24 +95,29 @@ class Explainer:
         pci = self.aliases.read(specs)
         if pci.is_tracked and (unseen := self._unseen(groups, pci)):
             return unseen
-        trial = self._trial(PlacementRequest.of(self.flavor, groups))
-        state, fold = trial.state, Fold(CandidateQuery(()))
-        left_out = self._drop_unknown_domains(state)
-        state.fleet.update(reply["provider_summaries"])
-        hosts = by_host(Reply(reply["allocation_requests"], state.fleet.summaries))
-        state.learn(fold, {host: Offer(fold, found) for host, found in hosts.items()})
-        trial.survey()
-        explanation = self._explain(trial, [*left_out, *self._guess_slots(state)], None)
+        placement = _SavedPlacement(
+            Reply(reply["allocation_requests"], reply["provider_summaries"])
+        )
+        trial = self._trial(
+            PlacementRequest.of(self.flavor, groups, [CandidateQuery(())]), placement
+        )
+        trial.ask()
+        explanation = self._explain(trial)
         if not has_cloud and any(group.profile_index is not None for group in groups):
             explanation.notes.append("Without a cloud, the device profile's own keys are unknown.")
-        if any(group.cyborg_binds for group in state.groups):
+        if any(group.cyborg_binds for group in trial.accelerators.groups):
             explanation.notes.append("Cyborg is not asked about the regions of a saved reply.")
         explanation.notes += self._boot_notes(groups)
         explanation.notes += _pci_notes(pci) if pci.is_tracked else []
         return explanation
 
-    def _trial(self, request: NovaRequest) -> Trial:
-        return Trial(self.setting, self.flavor.specs, request, self.servers, self.function_names)
+    def _trial(self, request: NovaRequest, placement: PlacementReads) -> Trial:
+        trial = Trial(self.setting, self.flavor.specs, request, placement, self.servers, True)
+        cause = "without the scheduler's --config-file, topology_keys is not known"
+        cause = "the aggregates were not read" if self.on_demand.is_known else cause
+        units = {key.unit for key in trial.accelerators.together if not key.is_about_devices}
+        trial.leave_out(units.difference(self.setting.hosts.topology.keys), cause)
+        return trial
 
     def _unseen(self, groups: Sequence[Group], pci: Reading) -> Explanation | None:
         """Rank no hosts if the choice turns on PCI devices that placement is not asked for.
@@ -151,11 +147,12 @@ class Explainer:
     def _boot_notes(self, groups: Sequence[Group]) -> Iterator[str]:
         """Say where the hint changes nothing, and where loading on demand would."""
         specs, setup = self.flavor.specs, self.on_demand
+        function_names = self.setting.hints.get(HINT, ())
         hinted, unhinted = (
             self.setting.catalog.resolve(specs, groups, Boot(names, on_demand=True))
-            for names in (self.function_names, ())
+            for names in (function_names, ())
         )
-        if self.function_names and hinted.groups == unhinted.groups:
+        if function_names and hinted.groups == unhinted.groups:
             yield f"Ignored: the hint {HINT} applies only to an FPGA group that names no function."
         if setup.is_on or not any(group.on_demand for group in hinted.groups):
             return
@@ -164,56 +161,23 @@ class Explainer:
         else:
             yield on_demand.ASSUMED_OFF
 
-    def _explain(
-        self, trial: Trial, left_out: list[str], confirmation: Confirmation | None
-    ) -> Explanation:
-        """A saved reply has no ``confirmation``, and nothing is asked about its hosts."""
-        state, name_of = trial.state, self.setting.name_of
-        notes = self._errors(state.problems)
-        notes += [f"Ignored: {problem}" for problem in state.request.overruled]
-        notes += left_out
-        decisions: list[Decision] = []
-        while not state.all_placed:
-            is_first = not state.placed
-            # A correction makes the state forget a host's options, so list them each time.
-            for host in list(state.offers) if is_first and _takes_one_device(state) else ():
-                state.add_options(host, _MAX_SINGLE_DEVICES)
-            if confirmation:
-                _rank_hosts_that_pass(trial, is_first)
-            made = choice.choose(state, list_every_option=is_first or state.nova_order == {})
-            best = made.ranking[0] if made.ranking else None
-            if confirmation and confirmation.check(best):
-                continue
-            decisions.append(made)
-            if best is None:
-                break
-            trial.take(best)
+    def _explain(self, trial: Trial) -> Explanation:
+        decisions = [trial.cycle.place()]
+        while decisions[-1].choice and len(decisions) < self.servers:
+            trial.take(decisions[-1].ranking[0])
+            decisions.append(trial.cycle.place())
+        notes = self._errors(trial.cycle.problems)
+        notes += [
+            *(f"Ignored: {problem}" for problem in trial.accelerators.overruled),
+            *trial.notes,
+        ]
         placed = sum(made.choice is not None for made in decisions)
         if not placed:
             notes.append("No valid host: every candidate is refused.")
         elif placed < self.servers:
             notes.append(f"No valid host: only {placed} of {self.servers} servers fit.")
-        return Explanation(list(rows.of(decisions, name_of)), notes, placed == self.servers)
-
-    def _drop_unknown_domains(self, state: RequestState) -> list[str]:
-        """Return notes on the keys left out."""
-        cause = "without the scheduler's --config-file, topology_keys is not known"
-        cause = "the aggregates were not read" if self.on_demand.is_known else cause
-        units = (one.unit for one in state.request.together if not one.is_about_devices)
-        return _leave_out(state, set(units) - set(state.topology.keys), cause)
-
-    def _guess_slots(self, state: RequestState) -> list[str]:
-        """Without the PCI tracker, the providers' names must show which devices share a card."""
-        name_of = self.setting.name_of
-        unknown = {CARD} if slots.unknown(state.fleet, name_of) else set()
-        reports = slots.reports(state.fleet, name_of).items()
-        state.note_facts(
-            {host: state.facts(host)._replace(report=found) for host, found in reports}
-        )
-        cause = "the providers' names do not show which PCI devices share a slot"
-        notes = _leave_out(state, unknown, cause)
-        state.forget(state.offers)
-        return notes
+        choices = list(rows.of(decisions, self.setting.name_of))
+        return Explanation(choices, notes, placed == self.servers)
 
     def _nothing(self, causes: Iterable[str]) -> Explanation:
         notes = ["No valid host: placement has no candidates.", *(f"  {c}" for c in causes)]
@@ -236,48 +200,29 @@ def _pci_notes(pci: Reading) -> list[str]:
     return [pci.note] if pci.note else []
 
 
-def _takes_one_device(state: RequestState) -> bool:
-    return len(state.groups) == 1 and not state.asks_for_companions
-
-
-def _has_room(trial: Trial) -> bool:
-    """Say whether the hosts that are known so far could safely take all the servers."""
-    state, needed = trial.state, len(trial.state.servers)
-    trial.screen()
-    rooms = itertools.accumulate(state.room(host, needed) for host in state.passed)
-    return any(room >= needed for room in rooms)
-
-
-def _rank_hosts_that_pass(trial: Trial, lists_every_option: bool) -> None:
-    """Our own weights take the place of Nova's order, and the hosts' names settle ties."""
-    state = trial.state
-    trial.screen()
-    if lists_every_option:
-        trial.drop_filtered_options()
-    totals = weights.totals(state, {host: best.costs for host, best in state.passed.items()})
-    in_order = sorted(totals, key=lambda host: (-totals[host], state.tie_break(host)))
-    state.nova_order = {host: totals[host] for host in in_order}
-
-
-def _leave_out(state: RequestState, units: set[str], cause: str) -> list[str]:
-    asked = state.request.together
-    state.request.together = tuple(one for one in asked if one.unit not in units)
-    risk = " The scheduler may refuse what is offered here."
-    return [
-        f"together:{one.unit} is left out, because {cause}.{risk * one.required}"
-        for one in asked
-        if one.unit in units
-    ]
+def _is_worse(confirmed: Fit, shown: Fit) -> bool:
+    return confirmed.severity > shown.severity or (shown.warm and not confirmed.warm)
 
 
 def _listing_notes(trial: Trial) -> Iterator[str]:
-    state = trial.state
-    if trial.was_cut and not state.groups:
+    context = trial.cycle.ranking.context
+    if trial.was_cut and not context.groups:
         yield (
             "Placement's reply stopped at [scheduler] max_placement_results "
             f"({trial.request.queries[0].limit}), as it does for any server without accelerators."
         )
-    if trial.unasked:
-        yield f"Lower-ranked hosts that were left out: {len(trial.unasked)}."
-    if state.groups and state.folded_classes and not _takes_one_device(state):
+    takes_several = len(context.groups) > 1 or context.asks_for_companions()
+    if context.groups and trial.cycle.offers.folded_classes and takes_several:
         yield "These are a few of each host's best combinations."
+
+
+class _SavedPlacement(NamedTuple):
+    """This gives one reply to every question."""
+
+    reply: Reply
+
+    def find(self, query: CandidateQuery) -> Reply:
+        return self.reply
+
+    def providers_matching(self, params: Params) -> set[str]:
+        return set(self.reply.summaries)

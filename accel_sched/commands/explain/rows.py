@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from accel_sched.schedule import wording
-from accel_sched.schedule.decision import FILTERED, MALFORMED, Choice, Decision
+from accel_sched.engine import deciding
+from accel_sched.model.decision import FILTERED, MALFORMED, Choice, Decision
 
 COLUMNS = ("Server", "Rank", "Host", "Weight", "Devices", "Verdict", "Reason")
 
@@ -53,7 +53,7 @@ def _row(
         choice.weight,
         ", ".join(name_of(device.provider) for device in choice.devices),
         "refused" if malformed or choice.verdict in ("unsafe", FILTERED) else choice.verdict,
-        wording.reason(choice, name_of) + ("; the flavor has an error" if malformed else ""),
+        deciding.reason_for(choice, name_of) + ("; the flavor has an error" if malformed else ""),
     )
 
 

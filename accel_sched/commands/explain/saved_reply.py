@@ -6,8 +6,8 @@ from typing import Any
 from accel_sched import files
 from accel_sched.clients.placement import MICROVERSION
 from accel_sched.errors import BadInput
-from accel_sched.fleet.candidates import Candidate, amounts_in
-from accel_sched.request.groups import Group, describe_group
+from accel_sched.model.candidates import Candidate, amounts_in
+from accel_sched.model.groups import Group, describe_group
 from accel_sched.text import printable
 
 # A thousand hosts make about 3 MiB.

@@ -13,7 +13,7 @@ from accel_sched.commands.shared.base import Command
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.commands.shared.view import SchedulerView, View
 from accel_sched.errors import BadInput, NoSuchService, ServiceError
-from accel_sched.keeper.snapshot import Site
+from accel_sched.fpga.keeper.snapshot import Site
 
 if TYPE_CHECKING:
     from accel_sched.commands.shared.deployment import Deployment

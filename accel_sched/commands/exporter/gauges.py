@@ -15,15 +15,15 @@ import prometheus_client
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import Metric
 
-from accel_sched.catalog import background
+from accel_sched import background
 from accel_sched.commands.audit.evidence import CODES
 from accel_sched.commands.capacity.counting import Counter
 from accel_sched.commands.shared.census import Census, Copies
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.commands.shared.view import View
 from accel_sched.errors import BadInput, Error
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.request.bitstreams import Library
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.model.fragmentation import Shape
 from accel_sched.text import printable
 
 T = TypeVar("T")

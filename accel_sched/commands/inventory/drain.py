@@ -3,11 +3,12 @@
 import argparse
 import functools
 
+from accel_sched import hostlist
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.commands.shared.base import Listing, Rows
+from accel_sched.drains import drain
 from accel_sched.errors import BadInput
-from accel_sched.fleet import hostlist, ownership
-from accel_sched.inventory import drain
+from accel_sched.model import ownership
 
 _IN_USE = (
     "Servers keep the drained devices that they have. Placement before 14.0 (2025.2) may refuse "

@@ -8,6 +8,7 @@ import datetime
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, TypeVar
 
+from accel_sched.model.decision import Choice, Decision
 from accel_sched.records.record import (
     COLD,
     OVERWRITES,
@@ -18,7 +19,6 @@ from accel_sched.records.record import (
     RecordedRequest,
     counted_as,
 )
-from accel_sched.schedule.decision import Choice, Decision
 
 # A side says whose choice is counted: the plugin's, or in shadow mode Nova's and the one that the
 # plugin would have made.

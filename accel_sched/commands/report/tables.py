@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from accel_sched.commands.report.summary import NOVA, OF_REGIONS, SIDES, STEERED, WOULD
 from accel_sched.commands.shared.base import aligned
-from accel_sched.schedule import wording
+from accel_sched.engine import deciding
 from accel_sched.text import printable
 
 Document = Mapping[str, Any]
@@ -162,7 +162,7 @@ def _batches(key: str, spans: Sequence[Document]) -> Table:
 
 
 def _cause(one: Document) -> str:
-    return wording.cause(one["cause"], one["filter"])
+    return deciding.cause_in_words(one["cause"], one["filter"])
 
 
 def _cut(title: str, rows: Document) -> str:

@@ -15,9 +15,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import NamedTuple
 
 from accel_sched.clients.compute import Compute
-from accel_sched.fleet.classes import ResourceClasses
+from accel_sched.model import decision
+from accel_sched.model.classes import ResourceClasses
 from accel_sched.records.record import Accelerators, Record
-from accel_sched.schedule import decision
 from accel_sched.simulation.gpus.files import OR
 from accel_sched.simulation.gpus.workload import MAX_GPUS
 from accel_sched.text import as_cell, printable

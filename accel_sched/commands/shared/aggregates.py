@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from accel_sched.clients.compute import Aggregate, Compute
+from accel_sched.engine.facts import OPTIONS, HostDirectory, for_host
 from accel_sched.errors import ServiceError
-from accel_sched.fleet.locations import Topology
-from accel_sched.schedule.multipliers import OPTIONS, Multipliers, for_host
+from accel_sched.model.hosts import HostFacts, Multipliers, Report
+from accel_sched.model.locations import Topology
 
 if TYPE_CHECKING:
     from oslo_config import cfg
@@ -23,11 +24,10 @@ class Aggregates:
     hosts: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def read(cls, nova: Compute, topology_keys: Sequence[str]) -> Aggregates:
-        """The list of compute nodes is long, so it is read only if some aggregate matters."""
+    def read(cls, nova: Compute) -> Aggregates:
+        """The list of compute nodes is long, so it is read only if some aggregate has metadata."""
         listed = nova.aggregates()
-        matter = (one.multipliers or one.metadata.keys() & topology_keys for one in listed)
-        return cls(listed, nova.hosts_of_nodes() if any(matter) else {})
+        return cls(listed, nova.hosts_of_nodes() if any(each.metadata for each in listed) else {})
 
     def with_multipliers(self) -> dict[str, list[Aggregate]]:
         """Return the aggregates that set a multiplier, by the uuid of each compute node in them."""
@@ -74,19 +74,21 @@ class HostSettings:
                 self._aggregates = read()
             except ServiceError as error:
                 self.notes[f"{lost} in aggregates are left out: {error}"] = None
-        self._by_node = self._aggregates.with_multipliers() if self._aggregates else {}
+        # Without aggregates there are no keys, so no host is refused for lack of a rack.
+        keys = options.topology_keys if self._aggregates else ()
+        self._hosts = self._aggregates.hosts if self._aggregates else {}
+        listed = self._aggregates.listed if self._aggregates else ()
+        self._directory = HostDirectory(listed, keys, self.multipliers)
+        self.topology = self._directory.topology
 
-    def multipliers(self, host: str) -> Multipliers:
-        own = self._by_node.get(host, [])
-        return Multipliers(*(self._multiplier(option, own) for option in OPTIONS))
+    def facts(self, uuid: str, name: str, report: Report) -> HostFacts:
+        """``name`` is the compute node's, which the commands show in place of its host's."""
+        return self._directory.facts(self._hosts.get(uuid, name), None, report)._replace(name=name)
 
-    def topology(self, name_of: Callable[[str], str]) -> Topology:
-        """Without aggregates it has no keys, so no host is refused for lack of a rack."""
-        if not self._aggregates:
-            return Topology()
-        return self._aggregates.topology_of_nodes(self._options.topology_keys, name_of)
+    def multipliers(self, aggregates: Sequence[Aggregate]) -> Multipliers:
+        return Multipliers(*(self._multiplier(option, aggregates) for option in OPTIONS))
 
-    def _multiplier(self, option: str, own: list[Aggregate]) -> float:
+    def _multiplier(self, option: str, own: Sequence[Aggregate]) -> float:
         setting = [aggregate for aggregate in own if option in aggregate.metadata]
         value, unusable = for_host(option, self._options[option], (a.metadata for a in setting))
         if setting:

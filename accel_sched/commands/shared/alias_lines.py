@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from oslo_utils import strutils
 
 from accel_sched.commands.shared import extras
-from accel_sched.fleet import numa
+from accel_sched.model import numa
 from accel_sched.text import nearest
 
 # The stricter checks were also added to the bug-fix releases of Nova 31.

@@ -13,10 +13,10 @@ import os_traits
 
 from accel_sched.commands.shared import alias_lines
 from accel_sched.commands.shared.alias_lines import NEWER_NOVA, ONE_LINE_FIX, Fault, Verdict
-from accel_sched.request import pci
-from accel_sched.request.groups import Group
-from accel_sched.request.keys import Problem
-from accel_sched.request.resolution import MAX_ACCELERATOR_GROUPS
+from accel_sched.model.groups import Group
+from accel_sched.model.keys import Problem
+from accel_sched.model.request import MAX_ACCELERATOR_GROUPS
+from accel_sched.pci.tracker import alias_class, tracked_groups
 from accel_sched.text import nearest
 
 KEY = "pci_passthrough:alias"
@@ -96,7 +96,7 @@ class Aliases:
             totals: collections.Counter[str] = collections.Counter()
             for name, count in asked:
                 totals[name] += count
-            tracked = (pci.tracked_groups(n, n, known[n], total) for n, total in totals.items())
+            tracked = (tracked_groups(n, n, known[n], total) for n, total in totals.items())
             return Reading([group for groups in tracked for group in groups], _TRACKED)
         if sum(count for _, count in asked) > MAX_ACCELERATOR_GROUPS:
             cause = f"it asks for more than {MAX_ACCELERATOR_GROUPS} devices"
@@ -130,7 +130,7 @@ def _group(name: str, number: int, fields: Mapping[str, str]) -> Group:
     # Nova's suffix has a random uuid where this has the alias, which reads better.
     suffix = f"{re.sub('[^a-zA-Z0-9_]', '_', name)[:40]}-{number}"
     traits = fields["traits"].split(",") if fields.get("traits") else []
-    return Group(suffix, {pci.alias_class(fields): 1}, set(map(_trait, traits)))
+    return Group(suffix, {alias_class(fields): 1}, set(map(_trait, traits)))
 
 
 def _trait(name: str) -> str:

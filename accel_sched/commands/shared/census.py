@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import os_traits
 
-from accel_sched.fleet import fragmentation
-from accel_sched.fleet.candidates import Summaries
-from accel_sched.fleet.fleet import Fleet
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.fleet.hosts import Device, Host
-from accel_sched.fleet.marks import UNKNOWN
-from accel_sched.fleet.models import Model
-from accel_sched.fleet.pci_roles import PciFunction
-from accel_sched.fleet.regions import FunctionOfMark, Region
-from accel_sched.fleet.sources.pci_tracker import Report
-from accel_sched.fleet.vocabulary import Vocabulary
+from accel_sched.fpga.fleet import read_fleet, regions_in
+from accel_sched.fpga.marks import UNKNOWN
+from accel_sched.fpga.regions import FunctionOfMark, Region
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model import fragmentation
+from accel_sched.model.candidates import Summaries
+from accel_sched.model.fragmentation import Shape
+from accel_sched.model.hosts import Device, Host, HostFacts, Report
+from accel_sched.model.models import Model
+from accel_sched.model.pci_roles import PciFunction
 
 BLANK, IDLE, BUSY, LOADING, SUSPECT = "blank", "idle", "busy", "loading", "suspect"
 DRAINED, DISABLED, DOWN = "drained", "disabled", "down"
@@ -80,9 +79,9 @@ class Census:
         """
         for functions in (pci_devices or {}).values():
             vocabulary.classes.pci.learn(functions)
-        self.fleet = Fleet(summaries, vocabulary, function_of)
-        self.fleet.track({host: one for host, one in (reports or {}).items() if host in summaries})
-        self.regions = self.fleet.regions()
+        self.fleet = read_fleet(summaries, vocabulary, function_of)
+        self.fleet.read({h: HostFacts(own) for h, own in (reports or {}).items() if h in summaries})
+        self.regions = regions_in(self.fleet.hosts.values())
         self._is_down = is_down
         self._tracked = {
             uuid: self._read_tracker(host, (pci_devices or {}).get(uuid, ()))

@@ -15,20 +15,20 @@ from keystoneauth1 import adapter, exceptions
 from oslo_config import cfg
 
 from accel_sched import conf
-from accel_sched.catalog import file
-from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients import endpoints
 from accel_sched.clients.compute import Compute
 from accel_sched.clients.cyborg import Cyborg
-from accel_sched.clients.glance import Glance
 from accel_sched.clients.rest import Service
-from accel_sched.clients.scheduling import SchedulingPlacement
 from accel_sched.commands.shared import configuration, extras, on_demand
 from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.errors import BadInput, ServiceError
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.keeper.snapshot import Site
-from accel_sched.request.bitstreams import Library
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.fpga.catalog import file
+from accel_sched.fpga.catalog.direct import DirectCatalog
+from accel_sched.fpga.catalog.glance import Glance
+from accel_sched.fpga.keeper.snapshot import Site
+from accel_sched.fpga.placement import RegionPlacement
+from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.text import printable
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ _REPEATED_ALIAS = (
 class Apis(NamedTuple):
     """The services that the scheduler's credentials reach, as well as an operator's."""
 
-    placement: SchedulingPlacement
+    placement: RegionPlacement
     glance: Service
     cyborg: Service
 
@@ -135,7 +135,7 @@ class Deployment:
 
         conf.load(dry_run.CONF)
         glance, cyborg = (endpoints.service(dry_run.CONF, name) for name in ("glance", "cyborg"))
-        return Apis(SchedulingPlacement(placement.service()), glance, cyborg)
+        return Apis(RegionPlacement(placement.service()), glance, cyborg)
 
     def catalog(
         self, offline: bool = False, assumed_keys: Sequence[str] = (), apis: Apis | None = None
@@ -200,7 +200,7 @@ class Cloud:
             raise BadInput(printable(f"{cause}. Check clouds.yaml, and its indentation.")) from None
         self._session.timeout = self._session.timeout or TIMEOUT
         placement = self._service("placement", "placement")
-        self.placement = SchedulingPlacement(placement)
+        self.placement = RegionPlacement(placement)
         self.nova = Compute(self._service("Nova", "compute"))
         self.glance = self._service("Glance", "image", endpoints.VERSION_PATH)
         self.cyborg = self._service("Cyborg", "accelerator", endpoints.VERSION_PATH)

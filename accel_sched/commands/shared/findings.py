@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from accel_sched.request.keys import Problem
+from accel_sched.model.keys import Problem
 
 OK = "ok"
 # It works, but not as well as it could.

@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 
 from accel_sched.clients.compute import Compute
 from accel_sched.errors import BadInput, ServiceError
-from accel_sched.fleet.providers import MAX_AMOUNT
+from accel_sched.model.providers import MAX_AMOUNT
 from accel_sched.text import nearest
+
+# Each scheduler hint has a list of values, as in Nova.
+Hints = Mapping[str, Sequence[str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +69,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="A key to add to the flavor, or to use without one. May repeat.",
     )
+    parser.add_argument(
+        "--hint",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="A scheduler hint. May repeat. The hint function_name names the function where the "
+        "flavor names none, and stands for a guest image's accel:function_name too.",
+    )
     parser.add_argument("--vcpus", metavar="N", type=int, help="vCPUs, in place of the flavor's.")
     parser.add_argument("--ram", metavar="MIB", type=int, help="RAM, in place of the flavor's.")
     parser.add_argument(
@@ -74,6 +85,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="The id of the project that boots, where aggregates keep hosts for projects. "
         "It needs the scheduler's configuration (default: a project in no aggregate).",
     )
+
+
+def read_hints(parsed_args: argparse.Namespace) -> Hints:
+    hints: dict[str, list[str]] = {}
+    for hint in parsed_args.hint:
+        key, _, value = hint.partition("=")
+        if not (key.strip() and value.strip()):
+            raise BadInput(f"--hint {hint!r} is not KEY=VALUE")
+        if key.strip() == "group":
+            raise BadInput("--hint group: this command cannot place a server in a server group")
+        hints.setdefault(key.strip(), []).append(value)
+    return hints
 
 
 def read_arguments(parsed_args: argparse.Namespace) -> Changes:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from accel_sched.request.fit import CONDUCTOR_LINE
+from accel_sched.fpga.fit import CONDUCTOR_LINE
 
 if TYPE_CHECKING:
     from oslo_config import cfg

@@ -17,23 +17,23 @@ import os_resource_classes as orc
 import os_traits
 from oslo_utils import strutils
 
-from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.commands.shared.flavors import Flavor
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.request.accelerators import GroupRequest
-from accel_sched.request.bitstreams import Profile
-from accel_sched.request.groups import (
+from accel_sched.fpga.catalog.direct import DirectCatalog
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model import request
+from accel_sched.model.fragmentation import Shape
+from accel_sched.model.groups import (
     DEVICE_PROFILE_KEY,
     NOVA_KEY,
     Group,
+    Profile,
     flavor_groups,
     profile_group,
 )
-from accel_sched.request.pci import shape_of_each_model
-from accel_sched.request.query import format_amounts
+from accel_sched.model.query import format_amounts
+from accel_sched.model.request import GroupRequest
 from accel_sched.request.resolution import accelerator_amounts, model_traits
 
 GROUP_POLICY = "group_policy"
@@ -219,7 +219,7 @@ def shapes_of(flavors: Iterable[Flavor], catalog: DirectCatalog, aliases: Aliase
         groups = [*of_flavor(flavor, profile).groups, *pci.groups]
         accelerators = _accelerators(groups, catalog.vocabulary)
         if accelerators:
-            shapes.known.update(shape_of_each_model(size_of(flavor), accelerators))
+            shapes.known.update(request.shapes_of(size_of(flavor), accelerators))
     return shapes
 
 

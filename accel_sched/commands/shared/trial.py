@@ -1,146 +1,223 @@
-"""One request, taken as far as the scheduler would take it, short of claiming anything."""
+"""One request, run through the scheduler's own cycle with claims that are only imagined."""
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from accel_sched.catalog.direct import DirectCatalog
+from accel_sched import order
+from accel_sched.clients.cyborg import Cyborg, CyborgRequest, Deployable
+from accel_sched.commands.shared import slots
 from accel_sched.commands.shared.aggregates import HostSettings
 from accel_sched.commands.shared.view import NovaRequest
-from accel_sched.fleet.candidates import Candidate, Reply
-from accel_sched.request.boot import Boot
-from accel_sched.request.query import CandidateQuery
-from accel_sched.rules.base import Option
-from accel_sched.schedule import inquiry
-from accel_sched.schedule.inquiry import Inquiry
-from accel_sched.schedule.multipliers import Competition
-from accel_sched.schedule.retries import Retries
-from accel_sched.schedule.screening import Screening
-from accel_sched.schedule.services import PlacementReads
-from accel_sched.schedule.state import HostFacts, RequestState
+from accel_sched.engine import weights
+from accel_sched.engine.cycle import Cycle, Services
+from accel_sched.engine.fleet import Fleet
+from accel_sched.engine.history import History
+from accel_sched.engine.ports import Claimant, PlacementReads, Weighed, Weights
+from accel_sched.engine.ranking import Site
+from accel_sched.engine.weights import Competition
+from accel_sched.fpga.boot import HINT, Boot
+from accel_sched.fpga.catalog.direct import DirectCatalog
+from accel_sched.fpga.confirmation import Confirmer
+from accel_sched.fpga.fit import Fit
+from accel_sched.fpga.placement import RegionPlacement
+from accel_sched.fpga.records import Records
+from accel_sched.fpga.regions import Record, Region
+from accel_sched.fpga.scheduling import RequestRegions
+from accel_sched.model.candidates import Candidate, Reply, amounts_in
+from accel_sched.model.hosts import Host, HostFacts
+from accel_sched.model.keys import CARD
+from accel_sched.model.options import Option
+from accel_sched.model.query import CandidateQuery, Params
+from accel_sched.model.request import Request
+from accel_sched.pci.tracker import PciTracker
+
+_UNASKED = (
+    "Cyborg could not be asked about the regions: {}. This goes by their marks, so the scheduler "
+    "may refuse a region that is offered here, or take one whose mark and function trait disagree."
+)
+
+
+class CyborgLists:
+    """The scheduler asks about one region at a time. A command reads Cyborg's whole lists."""
+
+    def __init__(self, placement: RegionPlacement, client: Cyborg) -> None:
+        self.placement = placement
+        self.client = client
+
+    @functools.cached_property
+    def both(self) -> tuple[list[CyborgRequest], dict[str, Deployable]]:
+        return self.client.requests(), self.client.deployables()
 
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
-    """What a worker of the scheduler knows before any request."""
+    """What a command knows before any request, as a worker of the scheduler would."""
 
     catalog: DirectCatalog
     hosts: HostSettings
     name_of: Callable[[str], str]
     reads_marks: bool
     loads_on_demand: bool
+    hints: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    project: str | None = None
+    # Cyborg is not asked about the regions of a saved reply.
+    cyborg: CyborgLists | None = None
 
 
 class Trial:
-    """It stands in for Nova's hosts too, so that the scheduler's own screening can run."""
+    """A request's cycle, for which this plays Nova's hosts. Only ``take`` places a server."""
 
-    subset_size = 1
-    _placement: PlacementReads
+    subset_size = max_attempts = 1
 
     def __init__(
         self,
         setting: Setting,
         specs: Mapping[str, str],
         request: NovaRequest,
+        placement: PlacementReads,
         servers: int = 1,
-        function_names: Sequence[str] = (),
+        screens_all: bool = False,
     ) -> None:
         self.request = request
-        self._setting = setting
-        boot = Boot(function_names, on_demand=setting.loads_on_demand)
-        self.state = RequestState(
-            setting.catalog.resolve(specs, request.groups, boot),
-            setting.catalog.vocabulary,
-            request.size,
-            setting.hosts.multipliers(""),
-            [str(number) for number in range(1, servers + 1)],
-            # Nova's own weighers are left out, so nothing competes with the rules.
-            competition=Competition.of(0, [setting.hosts.multipliers("")]),
-            reads_marks=setting.reads_marks,
-            tie_break=setting.name_of,
-            pci_requests=request.pci_requests,
-            topology=setting.hosts.topology(setting.name_of),
-        )
-        self.state.removed_by = request.removed_by
-        self.inquiries: list[Inquiry] = []
+        self.removed_by = request.removed_by
+        # These say what the trial leaves out.
+        self.notes: list[str] = []
         # Whether Nova's limit cut placement's reply.
         self.was_cut = False
-        # These hosts have the devices, but placement was not asked whether the rest fits there.
-        self.unasked: set[str] = set()
+        self._setting = setting
+        self._placement = _WithImaginedClaims(placement)
+        vocabulary = setting.catalog.vocabulary
+        boot = Boot(setting.hints.get(HINT, ()), on_demand=setting.loads_on_demand)
+        self.accelerators = asked = setting.catalog.resolve(specs, request.groups, boot)
+        self._regions = RequestRegions(asked, vocabulary, setting.reads_marks, self._confirmer())
+        is_tracked = any(group.tracked for group in asked.groups)
+        # Nova's own weighers are left out, so nothing competes with the rules.
+        competition = Competition.of(0, [setting.hosts.multipliers([])])
+        self.cycle = Cycle(
+            Request(
+                asked,
+                request.size,
+                [str(number) for number in range(1, servers + 1)],
+                request.pci_requests,
+                hints=setting.hints,
+                extra_specs=specs,
+                project=setting.project,
+                tie_break=setting.name_of,
+            ),
+            Site(order.ORDER, setting.hosts.topology, competition, History()),
+            Fleet(
+                vocabulary,
+                PciTracker(vocabulary.classes, request.serves, is_tracked),
+                self._regions,
+            ),
+            Services(self._placement, self, Claimant()),
+            screens_all,
+        )
 
-    def ask(self, placement: PlacementReads, is_enough: Callable[[], bool] = lambda: False) -> None:
-        """Ask until the offers are enough, or until nothing more can be learned.
-
-        This must end before a server is placed, because no later reply would count that server.
-        Raise HttpError if placement refuses the query.
-        """
-        state, self._placement = self.state, placement
-        for query in self.request.queries:
-            ask_as_nova_would = functools.partial(self._ask_as_nova_would, placement, query)
-            self.inquiries.append(Inquiry(state, placement, query, ask_as_nova_would))
-            self.inquiries[-1].begin()
-        self.survey()
-        retries = Retries(state, placement)
-        self._complete_offers(retries)
-        while not is_enough() and any(one.try_harder() for one in self.inquiries):
-            state.note_facts(self.load(state.offers.keys() - state.loaded.keys()))
-            self._complete_offers(retries)
-
-    def survey(self) -> None:
-        """Load every host on offer, and count the request's shape before any packing is judged."""
-        state = self.state
-        state.note_facts(self.load(state.offers))
-        state.remember_shape()
-        state.problems = state.request.all_problems(state.fleet.regions().values())
-
-    def screen(self) -> None:
-        """Put every host on offer through Nova's filters."""
-        screening = Screening(self.state, self, self._placement)
-        while waiting := screening.waiting():
-            screening.screen(waiting)
-
-    def drop_filtered_options(self) -> None:
-        """Screening stops at a host's best option. This also tries the rest that are listed."""
-        state = self.state
-        while inquiry.check_stacking(state, self._placement, self._listed()):
-            self.screen()
-        safe = {host: [j for j in state.options(host) if not j.refusal] for host in state.passed}
-        left = self.filter({host: [j.option.candidate for j in safe[host]] for host in safe})
-        for host, judged in safe.items():
-            if gone := [one for one in judged if one.option.candidate not in left.get(host, ())]:
-                state.reject_options(host, gone)
+    def ask(self) -> bool:
+        """Say whether any host has an option. Raise HttpError if placement refuses the query."""
+        asks = [
+            (query, functools.partial(self._ask_as_nova, query)) for query in self.request.queries
+        ]
+        return sum(self.cycle.ask(*ask) for ask in asks) > 0
 
     def take(self, option: Option) -> None:
         self.request.build(option.host.uuid, option.candidate)
-        self.state.take(option)
+        self._placement.imagine(option.candidate)
+        self.cycle.take(option)
 
-    def load(self, hosts: Collection[str]) -> Mapping[str, HostFacts]:
-        setting = self._setting
-        return {
-            host: HostFacts(setting.name_of(host), setting.hosts.multipliers(host), report=report)
-            for host, report in self.request.reports(hosts).items()
-        }
+    def confirm_regions(self, counts: Callable[[Fit, Fit], bool]) -> None:
+        """Ask Cyborg about each region with room. ``counts`` says which findings to believe."""
+        fleet = self.cycle.fleet
+        changed = self._regions.correct(fleet.hosts.values(), lambda d: d.region.has_room, counts)
+        fleet.read(again=changed)
+
+    def leave_out(self, units: Collection[str], cause: str) -> None:
+        """Drop the together keys of these units. This must come before any host is judged."""
+        keys = self.accelerators.together
+        self.accelerators.together = tuple(key for key in keys if key.unit not in units)
+        risk = " The scheduler may refuse what is offered here."
+        self.notes += [
+            f"together:{key.unit} is left out, because {cause}.{risk * key.required}"
+            for key in keys
+            if key.unit in units
+        ]
+
+    def read(self, hosts: Collection[str]) -> Mapping[str, HostFacts]:
+        fleet, name_of = self.cycle.fleet, self._setting.name_of
+        reports = self.request.reports(hosts)
+        if reports is None:  # The providers' names must then show which devices share a card.
+            reports = slots.reports(fleet, hosts, name_of)
+            if slots.unknown(fleet, hosts, name_of):
+                self.leave_out(
+                    [CARD], "the providers' names do not show which PCI devices share a slot"
+                )
+        return {h: self._setting.hosts.facts(h, name_of(h), found) for h, found in reports.items()}
 
     def filter(
         self, candidates: Mapping[str, list[Candidate]]
     ) -> Mapping[str, Sequence[Candidate]]:
         return self.request.filter(candidates)
 
-    def _listed(self) -> list[Candidate]:
-        return [j.option.candidate for host in self.state.offers for j in self.state.options(host)]
+    def weigh(self, hosts: Collection[Host], ours: Weights) -> Weighed:
+        """Our own weights take the place of Nova's order, and the hosts' names settle ties."""
+        totals = weights.totals(hosts, ours)
+        in_order = sorted(hosts, key=lambda host: (-totals[host.uuid], host.name))
+        return {host.uuid: totals[host.uuid] for host in in_order}
 
-    def _complete_offers(self, retries: Retries) -> None:
-        """Where a limit cut off the groups that cannot be folded, ask the best hosts one by one."""
-        state = self.state
-        costs = {host: state.standing(host).costs for host in state.outdated}
-        for host in sorted(costs, key=lambda host: (costs[host] is None, costs[host], host)):
-            if host in state.outdated and not retries.renew(host):
-                self.unasked.add(host)
-                state.renew(host, [])
-
-    def _ask_as_nova_would(self, placement: PlacementReads, query: CandidateQuery) -> Reply:
-        reply = placement.find(query)
+    def _ask_as_nova(self, query: CandidateQuery) -> Reply:
+        reply = self._placement.find(query)
         self.was_cut |= len(reply.candidates) == query.limit
         return reply
+
+    def _confirmer(self) -> Confirmer | None:
+        if not (cyborg := self._setting.cyborg):
+            return None
+        vocabulary = self._setting.catalog.vocabulary
+        records = Records(cyborg.placement, cyborg.client, vocabulary)
+
+        def read_record(provider: str, region: Region) -> Record | None:
+            requests, deployables = cyborg.both
+            deployable = deployables.get(provider)
+            return deployable and records.of(provider, region, deployable, requests)
+
+        return Confirmer(
+            cyborg.placement,
+            read_record,
+            vocabulary,
+            self.accelerators.function_of,
+            lambda cause: self.notes.append(_UNASKED.format(cause.rstrip("."))),
+            self._setting.reads_marks,
+            regions_wanted=sys.maxsize,  # With the lists at hand, a question costs no call.
+        )
+
+
+class _WithImaginedClaims:
+    """Placement as it would answer if the trial's servers had been claimed."""
+
+    def __init__(self, placement: PlacementReads) -> None:
+        self._placement = placement
+        self._taken: dict[str, collections.Counter[str]] = {}
+
+    def imagine(self, candidate: Candidate) -> None:
+        for provider, name, amount in amounts_in(candidate):
+            self._taken.setdefault(provider, collections.Counter())[name] += amount
+
+    def providers_matching(self, params: Params) -> set[str]:
+        return self._placement.providers_matching(params)
+
+    def find(self, query: CandidateQuery) -> Reply:
+        candidates, shown = self._placement.find(query)
+        summaries = dict(shown)
+        for provider in self._taken.keys() & shown.keys():
+            resources = {
+                name: {**resource, "used": resource["used"] + self._taken[provider][name]}
+                for name, resource in shown[provider]["resources"].items()
+            }
+            summaries[provider] = {**shown[provider], "resources": resources}
+        return Reply(candidates, summaries)

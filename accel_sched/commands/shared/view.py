@@ -13,23 +13,23 @@ import importlib.util
 from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.clients.compute import Aggregate
 from accel_sched.commands.shared import flavors, query
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.census import Census
-from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.commands.shared.flavors import Flavor, Hints
 from accel_sched.errors import BadInput, Error, ServiceError
-from accel_sched.fleet.candidates import Candidate
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.fleet.pci_roles import PciFunction
-from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.sources.pci_tracker import Report
-from accel_sched.request.bitstreams import Library, Profile
-from accel_sched.request.groups import Group
-from accel_sched.request.pci import PciRequest
-from accel_sched.request.query import CandidateQuery
-from accel_sched.schedule.decision import COMPUTE_FILTER
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.fpga.catalog.direct import DirectCatalog
+from accel_sched.model.candidates import Candidate
+from accel_sched.model.decision import COMPUTE_FILTER
+from accel_sched.model.fragmentation import Shape
+from accel_sched.model.groups import Group, Profile
+from accel_sched.model.hosts import PciPool, Report
+from accel_sched.model.pci_roles import PciFunction
+from accel_sched.model.providers import Provider
+from accel_sched.model.query import CandidateQuery
+from accel_sched.model.request import PciRequest
 
 if TYPE_CHECKING:
     from accel_sched.commands.shared.deployment import Apis, Deployment
@@ -47,8 +47,10 @@ class NovaRequest(Protocol):
     pci_requests: list[PciRequest]
     removed_by: dict[str, set[str]]
 
-    def reports(self, hosts: Collection[str]) -> Mapping[str, Report | None]:
-        """Leave out the hosts that Nova does not know."""
+    def reports(self, hosts: Collection[str]) -> Mapping[str, Report] | None:
+        """Leave out the hosts that Nova does not know. Return None if no tracker can be seen."""
+
+    def serves(self, pool: PciPool) -> frozenset[str]: ...
 
     def filter(
         self, candidates: Mapping[str, list[Candidate]]
@@ -94,7 +96,9 @@ class View(abc.ABC):
     def aggregates(self) -> Aggregates: ...
 
     @abc.abstractmethod
-    def request(self, flavor: Flavor, profile: Profile, project: str | None = None) -> NovaRequest:
+    def request(
+        self, flavor: Flavor, profile: Profile, project: str | None, hints: Hints
+    ) -> NovaRequest:
         """Raise BadInput if Nova would refuse to make the request."""
 
     def flavors(self) -> list[Flavor]:
@@ -139,9 +143,11 @@ class ApiView(View):
         return host in self._down
 
     def aggregates(self) -> Aggregates:
-        return Aggregates.read(self.deployment.cloud.nova, self.deployment.options.topology_keys)
+        return Aggregates.read(self.deployment.cloud.nova)
 
-    def request(self, flavor: Flavor, profile: Profile, project: str | None = None) -> NovaRequest:
+    def request(
+        self, flavor: Flavor, profile: Profile, project: str | None, hints: Hints
+    ) -> NovaRequest:
         pci_groups = self.deployment.aliases.read(flavor.specs).groups
         asked = query.of_flavor(flavor, profile, pci_groups, self._runs_nova_34)
         limit = self.deployment.nova_option("scheduler", "max_placement_results")
@@ -182,8 +188,11 @@ class PlacementRequest:
     ) -> PlacementRequest:
         return cls(list(groups), list(queries), query.size_of(flavor), down)
 
-    def reports(self, hosts: Collection[str]) -> Mapping[str, Report | None]:
-        return dict.fromkeys(hosts)
+    def reports(self, hosts: Collection[str]) -> None:
+        return None
+
+    def serves(self, pool: PciPool) -> frozenset[str]:
+        return frozenset()
 
     def filter(
         self, candidates: Mapping[str, list[Candidate]]
@@ -235,8 +244,10 @@ class SchedulerView(View):
             return super().flavors()
         return flavors.in_order(map(flavors.from_object, self._scheduler.flavors()))
 
-    def request(self, flavor: Flavor, profile: Profile, project: str | None = None) -> NovaRequest:
-        return self._scheduler.request(flavor.fields(), profile, project)
+    def request(
+        self, flavor: Flavor, profile: Profile, project: str | None, hints: Hints
+    ) -> NovaRequest:
+        return self._scheduler.request(flavor.fields(), profile, project, hints)
 
     def shapes(self, some: Iterable[Flavor], catalog: DirectCatalog) -> query.Shapes:
         """Nova says how each flavor is laid out over NUMA nodes."""
@@ -252,4 +263,4 @@ class SchedulerView(View):
         return found
 
     def _tracker(self) -> tuple[Mapping[str, Report], Mapping[str, Sequence[PciFunction]]]:
-        return self._scheduler.reports(), self._scheduler.pci_devices()
+        return self._scheduler.reports, self._scheduler.pci_devices()

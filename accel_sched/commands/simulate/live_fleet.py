@@ -12,15 +12,15 @@ from typing import NamedTuple
 import os_resource_classes as orc
 import os_traits
 
+from accel_sched import hostlist
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
 from accel_sched.errors import ServiceError
-from accel_sched.fleet import hostlist
-from accel_sched.fleet.fragmentation import Shape
-from accel_sched.fleet.hosts import Host
-from accel_sched.fleet.locations import Location, Topology
-from accel_sched.fleet.ownership import is_ironic_node, is_network_segment
-from accel_sched.request.bitstreams import Library
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.model.fragmentation import Shape
+from accel_sched.model.hosts import Host
+from accel_sched.model.locations import Location, Topology
+from accel_sched.model.ownership import is_ironic_node, is_network_segment
 from accel_sched.simulation.gpus.files import AND
 from accel_sched.simulation.gpus.workload import LEVELS, MAX_GPUS, MAX_HOSTS
 from accel_sched.simulation.regions.workload import MAX_REGIONS, MAX_SLOTS

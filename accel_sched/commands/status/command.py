@@ -7,12 +7,12 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-from accel_sched.catalog.direct import DirectCatalog
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.commands.shared.census import Census, Devices
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
 from accel_sched.commands.status import overview
 from accel_sched.errors import ServiceError
+from accel_sched.fpga.catalog.direct import DirectCatalog
 
 LOG = logging.getLogger(__name__)
 

@@ -17,11 +17,11 @@ from accel_sched.commands.shared.census import (
     Devices,
     function_ids,
 )
-from accel_sched.fleet.amounts import format_mebibytes
-from accel_sched.fleet.classes import MEMORY_PREFIX, is_memory
-from accel_sched.fleet.hostlist import natural_order
-from accel_sched.fleet.providers import Provider
-from accel_sched.fleet.vocabulary import LINK_PREFIX
+from accel_sched.hostlist import natural_order
+from accel_sched.model.classes import MEMORY_PREFIX, is_memory
+from accel_sched.model.hosts import format_mebibytes
+from accel_sched.model.providers import Provider
+from accel_sched.model.vocabulary import LINK_PREFIX
 
 COLUMNS = (
     "Host",

@@ -6,9 +6,9 @@ import decimal
 import functools
 import re
 
+from accel_sched import amounts
 from accel_sched.errors import BadInput
-from accel_sched.fleet import amounts
-from accel_sched.fleet.identifiers import canonical_name
+from accel_sched.model.identifiers import canonical_name
 from accel_sched.simulation.clock import Clock
 from accel_sched.simulation.gpus import workload
 from accel_sched.simulation.gpus.workload import Host, Server

@@ -7,7 +7,8 @@ import json
 from collections.abc import Iterator, Sequence
 
 from accel_sched import sandbox
-from accel_sched.sandbox import gpus, pci
+from accel_sched.model.classes import pci_class
+from accel_sched.sandbox import gpus
 from accel_sched.sandbox.hardware import PciIdentity
 from accel_sched.simulation import local_cloud
 from accel_sched.simulation.gpus import workload
@@ -84,7 +85,7 @@ class Models:
     def describe(self, device: sandbox.Provider, model: str) -> None:
         """Make a GPU of the sandbox one of this model."""
         product = self._product(model)
-        device.inventory = {pci.Model(model, gpus.VENDOR, product).resource_class: 1}
+        device.inventory = {pci_class(gpus.VENDOR, product): 1}
         device.pci = PciIdentity(gpus.VENDOR, product, numa_node=0)
         device.traits += filter(None, (self._trait(one) for one in self._aliases if model in one))
 

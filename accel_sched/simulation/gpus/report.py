@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from accel_sched.fleet.hostlist import natural_order
+from accel_sched.hostlist import natural_order
 from accel_sched.pages import plots, templates
 from accel_sched.pages.templates import Headline, Row
 from accel_sched.simulation import drawing

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from accel_sched import files
 from accel_sched.errors import BadInput
-from accel_sched.fleet.identifiers import Ident, canonical_name, image_id
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.keeper import file
-from accel_sched.keeper.file import KeepFile, KeptFunction
-from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.fpga.bitstreams import Bitstream, Library
+from accel_sched.fpga.identifiers import Ident
+from accel_sched.fpga.keeper import file
+from accel_sched.fpga.keeper.file import KeepFile, KeptFunction
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.identifiers import canonical_name, image_id
 from accel_sched.simulation.clock import Clock
 from accel_sched.simulation.regions.workload import MAX_SERVERS, Server
 from accel_sched.simulation.table import Form, Table

@@ -11,16 +11,16 @@ from collections.abc import Iterable, Sequence
 import fixtures
 
 from accel_sched import sandbox
-from accel_sched.clients.scheduling import SchedulingPlacement
-from accel_sched.fleet.classes import CYBORG_FPGA
-from accel_sched.fleet.fleet import Fleet
-from accel_sched.fleet.marks import Mark
-from accel_sched.fleet.vocabulary import Vocabulary
-from accel_sched.keeper import planner
-from accel_sched.keeper.bitstreams import Bitstreams
-from accel_sched.keeper.demand import ObservedDemand
-from accel_sched.keeper.file import KeepFile
-from accel_sched.request.bitstreams import Bitstream, Library
+from accel_sched.fpga.bitstreams import Bitstream, Library
+from accel_sched.fpga.fleet import read_fleet, regions_in
+from accel_sched.fpga.keeper import planner
+from accel_sched.fpga.keeper.bitstreams import Bitstreams
+from accel_sched.fpga.keeper.demand import ObservedDemand
+from accel_sched.fpga.keeper.file import KeepFile
+from accel_sched.fpga.marks import Mark
+from accel_sched.fpga.placement import RegionPlacement
+from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.classes import CYBORG_FPGA
 from accel_sched.sandbox import cyborg, hardware
 from accel_sched.simulation import local_cloud
 from accel_sched.simulation.local_cloud import Scheduler, Timeline
@@ -103,7 +103,7 @@ class Keeper:
 
     def __init__(self, computes: Computes, keep: KeepFile, library: Library) -> None:
         self._computes = computes
-        self._placement = SchedulingPlacement(computes.cloud.placement.api)
+        self._placement = RegionPlacement(computes.cloud.placement.api)
         self._keep = keep
         self._bitstreams = Bitstreams(library, keep.functions)
         self._vocabulary = Vocabulary()
@@ -112,8 +112,8 @@ class Keeper:
 
     def look(self) -> None:
         function_of = self._bitstreams.library.function_of
-        fleet = Fleet(self._placement.host_summaries(), self._vocabulary, function_of)
-        regions = fleet.regions()
+        fleet = read_fleet(self._placement.host_summaries(), self._vocabulary, function_of)
+        regions = regions_in(fleet.hosts.values())
         states = [
             planner.RegionState(provider, fleet.root(provider), region, provider in self._held)
             for provider, region in regions.items()

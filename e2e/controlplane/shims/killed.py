@@ -6,7 +6,7 @@ import sys
 
 from accel_sched.clients.rest import Service
 from accel_sched.commands.main import main
-from accel_sched.keeper import holds
+from accel_sched.fpga.keeper import holds
 
 # Each step's call, as its method and the start of its path.
 STEPS = {

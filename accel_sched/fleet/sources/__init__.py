@@ -1,1 +1,0 @@
-"""Where hosts and devices are read from."""

@@ -1,0 +1,1 @@
+"""Hosts, requests, options and decisions. This imports nothing else of ours."""
