@@ -7,16 +7,18 @@ import email.utils
 import itertools
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import os_resource_classes
 import tenacity
 
-from accel_sched.clients.rest import Service
 from accel_sched.errors import HttpError, ServiceError
 from accel_sched.model.candidates import Allocations, Reply
 from accel_sched.model.providers import Inventory, Provider
 from accel_sched.model.query import CandidateQuery, Params
+
+if TYPE_CHECKING:
+    from accel_sched.clients.rest import Service
 
 T = TypeVar("T")
 
@@ -167,9 +169,13 @@ class PlacementClient:
         return dict(self.candidates({"resources": f"{with_free}:1"})["provider_summaries"])
 
     def find(self, query: CandidateQuery) -> Reply:
-        path, params = "/allocation_candidates", list(query.params)
-        hook = _Sharing().share
-        reply = self._service.request("GET", path, None, params, (), _ANY_TRAITS, shrink=hook)
+        reply = self._service.request(
+            "GET",
+            "/allocation_candidates",
+            params=list(query.params),
+            headers=_ANY_TRAITS,
+            shrink=_Sharing().share,
+        )
         return Reply(reply["allocation_requests"], reply["provider_summaries"])
 
     def providers_matching(self, params: Params) -> set[str]:

@@ -33,7 +33,7 @@ class Records:
         self._placement = placement
         self._cyborg = cyborg
         self._vocabulary = vocabulary
-        # Cyborg derives a provider's uuid from its name, so that name never changes.
+        # Cyborg derives a provider's uuid from its name, so the name of its provider is fixed.
         self._names: cachetools.LRUCache[str, str] = cachetools.LRUCache(MAX_NAMES)
         self._lock = threading.Lock()
 
@@ -42,9 +42,9 @@ class Records:
         with self._lock:
             known = self._names.get(provider)
         name, changed = (known, None) if known else self._placement.last_change(provider)
-        if deployable := self._cyborg.deployable(name):
-            with self._lock:
-                self._names[provider] = name
+        with self._lock:
+            self._names[provider] = name
+        deployable = self._cyborg.deployable(name)
         requests: list[CyborgRequest] = []
         if deployable and region.busy and region.marks != Record(deployable.image).marks:
             # This list is slow. A bind ends after its record is set, so read the record again.

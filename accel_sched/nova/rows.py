@@ -68,17 +68,31 @@ def _fails_builds(stats: str | None) -> bool:
 
 
 def computes_and_services(in_cell: Any, hosts: Collection[str]) -> tuple[Any, Any]:
-    """Return Nova's own objects of these compute nodes, and of their services alone."""
+    """Return Nova's own objects of these compute nodes, and their services by host.
+
+    Nova turns each service into a dictionary, which costs far less when it is made from columns.
+    """
     computes = objects.ComputeNodeList.get_all_by_uuids(in_cell, hosts)
-    service = models.Service
-    query = sa.select(service).where(
+    service = models.Service.__table__.c
+    columns = [service[field] for field in objects.Service.fields if field in service]
+    query = sa.select(*columns).where(
         service.binary == "nova-compute",
         service.deleted == 0,
         service.host.in_({compute.host for compute in computes}),
     )
     with main_db.get_context_manager(in_cell).reader.using(in_cell) as session:
-        found = session.execute(query).scalars().all()
-    return computes, [objects.Service._from_db_object(in_cell, objects.Service(), r) for r in found]
+        found = session.connection().execute(query).mappings().all()
+    return computes, {row["host"]: _as_novas_fields(row) for row in found}
+
+
+def _as_novas_fields(service: Mapping[str, Any]) -> dict[str, Any]:
+    """The database keeps times without their zone, and ``deleted`` as a number."""
+    times = {
+        name: value.replace(tzinfo=datetime.timezone.utc)
+        for name, value in service.items()
+        if isinstance(value, datetime.datetime)
+    }
+    return {**service, **times, "deleted": False}
 
 
 class HostRows(NamedTuple):

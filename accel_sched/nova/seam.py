@@ -143,7 +143,7 @@ def _get_computes_for_cells(call: Call) -> Any:
     answers = running.cells.ask_for_hosts(call.arguments["context"], cells, load)
     computes = {cell: own for cell, (own, _) in answers.items()}
     running.cells.cell_of.update({node.uuid: cell for cell in computes for node in computes[cell]})
-    return computes, {service.host: service for _, own in answers.values() for service in own}
+    return computes, {host: row for _, own in answers.values() for host, row in own.items()}
 
 
 def _scatter_gather_cells(call: Call) -> Any:

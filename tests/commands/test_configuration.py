@@ -45,7 +45,7 @@ def test_the_file_that_wins_in_the_scheduler_wins(etc, arguments, winner):
     scheduler.register_opt(cfg.StrOpt("catalog_file"), "accel_sched")
     scheduler(arguments.split(), project="nova", prog="nova-scheduler")
     ours = options(*arguments.split() or ["--default-config"])
-    assert ours.catalog_file == scheduler.accel_sched.fpga.catalog_file == winner
+    assert ours.catalog_file == scheduler.accel_sched.catalog_file == winner
 
 
 def test_unless_asked_a_command_reads_no_file(etc):

@@ -58,11 +58,11 @@ def test_the_hint_names_the_function_unless_the_flavor_does(site):
     assert (result.status, "the nearest names are 'gzip'" in result.err) == (1, True)
 
 
-@pytest.mark.parametrize("hint", ["group=x", "function_name", "function_name= "])
-def test_another_hint_gives_one_line(cli, hint):
+@pytest.mark.parametrize("hint", ["function_name", "function_name= "])
+def test_a_hint_without_a_value_gives_one_line(cli, hint):
     result = cli("explain", "f", "--hint", hint)
     assert (result.status, result.out, result.err.count("\n")) == (1, "", 1)
-    assert "is not function_name=NAME" in result.err
+    assert "is not KEY=VALUE" in result.err
 
 
 def test_a_pinned_image_goes_before_the_old_one(site):

@@ -1,10 +1,10 @@
 import pytest
 
 from accel_sched import sandbox
-from accel_sched.drains.drain_notes import PREFIX
 from accel_sched.fpga.keeper import holds
 from accel_sched.fpga.marks import Mark
 from accel_sched.fpga.records import LOAD_ENDS_WITHIN
+from accel_sched.model.vocabulary import OUR_PREFIX
 from tests.fake_cyborg import FUNCTION_TRAIT
 
 
@@ -17,7 +17,7 @@ def loaded(rig):
 
 def mark(rig, *labels):
     traits = [Mark(image=rig.images[label]).trait for label in labels]
-    rig.cyborg.change_traits("a0", traits, [PREFIX])
+    rig.cyborg.change_traits("a0", traits, [OUR_PREFIX])
 
 
 def test_a_sound_fleet_with_servers_and_a_drain_has_no_finding(loaded):
@@ -46,7 +46,7 @@ def test_a_request_is_not_deleted_while_cyborg_programs_for_it(loaded):
 
 def test_a_power_cycle_is_found_and_the_fix_that_it_names_works(loaded):
     loaded.cyborg.devices["a0"].image = None
-    loaded.cyborg.change_traits("a0", drop=[FUNCTION_TRAIT, PREFIX])
+    loaded.cyborg.change_traits("a0", drop=[FUNCTION_TRAIT, OUR_PREFIX])
     assert loaded.audit("--fix") == ["a0 fixed unmarked", "a0 error missing-trait"]
     command = loaded.cli("audit").out.split("run accel-sched ")[1].split()
     assert loaded.cli(*command).status == 0

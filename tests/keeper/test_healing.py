@@ -2,11 +2,11 @@
 
 import pytest
 
-from accel_sched.drains.drain_notes import PREFIX
 from accel_sched.errors import ServiceError
 from accel_sched.fpga.marks import Mark
 from accel_sched.fpga.records import AGENT_REPORTS_WITHIN, LOAD_ENDS_WITHIN
 from accel_sched.fpga.regions import Fault
+from accel_sched.model.vocabulary import OUR_PREFIX
 
 GZIP = "functions: [{name: gzip, idle: 1}]"
 
@@ -27,7 +27,7 @@ def programmed(rig):
 
 
 def mark(rig, region, label):
-    rig.cyborg.change_traits(region, [Mark(image=rig.images[label]).trait], [f"{PREFIX}IMAGE"])
+    rig.cyborg.change_traits(region, [Mark(image=rig.images[label]).trait], [f"{OUR_PREFIX}IMAGE"])
 
 
 def abandon_boot(rig, region, label):

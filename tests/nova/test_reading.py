@@ -5,8 +5,10 @@ import logging
 import pathlib
 import sys
 import threading
+import uuid
 
 import pytest
+from nova import objects
 
 import accel_sched
 from accel_sched.clients import rest
@@ -34,6 +36,17 @@ def test_a_row_reads_as_novas_own_objects_of_it_do(cloud, mode):
     assert {node.uuid: node.report for node in rows.nodes(cloud.context, None)} == novas
     assert sorted(sum(pool.free for pool in own.pools) for own in novas.values()) == [0, 3, 4]
     assert sorted(node.free_pinned_cpus for own in novas.values() for node in own.nodes)[-1] == 8
+
+
+def test_a_services_columns_read_as_novas_own_object_of_it_does(cloud):
+    cloud.reset(gpu_host("h0", 1), gpu_host("h1", 1))
+    service = objects.Service.get_by_compute_host(cloud.context, "h0")
+    service.report_count, service.uuid = service.report_count + 1, str(uuid.uuid4())
+    service.save()
+    novas = dict(objects.Service.get_by_compute_host(cloud.context, "h0"))
+    (node,) = (node.uuid for node in rows.nodes(cloud.context, None) if node.host == "h0")
+    assert novas["last_seen_up"].tzinfo
+    assert rows.computes_and_services(cloud.context, [node])[1] == {"h0": novas}
 
 
 @pytest.mark.parametrize("text", ["[]", '[{"count": 1}]', '{"count": 1}', "null"])

@@ -151,6 +151,7 @@ def test_a_cap_that_is_set_while_the_scheduler_runs_costs_no_boot(cloud):
 
 
 def test_a_licence_does_not_give_a_plain_server_more_hosts(cloud, monkeypatch):
+    monkeypatch.setattr("accel_sched.engine.cycle.ENOUGH_HOSTS", 1)
     cloud.restart(LIMITED)
     cloud.reset(*(host(f"h{n}", inventory={"CUSTOM_LICENCE": 1}) for n in range(12)))
     loads = flavors.spy_on_loads(cloud, monkeypatch)
@@ -158,12 +159,12 @@ def test_a_licence_does_not_give_a_plain_server_more_hosts(cloud, monkeypatch):
     assert list(map(len, loads)) == [6]
 
 
-def test_a_plain_server_gets_novas_own_query_and_all_of_its_hosts(cloud, monkeypatch):
-    cloud.restart(LIMITED.replace("= 6", "= 60"))
-    cloud.reset(*(gpu_host(f"h{n}", n % 2) for n in range(70)))
+def test_a_plain_server_gets_novas_own_query_and_all_of_its_plain_hosts(cloud, monkeypatch):
+    cloud.restart(LIMITED.replace("= 6", "= 100"))
+    cloud.reset(*(gpu_host(f"h{n}", n % 2) for n in range(100)))
     loads = flavors.spy_on_loads(cloud, monkeypatch)
     cloud.boot({})
-    assert (list(map(len, loads)), questions(cloud)) == ([60], ["sample"])
+    assert (list(map(len, loads)), questions(cloud)) == ([50], ["sample"])
 
 
 class TestALargeFleet:
