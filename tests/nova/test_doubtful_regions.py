@@ -192,10 +192,14 @@ class TestLoadsThatGoWrong:
         assert site.boot("gzip-a").got == "gzip-a"
 
     @pytest.mark.parametrize(("fault", "status"), [(None, "ACTIVE"), ("returns false", "NO HOST")])
-    def test_a_card_that_does_not_read_back_takes_no_server(self, site, wait, fault, status):
+    def test_a_card_that_does_not_read_back_takes_no_server(
+        self, site, wait, monkeypatch, fault, status
+    ):
         site.reset("a1")
         site.cyborg.devices["a1"].fault = fault
-        site.delete(site.boot("gzip-a"))
+        with monkeypatch.context() as patch:  # The conductor would wait in real time.
+            patch.setattr(records, "AGENT_REPORTS_WITHIN", 0)
+            site.delete(site.boot("gzip-a"))
         site.cyborg.report()
         wait(records.AGENT_REPORTS_WITHIN + 1)
         assert site.by_name("gzip").status == status

@@ -125,11 +125,9 @@ def test_folded_places_what_placement_itself_would_list(cloud, monkeypatch, seed
         except NoValidHost:
             assert not valid
         else:
-            assert [essence(candidate) in valid for candidate in claimed] == [True], (
-                claimed,
-                valid,
-                spec.flavor.extra_specs,
-            )
+            # Nova asks for the claim that the cycle has made, and for no other.
+            [ours, novas] = claimed
+            assert ours is novas and essence(ours) in valid, spec.flavor.extra_specs
             if chance.random() < 0.6:
                 cloud.delete(server)
 

@@ -210,7 +210,7 @@ def test_a_warm_boot_writes_nothing_and_lists_nothing(cloud, services, images, s
     land(cloud, "gzip")
     calls = [call for call in cloud.placement.requests() if "allocation" not in call]
     provider = f"GET /resource_providers/{Provider('a').uuid}"
-    assert calls == [provider, f"{provider}/traits", f"{provider}/usages"]
+    assert calls == [f"{provider}/traits", f"{provider}/usages"]
     assert [call.rpartition("/")[2] for call in services.calls] == [
         "device_profiles?name=gzip",
         "deployables?filters.field=name&filters.value=a",
