@@ -1,7 +1,7 @@
 """The order of all rules. An earlier rule always beats a later one.
 
 Any rule may refuse an option, and nothing outweighs a refusal. Nova's own weighers come after the
-last tier. Hosts that still tie fill in one fixed order.
+last tier. Hosts that still tie fill in one fixed order, though of very many only some are drawn.
 """
 
 from accel_sched.fpga import rules as fpga

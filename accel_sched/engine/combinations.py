@@ -197,19 +197,21 @@ class Combiner:
     def _on_one_node(self, needs: Sequence[Need]) -> Iterator[list[Need]]:
         """Yield the needs with the accelerators of each NUMA node in turn, the tightest first."""
         nodes = nodes_of(needs)
-        for node in sorted(nodes, key=nodes.__getitem__) if len(nodes) > 1 else ():
-            yield [on_nodes(need, {node}) if need.is_accelerator else need for need in needs]
+        if len(nodes) > 1:
+            for node in sorted(nodes, key=nodes.__getitem__):
+                yield [on_nodes(need, {node}) if need.is_accelerator else need for need in needs]
 
     def _seated(self, needs: Sequence[Need]) -> Iterator[list[Need]]:
         """Yield the needs as their PCI NUMA policies confine them, for each seating in turn."""
         cells, offered = self._context.shape.cells, nodes_of(needs)
         nodes = sorted(self._host.nodes, key=lambda node: offered[node.id])
         requests = [self._request.pci_request(need.suffixes[0]) for need in needs]
-        for seating in numa.seatings(nodes, cells) if cells else ():
-            yield [
-                within_reach(need, request.numa_policy, seating, nodes) if request else need
-                for need, request in zip(needs, requests)
-            ]
+        if cells:
+            for seating in numa.seatings(nodes, cells):
+                yield [
+                    within_reach(need, request.numa_policy, seating, nodes) if request else need
+                    for need, request in zip(needs, requests)
+                ]
 
     def _parts(self, needs: Sequence[Need]) -> list[list[Need]]:
         """Return the needs confined to each link group, each card and their overlaps in turn."""

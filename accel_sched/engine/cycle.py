@@ -116,6 +116,11 @@ class Cycle:
         )
         self.fetchers.append(fetcher)
         fetcher.begin(self._ready_traits(query))
+        if fetcher.reach < Reach.WHOLE:
+            self._read()
+            self.screening.rank()
+            if not self._is_ready_sure_to_win():  # The hosts have brought further rules into play.
+                fetcher.widen(Reach.WHOLE)
         while not (has_option := self._has_any_option()):
             if not (fetcher.widen(Reach.WHOLE) or fetcher.fetch_truncated(self.screening.rejected)):
                 break
@@ -286,14 +291,17 @@ class Cycle:
 
     def _ready_traits(self, query: CandidateQuery) -> Sequence[str]:
         """Return none unless the fleet is large, and a ready device is sure to beat any other."""
-        ranking, group = self.ranking, self.request.server_group
-        ready = ranking.scale.through(Tier.READINESS)
-        is_sure = ranking.scale.decisive >= ready > ranking.scale.absolute
-        is_sure &= all(isinstance(rule, HardwareRule) for rule in ranking.rules)
-        if not is_sure or group.policy == AFFINITY or group.is_soft or query.values("in_tree"):
+        group = self.request.server_group
+        if group.policy == AFFINITY or group.is_soft or query.values("in_tree"):
             return ()
         is_large = self._history.replies.is_large(self.request.accelerators.classes)
-        return self.fleet.regions.narrow(ranking.context) if is_large else ()
+        is_worthwhile = is_large and self._is_ready_sure_to_win()
+        return self.fleet.regions.narrow(self.ranking.context) if is_worthwhile else ()
+
+    def _is_ready_sure_to_win(self) -> bool:
+        scale, rules = self.ranking.scale, self.ranking.rules
+        is_decisive = scale.decisive >= scale.through(Tier.READINESS) > scale.absolute
+        return is_decisive and all(isinstance(rule, HardwareRule) for rule in rules)
 
     def _in_its_rack(self, options: Sequence[Option]) -> Sequence[Option]:
         """A server's alternates were ranked before it had a rack to stay in."""

@@ -126,9 +126,10 @@ def _leading_options(
     """Yield each host's best, and then the first host's other options."""
     yield from ((entry.best.option, entry.weight) for entry in ranked)
     host, best, weight = ranked[0]
-    for other in ranking.options(host) if ranking.context.groups else ():
-        if not other.refusal and other.option.candidate != best.option.candidate:
-            yield other.option, weight
+    if ranking.context.groups:
+        for other in ranking.options(host):
+            if not other.refusal and other.option.candidate != best.option.candidate:
+                yield other.option, weight
 
 
 def _every_choice(
@@ -181,11 +182,12 @@ def _describe_request(ranking: Ranking, is_refused: bool) -> tuple[str, ...]:
         function = f" with {group.function.label}" if group.function else ""
         asks[group.suffix] = group.amounts, function, bool(group.tracked)
     # A companion, such as a NIC, may be what no host has.
-    for other in request.accelerators.all_groups if is_refused else ():
-        if amounts := tuple(
-            item for item in other.resources.items() if item[0] not in HOST_CLASSES
-        ):
-            asks.setdefault(other.suffix, (amounts, "", bool(other.tracked)))
+    if is_refused:
+        for other in request.accelerators.all_groups:
+            if amounts := tuple(
+                item for item in other.resources.items() if item[0] not in HOST_CLASSES
+            ):
+                asks.setdefault(other.suffix, (amounts, "", bool(other.tracked)))
 
     alike = collections.defaultdict(list)
     for suffix, ask in asks.items():

@@ -46,8 +46,10 @@ class RecentShapes:
 
     def leave_out(self, classes: Set[str]) -> None:
         """Take these classes out of the shapes, which were counted before a host showed them."""
+        if not classes:
+            return
         with self._lock:
-            for shape in list(self._counts) if classes else ():
+            for shape in list(self._counts):
                 asks = tuple([ask for ask in shape.devices if ask.resource_class not in classes])
                 if len(asks) < len(shape.devices):
                     count, rest = self._counts.pop(shape), shape._replace(devices=asks)

@@ -87,8 +87,10 @@ class Offers:
 
     def check_stacking(self, placement: PlacementReads, candidates: Iterable[Candidate]) -> bool:
         """Ask about each amount that these candidates stack on one provider, if it is a new one."""
+        if not self.folded_classes:
+            return False
         stacked = set()
-        for candidate in candidates if self.folded_classes else ():
+        for candidate in candidates:
             providers = [uuid for some in candidate["mappings"].values() for uuid in some]
             stacked |= {
                 (name, amount)

@@ -102,12 +102,14 @@ class RequestRegions(RegionReader):
 
         ``counts`` says whether such a difference is to be believed.
         """
+        if not (self._bound and self.confirmer):
+            return set()
         changed = set()
         devices = ((host, device) for host in hosts for device in host.accelerators)
-        for host, device in devices if self._bound and self.confirmer else ():
+        for host, device in devices:
             provider, shown = device.provider, device.region
             if shown and not (device.flat or provider in self._loading) and is_asked(device):
-                confirmed = cast(Confirmer, self.confirmer).confirm(provider, shown)
+                confirmed = self.confirmer.confirm(provider, shown)
                 fits = ((self.fit(g, confirmed), self.fit(g, shown)) for g in self._bound)
                 if any(new._replace(region=shown) != old and counts(new, old) for new, old in fits):
                     self._corrected[provider, shown] = confirmed

@@ -65,7 +65,8 @@ class Reconciler:
     def plan(self, host: str) -> list[Change]:
         root = self._roots[host]
         node = self._placement.read(root) if self._hosts[host] else None
-        for name in node.inventories if node else ():
+        inventories = node.inventories if node else {}
+        for name in inventories:
             if self._vocabulary.classes.is_accelerator(name) or is_memory(name):
                 raise _refusal(
                     host,

@@ -69,7 +69,8 @@ def count_groups(devices: Iterable[Device]) -> int:
 def count_levels_skipped(host: Host, devices: Collection[Device]) -> int:
     """Count the sizes of the groups, within the smallest that they share, that could hold them.
 
-    Two GPUs from different pairs of an HGX board share a four, but are no partition of the board.
+    Two GPUs from different pairs of an HGX board are no partition of the board, even within one
+    group of four GPUs.
     """
     providers, classes = (
         {device.provider for device in devices},

@@ -24,7 +24,13 @@ T = TypeVar("T")
 
 DATABASE_ERRORS = (db_exception.DBError, sql_exception.SQLAlchemyError)
 _OUTAGES = (*DATABASE_ERRORS, OSError, exception.NovaException)
-# A cell that takes longer than this to fail is not worth asking for hosts either.
+# These come from a statement that is wrong, which is no fault of the cell's.
+_WRONG_STATEMENTS = (
+    sql_exception.ArgumentError,
+    sql_exception.CompileError,
+    sql_exception.ProgrammingError,
+)
+# A cell that takes longer than this many seconds to fail is spared our optional questions.
 _SLOW_FAILURE = 1
 _NEGLIGIBLE_AGE = datetime.timedelta(seconds=1)
 
@@ -46,8 +52,10 @@ class Cells:
         self.asked_at = timeutils.utcnow()
         # Each host that has been read has the uuid of its cell.
         self.cell_of: dict[str, str] = {}
-        # These cells gave no hosts, or were slow to fail a question, and are asked nothing more.
+        # These cells gave no hosts, and are asked nothing more.
         self._silent: set[str] = set()
+        # These were slow to fail a question that stock Nova does not ask, and may still give hosts.
+        self._slow: set[str] = set()
         # Each of Nova's own questions has the cells that failed it, which are spared its repeats.
         self._failed: dict[str, set[str]] = collections.defaultdict(set)
 
@@ -69,7 +77,6 @@ class Cells:
         self, context: Any, cells: Sequence[Any], question: Callable[[Any], T]
     ) -> dict[str, T]:
         """Ask the cells at once. As in stock Nova, one that fails is left out of the request."""
-
         self.asked_at = timeutils.utcnow()
         asked = [cell for cell in cells if cell.uuid not in self._silent]
         answers = self._scatter(context, asked, question) if asked else {}
@@ -83,13 +90,13 @@ class Cells:
     def ask(self, context: Any, cell: Any, question: Callable[[Any], T]) -> T:
         """Raise ServiceError unless the cell answers within the time that Nova gives it."""
         start, name = time.monotonic(), cell.name or cell.uuid
-        if cell.uuid in self._silent:
+        if cell.uuid in self._silent | self._slow:
             raise ServiceError(f"cell {name} does not answer")
         answer: T = self._scatter(context, [cell], question)[cell.uuid]
         if not nova_context.is_cell_failure_sentinel(answer):
             return answer
         if time.monotonic() - start > _SLOW_FAILURE:
-            self._silent.add(cell.uuid)
+            self._slow.add(cell.uuid)
         cause = first_line(answer) if isinstance(answer, Exception) else "no answer in time"
         raise ServiceError(f"cell {name}: {cause}")
 
@@ -97,8 +104,9 @@ class Cells:
         scatter, ours = nova_context.scatter_gather_cells, Question(question)
         answers: dict[str, Any] = scatter(context, cells, nova_context.CELL_TIMEOUT, ours)
         for answer in answers.values():
-            if isinstance(answer, Exception) and not isinstance(answer, _OUTAGES):
-                raise answer  # The question itself is wrong, which is no fault of the cell's.
+            is_outage = isinstance(answer, _OUTAGES) and not isinstance(answer, _WRONG_STATEMENTS)
+            if isinstance(answer, Exception) and not is_outage:
+                raise answer
         return answers
 
 

@@ -69,12 +69,13 @@ class LoadedHosts:
     def read(self, hosts: Collection[str]) -> dict[str, HostFacts]:
         cells = request_spec.own_cell(self._spec) or self._host_manager.enabled_cells
         answers = self._cells.ask_for_hosts(self.context, cells, lambda c: rows.nodes(c, hosts))
-        facts = {}
-        for cell, nodes in answers.items():
-            for node in nodes:
-                self.nodes[node.uuid], self._cells.cell_of[node.uuid] = node, cell
-                facts[node.uuid] = self._facts(node, cell)
-        return facts
+        found = [(node, cell) for cell, nodes in answers.items() for node in nodes]
+        for node, cell in found:
+            self.nodes[node.uuid], self._cells.cell_of[node.uuid] = node, cell
+        if self._others.has_soft_policy:  # The hosts that have members are loaded together.
+            with_members = set(request_spec.group_hosts(self._spec) or ())
+            self.states([node.uuid for node, _ in found if node.host in with_members])
+        return {node.uuid: self._facts(node, cell) for node, cell in found}
 
     def count_members(self, host: str) -> int:
         """Count the members of the request's group on a host, if a soft policy weighs them."""

@@ -156,10 +156,12 @@ class WatchedRequest(ScheduledRequest):
         chosen = {state.uuid: state.allocation_candidates[0] for state in states}
         missing = {uuid for own in chosen.values() for uuid in own["allocations"]}
         missing -= fleet.summaries.keys()
-        for _, summaries in self._replies if missing else ():
+        for _, summaries in self._replies:
             roots = {summaries[uuid]["root_provider_uuid"] for uuid in missing & summaries.keys()}
-            roots -= fleet.hosts.keys()
-            fleet.update({u: s for u, s in summaries.items() if s["root_provider_uuid"] in roots})
+            if roots := roots - fleet.hosts.keys():
+                fleet.update(
+                    {u: s for u, s in summaries.items() if s["root_provider_uuid"] in roots}
+                )
         unknown = chosen.keys() - fleet.facts.keys()
         fleet.read(self.hosts.read(unknown) if unknown else {})
         self.cycle.screening.rank()

@@ -137,6 +137,16 @@ def test_a_few_dozen_of_many_equal_hosts_are_loaded_and_they_differ_each_time(cl
     assert list(map(len, loads)) == [32, 32] and set(loads[0]) != set(loads[1])
 
 
+def test_the_hosts_of_a_soft_groups_members_are_loaded_together(cloud, monkeypatch):
+    names = [f"h{n}" for n in range(12)]
+    cloud.reset(*(gpu_host(name, 2) for name in names))
+    policy = {"policy": "soft-anti-affinity", "policies": ["soft-anti-affinity"], "rules": {}}
+    group = objects.InstanceGroup(members=[], hosts=names[:10], **policy)
+    loads = spy_on_loads(cloud, monkeypatch)
+    cloud.boot({}, instance_group=group)
+    assert sorted(loads[0]) == sorted(names[:10]) and len(loads) <= 2
+
+
 def test_a_sites_own_weigher_that_scales_itself_sees_every_host(cloud):
     class Favouring(weights.BaseHostWeigher):
         minval, maxval = 0, 1

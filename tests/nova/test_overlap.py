@@ -12,6 +12,7 @@ from nova.pci import stats, whitelist
 from nova.scheduler.client import report
 from oslo_db import exception as db_exception
 from oslo_utils import timeutils
+from sqlalchemy import exc as sql_exception
 
 from accel_sched.engine import verification
 from accel_sched.errors import HttpError, ServiceError
@@ -436,6 +437,32 @@ def test_if_a_reading_fails_the_claim_stands_as_in_stock_nova(
         assert site.consumers("a") >= set(request.servers)
     [warning] = our_log(caplog, "WARNING")
     assert (len(asked), "stand unverified" in warning) == (1, True)
+
+
+@pytest.mark.parametrize("nova_conf", [STOCK, WEIGHERS, f"{WEIGHERS}[accel_sched]\nshadow = true"])
+@pytest.mark.parametrize("name", ["of_host", "built_ram"])
+def test_a_cell_that_is_slow_to_fail_a_reading_still_gives_its_hosts(
+    fleet, monkeypatch, nova_conf, name
+):
+    def failing(*_, **__):
+        raise db_exception.DBConnectionError()
+
+    site = fleet(nova_conf=nova_conf, a=3, b=3)
+    site.send("gpu:1")
+    monkeypatch.setattr("accel_sched.nova.cells._SLOW_FAILURE", -1)
+    monkeypatch.setattr(rows, name, failing)
+    assert host_of(site.send("gpu:1")) in ("a", "b")
+
+
+def test_a_wrong_statement_of_ours_leaves_the_request_to_nova(fleet, monkeypatch, caplog):
+    def wrong(*_, **__):
+        raise sql_exception.CompileError("no such construct")
+
+    site = fleet(a=1)
+    monkeypatch.setattr(rows, "nodes", wrong)
+    assert host_of(site.send("gpu:1")) == "a"
+    assert "accel-sched failed" in caplog.text
+    caplog.clear()
 
 
 def test_shadow_mode_counts_servers_on_their_way_and_changes_nothing(fleet, caplog):

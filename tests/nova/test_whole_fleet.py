@@ -5,6 +5,8 @@ from keystoneauth1 import exceptions
 from nova import objects
 from nova.scheduler.client import report
 
+from accel_sched import order
+from accel_sched.model.rule import Rule, Score, Tier
 from accel_sched.sandbox import (
     WEIGHERS,
     NoValidHost,
@@ -189,6 +191,20 @@ class TestALargeFleet:
         server = cloud.boot(wanting("gzip"))
         landed = {region_of(one) for one in (server, *server.alternates)}
         assert (landed, questions(cloud)) == ({f"warm{n}.r1" for n in range(3)}, ["warm"])
+
+    def test_a_rule_that_only_the_hosts_bring_into_play_sees_them_all(
+        self, cloud, fleet, monkeypatch
+    ):
+        class OnlyCold(Rule):
+            def applies(self, context):
+                return bool(context.accelerator_classes)
+
+            def score(self, context, option):
+                return Score(option.host.name != "cold7")
+
+        fleet(3)
+        monkeypatch.setitem(order.ORDER, Tier.SERVER_GROUP, [OnlyCold()])
+        assert cloud.boot(wanting("gzip", strength="preferred")).host == "cold7"
 
     def test_a_sample_is_enough_for_the_alternates(self, cloud, fleet):
         fleet(1)

@@ -42,9 +42,9 @@ def _fill_fleet(trial: Trial) -> dict[str, Filled]:
     servers = collections.defaultdict(list)
     while option := _next_option(trial):
         servers[option.host.uuid].append(_shared(trial, option))
-        if len(servers[option.host.uuid]) == MAX_ON_A_HOST:
-            break
         _boot(trial, option)
+        if len(servers[option.host.uuid]) == MAX_ON_A_HOST:
+            trial.cycle.screening.rejected.add(option.host.uuid)
     return {host: _outcome(trial, host, servers[host]) for host in trial.cycle.offers.by_host}
 
 

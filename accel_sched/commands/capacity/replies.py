@@ -40,8 +40,9 @@ class SharedReplies:
         suffix = min(numbered, default=None)
         least = format_amounts({**amounts, **dict.fromkeys(sizes, 1)})
         common = query.without_groups(numbered).setting("resources", least)
-        for name, value in query.groups()[suffix] if suffix else ():
-            common = common.adding(name + _SUFFIX, value)
+        if suffix:
+            for name, value in query.groups()[suffix]:
+                common = common.adding(name + _SUFFIX, value)
         common = common.setting("group_policy", None)
         reply = self._find(CandidateQuery(tuple(sorted(common.params))))
         if not numbered and amounts == sizes:

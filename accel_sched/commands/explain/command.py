@@ -18,7 +18,7 @@ from accel_sched.commands.shared.view import View
 from accel_sched.errors import BadInput
 
 _LEFT_OUT = "This leaves out Nova's {}weighers, and the workers' demand history."
-_TIES = "In the scheduler, Nova's weighers settle ties, and equal hosts then fill in one order."
+_TIES = "In the scheduler, Nova's weighers settle ties. Up to 32 equal hosts fill in one order."
 _IN_SHADOW = "[accel_sched] shadow is on, so Nova places servers without regard to any of this."
 
 

@@ -73,11 +73,12 @@ class Summary:
         self._add_outcome(request, made)
         for code in {refused.code for refused in made.refusals}:
             self._refusals[_key(self._refusals, code, OTHERS)] += 1
-        for device in made.choice.devices if made.choice else ():
-            if device.function is not None:
-                self._regions_of(device.function).update(counted_as(device))
-            if device.overwrites is not None:
-                self._regions_of(device.overwrites)["overwritten"] += 1
+        if made.choice:
+            for device in made.choice.devices:
+                if device.function is not None:
+                    self._regions_of(device.function).update(counted_as(device))
+                if device.overwrites is not None:
+                    self._regions_of(device.overwrites)["overwritten"] += 1
         # Each record of a batch describes the whole request, so the first stands for them all.
         if record.index == 0:
             self._add_whole_hosts(request, period)
@@ -142,10 +143,11 @@ class Summary:
                 period.see(one.resource_class, seen)
 
     def _add_batch(self, request: RecordedRequest) -> None:
-        for span in request.spans if request.servers > 1 else ():
-            key = _key(self._batches, (span.key, span.count), (OTHERS, None))
-            self._batches[key] += 1
-            self._batched_servers[key] += request.servers
+        if request.servers > 1:
+            for span in request.spans:
+                key = _key(self._batches, (span.key, span.count), (OTHERS, None))
+                self._batches[key] += 1
+                self._batched_servers[key] += request.servers
 
     def _batches_by_key(self) -> dict[str, list[dict[str, int | None]]]:
         """The keys stay in the site's order, narrowest first."""

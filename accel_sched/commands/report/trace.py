@@ -214,8 +214,9 @@ def _estimate_lifetimes(requests: Sequence[_Request]) -> None:
     """A refused server goes by those of its size, or else by all with or without accelerators."""
     known: dict[Hashable, list[float]] = collections.defaultdict(list)
     for request in requests:
-        for kind in (request.rows, request.has_accelerators) if request.is_placed else ():
-            known[kind] += request.lifetimes.values()
+        if request.is_placed:
+            for kind in (request.rows, request.has_accelerators):
+                known[kind] += request.lifetimes.values()
     medians = {kind: statistics.median_low(lifetimes) for kind, lifetimes in known.items()}
     for request in requests:
         if not request.is_placed:

@@ -33,8 +33,9 @@ class Aggregates:
         """Return the aggregates that set a multiplier, by the uuid of each compute node in them."""
         by_host = collections.defaultdict(list)
         for aggregate in self.listed:
-            for host in aggregate.hosts if aggregate.multipliers else ():
-                by_host[host].append(aggregate)
+            if aggregate.multipliers:
+                for host in aggregate.hosts:
+                    by_host[host].append(aggregate)
         return {node: by_host[host] for node, host in self.hosts.items() if host in by_host}
 
     def topology(self, keys: Sequence[str]) -> Topology:
