@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import email.utils
 import itertools
-import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -259,11 +258,14 @@ class _Sharing:
     def share(self, parsed: dict[str, Any]) -> dict[str, Any]:
         """JSON's objects come here from the inside out, so their own parts are shared already."""
         for name, value in parsed.items():
+            self._known.setdefault(name, name)  # A uuid is a key before it is a value.
             if isinstance(value, str):
-                parsed[name] = sys.intern(value)
+                parsed[name] = self._known.setdefault(value, value)
             elif isinstance(value, list) and value and isinstance(value[0], str):
-                words = list(map(sys.intern, value))
-                parsed[name] = self._known.setdefault(tuple(words), words) if words[1:] else words
+                words = tuple([self._known.setdefault(word, word) for word in value])
+                parsed[name] = [*words]
+                if words[1:] or not name:  # The unsuffixed group lists the host.
+                    parsed[name] = self._known.setdefault(words, parsed[name])
         # Objects whose keys are uuids or suffixes, and those that hold them, are seldom repeated.
         if "capacity" in parsed or "resources" in parsed or next(iter(parsed), "").isupper():
             parts = [(k, v if isinstance(v, int) else id(v)) for k, v in parsed.items()]

@@ -34,8 +34,6 @@ from accel_sched.model.hosts import Device, Host
 from accel_sched.model.request import GroupRequest
 from accel_sched.model.rule import Context
 
-# Devices that are alike to us may differ to Nova's filters, so two of each kind are likely.
-TWINS = 2
 # This many of a host's NUMA nodes, link groups and cards are tried, the most promising first.
 COMPACT_PARTS = 4
 # Where accelerator groups differ, this many assignments are judged, which is all on most hosts.
@@ -155,12 +153,12 @@ class Combiner:
         return matching if usable >= len(suffixes) else {}
 
     def _singles(self, earlier: Taken) -> Iterator[_Assignment]:
-        [need] = self._needs
-        twins: collections.Counter[Hashable] = collections.Counter()
+        """Yield one device of each kind. If Nova's filters refuse it, its like come up later."""
+        [need], kinds = self._needs, set()
         for choice in need.choices:
             device = choice.device
-            if twins[device.likeness] < TWINS and self._free_slots(need, device.provider, earlier):
-                twins[device.likeness] += 1
+            if device.likeness not in kinds and self._free_slots(need, device.provider, earlier):
+                kinds.add(device.likeness)
                 yield ((need.suffixes[0], device.provider),)
 
     def _sets(self, base: Candidate, earlier: Taken) -> Iterator[_Assignment]:

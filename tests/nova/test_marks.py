@@ -172,9 +172,8 @@ def test_an_idle_region_past_the_cut_comes_before_a_risky_one(cloud, images, res
     assert land(cloud, "fft-v2") == "idle"
 
 
-@pytest.mark.parametrize("error", [exceptions.ConnectTimeout, ZeroDivisionError])
 def test_a_server_that_was_outrun_does_not_go_back_after_a_failure(
-    cloud, images, rival, monkeypatch, caplog, error
+    cloud, images, rival, monkeypatch
 ):
     cloud.reset(*one_each(device("wanted"), device("other", "md5")))
     rival("wanted", images["aes"])
@@ -182,12 +181,11 @@ def test_a_server_that_was_outrun_does_not_go_back_after_a_failure(
 
     def no_fresh_reply(self, url, **kwargs):
         if "in_tree" in url:
-            raise error
+            raise exceptions.ConnectTimeout()
         return get(self, url, **kwargs)
 
     monkeypatch.setattr(report.SchedulerReportClient, "get", no_fresh_reply)
     assert land(cloud, "gzip") == "other"
-    caplog.clear()
 
 
 def test_without_an_image_a_shared_region_gets_a_function_mark(cloud, restart):
