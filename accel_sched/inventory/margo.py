@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -111,7 +112,12 @@ def _details(peripheral: Entry, words: Words, notes: list[str]) -> dict[str, Any
     if vendor:
         details["vendor"] = vendor
     model = _text(peripheral["model"]) or _text(peripheral["modelNumber"])
-    if family := " ".join(re.findall("[A-Za-z0-9][A-Za-z0-9._+/-]*", model)):
+    spelled = "".join(map(_in_ascii, unicodedata.normalize("NFC", model)))
+    if family := " ".join(re.findall("[A-Za-z0-9][A-Za-z0-9._+/-]*", spelled)):
+        if vendor and spelled != model:
+            notes.append(
+                f"{peripheral.where}: model {model!r} became {family!r}, as traits are ASCII"
+            )
         if vendor:
             details["family"] = family
         else:
@@ -121,6 +127,12 @@ def _details(peripheral: Entry, words: Words, notes: list[str]) -> dict[str, Any
             # Margo does not say which kind, and matching on memory does not ask.
             details["memory"] = {"DDR": format_mebibytes(amounts.parse_mebibytes(ram))}
     return details
+
+
+def _in_ascii(character: str) -> str:
+    """Write a letter or a digit of another script by its code point, so that models stay apart."""
+    is_foreign = not character.isascii() and unicodedata.category(character)[0] in "LMN"
+    return f" U{ord(character):04X} " if is_foreign else character
 
 
 def _mapping(entry: Entry) -> Entry:

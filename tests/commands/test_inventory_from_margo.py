@@ -109,3 +109,19 @@ def test_a_bad_table_names_the_word(convert, tmp_path):
     (tmp_path / "words.yaml").write_text("version: 1\nvendors: {AMD: Advanced Micro Devices}")
     result = convert(listing(GPU), "--words", tmp_path / "words.yaml")
     assert "words.yaml: vendors: AMD: expected one word" in result.err
+
+
+@pytest.mark.parametrize(
+    ("model", "family"),
+    [
+        ("\u6607\u817e910B", "U6607 U817E 910B"),
+        ("\u5bd2\u6b66910B", "U5BD2 U6B66 910B"),
+        ("Caf\u00e9 2", "Caf U00E9 2"),
+        ("Cafe\u0301 2", "Caf U00E9 2"),
+        ("Instinct\u2122 MI210", "Instinct MI210"),
+    ],
+)
+def test_models_that_differ_only_in_letters_beyond_ascii_stay_apart(convert, model, family):
+    result = convert(listing({**GPU, "model": model}))
+    assert result.devices[0]["family"] == family
+    assert ("became" in result.err) == ("U" in family)
