@@ -32,6 +32,7 @@ _WRONG_STATEMENTS = (
 )
 # A cell that takes longer than this many seconds to fail is spared our optional questions.
 _SLOW_FAILURE = 1
+_BRIEF_WAIT = 5
 _NEGLIGIBLE_AGE = datetime.timedelta(seconds=1)
 
 
@@ -52,9 +53,9 @@ class Cells:
         self.asked_at = timeutils.utcnow()
         # Each host that has been read has the uuid of its cell.
         self.cell_of: dict[str, str] = {}
-        # These cells gave no hosts, and are asked nothing more.
+        # These cells failed before they gave any host, and are asked nothing more.
         self._silent: set[str] = set()
-        # These were slow to fail a question that stock Nova does not ask, and may still give hosts.
+        # These gave hosts, and were then slow to fail a question that stock Nova does not ask.
         self._slow: set[str] = set()
         # Each of Nova's own questions has the cells that failed it, which are spared its repeats.
         self._failed: dict[str, set[str]] = collections.defaultdict(set)
@@ -96,9 +97,21 @@ class Cells:
         if not nova_context.is_cell_failure_sentinel(answer):
             return answer
         if time.monotonic() - start > _SLOW_FAILURE:
-            self._slow.add(cell.uuid)
+            has_given_hosts = cell.uuid in self.cell_of.values()
+            (self._slow if has_given_hosts else self._silent).add(cell.uuid)
         cause = first_line(answer) if isinstance(answer, Exception) else "no answer in time"
         raise ServiceError(f"cell {name}: {cause}")
+
+    def ask_briefly(
+        self, context: Any, cells: Sequence[Any], question: Callable[[Any], T]
+    ) -> list[T]:
+        """Raise ServiceError unless every cell answers soon. Stock Nova may have asked none."""
+        has_failed = self._silent.union(self._slow, *self._failed.values())
+        is_hopeful = has_failed.isdisjoint(cell.uuid for cell in cells)
+        answers = ask_each(context, cells, _BRIEF_WAIT, question) if is_hopeful else {}
+        if len(answers) < len(cells):
+            raise ServiceError("a cell did not list its hosts")
+        return list(answers.values())
 
     def _scatter(self, context: Any, cells: Sequence[Any], question: Any) -> dict[str, Any]:
         scatter, ours = nova_context.scatter_gather_cells, Question(question)
