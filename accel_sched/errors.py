@@ -35,3 +35,12 @@ class UnsupportedNova(Error):
 
 class NeedsProject(BadInput):
     """The answer depends on which project asks, and none is named."""
+
+
+class RefusedByNova(BadInput):
+    """Nova would refuse the request before it looked at any host."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        # This is the code of the cause.
+        self.code = code

@@ -141,7 +141,7 @@ def test_explain_names_the_trait_without_a_match(as_admin, flavor):
     result = as_admin("accel-sched", "explain", flavor, "--property=trait:HW_CPU_X86_AVX=required")
 
     assert result.returncode == 1
-    assert "lacks the trait HW_CPU_X86_AVX" in result.stdout
+    assert "without the trait HW_CPU_X86_AVX" in result.stdout
 
 
 @pytest.mark.parametrize("command", [["check", "--all"], ["explain", "zstd"], ["status"]])

@@ -122,5 +122,5 @@ def test_the_gpu_start_leads_to_a_boot_and_its_reason(control_plane, type_in, cl
     (devices,) = (row for row in classes if row["Resource Class"] == "CUSTOM_PCI_10DE_2330")
     assert (devices["Capacity"], devices["Used"], devices["Free"]) == (13, 8, 5)
     assert refused["status"] == "ERROR"
-    assert "PciPassthroughFilter removed the last hosts" in [row["Reason"] for row in why_not]
+    assert "5 GPUs are free, but no host has 8" in [row["Reason"] for row in why_not]
     assert not sections, "these sections' commands were not run"

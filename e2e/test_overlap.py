@@ -151,6 +151,29 @@ def test_an_affinity_group_ends_on_one_host(control_plane, cloud, flavor, race):
     assert_only_these_have_allocations(control_plane, members)
 
 
+def test_a_refused_tenant_reads_the_cause_and_the_operator_sees_it_on_each_host(
+    control_plane, cloud, flavor, occupy, rows
+):
+    residents = occupy(gpu1=1, gpu2=1, gpu3=2, gpu4=4)
+    request = cloud.request(flavor(GPUS_PER_HOST))
+
+    assert cloud.settled(request)["fault"]["message"] == (
+        "No valid host was found. No host has 4 free h100. A smaller flavor may fit."
+    )
+    files = control_plane.scheduler_configs()
+    listed = rows(*files, "explain", "--server", request.id, status=1)
+    assert {row["Host"] for row in listed if row["Code"] == "devices_in_use"} == {*RACKS}
+    assert (listed[-1]["Code"], listed[-1]["Reason"]) == (
+        "devices_scattered",
+        "8 GPUs are free, but no host has 4",
+    )
+    holders = [(row["Host"], row["Server"]) for row in rows(*files, "status") if row["Server"]]
+    assert (len(holders), set(holders)) == (8, {(own.host, own.id) for own in residents})
+    trace = control_plane.workspace.logs / "trace.csv"
+    rows(*files, "simulate", f"--save-trace={trace}")
+    assert trace.read_text().splitlines()[-1].split(",")[4:6] == ["4", "CUSTOM_PCI_10DE_2330"]
+
+
 # Last, so that no other test has to wait for the evacuated servers' GPUs.
 def test_a_dead_hosts_servers_are_evacuated_at_once_to_the_last_free_gpus(
     control_plane, cloud, flavor, occupy, race

@@ -58,6 +58,7 @@ def os_cloud(cloud, services, tmp_path, monkeypatch):
         "auth": {"endpoint": cloud.placement.url, "token": "admin"},
         "token": "admin",  # openstacksdk 4.0 loses a token that is only under auth.
         "compute_endpoint_override": f"{services.url}/compute",
+        "identity_endpoint_override": f"{services.url}/identity",
         "image_endpoint_override": f"{services.url}/image",
         "accelerator_endpoint_override": f"{services.url}/accelerator",
     }

@@ -16,6 +16,7 @@ class Services:
         self.flavors_a_page = 1000
         self.servers = []
         self.aggregates = []
+        self.projects = []
         # These are the records of compute nodes, by uuid. None leaves a node out of its page.
         self.hypervisors = {}
         # Every other uuid that this returns is of a node that is up.
@@ -88,6 +89,8 @@ class Services:
         folder, _, last = path.strip("/").rpartition("/")
         if (folder, last) == ("identity/v3/auth", "tokens"):
             return self._token()
+        if (folder, last) == ("identity/v3", "projects"):
+            return {"projects": [own for own in self.projects if own["name"] == query["name"]]}
         if (folder, last) == ("image/v2", "images"):
             return self._images(query)
         if folder == "image/v2/images":

@@ -23,6 +23,8 @@ class Aggregate(NamedTuple):
     # These are the values of nova-compute's ``host`` option.
     hosts: Sequence[str]
     metadata: Mapping[str, str]
+    # Placement knows it by this.
+    uuid: str = ""
 
     @property
     def multipliers(self) -> dict[str, str]:
@@ -38,6 +40,9 @@ class Server(NamedTuple):
     task: str | None
     # These are its flavor's extra specs, as they were when it was made.
     specs: Mapping[str, str]
+    host: str | None = None
+    # A server in the status ERROR has this message.
+    fault: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +71,8 @@ class Compute:
         # Credentials with a fixed endpoint, such as admin_token, give that one for every service.
         if reply is None:
             raise NoSuchService("Nova's endpoint has no list of aggregates")
-        return [Aggregate(a["name"], a["hosts"], a["metadata"]) for a in reply["aggregates"]]
+        listed = reply["aggregates"]
+        return [Aggregate(a["name"], a["hosts"], a["metadata"], a.get("uuid", "")) for a in listed]
 
     def hosts_of_nodes(self) -> dict[str, str]:
         """Return each compute node's host by its uuid. Placement may have another name for it."""
@@ -100,6 +106,8 @@ class Compute:
             record.get("status", "UNKNOWN"),
             record.get("OS-EXT-STS:task_state"),
             record.get("flavor", {}).get("extra_specs", {}),
+            record.get("OS-EXT-SRV-ATTR:host"),
+            record.get("fault", {}).get("message", ""),
         )
 
     def _nodes(self) -> Iterator[dict[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import importlib.util
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -22,8 +23,13 @@ def fan_out(call: Callable[[T], R], items: Sequence[T], unit: str) -> list[R]:
         pool.shutdown(cancel_futures=True)
 
 
-def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
-    """Show a progress bar while the items are used, if standard error is a terminal."""
+def progress(items: Iterable[T], total: int | None, unit: str) -> Iterable[T]:
+    """Show a progress bar while the items are used, if standard error is a terminal.
+
+    Nova's own environment may lack the library, and the commands must work there.
+    """
+    if not importlib.util.find_spec("tqdm"):
+        return items
     import tqdm
 
     return tqdm.tqdm(items, total=total, unit=unit, disable=None, leave=False)

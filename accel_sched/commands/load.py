@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import logging
 
 from accel_sched import hostlist
+from accel_sched.clients.concurrency import progress
 from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.errors import BadInput, Error
 from accel_sched.fpga.bitstreams import Bitstream
@@ -64,11 +66,9 @@ class Load(Listing):
         return ("Region", "Function", "Image", "Result", "Detail"), rows
 
     def _load(self, job: ManualLoad, uuid: str, name: str, bitstream: Bitstream) -> None:
-        import tqdm
-
+        looks = iter(progress(itertools.count(), None, "look"))
         try:
-            with tqdm.tqdm(bar_format="{elapsed}", disable=None, leave=False) as clock:
-                job.load(uuid, bitstream, clock.refresh)
+            job.load(uuid, bitstream, looks.__next__)
         except KeyboardInterrupt:
             message = "%s may stay held until a keeper or audit --fix ends the load"
             LOG.warning(message, printable(name))

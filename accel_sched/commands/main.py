@@ -106,6 +106,9 @@ class App(app.App):
 
     def configure_logging(self) -> None:
         super().configure_logging()
+        if not (self.options.debug or self.options.log_file):
+            # Nova's filters log a dozen lines for each host, and only a level spares making them.
+            logging.getLogger().setLevel(logging.getLogger().handlers[-1].level)
         if not self.options.debug:
             # Libraries report a failure in many lines; ours says it in one.
             logging.getLogger().handlers[-1].addFilter(

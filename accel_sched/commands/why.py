@@ -6,9 +6,11 @@ import argparse
 import datetime
 import functools
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from accel_sched.clients.compute import Server
+from accel_sched.clients.concurrency import fan_out
 from accel_sched.commands.allocation import holdings
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.engine import deciding
@@ -20,13 +22,13 @@ from accel_sched.records.record import Record
 from accel_sched.text import printable
 
 if TYPE_CHECKING:
-    from accel_sched.commands.shared.deployment import Cloud
+    from accel_sched.commands.shared.deployment import Deployment
 
 LOG = logging.getLogger(__name__)
 
 _REQUEST_PREFIX = "req-"
 
-COLUMNS = ("Time", "Request", "Server", "Role", "Host", "Verdict", "Weight", "Reason")
+COLUMNS = ("Time", "Request", "Server", "Role", "Host", "Verdict", "Weight", "Reason", "Code")
 
 
 class Why(TextListing):
@@ -54,29 +56,42 @@ class Why(TextListing):
                 f"these files have no record of {printable(parsed_args.subject)}; "
                 "give the logs of every scheduler host, and the rotated ones too"
             )
+        now = self._whereabouts(records)
         names = self._names() if any(map(providers, records)) else {}
-        self._lines = [line for one in records for line in ("", *lines(one, names))][1:]
-        return COLUMNS, [row for one in records for row in rows(one, names)]
+        self._lines = [line for one in records for line in ("", *lines(one, names, now))][1:]
+        return COLUMNS, [row for one in records for row in rows(one, names, now)]
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         return self._lines
 
     @property
-    def _cloud(self) -> Cloud:
+    def _online(self) -> Deployment:
         if self._offline:
             raise Error("--offline was given")
-        return self.deployment.cloud
+        return self.deployment
+
+    def _whereabouts(self, records: Sequence[Record]) -> dict[Record, Entry]:
+        """A build can fail after the scheduler's answer, and no record says so."""
+        if self._offline or not (self.deployment.names_a_cloud or self.deployment.reads_databases):
+            return {}
+        latest = {record.decision.server: record for record in records}
+        try:
+            found = fan_out(self.deployment.servers.server, list(latest), "server")
+        except Error as error:
+            self.notes.append(f"Nova did not say where the server is now: {error}")
+            return {}
+        return {record: _now(record, server) for record, server in zip(latest.values(), found)}
 
     def _server_named(self, name: str) -> str:
         try:
-            return holdings.find_server(self._cloud.nova, name)
+            return holdings.find_server(self._online.servers, name)
         except Error as error:
             raise BadInput(f"{name!r} is no id, and as a name it needs Nova: {error}") from None
 
     def _names(self) -> dict[str, str]:
         """Records have no names, because placement's reply to the scheduler has none."""
         try:
-            return {one.uuid: one.name for one in self._cloud.placement.providers()}
+            return {one.uuid: one.name for one in self._online.apis.placement.providers()}
         except Error as error:
             self.notes.append(f"Providers are shown by uuid, as no cloud gave their names: {error}")
             return {}
@@ -106,6 +121,20 @@ class Entry(NamedTuple):
     verdict: str = ""
     weight: float | None = None
     reason: str = ""
+    code: str = ""
+
+
+def _now(record: Record, server: Server | None) -> Entry:
+    if not server:
+        return Entry("now", reason="Nova has no such server, so it has been deleted")
+    chosen = record.decision.choice
+    reason = "it is where the scheduler sent it" if server.host else "it has no host"
+    if chosen and server.host and server.host != chosen.host:
+        reason = f"it is not on {chosen.host}, as after a failed build there or a later move"
+    reason += f"; its fault says: {server.fault}" if server.fault else ""
+    if not server.host:
+        reason = f"{server.status}, and {reason}"
+    return Entry("now", server.host or "", server.status, reason=reason)
 
 
 def providers(record: Record) -> set[str]:
@@ -114,13 +143,15 @@ def providers(record: Record) -> set[str]:
     return {device.provider for choice in choices for device in choice.devices}
 
 
-def rows(record: Record, names: Mapping[str, str]) -> Iterator[tuple[object, ...]]:
+def rows(
+    record: Record, names: Mapping[str, str], now: Mapping[Record, Entry]
+) -> Iterator[tuple[object, ...]]:
     request = record.request
-    for entry in _entries(record, names):
+    for entry in filter(None, (*_entries(record, names), now.get(record))):
         yield request.time.isoformat(), request.id, record.decision.server, *entry
 
 
-def lines(record: Record, names: Mapping[str, str]) -> Iterator[str]:
+def lines(record: Record, names: Mapping[str, str], now: Mapping[Record, Entry]) -> Iterator[str]:
     request, made = record.request, record.decision
     time = request.time.astimezone(datetime.timezone.utc)
     yield f"Server {made.server}, {time:%Y-%m-%d %H:%M:%S} UTC"
@@ -130,10 +161,10 @@ def lines(record: Record, names: Mapping[str, str]) -> Iterator[str]:
     about += [request.project and f"project {request.project}", f"took {request.seconds:.2f} s"]
     yield _line("request", ", ".join(filter(None, about)))
     yield _line("flavor", f"{request.flavor or '?'} (vCPUs: {request.vcpus}, MiB: {request.ram})")
-    for entry in _entries(record, names):
+    for entry in filter(None, (*_entries(record, names), now.get(record))):
         weight = "" if entry.weight is None else f", weight {entry.weight:g}"
         place = f"{entry.host} ({entry.verdict}{weight}): " if entry.host else ""
-        yield _line(entry.role, place + entry.reason)
+        yield _line(entry.role, place + entry.reason + f" [{entry.code}]" * bool(entry.code))
 
 
 def _line(role: str, text: str) -> str:
@@ -151,6 +182,8 @@ def _entries(record: Record, names: Mapping[str, str]) -> Iterator[Entry]:
     yield from (Entry("problem", reason=problem) for problem in made.problems)
     if made.choice:
         yield of_choice("Nova chose" if made.shadow else "chosen", made.choice)
+    elif found := made.diagnosis:
+        yield Entry("no valid host", "", made.cause or "", None, found.reason, found.code)
     else:
         cause = made.cause or ""
         yield Entry(

@@ -52,7 +52,7 @@ class Judge:
     def refusal(self, option: Option) -> Obstacle | None:
         for rule in self._refusing:
             if refusal := rule.refuses(self._context, option):
-                return refusal
+                return refusal._replace(cause=rule.cause) if rule.cause else refusal
         return None
 
     def option(self, uuid: str, candidate: Candidate) -> Option:

@@ -82,6 +82,12 @@ class Tracker(Protocol):
 
     def count_room(self, context: Context, host: Host, most: int) -> int: ...
 
+    def count_devices(self, pci_request: str, report: Report) -> int:
+        """Count the report's devices that match the PCI request with this id."""
+
+    def could_build(self, context: Context, report: Report) -> bool:
+        """Say whether the report's devices and NUMA nodes would hold the server, ports aside."""
+
     def picks_of_move(self, context: Context, host: Host) -> Sequence[Picks]: ...
 
     def after_build(self, context: Context, report: Report, option: Option) -> Report: ...

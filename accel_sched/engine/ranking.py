@@ -300,9 +300,11 @@ def _best_first(judged: Judged) -> tuple[bool, Costs]:
 def _as_shown(group: GroupRequest, fleet: Fleet) -> GroupRequest | None:
     """Return the group without the custom classes that the hosts show to be no accelerators."""
     amounts, shown = group.amounts, fleet.accelerator_classes
+    is_accelerator = fleet.vocabulary.classes.is_accelerator
     if not group.tracked:
-        is_accelerator = fleet.vocabulary.classes.is_accelerator
         amounts = tuple((name, n) for name, n in amounts if name in shown or is_accelerator(name))
     elif served := fleet.tracker.serving.get(group.tracked):
-        amounts = tuple((name, 1) for name in sorted(served & shown))
+        # The tracker may keep a pool that is empty, and no host then shows a device of its class.
+        names = served & shown or {name for name in served if is_accelerator(name, nested=True)}
+        amounts = tuple((name, 1) for name in sorted(names))
     return dataclasses.replace(group, amounts=amounts) if amounts else None

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterator
 from accel_sched.fpga.fit import Fit
 from accel_sched.fpga.identifiers import overlap
 from accel_sched.fpga.request import FunctionRequest, functions_of
+from accel_sched.model import causes
 from accel_sched.model.hosts import Host
 from accel_sched.model.options import Obstacle, Option, Severity
 from accel_sched.model.rule import (
@@ -31,6 +32,8 @@ def asks_for_regions(context: Context) -> bool:
 
 class OneFunctionPerRegion(ObstacleRule, HardwareRule):
     """Two groups of one server must not load different things into one region."""
+
+    cause = causes.FUNCTION
 
     def applies(self, context: Context) -> bool:
         return sum(group.function is not None for group in context.groups) > 1
@@ -64,6 +67,8 @@ _DOUBTS = (Severity.SUSPECT, Severity.RISKY)
 class Doubt(HardwareRule):
     """A region whose last load may have failed, or that may hold another's image, goes last."""
 
+    cause = causes.FUNCTION
+
     def applies(self, context: Context) -> bool:
         return asks_for_regions(context)
 
@@ -92,6 +97,8 @@ class Warmth(HardwareRule):
 
 class FunctionAvailable(ObstacleRule, HardwareRule):
     """A region must hold the function, or be able to load it without disturbing another server."""
+
+    cause = causes.FUNCTION
 
     def applies(self, context: Context) -> bool:
         return asks_for_regions(context)

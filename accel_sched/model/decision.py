@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 
+from accel_sched.model.causes import Cause
 from accel_sched.model.options import Option
 
-# These say why a server has no host.
+# These say at which step a request ended with no host. Its true cause is in ``diagnosis``.
 NO_REPLY = "no-reply"
 NO_CANDIDATES = "no-candidates"
 MALFORMED = "malformed-flavor"
@@ -98,6 +99,8 @@ class Decision:
     would_choose: Choice | None = None
     # Whether the rules put ours strictly before Nova's.
     would_do_better: bool = False
+    # A refused server with accelerators has this, unless it could not be worked out.
+    diagnosis: Cause | None = None
     # The best option of each host, in the order in which to claim them. It is not recorded.
     ranking: tuple[Option, ...] = dataclasses.field(default=(), compare=False, repr=False)
 

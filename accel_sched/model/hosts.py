@@ -175,5 +175,20 @@ class HostFacts(NamedTuple):
     fails_builds: bool = False
 
 
+class ComputeNode(NamedTuple):
+    """A host as Nova has it, whether or not placement offers it to a request."""
+
+    name: str
+    # Aggregates list it under this name.
+    host: str
+    is_up: bool
+    is_disabled: bool = False
+    report: Report = Report()
+    # This is what it would report if it ran no server, or None if that is not known.
+    idle: Report | None = None
+    # One server gets no more than this of each class, whatever the allocation ratio.
+    largest: Mapping[str, int] = {}
+
+
 def format_mebibytes(mebibytes: int) -> str:
     return f"{mebibytes} MiB" if mebibytes % 1024 else f"{mebibytes // 1024} GiB"

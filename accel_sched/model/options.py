@@ -29,6 +29,8 @@ class Obstacle(NamedTuple):
     # The code is stable, so that records can be counted by it.
     code: str
     reason: str
+    # Several codes may come to one cause of a refusal. The engine fills this in from the rule.
+    cause: str = ""
 
 
 def unmet(required: bool, code: str, reason: str) -> Obstacle:

@@ -46,6 +46,12 @@ _GPU_MAKERS = ("CUSTOM_PCI_10DE_", "CUSTOM_PCI_1002_")
 _XILINX = "CUSTOM_PCI_10EE_"
 
 
+def address_in(provider_name: str) -> str:
+    """Return the address as the PCI tracker writes it, or nothing for any other provider."""
+    found = ADDRESS_IN_NAME.search(provider_name)
+    return found[1].lower() if found else ""
+
+
 class PciFunction(NamedTuple):
     """One of a host's PCI functions, or the virtual functions of one."""
 

@@ -80,6 +80,7 @@ class PciRequest(NamedTuple):
     # Placement is not asked for these devices, so they come from Nova's PCI tracker alone.
     is_tracked: bool = True
     is_port: bool = False
+    alias: str = ""
 
     def owns(self, suffix: str) -> bool:
         """Say whether a request group is one of its own, which Nova names <id>-0, <id>-1..."""

@@ -124,6 +124,8 @@ class Rule:
 
     # After a lost race, costs this near count as equal, so that the racers spread out.
     slack = 0.0
+    # This is the code for a server that the rule leaves no host. By default it is the obstacle's.
+    cause = ""
 
     @property
     def may_refuse(self) -> bool:

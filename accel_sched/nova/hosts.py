@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import copy
 import datetime
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import nova.conf
+import os_resource_classes as orc
 from nova import servicegroup
 from oslo_utils import timeutils
 
 from accel_sched.engine.facts import HostDirectory
-from accel_sched.engine.ports import Weighed, Weights
+from accel_sched.engine.fleet import Fleet
+from accel_sched.engine.ports import PlacementReads, Weighed, Weights
+from accel_sched.engine.supply import Cloud
 from accel_sched.errors import ServiceError
 from accel_sched.model.candidates import Candidate
 from accel_sched.model.hosts import Host, HostFacts
 from accel_sched.model.options import Option
-from accel_sched.nova import request_spec, rows
+from accel_sched.nova import request_spec, rows, whole_fleet
 from accel_sched.nova.cells import Cells, unaged
 from accel_sched.nova.competition import OtherWeighers
 
@@ -76,6 +80,26 @@ class LoadedHosts:
             with_members = set(request_spec.group_hosts(self._spec) or ())
             self.states([node.uuid for node, _ in found if node.host in with_members])
         return {node.uuid: self._facts(node, cell) for node, cell in found}
+
+    def whole_cloud(self, fleet: Fleet, placement: PlacementReads) -> Cloud:
+        """Read every host. Those that the request has met stay as it saw them."""
+        manager, with_numa = (
+            self._host_manager,
+            bool(request_spec.field(self._spec, "numa_topology")),
+        )
+        read = functools.partial(whole_fleet.compute_nodes, with_numa=with_numa)
+        cells = request_spec.own_cell(self._spec) or manager.enabled_cells
+        listed = (
+            item
+            for own in self._cells.ask_briefly(self.context, cells, read)
+            for item in own.items()
+        )
+        # Ironic's nodes report no RAM, and take no server that has any.
+        nodes = {uuid: node for uuid, node in listed if node.largest[orc.MEMORY_MB]}
+        for uuid in nodes.keys() & fleet.facts.keys():
+            nodes[uuid] = nodes[uuid]._replace(report=fleet.facts[uuid].report)
+        is_whole = len(cells) == len(manager.cells)
+        return Cloud(nodes, list(manager.aggs_by_id.values()), fleet.summaries, placement, is_whole)
 
     def count_members(self, host: str) -> int:
         """Count the members of the request's group on a host, if a soft policy weighs them."""

@@ -53,6 +53,7 @@ class PciReader:
                 asked.count,
                 field(asked, "numa_policy") or numa.LEGACY,
                 is_port=not field(asked, "alias_name"),
+                alias=field(asked, "alias_name") or "",
             )
             self.requests.append(request._replace(is_tracked=not any(map(request.owns, groups))))
             self._asked[request.id] = asked
@@ -106,6 +107,21 @@ def stored_report(
     ram_ratio = ram_ratio or CONF.ram_allocation_ratio or CONF.initial_ram_allocation_ratio
     cpu_ratio = cpu_ratio or CONF.cpu_allocation_ratio or CONF.initial_cpu_allocation_ratio
     return Report(pools, _stored_nodes(topology, ram_ratio, cpu_ratio))
+
+
+def idle_report(pools: Sequence[_Tags], topology: str | None, *ratios: float | None) -> Report:
+    """Return what a host would report with these pools, and with no server on its NUMA nodes."""
+    idle = topology and json.dumps(without_usage(json.loads(topology)))
+    return stored_report(None, idle, *ratios)._replace(pools=_pools(pools))
+
+
+def without_usage(topology: Any) -> Any:
+    """Take every server off the NUMA nodes of a topology, which is in Nova's stored form."""
+    for cell in map(_fields, _fields(topology).get("cells", ())):
+        cell.update(memory_usage=0, cpu_usage=0, pinned_cpus=[])
+        for pages in map(_fields, cell.get("mempages") or ()):
+            pages["used"] = 0
+    return topology
 
 
 def report_of(host: Any) -> Report:

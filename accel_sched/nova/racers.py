@@ -22,7 +22,7 @@ from nova.pci import stats
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.engine.ports import Peer, Racers, Reading
 from accel_sched.errors import ServiceError
-from accel_sched.model.candidates import Allocations, Candidate, Summaries
+from accel_sched.model.candidates import Allocations, Candidate, Summaries, Summary
 from accel_sched.model.hosts import HostFacts
 from accel_sched.model.request import AFFINITY
 from accel_sched.nova import arrivals, pci, rows
@@ -44,7 +44,7 @@ UNREAD = (
 )
 
 
-class _Others(NamedTuple):
+class Others(NamedTuple):
     """The servers of other requests that hold an allocation on one host."""
 
     ledger: Ledger
@@ -160,8 +160,8 @@ class CloudRacers(Racers):
         busy = self._with_unbuilt_servers(hosts, summaries)[: self._reads_ahead_left]
         self._reads_ahead_left -= len(busy)
         for state in self._hosts.states(busy):
-            used = _used(summaries, state.uuid, orc.MEMORY_MB)
-            recalled = self._recent.matching(state.uuid, used) if recalls else None
+            ram = used(summaries[state.uuid], orc.MEMORY_MB)
+            recalled = self._recent.matching(state.uuid, ram) if recalls else None
             reading = self._reading(state, recalled or self._ledger(state.uuid), True)
             yield state.uuid, reading._replace(is_recalled=bool(recalled))
 
@@ -169,10 +169,9 @@ class CloudRacers(Racers):
         """Return the hosts worth a call: those that have more allocated than they have built."""
         nodes, suspects = self._hosts.nodes, []
         for host in hosts:
-            cpus = _used(summaries, host, orc.VCPU) + _used(summaries, host, orc.PCPU)
-            ram, node = _used(summaries, host, orc.MEMORY_MB), nodes[host]
-            # The node's figures include its reserved amounts, so a difference is only a hint.
-            if ram and (cpus != node.used_cpus or ram > node.used_ram) and self._has_devices(node):
+            node = nodes[host]
+            is_ahead = is_ahead_of_row(summaries[host], node.used_cpus, node.used_ram)
+            if is_ahead and self._has_devices(node):
                 suspects.append(host)
         found = []
         for some in self._hosts.by_cell(sorted(suspects)):
@@ -181,7 +180,7 @@ class CloudRacers(Racers):
             found += [
                 host
                 for host in some
-                if _used(summaries, host, orc.MEMORY_MB)
+                if used(summaries[host], orc.MEMORY_MB)
                 > built.get((nodes[host].host, nodes[host].name), 0)
             ]
         return found
@@ -220,7 +219,7 @@ class CloudRacers(Racers):
         return self._with_members(reading, state, live, own)
 
     def _with_hardware(
-        self, reading: Reading, state: HostState, others: _Others, own: Collection[str]
+        self, reading: Reading, state: HostState, others: Others, own: Collection[str]
     ) -> Reading:
         assert others.reported
         earlier = [self._own(self.own_claims[server]) for server in own]
@@ -276,30 +275,16 @@ class CloudRacers(Racers):
         listed = self._group.members or []
         self._group.members = list(dict.fromkeys([*listed, *members]))
 
-    def _read_others(self, state: HostState, ledger: Ledger, counts_hardware: bool) -> _Others:
+    def _read_others(self, state: HostState, ledger: Ledger, counts_hardware: bool) -> Others:
         if not (ledger or counts_hardware):
-            return _Others(ledger, {})
+            return Others(ledger, {})
         of_host = functools.partial(rows.of_host, host=state.uuid, consumers=list(ledger))
         if not (cell_rows := self._hosts.ask(state.uuid, of_host)):
             raise ServiceError(f"host {state.host} has been deleted")
-        tenants = arrivals.tenants(self._context, ledger, cell_rows)
         if not counts_hardware:
-            return _Others(ledger, tenants)
-        topology, pools = reported = arrivals.reported(cell_rows, ledger)
-        pci_stats = stats.PciDeviceStats(topology)
-        pci_stats.pools = pools
-        limits = objects.NUMATopologyLimits(
-            cpu_allocation_ratio=state.cpu_allocation_ratio,
-            ram_allocation_ratio=state.ram_allocation_ratio,
-        )
-        coming = arrivals.on_their_way(
-            self._context, ledger, cell_rows, tenants, reported, self._asked.pci_requests
-        )
-        with_providers = [
-            _in_placement(arrival, functools.partial(self._placement.allocations, arrival.server))
-            for arrival in sorted(coming, key=lambda arrival: not arrival.is_decided)
-        ]
-        return _Others(ledger, tenants, Hardware(topology, pci_stats, limits), with_providers)
+            return Others(ledger, arrivals.tenants(self._context, ledger, cell_rows))
+        known = self._asked.pci_requests
+        return read_others(self._context, state, ledger, cell_rows, self._placement, known)
 
     def _own(self, candidate: Candidate) -> Arrival:
         held = candidate["allocations"].items()
@@ -312,6 +297,37 @@ class _Member(NamedTuple):
     uuid: str
 
 
+def read_others(
+    context: Any,
+    state: HostState,
+    ledger: Ledger,
+    cell_rows: rows.HostRows,
+    placement: PlacementClient,
+    known_requests: Sequence[Any],
+) -> Others:
+    """Return a host's servers, what it has reported, and what is on its way there."""
+    tenants = arrivals.tenants(context, ledger, cell_rows)
+    topology, pools = reported = arrivals.reported(cell_rows, ledger)
+    pci_stats = stats.PciDeviceStats(topology)
+    pci_stats.pools = pools
+    limits = objects.NUMATopologyLimits(
+        cpu_allocation_ratio=state.cpu_allocation_ratio,
+        ram_allocation_ratio=state.ram_allocation_ratio,
+    )
+    coming = arrivals.on_their_way(context, ledger, cell_rows, tenants, reported, known_requests)
+    with_providers = [
+        _in_placement(arrival, functools.partial(placement.allocations, arrival.server))
+        for arrival in sorted(coming, key=lambda arrival: not arrival.is_decided)
+    ]
+    return Others(ledger, tenants, Hardware(topology, pci_stats, limits), with_providers)
+
+
+def is_ahead_of_row(summary: Summary, rows_cpus: int, rows_ram: int) -> bool:
+    """A compute node's row includes its reserved amounts, so a difference is only a hint."""
+    cpus, ram = used(summary, orc.VCPU) + used(summary, orc.PCPU), used(summary, orc.MEMORY_MB)
+    return bool(ram) and (cpus != rows_cpus or ram > rows_ram)
+
+
 def _in_placement(arrival: Arrival, held: Callable[[], Allocations]) -> Arrival:
     """With PCI in placement, an alias's devices matter only for their NUMA nodes."""
     ports = [request for request in arrival.pci_requests if not field(request, "alias_name")]
@@ -322,8 +338,8 @@ def _in_placement(arrival: Arrival, held: Callable[[], Allocations]) -> Arrival:
     return arrival._replace(providers={u: sum(amounts.values()) for u, amounts in held().items()})
 
 
-def _used(summaries: Summaries, host: str, resource_class: str) -> int:
-    resource = summaries[host]["resources"].get(resource_class)
+def used(summary: Summary, resource_class: str) -> int:
+    resource = summary["resources"].get(resource_class)
     return int(resource["used"]) if resource else 0
 
 

@@ -19,6 +19,7 @@ from accel_sched.clients.placement import MICROVERSION
 from accel_sched.engine import deciding
 from accel_sched.engine.claims import Claims
 from accel_sched.engine.cycle import Cycle, Services
+from accel_sched.engine.diagnosis import Diagnosis
 from accel_sched.engine.facts import HostDirectory
 from accel_sched.engine.fleet import Fleet
 from accel_sched.engine.gathering import Gathering
@@ -26,7 +27,10 @@ from accel_sched.engine.ports import AskNova, Claimant, Regions, Result
 from accel_sched.engine.ranking import Site
 from accel_sched.engine.verification import Race, Rivals
 from accel_sched.engine.weights import Competition
+from accel_sched.errors import ServiceError
+from accel_sched.model import causes
 from accel_sched.model.candidates import Candidate, Reply
+from accel_sched.model.causes import Cause
 from accel_sched.model.decision import ERROR, Decision
 from accel_sched.model.locations import Domain, domain_at
 from accel_sched.model.query import CandidateQuery
@@ -49,6 +53,9 @@ LOG = log.getLogger(__name__)
 
 # A batch that must stay in one rack is started in this many racks at most.
 MAX_RACKS_TRIED = 3
+# Both are in seconds.
+_SLOW_FAILURE = 2
+_SEARCH_PAUSE = 60
 _NO_RELEASE = "A failed claim may still be held in placement, and could not be released: {}."
 
 
@@ -84,6 +91,8 @@ class ScheduledRequest(abc.ABC):
     ) -> None:
         roles = loaded(manager)
         self.ranks = attempt.ranks
+        # After a refusal this may have a better message than Nova's own.
+        self.message_for_tenant = ""
         # This is the microversion of placement's candidates.
         self.version = MICROVERSION
         self._manager, self._context, self._spec = manager, context, spec
@@ -148,15 +157,43 @@ class ScheduledRequest(abc.ABC):
     def finish(self, succeeded: bool) -> None:
         """Log and record a decision for each server. Nova places all of them or none."""
         decisions = self._decisions(succeeded)
+        if cause := None if succeeded else self._diagnose(decisions[0]):
+            decisions = [dataclasses.replace(made, diagnosis=cause) for made in decisions]
+            self.message_for_tenant = "" if decisions[0].shadow else cause.for_tenant
         for problem in decisions[0].problems:
             LOG.warning("Flavor %r: %s", request_spec.flavor_name(self._spec), printable(problem))
         for made in decisions if succeeded else decisions[:1]:
             _log(made)
         if recorder := self._runtime.recorder:
-            seconds = time.monotonic() - self._attempt.start
-            recorder.record(self._context, self._spec, seconds, self.cycle, decisions)
+            recorder.record(self._context, self._spec, self._seconds(), self.cycle, decisions)
         if self._fpga:
             self._fpga.finish(succeeded)
+
+    def _diagnose(self, refused: Decision) -> Cause | None:
+        """Find the cause for a server with accelerators. Nova's message stands if that fails."""
+        cycle = self.cycle
+        groups = cycle.ranking.groups() if cycle.offers.by_host else self._accelerators.groups
+        if not (groups and cycle.fetchers) or refused.cause == ERROR or refused.would_choose:
+            return None
+        # A placement that hangs is not waited for again. One that refuses a query does so at once.
+        has_hung = not cycle.offers.is_answered and self._seconds() > _SLOW_FAILURE
+        start, runtime = time.monotonic(), self._runtime
+        if has_hung or start < runtime.no_search_until or request_spec.is_bare_metal(self._spec):
+            return None
+        try:
+            cause = Diagnosis(cycle, self.hosts.whole_cloud(cycle.fleet, self._placement)).cause()
+        except ServiceError as error:
+            if time.monotonic() - start > _SLOW_FAILURE:  # A storm of refusals must not all wait.
+                runtime.no_search_until = time.monotonic() + _SEARCH_PAUSE
+            LOG.info("The cause of a refusal could not be found: %s", printable(str(error)))
+            return None
+        except Exception:  # The refusal must still be recorded.
+            LOG.exception("accel-sched failed to find the cause of a refusal.")
+            return None
+        return cause if cycle.offers.is_answered or cause.code != causes.PLACEMENT else None
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._attempt.start
 
     @abc.abstractmethod
     def _claimant(self, fleet: Fleet) -> Claimant: ...
@@ -353,6 +390,8 @@ def _log(made: Decision) -> None:
     elif not (made.choice or made.shadow) and made.refusals:
         refusals = "; ".join(map(deciding.refusal_in_words, made.refusals))
         LOG.info("accel-sched refused devices: %s", refusals)
+    if cause := made.diagnosis:
+        LOG.info("Server %s has no host (%s): %s", made.server, cause.code, printable(cause.reason))
     if made.would_do_better:
         ours = made.would_choose
         instead = (

@@ -68,21 +68,23 @@ def _fails_builds(stats: str | None) -> bool:
 
 
 def computes_and_services(in_cell: Any, hosts: Collection[str]) -> tuple[Any, Any]:
-    """Return Nova's own objects of these compute nodes, and their services by host.
-
-    Nova turns each service into a dictionary, which costs far less when it is made from columns.
-    """
+    """Return Nova's own objects of these compute nodes, and their services by host."""
     computes = objects.ComputeNodeList.get_all_by_uuids(in_cell, hosts)
+    return computes, services(in_cell, {compute.host for compute in computes})
+
+
+def services(in_cell: Any, hosts: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Nova turns each service into a dictionary, which costs far less when made from columns."""
     service = models.Service.__table__.c
     columns = [service[field] for field in objects.Service.fields if field in service]
     query = sa.select(*columns).where(
         service.binary == "nova-compute",
         service.deleted == 0,
-        service.host.in_({compute.host for compute in computes}),
+        service.host.in_(hosts),
     )
     with main_db.get_context_manager(in_cell).reader.using(in_cell) as session:
         found = session.connection().execute(query).mappings().all()
-    return computes, {row["host"]: _as_novas_fields(row) for row in found}
+    return {row["host"]: _as_novas_fields(row) for row in found}
 
 
 def _as_novas_fields(service: Mapping[str, Any]) -> dict[str, Any]:

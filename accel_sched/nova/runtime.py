@@ -58,6 +58,8 @@ class Runtime:
         self.history = History()
         self.demand = Demand()
         self.ledgers = RecentLedgers()
+        # Until this time of the monotonic clock, refusals go without the search for their cause.
+        self.no_search_until = 0.0
         self.sweeps = Reminders(placement.SWEEP_INTERVAL)
         self.default_multipliers = {option: options[option] for option in facts.OPTIONS}
         self._warnings = Reminders(WARNING_INTERVAL)

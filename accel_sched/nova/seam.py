@@ -56,7 +56,7 @@ def _select_destinations(call: Call, attempt: Attempt | None = None) -> Any:
     token = guard.running.set(running)
     try:
         selections = call.proceed()
-    except ExpectedException:  # This wraps NoValidHost.
+    except ExpectedException as refusal:  # This wraps NoValidHost.
         # Our fault, our choice of host or a racer's passing claim may have left Nova too few.
         if isinstance(ours, SteeredRequest):
             attempt = _next_attempt(ours) if running.request else None
@@ -64,6 +64,8 @@ def _select_destinations(call: Call, attempt: Attempt | None = None) -> Any:
                 return _select_destinations(call, attempt) if attempt else call.proceed()
         if running.request:
             ours.finish(succeeded=False)
+            if ours.message_for_tenant and type(refusal.exc_info[1]) is exception.NoValidHost:
+                _refuse(call, ours.message_for_tenant)
         raise
     except Exception:
         if running.request:
@@ -97,11 +99,15 @@ def _refuse_wrong_rebuild(call: Call) -> None:
     if not (spec and roles and utils.request_is_rebuild(spec)):
         return
     if function := rebuild.missing_function(next(iter(roles.values())), spec):
-        reason = f"The new image needs {printable(function)}, which the server's FPGA lacks."
-        try:
-            raise exception.NoValidHost(reason=reason)
-        except exception.NoValidHost:
-            call.fail(ExpectedException())  # It wraps the exception that is being handled.
+        _refuse(call, f"The new image needs {printable(function)}, which the server's FPGA lacks.")
+
+
+def _refuse(call: Call, reason: str) -> None:
+    """The conductor puts the reason into the server's fault."""
+    try:
+        raise exception.NoValidHost(reason=reason)
+    except exception.NoValidHost:
+        call.fail(ExpectedException())  # It wraps the exception that is being handled.
 
 
 def _make_ready_to_start_again(call: Call, group_hosts: list[str] | None) -> bool:

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from accel_sched.model import causes
 from accel_sched.model.hosts import Device, Host
 from accel_sched.model.keys import Together
 from accel_sched.model.models import Model
@@ -109,6 +110,8 @@ class Enforceable(ObstacleRule, HardwareRule):
 
     A key about which devices a server gets then cannot be enforced.
     """
+
+    cause = causes.FLAVOR
 
     def applies(self, context: Context) -> bool:
         return any(_of(context))

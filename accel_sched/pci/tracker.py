@@ -109,6 +109,15 @@ class PciTracker:
             return most
         return builds.count_room(host, context.shape, context.request.pci_requests, most)
 
+    def count_devices(self, pci_request: str, report: Report) -> int:
+        return sum(pool.free for pool in report.pools if pci_request in self._serves(pool))
+
+    def could_build(self, context: Context, report: Report) -> bool:
+        devices = [_device(p, p.resource_class, self._serves(p), True) for p in report.pools]
+        aliases = [request for request in context.request.pci_requests if not request.is_port]
+        host = Host("", 0, 0, tuple(devices), nodes=report.nodes)
+        return bool(builds.count_room(host, context.shape, aliases, 1))
+
     def picks_of_move(self, context: Context, host: Host) -> Sequence[Picks]:
         return builds.picks_of_move(host, context.shape, context.request.pci_requests)
 

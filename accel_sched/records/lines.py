@@ -17,6 +17,7 @@ import jsonschema
 
 from accel_sched.errors import BadInput
 from accel_sched.files.entry import load_schema
+from accel_sched.model.causes import Cause
 from accel_sched.model.decision import Choice, Decision, DeviceChoice, Refusal, Removal
 from accel_sched.records.record import (
     Accelerators,
@@ -148,6 +149,7 @@ def _decision(document: Any) -> Decision:
         asked=tuple(document["asked"]),
         problems=tuple(document["problems"]),
         would_choose=document["would_choose"] and _choice(document["would_choose"]),
+        diagnosis=(cause := document.get("diagnosis")) and _build(Cause, cause),
         ranking=(),
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from accel_sched.model import causes
 from accel_sched.model.candidates import amounts_in
 from accel_sched.model.classes import is_memory
 from accel_sched.model.hosts import format_mebibytes
@@ -12,6 +13,8 @@ from accel_sched.model.rule import Context, HardwareRule, ObstacleRule
 
 
 class EnoughMemory(ObstacleRule, HardwareRule):
+    cause = causes.DEVICE_MEMORY
+
     applies = staticmethod(Context.asks_for_memory)
 
     def obstacles(self, context: Context, option: Option) -> Iterator[Obstacle]:

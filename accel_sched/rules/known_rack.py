@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from accel_sched.model import causes
 from accel_sched.model.hosts import Host
 from accel_sched.model.locations import domain_at
 from accel_sched.model.options import Obstacle, Option, Severity
@@ -11,6 +12,8 @@ from accel_sched.model.rule import Context, Rule
 
 
 class KnownRack(Rule):
+    cause = causes.TOGETHER
+
     applies = staticmethod(Context.requires_rack)
 
     def refuses(self, context: Context, option: Option) -> Obstacle | None:

@@ -15,6 +15,7 @@ import sys
 from collections.abc import Hashable
 from typing import NamedTuple, Optional
 
+from accel_sched.model import causes
 from accel_sched.model.hosts import Host
 from accel_sched.model.locations import Domain, Location, domain_at, domains
 from accel_sched.model.options import Obstacle, Option, Severity
@@ -39,6 +40,8 @@ class _Plan(NamedTuple):
 
 
 class OneRack(FleetRule[_Plan]):
+    cause = causes.TOGETHER
+
     applies = staticmethod(Context.shares_rack)
 
     def survey(self, context: Context, fleet: FleetView) -> _Plan:

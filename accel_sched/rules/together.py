@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from accel_sched.model import links
+from accel_sched.model import causes, links
 from accel_sched.model.hosts import Device
 from accel_sched.model.keys import CARD, LINK
 from accel_sched.model.options import Obstacle, Option, unmet
@@ -12,6 +12,8 @@ from accel_sched.model.rule import Context, HardwareRule, ObstacleRule
 
 
 class Together(ObstacleRule, HardwareRule):
+    cause = causes.TOGETHER
+
     applies = staticmethod(Context.keeps_devices_together)
 
     def obstacles(self, context: Context, option: Option) -> Iterator[Obstacle]:

@@ -28,10 +28,12 @@ _SERVERS_IN_CELL = (
     main_models.PciDevice,
     main_models.Migration,
     main_models.InstanceExtra,
+    main_models.InstanceFault,
     main_models.Instance,
 )
 _SERVERS_IN_API = (
     api_models.InstanceGroupMember,
+    api_models.InstanceGroupPolicy,
     api_models.InstanceGroup,
     api_models.BuildRequest,
     api_models.InstanceMapping,

@@ -192,7 +192,10 @@ def test_max_unit_and_traits_keep_hosts_out(cloud, capacity):
     specs = {"resources:VGPU": "1", "trait:CUSTOM_FAST": "required"}
     fits, limit = capacity(specs, vcpus=12)
     assert fits == boots(lambda: cloud.boot(specs, vcpus=12)) == 2
-    assert limit.startswith("Then 4 vGPUs are free on hosts that placement rules out")
+    assert limit == (
+        "Then 2 vGPUs are free on hosts that lack vCPUs; "
+        "2 more are free on hosts without the trait CUSTOM_FAST."
+    )
 
 
 @pytest.mark.parametrize("limit", [2, 3])
@@ -254,7 +257,10 @@ def test_where_each_project_has_its_hosts_a_count_needs_a_project(cloud, capacit
     GpuSite(cloud, Mode.TRACKER, [machine("a", filter_tenant_id="lab")], WEIGHERS + lines)
     fits, limit = capacity({ALIAS: "gpu:1"})
     assert (fits, "--project" in limit) == (None, True)
-    assert [capacity({ALIAS: "gpu:1"}, f"--project={name}")[0] for name in ("lab", "x")] == [2, 0]
+    assert [capacity({ALIAS: "gpu:1"}, f"--project={name}")[0] for name in ("lab", "b" * 32)] == [
+        2,
+        0,
+    ]
 
 
 def test_a_host_that_is_not_mapped_to_its_cell_takes_no_server(cloud, capacity):
@@ -430,7 +436,10 @@ def test_the_trackers_table_gives_status_its_totals(cloud, scheduler_cli):
     [row] = rows_of(scheduler_cli("status", "--devices", "-f", "json"))
     assert (row["Capacity"], row["Used"], row["Free"], row["Whole Hosts"]) == (12, 5, 7, 1)
     text = scheduler_cli("status").out
-    assert f"full    4 of 4 {GPU.resource_class} used" in text and "no totals" not in text
+    assert (
+        f"full 4 of 4 {GPU.resource_class} used" in " ".join(text.split())
+        and "no totals" not in text
+    )
 
 
 class TestWithApiCredentials:
@@ -443,7 +452,7 @@ class TestWithApiCredentials:
         result = gpu_site.run("capacity", "gpu:1", {})
         assert result.rows[0]["Fits"] == 2
         assert result.rows[0]["Limited By"] == "Then 2 GPUs are free on hosts that are down."
-        assert "leaves out Nova's other filters" in result.err
+        assert "cannot see a filter of the site's own" in result.err
         verdicts = {r["Host"]: r["Verdict"] for r in gpu_site.run("explain", "gpu:1", {}).rows}
         assert verdicts == {"a": "free", "dead": "refused"}
         [devices] = gpu_site.run("status", "", {}, "--devices").rows
@@ -498,7 +507,7 @@ class TestTheSameView:
         }
         reasons = {r["Host"]: r["Reason"] for r in found if r["Verdict"] == "refused"}
         assert "ComputeFilter" in reasons["dead"] and "NUMATopologyFilter" in reasons["split"]
-        assert (result.status, "only 2 of 3 servers fit" in result.err) == (1, True)
+        assert (result.status, "after 2 of the 3 servers" in result.err) == (1, True)
         assert [one.host for one in site.boot_many(2, "", specs)] == ["whole"] * 2
 
     def test_status_calls_no_host_whole_that_the_largest_flavor_cannot_take(

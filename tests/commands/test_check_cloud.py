@@ -189,8 +189,8 @@ def test_what_placement_lacks(check, key, value, fix):
     assert fix in row["Fix"]
 
 
-def test_a_class_that_no_provider_has_is_a_warning(check):
-    assert codes(check({"resources1:PGPU": "1"})) == ["warning not-in-placement"]
+def test_a_class_that_no_provider_has_is_an_error(check):
+    assert codes(check({"resources1:PGPU": "1"})) == ["error no_such_host"]
 
 
 def test_it_only_reads_and_asks_each_question_once(check, cloud, cli, services):
@@ -201,7 +201,7 @@ def test_it_only_reads_and_asks_each_question_once(check, cloud, cli, services):
         "GET /allocation_candidates?resources=MEMORY_MB:1",
         "GET /resource_classes",
         "GET /resource_providers",
-        "GET /resource_providers?resources=FPGA:1",
+        "GET /resource_providers?required=COMPUTE_NODE,!OWNER_NOVA",
         "GET /traits?associated=true",
     ]
     assert len(services.calls) == len(set(services.calls))

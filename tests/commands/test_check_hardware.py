@@ -188,7 +188,7 @@ class TestGpus:
         assert "pci_in_placement is off" in check.notes
 
 
-def test_a_custom_class_with_none_free_is_a_warning_only_if_it_is_a_device(cloud, check):
+def test_a_custom_class_with_none_free_is_no_fault_of_the_flavors(cloud, check):
     mig, licence = "CUSTOM_NVIDIA_700", "CUSTOM_LICENCE"
     node = host("h", Provider("slice", {mig: 1}))
     node.inventory[licence] = 1
@@ -196,5 +196,5 @@ def test_a_custom_class_with_none_free_is_a_warning_only_if_it_is_a_device(cloud
     assert check({f"resources:{mig}": "1"}) == {}
     cloud.occupy("slice", {mig: 1})
     cloud.occupy("h", {licence: 1})
-    assert list(check({f"resources:{mig}": "1"})) == ["warning not-in-placement"]
+    assert check({f"resources:{mig}": "1"}) == {}
     assert check({f"resources:{licence}": "1"}) == {}

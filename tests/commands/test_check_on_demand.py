@@ -6,7 +6,7 @@ import pytest
 
 from accel_sched.fpga.fit import CONDUCTOR_LINE
 from accel_sched.fpga.marks import Mark
-from tests.commands.cyborg_cloud import BY_NAME, GENERIC, LINE, TYPE_B
+from tests.commands.cyborg_cloud import BY_NAME, GENERIC, LINE, TYPE_A, TYPE_B
 from tests.flavors import function_id
 
 GZIP = function_id("gzip")
@@ -132,6 +132,9 @@ def test_each_of_several_groups_keeps_its_own_function(site, check):
     site.upload("gzip")
     site.upload("aes")
     site.add_profile("two")
+    site.cyborg.add_device(
+        "r.host", "r2", "CUSTOM_FPGA_INTEL", f"CUSTOM_FPGA_REGION_INTEL_{TYPE_A}"
+    )
     site.cyborg.profiles["two"] *= 2
     specs = {"resources1:FPGA": "1", "resources2:FPGA": "1", "group_policy": "none"}
     specs |= {"function_name1:gzip": "required", "function_name2:aes": "required"}

@@ -60,10 +60,8 @@ def test_check_still_says_that_a_nic_needs_an_alias(rows):
     assert (found["Level"], found["Code"]) == ("error", "no-device")
 
 
-@pytest.mark.parametrize(
-    ("provider", "name", "codes"), [("a.disk", DISK, ["not-in-placement"]), ("a.lease", LEASE, [])]
-)
-def test_check_warns_that_none_is_free_only_of_a_device(cloud, rows, provider, name, codes):
+@pytest.mark.parametrize(("provider", "name"), [("a.disk", DISK), ("a.lease", LEASE)])
+def test_check_judges_a_companion_as_if_it_were_free(cloud, rows, provider, name):
     assert rows("check", f"--property=resources1:{name}=1") == []
     cloud.occupy(provider, {name: 2})
-    assert [row["Code"] for row in rows("check", f"--property=resources1:{name}=1")] == codes
+    assert rows("check", f"--property=resources1:{name}=1") == []

@@ -113,7 +113,7 @@ def test_a_batch_that_does_not_fit(cloud, cli):
     cloud.reset(fpga_host("a", None, None))
     result = cli("explain", *properties(wanting("gzip")), "--count", 3)
     assert result.status == 1
-    assert "only 2 of 3 servers fit" in result.out
+    assert "after 2 of the 3 servers, no FPGA slot is free" in result.out
 
 
 def test_a_device_profile_adds_its_groups(cloud, explain, cli, services):
@@ -177,22 +177,28 @@ def test_a_key_that_nova_ignores_is_ignored_and_named(cloud, cli):
 @pytest.mark.parametrize(
     ("specs", "cause"),
     [
-        ({"resources1:PGPU": "1"}, "group 1: no provider has 1 PGPU free"),
-        ({"resources:VCPU": "99"}, "the unsuffixed group: no provider has 99 VCPU free"),
-        ({"resources1:CUSTOM_NEVER": "1"}, "placement knows no resource class 'CUSTOM_NEVER'"),
-        ({**BARE, "resources1:VCPU": "1"}, f"no one provider has 1 {FPGA}, 1 VCPU free"),
-        ({**BARE, "trait1:CUSTOM_NEVER": "required"}, "placement knows no trait 'CUSTOM_NEVER'"),
-        ({**BARE, "trait1:HW_CPU_X86_AVX": "required"}, "lacks the trait HW_CPU_X86_AVX"),
-        ({**BARE, "trait1:CUSTOM_PROGRAMMABLE": "forbidden"}, "has the trait CUSTOM_PROGRAMMABLE"),
+        ({"resources1:PGPU": "1"}, "(no_such_host): no host has any GPU"),
+        ({"resources:VCPU": "99"}, "no host has 99 vCPUs, even when idle; the most is 64"),
+        ({"resources1:CUSTOM_NEVER": "1"}, "no host has any CUSTOM_NEVER device"),
+        ({**BARE, "resources1:VCPU": "1"}, "(placement): 3 FPGA slots are free on hosts that"),
+        ({**BARE, "trait1:CUSTOM_NEVER": "required"}, "without the trait CUSTOM_NEVER"),
+        ({**BARE, "trait1:HW_CPU_X86_AVX": "required"}, "without the trait HW_CPU_X86_AVX"),
+        (
+            {**BARE, "trait1:CUSTOM_PROGRAMMABLE": "forbidden"},
+            "with the forbidden trait CUSTOM_PROGRAMMABLE",
+        ),
         (
             {**BARE, "trait1:CUSTOM_A": "required", "trait1:CUSTOM_B": "required"},
-            "no provider has all of CUSTOM_A, CUSTOM_B",
+            "without the trait CUSTOM_B; 1 more is free on hosts without the trait CUSTOM_A",
         ),
-        ({**BARE, "traits1:CUSTOM_A": "required"}, "group s1: it has traits, but asks for no"),
+        ({**BARE, "traits1:CUSTOM_A": "required"}, "(flavor): placement refuses the query"),
         ({**BARE, f"resources2:{FPGA}": "1"}, "group_policy"),
-        ({**wanting("a", "b"), "group_policy": "isolate"}, "no host has a separate provider"),
-        (wanting("a", "b", "c"), f"no host with room for the server has 3 times 1 {FPGA} free"),
-        ({"resources1:VGPU": "1"}, "has the trait COMPUTE_STATUS_DISABLED"),
+        (
+            {**wanting("a", "b"), "group_policy": "isolate"},
+            "no host has 2 FPGA slots of separate providers",
+        ),
+        (wanting("a", "b", "c"), "no host has 3 FPGA slots, even when idle; the most is 2"),
+        ({"resources1:VGPU": "1"}, "1 vGPU is free on hosts that are disabled"),
     ],
 )
 def test_without_candidates_it_says_what_has_no_match(cloud, cli, specs, cause):

@@ -38,13 +38,13 @@ def test_placement_is_never_asked_for_permutations(explain, cloud, count, status
     result = explain(gpus.flavor(count), nova_conf=gpus.PLUGIN)
     assert result.status == status
     assert max(request.count(gpus.GPU) for request in cloud.placement.requests()) == 1
-    assert ("best combinations", f"9 times 1 {gpus.GPU} free")[status] in result.err
+    assert ("best combinations", "no host has 9 GPUs")[status] in result.err
 
 
 @pytest.mark.parametrize("placement_conf", ["", "[placement]\nmax_allocation_candidates = 4\n"])
 def test_eight_gpus_go_where_the_scheduler_sends_them(explain, cloud, placement_conf):
     cloud.restart(gpus.PLUGIN, placement_conf)
-    [row] = explain(gpus.flavor(8)).rows
+    [row] = (row for row in explain(gpus.flavor(8)).rows if row["Rank"])
     server = cloud.boot(gpus.flavor(8))
     assert (row["Host"], sorted(row["Devices"].split(", "))) == ("empty", sorted(server.devices))
 
@@ -52,13 +52,13 @@ def test_eight_gpus_go_where_the_scheduler_sends_them(explain, cloud, placement_
 def test_a_batch_is_not_cut_short_by_placements_cap(explain, cloud):
     cloud.restart(gpus.PLUGIN, "[placement]\nmax_allocation_candidates = 8\n")
     assert explain(gpus.flavor(1), "--count", 13).status == 0
-    assert "only 13 of 14 servers fit" in explain(gpus.flavor(1), "--count", 14).err
+    assert "after 13 of the 14 servers" in explain(gpus.flavor(1), "--count", 14).err
 
 
 def test_a_batch_takes_every_linked_pair_and_no_more(explain):
     result = explain(gpus.flavor(2) | {"others:together:link": "required"}, "--count", 6)
-    assert "only 5 of 6 servers fit" in result.err
-    assert result.rows[-1]["Verdict"] == "refused"
+    assert "after 5 of the 6 servers" in result.err
+    assert (result.rows[-2]["Verdict"], result.rows[-1]["Code"]) == ("refused", "together")
 
 
 @pytest.mark.parametrize(
@@ -66,11 +66,11 @@ def test_a_batch_takes_every_linked_pair_and_no_more(explain):
     [
         ("", "was not read: give the --config-file"),
         (gpus.PLUGIN.replace('"gpu"', '"a100"'), "[pci] alias has no 'gpu'"),
-        (gpus.PLUGIN.replace('{"', '{"traits": "liquid", "'), "knows no trait 'CUSTOM_LIQUID'"),
+        (gpus.PLUGIN.replace('{"', '{"traits": "liquid", "'), "without the trait CUSTOM_LIQUID"),
     ],
     ids=["no aliases", "another alias", "a trait"],
 )
 def test_an_alias_that_leads_nowhere_is_not_ranked_as_a_plain_server(explain, nova_conf, words):
     result = explain(gpus.flavor(8), nova_conf=nova_conf)
-    assert (result.status, result.rows) == (1, [])
+    assert (result.status, [row for row in result.rows if row["Host"]]) == (1, [])
     assert words in result.err

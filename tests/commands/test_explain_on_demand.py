@@ -12,7 +12,7 @@ from tests.commands.cyborg_cloud import BY_NAME, GENERIC, LINE
 
 
 def verdicts(result):
-    return [(row["Devices"], row["Verdict"]) for row in result.rows]
+    return [(row["Devices"], row["Verdict"]) for row in result.rows if row["Host"]]
 
 
 def test_a_cold_region_is_offered_only_where_the_conductor_is_known_to_load(site):

@@ -119,4 +119,5 @@ def test_a_flavor_from_the_api_makes_the_query_that_is_sent(cloud, os_cloud, ser
 def test_nova_asks_for_its_own_once_every_compute_node_is_upgraded(cloud, hosts, expected):
     sizes = {"VCPU": 1, "MEMORY_MB": 1, "DISK_GB": 1}
     cloud.reset(*(Provider(f"h{n}", sizes, traits) for n, traits in enumerate(hosts)))
-    assert query.runs_nova_34(cloud.placement.client) == expected
+    client = cloud.placement.client
+    assert query.runs_nova_34(client, client.traits(in_use=True)) == expected

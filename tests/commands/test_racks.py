@@ -96,7 +96,7 @@ class TestExplain:
         gpu_site.start(Mode.PLACEMENT, *racked())
         assert gpu_site.run("explain", "gpu:2", PREFERRED, "--count", 4).status == 0
         result = gpu_site.run("explain", "gpu:2", REQUIRED, "--count", 4)
-        assert (result.status, {row["Verdict"] for row in result.rows}) == (1, {"refused"})
+        assert (result.status, {row["Code"] for row in result.rows}) == (1, {"together"})
         assert "its rack has no room for all 4 servers" in result.rows[0]["Reason"]
 
     def test_without_aggregates_it_refuses_nothing_and_says_so(self, gpu_site, services):

@@ -122,6 +122,15 @@ def test_a_fleet_makes_it_compare_three_schedulers_on_gpus(simulate, tmp_path):
     assert "rack" not in notes + " ".join(page.texts)
 
 
+def test_more_hosts_answer_what_they_would_have_saved(simulate, tmp_path):
+    fleet, servers = tmp_path / "f.csv", tmp_path / "t.csv"
+    fleet.write_text("vcpus,ram,gpus,model\n32,65536,2,T4\n32,65536,2,T4\n32,65536,4,H100\n")
+    servers.write_text("start,end,vcpus,ram,gpus,model\n" + "0,,4,8192,4,H100\n" * 4)
+    *rows, notes = simulate("--fleet", fleet, "--trace", servers, "--add-hosts", "2:h100")
+    assert [row["Refused"] for row in rows] == [1, 1, 1]
+    assert "Hosts added: 2, each with 4 H100 GPUs, 32 vCPUs and 65536 MiB of RAM." in notes
+
+
 def test_with_racks_the_result_has_the_batches_kept_in_one(simulate, tmp_path):
     fleet, servers, report = (tmp_path / name for name in ("f.csv", "t.csv", "report.html"))
     fleet.write_text("vcpus,ram,gpus,rack,model\n" + "8,8192,1,0,<i>\n8,8192,1,1,<i>\n" * 2)
@@ -194,6 +203,12 @@ def test_the_gpu_examples_suit_each_other(name):
         ("--save-fleet new.csv --trace gpus.csv", "a step of its own; give --trace to the next"),
         ("--save-fleet keep.yaml", "must end in .csv"),
         ("--save-fleet missing/new.csv", "no folder missing"),
+        ("--save-fleet a.csv --save-trace ./a.csv", "name the same file"),
+        ("--save-trace new.csv --days 0", "above 0"),
+        ("--days 3", "is for --save-trace"),
+        ("--add-hosts 3", "is for a --fleet"),
+        ("--fleet fleet.csv --add-hosts four", "give a number from 1 to 999"),
+        ("--fleet fleet.csv --add-hosts 4:T4", "no host has that model"),
         ("--slots 0", "from 1 to 64"),
         ("--fleet fleet.csv --regions 32", "--regions is for FPGA regions"),
         ("--fleet fleet.csv --keep keep.yaml", "--keep is for FPGA regions"),

@@ -55,7 +55,7 @@ def test_the_tree_and_the_copies(fleet, cli):
 
 
 def test_rows_for_programs(fleet, cli):
-    assert rows(cli)[2:] == [
+    assert [row[:11] for row in rows(cli)[2:]] == [
         ["node10", "node10", "card", DDR, 0, 8192, "", "", "idle", "", ""],
         ["node10", "card", "r0", FPGA, 0, 1, GZIP, "gzip", "idle", "", ""],
         ["node10", "card", "r1", FPGA, 1, 4, GZIP, "gzip", "busy", "", ""],

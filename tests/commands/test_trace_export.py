@@ -35,7 +35,7 @@ def export(tmp_path):
         made, path = trace.Trace(form, limit), tmp_path / "trace.csv"
         for one in records:
             made.add(one)
-        text, remarks = made.as_csv(Nova(ends))
+        text, remarks = made.as_csv(Nova(ends).deletions_since)
         path.write_text(text, "utf-8")
         zero, read = START.timestamp(), (gpu_files if form is trace.GPUS else files).read_trace
         servers = [s._replace(start=s.start - zero, end=s.end - zero) for s in read(str(path))]

@@ -30,9 +30,10 @@ def fleet(cloud, os_cloud, log):
 
 
 def said(result):
-    """The lines below the flavor's, without the weights."""
+    """The lines below the flavor's, without the weights and the server's present state."""
     assert result.status == 0, result.err
-    return [" ".join(re.sub(r", weight [^)]*", "", x).split()) for x in result.out.splitlines()[3:]]
+    lines = (line for line in result.out.splitlines()[3:] if not line.startswith("  now "))
+    return [" ".join(re.sub(r", weight [^)]*", "", line).split()) for line in lines]
 
 
 def test_the_choice_the_runners_up_and_the_refusals_come_with_names(fleet, cloud, cli, log):
@@ -50,7 +51,7 @@ def test_no_valid_host_has_its_cause(fleet, cloud, cli, log):
     with pytest.raises(NoValidHost):
         cloud.schedule(spec)
     _, cause, refused = said(cli("why", spec.instance_uuid, log))
-    assert cause == "no valid host every candidate that was left was refused"
+    assert re.fullmatch(r"no valid host 1 FPGA slot is free on hosts where .* \[function\]", cause)
     assert refused.startswith("refused nothing would load")
 
 
@@ -65,20 +66,15 @@ def test_it_names_the_filter_that_removed_the_last_hosts(cloud, cli, log, shadow
         site.schedule(spec)
     assert said(cli("why", spec.instance_uuid, log, "--offline"))[:4] == [
         f"asked PCI alias: 8 {GPU.resource_class}",
-        "no valid host NUMATopologyFilter removed the last hosts",
+        "no valid host no host with 8 GPUs has NUMA nodes that could hold the server, even when "
+        "idle [no_such_host]",
         "filtered PciPassthroughFilter removed 2 hosts",
         "filtered NUMATopologyFilter removed 1 host",
     ]
 
 
-@pytest.mark.parametrize(
-    ("mode", "words"),
-    [
-        (Mode.PLACEMENT, "not all of the request's servers fit"),
-        (Mode.TRACKER, "PciPassthroughFilter removed the last hosts partway through a batch"),
-    ],
-)
-def test_a_dead_host_is_neither_whole_nor_why_a_batch_ran_out(cloud, cli, log, mode, words):
+@pytest.mark.parametrize("mode", [Mode.PLACEMENT, Mode.TRACKER])
+def test_a_dead_host_is_not_whole_and_has_what_a_batch_lacked(cloud, cli, log, mode):
     machines = [Machine(name, spread(GPU, 2)) for name in ("used", "dead")]
     site = GpuSite(cloud, mode, machines, WEIGHERS + recording_to(log))
     site.occupy("used", spread(GPU, 2)[0])
@@ -89,7 +85,10 @@ def test_a_dead_host_is_neither_whole_nor_why_a_batch_ran_out(cloud, cli, log, m
             site.schedule(spec, count)
     first, second, _ = map(json.loads, log.read_text().splitlines())
     assert [one["hosts"] for one in first["request"]["whole_hosts"]] == [0]
-    assert said(cli("why", second["server"], log, "--offline"))[1] == f"no valid host {words}"
+    assert said(cli("why", second["server"], log, "--offline"))[1] == (
+        "no valid host after 1 of the 2 servers, 2 GPUs are free on hosts that are down "
+        "[hosts_down]"
+    )
 
 
 @pytest.mark.parametrize(

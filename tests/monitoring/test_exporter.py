@@ -89,7 +89,8 @@ def test_a_reading_that_would_lose_the_pci_tracker_fails(outage):
     def load_scheduler():
         if is_out and outage == "database":
             raise ServiceError("Nova's database cannot be read")
-        return mock.Mock(silent_cells=["cell1"] * is_out, disabled_cells=[], unmapped_hosts=[])
+        databases = mock.Mock(silent_names=["cell1"] * is_out)
+        return mock.Mock(databases=databases, disabled_cells=[], unmapped_hosts=[])
 
     is_out = False
     views = command._Views(mock.Mock(load_scheduler=load_scheduler))

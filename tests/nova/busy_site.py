@@ -18,7 +18,7 @@ from nova.db.main import api as main_db
 from nova.db.main import models
 
 from accel_sched.sandbox import NoValidHost, Provider
-from tests.sites.gpu_site import GpuSite
+from tests.sites.gpu_site import GpuSite, Guest
 
 
 @dataclasses.dataclass
@@ -43,6 +43,8 @@ class BusySite(GpuSite):
         group.policies = [policy]
         row = {"uuid": group.uuid, "name": policy}
         group.id = self._in_api(sa.insert(api_models.InstanceGroup).values(row)).lastrowid
+        row = {"group_id": group.id, "policy": policy, "rules": json.dumps(rules)}
+        self._in_api(sa.insert(api_models.InstanceGroupPolicy).values(row))
         return group
 
     def accept(self, *args, count=1, group=None, **fields):
@@ -89,6 +91,19 @@ class BusySite(GpuSite):
             outcome = {"cell_id": self._cell} if chosen else {"queued_for_delete": True}
             self._in_api(sa.update(mapping).where(mapping.instance_uuid == server).values(outcome))
             self._in_api(sa.delete(build).where(build.instance_uuid == server))
+
+    def bury(self, request):
+        """Keep a refused request's servers in ERROR, as cell0 does."""
+        mapping = api_models.InstanceMapping
+        for server in request.servers:
+            self._create(server, request.spec, vm_state="error")
+            fault = {"instance_uuid": server, "code": 500, "message": "No valid host was found. "}
+            self.in_cell(sa.insert(models.InstanceFault).values(fault))
+            in_cell = {"cell_id": self._cell, "queued_for_delete": False}
+            self._in_api(sa.update(mapping).where(mapping.instance_uuid == server).values(in_cell))
+
+    def guest(self, server):
+        return Guest(server, self._built_on[server], [], [], [])
 
     def build_in_steps(self, request, server):
         """Play nova-compute, and yield after each of its saves. Raises ClaimFailed."""
@@ -153,9 +168,11 @@ class BusySite(GpuSite):
 
     def _create(self, server, spec, **columns):
         row = {"uuid": server, "memory_mb": spec.memory_mb, **columns}
+        row.update(project_id="project", reservation_id=f"r-{spec.instance_uuid[:8]}")
         self.in_cell(sa.insert(models.Instance).values(row))
         topology = spec.numa_topology and spec.numa_topology._to_json()
-        extra = {"instance_uuid": server, "numa_topology": topology}
+        flavor = json.dumps({"cur": spec.flavor.obj_to_primitive(), "old": None, "new": None})
+        extra = {"instance_uuid": server, "numa_topology": topology, "flavor": flavor}
         self.in_cell(sa.insert(models.InstanceExtra).values(extra))
 
     def _as_the_conductor_sees(self, group):

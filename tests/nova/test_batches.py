@@ -50,5 +50,6 @@ def test_a_batch_that_does_not_fit_leaves_nothing_behind(cloud, caplog):
     cloud.reset(fpga_host("a", "gzip", None))
     with pytest.raises(NoValidHost):
         cloud.boot_many(3, wanting("gzip"))
-    assert our_log(caplog, "INFO") == []
+    [line] = our_log(caplog, "INFO")
+    assert line.endswith("(devices_in_use): after 2 of the 3 servers, no FPGA slot is free")
     assert len(cloud.boot_many(2, wanting("gzip"))) == 2

@@ -171,7 +171,8 @@ class TestSafety:
         only_unsafe.restart(nova_conf)
         with pytest.raises(NoValidHost):
             only_unsafe.boot(wanting("gzip"), **fields)
-        (line,) = our_log(caplog, "INFO")
+        line, cause = our_log(caplog, "INFO")
+        assert "has no host (function)" in cause
         assert "another server is using it" in line or "nothing would load" in line
 
     @pytest.mark.parametrize("specs", [wanting("aes"), wanting("gzip", strength="preferred"), BARE])

@@ -363,7 +363,7 @@ class TestWhatWouldLoad:
         with pytest.raises(NoValidHost):
             cyborg.boot(cloud, "any", {key: "required"})
         cyborg.boot(cloud, "any", {key: "preferred"})
-        refused, placed = our_log(caplog, "INFO")
+        refused, _, placed = our_log(caplog, "INFO")
         assert CONDUCTOR_LINE in refused
         assert "overwrites" not in placed and marks_of(cloud, "a") == []
 

@@ -116,7 +116,7 @@ def test_each_value_that_is_written_is_checked_and_each_key_may_be_missing_witho
                 added.add(key)
         parent[key] = value
     of_request = {"accelerators", "is_confirmed", "is_bare_metal", "whole_hosts", "spans"}
-    assert added == {"index", "location", "filters", *of_request}
+    assert added == {"index", "location", "filters", "diagnosis", *of_request}
 
 
 def test_the_schema_speaks_only_of_keys_and_types_as_one_verdict_serves_each_shape():

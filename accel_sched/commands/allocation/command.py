@@ -1,17 +1,28 @@
 """accel-sched allocation"""
 
+from __future__ import annotations
+
 import argparse
+import functools
 import json
 import logging
+from typing import TYPE_CHECKING
 
 from accel_sched.commands.allocation import flux, holdings
+from accel_sched.commands.allocation.holdings import Holding
 from accel_sched.commands.shared.base import Listing, Rows
+from accel_sched.commands.shared.view import TRACKER_UNSEEN
+from accel_sched.errors import Error
 from accel_sched.fpga.bitstreams import Library
+
+if TYPE_CHECKING:
+    from accel_sched.nova.databases import Databases
 
 LOG = logging.getLogger(__name__)
 
 # A cliff formatter would see only rows, and every cliff program would offer it.
 _FLUX_R = "flux-r"
+_SILENT = "Cell {} did not answer, so its PCI tracker is not read."
 
 
 class Allocation(Listing):
@@ -31,7 +42,7 @@ class Allocation(Listing):
         if parsed_args.formatter != _FLUX_R:
             return super().run(parsed_args)
 
-        vocabulary, held = self.deployment.vocabulary, self._held(parsed_args.servers)
+        vocabulary, (_, held) = self.deployment.vocabulary, self._held(parsed_args.servers)
         document = flux.resource_set([h for found in held.values() for h in found], vocabulary)
         LOG.info("Ranks, core ids and GPU ids are logical: placement has counts, not ids.")
         indent = None if parsed_args.noindent else 2
@@ -39,22 +50,38 @@ class Allocation(Listing):
         return 0
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        deployment = self.deployment
-        catalog, vocabulary = deployment.catalog(), deployment.vocabulary
-        held = self._held(parsed_args.servers)
+        deployment, vocabulary = self.deployment, self.deployment.vocabulary
+        ids, held = self._held(parsed_args.servers)
+        devices = self._databases.pci_devices(ids) if self._databases else []
+        vocabulary.classes.pci.learn([device.function for device in devices])
+        catalog = deployment.catalog(apis=deployment.apis)
         regions = (holding.region(vocabulary, None) for own in held.values() for holding in own)
         library = deployment.library_or_file(catalog) if any(regions) else Library()
         reads_marks = deployment.options.mark_regions
-        return holdings.COLUMNS, [
-            row
-            for server, own in held.items()
-            for row in holdings.rows(server, own, vocabulary, library, reads_marks)
-        ]
+        found: list[tuple[str, ...]] = []
+        for uuid, server in ids.items():
+            own = [device for device in devices if device.server == uuid]
+            found += holdings.rows(server, held[server], vocabulary, library, reads_marks, own)
+        if self._databases:
+            self.notes += [_SILENT.format(name) for name in self._databases.silent_names]
+        elif any(not row[holdings.COLUMNS.index("Resources")] for row in found):
+            self.notes.append(TRACKER_UNSEEN)
+        return holdings.COLUMNS, found
 
-    def _held(self, servers: list[str]) -> dict[str, list[holdings.Holding]]:
-        cloud, roles = self.deployment.cloud, self.deployment.vocabulary.classes.pci
-        held = holdings.of_servers(cloud.nova, cloud.placement, servers)
-        roles.learn_from_names(
-            (part.provider, part.amounts) for own in held.values() for part in own
-        )
-        return held
+    @functools.cached_property
+    def _databases(self) -> Databases | None:
+        try:
+            return self.deployment.load_databases() if self.deployment.reads_databases else None
+        except Error as error:
+            if not self.deployment.names_a_cloud:
+                raise
+            self.notes.append(f"{str(error).rstrip('.')}. So this goes by the APIs alone.")
+            return None
+
+    def _held(self, servers: list[str]) -> tuple[dict[str, str], dict[str, list[Holding]]]:
+        deployment = self.deployment
+        ids = holdings.ids_of(self._databases or deployment.cloud.nova, servers)
+        held = holdings.of_servers(deployment.apis.placement, ids)
+        parts = ((part.provider, part.amounts) for own in held.values() for part in own)
+        deployment.vocabulary.classes.pci.learn_from_names(parts)
+        return ids, held

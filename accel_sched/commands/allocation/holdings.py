@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
 
 import os_traits
 
 from accel_sched import hostlist
-from accel_sched.clients.compute import Compute
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.commands.shared import census
@@ -20,6 +20,8 @@ from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.model import ownership
 from accel_sched.model.classes import is_memory
 from accel_sched.model.identifiers import image_id
+from accel_sched.model.pci_devices import PciDevice
+from accel_sched.model.pci_roles import address_in
 from accel_sched.model.providers import Provider
 from accel_sched.text import printable
 
@@ -33,7 +35,14 @@ COLUMNS = (
     "Function Name",
     "State",
     "Image",
+    "Address",
 )
+
+
+class Servers(Protocol):
+    """This is Nova's API, or its databases."""
+
+    def servers_named(self, name: str) -> list[str]: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +56,11 @@ class Holding:
     @property
     def provider(self) -> Provider:
         return self.lineage[-1]
+
+    @property
+    def card(self) -> tuple[str, str]:
+        """Return the compute node, and the PCI address that the provider is named for, if any."""
+        return self.provider.root, address_in(self.provider.name)
 
     @property
     def is_shared(self) -> bool:
@@ -97,7 +111,7 @@ class Holding:
         return [hostlist.natural_order(provider.name) for provider in self.lineage]
 
 
-def find_server(nova: Compute, name_or_id: str) -> str:
+def find_server(nova: Servers, name_or_id: str) -> str:
     """The server's id. Nova is asked only about a name."""
     if as_uuid := image_id(name_or_id):
         return as_uuid
@@ -109,11 +123,13 @@ def find_server(nova: Compute, name_or_id: str) -> str:
     return ids[0]
 
 
-def of_servers(
-    nova: Compute, placement: PlacementClient, servers: Sequence[str]
-) -> dict[str, list[Holding]]:
-    """The keys are as they were typed. A server that is given by name and by id counts once."""
-    typed = dict(zip(fan_out(lambda name: find_server(nova, name), servers, "server"), servers))
+def ids_of(nova: Servers, servers: Sequence[str]) -> dict[str, str]:
+    """Return each as it was typed, by its id. One that is given by name and by id counts once."""
+    return dict(zip(fan_out(lambda name: find_server(nova, name), servers, "server"), servers))
+
+
+def of_servers(placement: PlacementClient, typed: Mapping[str, str]) -> dict[str, list[Holding]]:
+    """The keys are as they were typed."""
     found = fan_out(lambda uuid: _read(placement, uuid), list(typed), "server")
     held = dict(zip(typed.values(), found))
     for server in held:
@@ -146,10 +162,27 @@ def rows(
     vocabulary: Vocabulary,
     library: Library,
     reads_marks: bool,
+    devices: Sequence[PciDevice] = (),
 ) -> Iterator[tuple[str, ...]]:
-    """Yield a row for each provider of accelerators or their memory, or else one for the host."""
+    """Yield a row for each provider of accelerators or their memory, or else one for the host.
+
+    ``devices`` are the server's in the PCI tracker. Each that has no provider gets its own row.
+    """
+    hosts = {holding.lineage[0].uuid: holding.lineage[0].name for holding in holdings}
+    cards = {holding.card for holding in holdings}
+    tracked = [
+        device
+        for device in devices
+        if device.node in hosts and (device.node, device.card) not in cards
+        if vocabulary.classes.is_accelerator(device.product, nested=True)
+    ]
+    for device in tracked:
+        yield server, hosts[device.node], "", "", f"{device.product}=1", *[""] * 4, device.address
     shown = [holding for holding in holdings if holding.hardware(vocabulary)]
-    for holding in shown or [min(holdings, key=lambda holding: holding.is_shared)]:
+    if not (shown or tracked):
+        shown = [min(holdings, key=lambda holding: holding.is_shared)]
+    for holding in shown:
+        addresses = [d.address for d in devices if (d.node, d.card) == holding.card]
         card, provider = holding.card_and_region(vocabulary)
         region = holding.region(vocabulary, library.function_of if reads_marks else None)
         functions = census.function_ids(region) if region else []
@@ -163,4 +196,5 @@ def rows(
             ", ".join(library.names[one] for one in functions if one in library.names),
             census.state_in_service(region) if region else "",
             ", ".join(sorted(region.images)) if region else "",
+            ", ".join(addresses) or holding.card[1],
         )

@@ -6,17 +6,17 @@ import argparse
 
 from accel_sched.clients.concurrency import progress
 from accel_sched.commands.capacity.counting import Counter
-from accel_sched.commands.shared import flavors
+from accel_sched.commands.shared import boot_flags, flavors
 from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
 
-COLUMNS = ("Flavor", "Fits", "Limited By")
+COLUMNS = ("Flavor", "Fits", "Limited By", "Code")
 
 _UNNAMED = Flavor(name="(unnamed)", vcpus=1)
 _LEFT_OUT = (
-    "This goes by placement and by which hosts are up. It leaves out Nova's other filters, NUMA "
-    f"nodes and the PCI tracker, so fewer may boot. To include them, {HOW_TO_SEE_ALL}."
+    "This goes by placement and by which hosts are up, and cannot see a filter of the site's own. "
+    f"To run Nova's filters, {HOW_TO_SEE_ALL}."
 )
 _IN_SHADOW = "[accel_sched] shadow is on, so Nova also takes devices that this count refuses."
 
@@ -33,13 +33,14 @@ class Capacity(Listing):
             help="A name or an id (default: every flavor that has accelerators).",
         )
         flavors.add_arguments(parser)
+        boot_flags.add_arguments(parser)
         # A sentence in a column would otherwise run off the screen.
         parser.set_defaults(fit_width=True)
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         changes = flavors.read_arguments(parsed_args)
-        hints = flavors.read_hints(parsed_args)
+        boot_flags.read_hints(parsed_args)  # A slip shows before the cloud is read.
         view = View.of(self.deployment)
         names = dict.fromkeys(parsed_args.flavors)
         if names:
@@ -47,7 +48,7 @@ class Capacity(Listing):
             chosen = [changes.applied_to(flavors.find(listed, name)) for name in names]
         else:
             chosen = [changes.applied_to(_UNNAMED)] if changes else view.flavors()
-        counter = Counter(view, chosen, parsed_args.project, hints)
+        counter = Counter(view, chosen, boot_flags.read(parsed_args, view))
         if not (names or changes):
             chosen = list(filter(counter.has_accelerators, chosen))
         rows = [(one.name, *counter.count(one)) for one in progress(chosen, len(chosen), "flavor")]

@@ -1,7 +1,7 @@
 """Placing imaginary servers, one at a time, until the scheduler would refuse one.
 
-Each host is filled by itself, and hosts that are alike are filled once. But where a rule may refuse
-one host for the state of the others, the servers go through the whole fleet as real ones would.
+Each host is filled by itself, and hosts that are alike are filled once. But where a rule or a
+server group may refuse a host for the state of the others, the servers go through the whole fleet.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from accel_sched.commands.shared.trial import Trial
+from accel_sched.engine.blockers import Verdict
 from accel_sched.model.candidates import amounts_in
 from accel_sched.model.options import Option
 from accel_sched.model.rule import FleetRule
@@ -24,16 +25,15 @@ class Filled(NamedTuple):
 
     # Each server has what it takes outside the host's own tree, such as shared storage.
     servers: list[dict[tuple[str, str], int]]
-    # One of Nova's filters removes the next server, or else one of our rules may refuse it.
-    filter: str | None = None
-    refusal: str | None = None
-    lacks_shared_storage: bool = False
+    # This says what stops the next server.
+    verdict: Verdict
 
 
 def fill(trial: Trial) -> dict[str, Filled]:
     """Return the outcome on each host that placement offers. The trial is used up."""
     trial.cycle.screening.rank()
-    if any(isinstance(rule, FleetRule) and rule.may_refuse for rule in trial.cycle.ranking.rules):
+    rules, group = trial.cycle.ranking.rules, trial.cycle.request.server_group
+    if group.exists or any(isinstance(rule, FleetRule) and rule.may_refuse for rule in rules):
         return _fill_fleet(trial)
     return _within_shared_storage(trial, _fill_each_host(trial))
 
@@ -88,13 +88,12 @@ def _next_option(trial: Trial) -> Option | None:
 
 def _boot(trial: Trial, option: Option) -> None:
     trial.take(option)
-    trial.cycle.ranking.placed.clear()  # Each is a boot of its own, and not one of a batch.
+    if not trial.cycle.request.server_group.exists:  # A group's servers keep to one rack.
+        trial.cycle.ranking.placed.clear()
 
 
 def _outcome(trial: Trial, host: str, servers: list[dict[tuple[str, str], int]]) -> Filled:
-    removers = (name for name, hosts in trial.removed_by.items() if host in hosts)
-    refusals = sorted(trial.cycle.ranking.standing(host).refusals)
-    return Filled(servers, next(removers, None), refusals[0].reason if refusals else None)
+    return Filled(servers, Verdict.on(trial.cycle, host, len(servers)))
 
 
 def _shared(trial: Trial, option: Option) -> dict[tuple[str, str], int]:
@@ -111,9 +110,7 @@ def _within_shared_storage(trial: Trial, filled: dict[str, Filled]) -> dict[str,
     for host, found in filled.items():
         for count, amounts in enumerate(found.servers):
             if any(taken[key] + amount > free(*key) for key, amount in amounts.items()):
-                filled[host] = found._replace(
-                    servers=found.servers[:count], lacks_shared_storage=True
-                )
+                filled[host] = Filled(found.servers[:count], Verdict(count, is_spent=True))
                 break
             taken.update(amounts)
     return filled

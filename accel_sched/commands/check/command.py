@@ -5,12 +5,15 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from accel_sched.clients.concurrency import progress
+from accel_sched.commands.check import running
 from accel_sched.commands.check.racks import keys_to_assume
 from accel_sched.commands.check.review import CloudReviewer, Reviewer
 from accel_sched.commands.shared import flavors
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.commands.shared.findings import ERROR, Finding
 from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.commands.shared.view import SchedulerView, View
 from accel_sched.errors import BadInput, Error
 
 COLUMNS = ("Flavor", "Level", "Code", "Key", "Value", "Cause", "Fix")
@@ -39,18 +42,24 @@ class Check(TextListing):
         names, specs = parsed_args.flavors, flavors.parse_properties(parsed_args.property)
         if parsed_args.all == bool(names or specs):
             raise BadInput("give either --all, or flavors and --property KEY=VALUE arguments")
+        of_servers: Iterable[tuple[str, Finding]] = ()
         if names or parsed_args.all:
-            listed = flavors.list_all(self.deployment.cloud.nova)
+            view = View.of(self.deployment)
+            listed = view.flavors()
             chosen = [flavors.find(listed, name) for name in dict.fromkeys(names)] or listed
             chosen = [flavor.with_specs(specs) for flavor in chosen]
-            reviewer = self._cloud_reviewer(chosen)
-            reviews = [(flavor.name, self._review(reviewer, flavor)) for flavor in chosen]
+            reviewer = CloudReviewer(view, keys_to_assume(chosen, self.deployment))
+            in_turn = progress(chosen, len(chosen), "flavor")
+            reviews = [(flavor.name, self._review(reviewer, flavor)) for flavor in in_turn]
+            if parsed_args.all and isinstance(view, SchedulerView):
+                of_servers = running.findings(view.databases.servers_since(None), reviewer.refusals)
+            self.notes += view.notes
         else:
             reviews = [("", self._review_keys(Flavor(specs=specs)))]
+        of_flavors = ((name, found) for name, findings in reviews for found in findings)
         rows = [
             (name, found.level, found.code, found.subject, found.value, found.cause, found.fix)
-            for name, findings in reviews
-            for found in findings
+            for name, found in (*of_flavors, *of_servers)
         ]
         errors = sum(level == ERROR for _, level, *_ in rows)
         self.notes.append(
@@ -62,39 +71,26 @@ class Check(TextListing):
     def as_text(self, rows: Iterable[Any]) -> Iterator[str]:
         for flavor, level, code, key, value, cause, fix in rows:
             where = f"{flavor}: " if flavor else ""
-            yield f"{where}{level} [{code}] {f'{key}={value}' if value else key!r}"
+            subject = f" {f'{key}={value}' if value else key!r}" if key else ""
+            yield f"{where}{level} [{code}]{subject}"
             yield f"  cause: {cause}"
             yield f"  fix:   {fix}"
 
     def _review_keys(self, flavor: Flavor) -> list[Finding]:
         """A cloud that only the environment names is used if it can be."""
         deployment, why_offline = self.deployment, "No cloud is named"
-        if deployment.names_a_cloud:
+        assumed = keys_to_assume([flavor], deployment)
+        if deployment.names_a_cloud or deployment.reads_databases:
             try:
-                return self._review(self._cloud_reviewer([flavor]), flavor)
+                return self._review(CloudReviewer(View.of(deployment), assumed), flavor)
             except Error as error:
                 if self.app.options.os_cloud != os.environ.get("OS_CLOUD"):
                     raise
                 why_offline = f"The cloud cannot be used ({error})"
         self.notes.append(f"{why_offline}: regions, images and profiles were not checked.")
-        assumed = keys_to_assume([flavor], deployment)
         catalog = deployment.catalog(offline=True, assumed_keys=assumed)
         reviewer = Reviewer(catalog, deployment.aliases, deployment.on_demand, assumed)
         return self._review(reviewer, flavor)
-
-    def _cloud_reviewer(self, chosen: Iterable[Flavor]) -> Reviewer:
-        deployment = self.deployment
-        cloud, assumed = deployment.cloud, keys_to_assume(chosen, deployment)
-        return CloudReviewer(
-            deployment.catalog(assumed_keys=assumed),
-            deployment.aliases,
-            deployment.on_demand,
-            assumed,
-            cloud.placement,
-            cloud.glance,
-            cloud.nova,
-            deployment.options.mark_regions,
-        )
 
     def _review(self, reviewer: Reviewer, flavor: Flavor) -> list[Finding]:
         findings = reviewer.findings(flavor)

@@ -7,14 +7,12 @@ from collections.abc import Iterable, Sequence
 
 import os_traits
 
-from accel_sched.commands.shared import slots
 from accel_sched.fpga.bitstreams import Library
 from accel_sched.fpga.fleet import read_fleet, regions_in
 from accel_sched.fpga.regions import Region
 from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.model import ownership
 from accel_sched.model.groups import Group
-from accel_sched.model.hosts import HostFacts
 from accel_sched.model.ownership import is_novas_pci
 from accel_sched.model.providers import Provider
 from accel_sched.model.request import GroupRequest
@@ -28,11 +26,6 @@ class Hardware:
         summaries = {provider.uuid: provider.summary() for provider in providers}
         self.fleet = read_fleet(summaries, vocabulary, library.function_of if library else None)
         self._providers = {provider.uuid: provider for provider in providers}
-        names = {provider.uuid: provider.name for provider in providers}
-        reports = slots.reports(self.fleet, self.fleet.hosts, names.__getitem__)
-        self.fleet.read({host: HostFacts(report) for host, report in reports.items()})
-        # These PCI devices may or may not share a card with others.
-        self.in_unknown_slots = slots.unknown(self.fleet, self.fleet.hosts, names.__getitem__)
         self._regions = regions_in(self.fleet.hosts.values())
         # The providers of each class of device, whether it is an accelerator or a companion.
         self.by_class: dict[str, list[Provider]] = collections.defaultdict(list)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from accel_sched.clients.compute import Compute
 from accel_sched.commands.check.hardware import Hardware
 from accel_sched.commands.check.missing_profile import ReadFlavor
 from accel_sched.commands.check.spelling import Proofread
@@ -56,8 +55,10 @@ def assumptions(together: Iterable[Together], assumed: Collection[str]) -> Itera
 class Racks:
     """Nova is asked for its aggregates once, and only if some flavor names one of ``keys``."""
 
-    def __init__(self, nova: Compute, keys: Sequence[str], notes: set[str]) -> None:
-        self._nova = nova
+    def __init__(
+        self, read: Callable[[], Aggregates], keys: Sequence[str], notes: set[str]
+    ) -> None:
+        self._read = read
         self._keys = keys
         self._notes = notes
 
@@ -76,7 +77,7 @@ class Racks:
     @functools.cached_property
     def _topology(self) -> Topology | None:
         try:
-            return Aggregates.read(self._nova).topology_of_nodes(self._keys, str)
+            return self._read().topology_of_nodes(self._keys, str)
         except ServiceError as error:
             self._notes.add(f"Whether aggregates set topology_keys was not checked: {error}")
             return None

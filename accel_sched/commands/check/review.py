@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from accel_sched.clients.compute import Compute
 from accel_sched.commands.check import (
     attachment,
     binding,
@@ -19,28 +17,26 @@ from accel_sched.commands.check import (
 )
 from accel_sched.commands.check.binding import Binding
 from accel_sched.commands.check.hardware import Hardware
+from accel_sched.commands.check.idle import IdleCloud
 from accel_sched.commands.check.missing_profile import ReadFlavor
 from accel_sched.commands.check.spelling import Proofread, profile_slips
 from accel_sched.commands.check.supply import Supply
 from accel_sched.commands.shared import query
-from accel_sched.commands.shared.aliases import Aliases
+from accel_sched.commands.shared.aliases import Aliases, Reading
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.on_demand import Setup
+from accel_sched.commands.shared.view import View
 from accel_sched.fpga import profiles
 from accel_sched.fpga.boot import Boot
 from accel_sched.fpga.catalog.direct import DirectCatalog
 from accel_sched.fpga.identifiers import Ident
 from accel_sched.fpga.own_profiles import OWN_PREFIXES
-from accel_sched.fpga.placement import RegionPlacement
 from accel_sched.fpga.request import RegionGroup
 from accel_sched.model.classes import CYBORG_FPGA
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group, Profile
-from accel_sched.model.keys import Keyword, Problem, RequestedKey
+from accel_sched.model.keys import UNKNOWN_NAME, Keyword, Problem, RequestedKey
 from accel_sched.request import extra_specs, resolution
-
-if TYPE_CHECKING:
-    from accel_sched.clients.rest import Service
 
 
 class Reviewer:
@@ -75,14 +71,40 @@ class Reviewer:
         found += [proofread.as_typed(_located(finding, specs)) for finding in reviewed]
         sources = [flavor.specs, *(self._catalog.profile_of(specs) or ())]
         found = [_sparing_other_keys(finding, sources) for finding in found]
+        if all(finding.level != ERROR for finding in found):
+            found += self._when_idle(flavor)
         return sorted(dict.fromkeys(found), key=lambda finding: finding.level != ERROR)
+
+    def refusals(self, specs: Mapping[str, str]) -> list[Finding]:
+        """Return the keys for which the scheduler refuses every host, even in a move."""
+        profile, pci = self._catalog.profile_of(specs) or (), self._aliases.read(specs)
+        groups = [*query.request_groups(specs, profile), *pci.groups]
+        request = self._catalog.resolve(specs, groups, Boot(on_demand=self._on_demand.is_on))
+        if not request.groups:  # A plain server is never refused for its keys.
+            return []
+        found = [Finding.of(ERROR, own) for own in request.problems if own.code != UNKNOWN_NAME]
+        keys = extra_specs.parse(specs, {group.suffix for group in groups}, self._vocabulary)
+        flavor = ReadFlavor(
+            "", groups, keys.requested_keys, request, (), self._vocabulary.classes, self._on_demand
+        )
+        unenforced = device_keys.unenforced(flavor, self._aliases)
+        return [*found, *(finding for finding in unenforced if finding.level == ERROR)]
+
+    def _when_idle(self, flavor: Flavor) -> Iterable[Finding]:
+        return ()
+
+    def _sees(self, pci: Reading) -> bool:
+        """Say whether the devices of the flavor's aliases can be looked for."""
+        return False
 
     def _review(
         self, flavor_name: str, specs: Mapping[str, str], on_demand: bool
     ) -> Iterator[Finding]:
         profile = self._catalog.profile_of(specs)
         pci = self._aliases.read(specs)
-        self.notes.update(filter(None, [pci.note, *self._aliases.unchecked(specs)]))
+        self.notes.update(
+            filter(None, [pci.note * (not self._sees(pci)), *self._aliases.unchecked(specs)])
+        )
         groups = [*query.request_groups(specs, profile or ()), *pci.groups]
         groups += _assumed_groups(specs) if profile is None else []
         groups += [Group("alias-0", {CYBORG_FPGA: 1})] if pci.is_unknown else []
@@ -111,6 +133,7 @@ class Reviewer:
             flavor_name, groups, requested_keys, request, pci_suffixes, classes, self._on_demand
         )
         yield from device_keys.unenforced(flavor, self._aliases)
+        yield from device_keys.lookalikes(specs, self._aliases)
         yield from racks.assumptions(request.together, self._assumed_keys)
         sound_keys = [requested for requested in requested_keys if requested.key not in wrong]
         looked_up = list(self._look_up(flavor, sound, profile, sound_keys))
@@ -140,29 +163,29 @@ class Reviewer:
 class CloudReviewer(Reviewer):
     """It also checks a flavor against what placement, Glance and Cyborg have."""
 
-    def __init__(
-        self,
-        catalog: DirectCatalog,
-        aliases: Aliases,
-        on_demand: Setup,
-        assumed_keys: Collection[str],
-        placement: RegionPlacement,
-        glance: Service,
-        nova: Compute,
-        reads_marks: bool,
-    ) -> None:
-        super().__init__(catalog, aliases, on_demand, assumed_keys)
+    def __init__(self, view: View, assumed_keys: Sequence[str]) -> None:
+        deployment, catalog = view.deployment, view.catalog(assumed_keys)
+        super().__init__(catalog, deployment.aliases, deployment.on_demand, assumed_keys)
         known_keys = [key for key in self._vocabulary.topology_keys if key not in assumed_keys]
-        self._racks = racks.Racks(nova, known_keys, self.notes)
-        self._supply = Supply(placement, catalog.vocabulary, lambda: self._hardware)
-        self._binding = Binding(glance)
-        self._placement = placement
-        self._reads_marks = reads_marks
+        self._racks = racks.Racks(view.aggregates, known_keys, self.notes)
+        self._supply = Supply(view, catalog.vocabulary)
+        self._binding = Binding(view.apis.glance)
+        self._view = view
 
     @functools.cached_property
     def _hardware(self) -> Hardware:
-        library = self._catalog.library if self._reads_marks else None
-        return Hardware(self._placement.survey(self._vocabulary), self._vocabulary, library)
+        library = self._catalog.library if self._view.deployment.options.mark_regions else None
+        return Hardware(self._view.providers, self._vocabulary, library)
+
+    @functools.cached_property
+    def _idle(self) -> IdleCloud:
+        return IdleCloud(self._view, self._catalog)
+
+    def _when_idle(self, flavor: Flavor) -> Iterable[Finding]:
+        return self._idle.findings(flavor)
+
+    def _sees(self, pci: Reading) -> bool:
+        return self._view.sees_tracker and not pci.is_unknown
 
     def _outcome(self, flavor: ReadFlavor, specs: Mapping[str, str]) -> Iterator[Finding]:
         unattached = list(attachment.findings(flavor, specs, self._hardware))
@@ -170,7 +193,6 @@ class CloudReviewer(Reviewer):
         # What a device would hold matters only once the server gets one.
         if not any(finding.level == ERROR for finding in unattached):
             yield from functions.findings(flavor, self._hardware)
-        yield from device_keys.too_large(flavor, self._hardware)
         yield from self._racks.findings(flavor, self._hardware)
 
     def _look_up(

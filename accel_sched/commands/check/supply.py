@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-import os_resource_classes as orc
-
-from accel_sched.clients.placement import PlacementClient
-from accel_sched.commands.check.hardware import Hardware
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
+from accel_sched.commands.shared.view import View
 from accel_sched.fpga.bitstreams import Library
 from accel_sched.fpga.identifiers import Ident, overlap
 from accel_sched.fpga.vocabulary import Vocabulary
@@ -25,13 +22,9 @@ _CODE = "not-in-placement"
 class Supply:
     """Placement is asked each question once, however many flavors are checked."""
 
-    def __init__(
-        self, placement: PlacementClient, vocabulary: Vocabulary, hardware: Callable[[], Hardware]
-    ) -> None:
-        self._placement = placement
+    def __init__(self, view: View, vocabulary: Vocabulary) -> None:
+        self._view, self._placement = view, view.apis.placement
         self._vocabulary = vocabulary
-        self._hardware = hardware
-        self._free: dict[str, bool] = {}
 
     def key_findings(self, keys: Mapping[str, str]) -> Iterator[Finding]:
         """Check a flavor's keys, or the keys of one group of a device profile."""
@@ -42,17 +35,13 @@ class Supply:
             if found[1] == "resources":
                 known, cause = self._classes, "placement has no such resource class"
             elif value == "required":
-                known, cause = self._held_traits, "no provider has this trait"
+                known, cause = self._view.traits_in_use, "no provider has this trait"
             elif value == "forbidden":
                 known, cause = self._traits, "placement refuses a trait that it has never stored"
             else:
                 continue
             name, fix = found[3], "add it to placement, or remove it"
             if name in known:
-                if found[1] != "resources" or value.strip() == "0" or self._has_free(name):
-                    continue
-                cause = "no provider has this resource class free"
-                yield Finding.of(WARNING, Problem(_CODE, key, value, cause, fix))
                 continue
             if meant := self._respelled(name, known):
                 fix = f"write {key.removesuffix(name)}{meant}={value}"
@@ -64,27 +53,13 @@ class Supply:
         self, requested: RequestedKey, label: str, functions: frozenset[Ident], library: Library
     ) -> Iterator[Finding]:
         provided = any(found.image for one in functions for found in library.carrying(one))
-        if provided or overlap(functions, self._vocabulary.functions_in(self._held_traits)):
+        if provided or overlap(functions, self._vocabulary.functions_in(self._view.traits_in_use)):
             return
         cause = f"no region holds {label}, and no image provides it"
         fix = "correct the key, or upload a bitstream that is public or in trusted_image_projects"
         yield Finding.of(
             ERROR if requested.required else WARNING, requested.problem("no-function", cause, fix)
         )
-
-    def _has_free(self, resource_class: str) -> bool:
-        if not self._is_device(resource_class):
-            return True
-        if resource_class not in self._free:
-            self._free[resource_class] = bool(self._placement.providers_with_free(resource_class))
-        return self._free[resource_class]
-
-    def _is_device(self, name: str) -> bool:
-        """Only the fleet shows whether a custom class is a device, or a licence or bare metal."""
-        classes = self._vocabulary.classes
-        if orc.is_custom(name) and not classes.is_accelerator(name):
-            return bool(classes.role(name, nested=True)) and name in self._hardware().by_class
-        return classes.is_accelerator(name)
 
     def _respelled(self, name: str, known: frozenset[str]) -> str | None:
         """Another spelling of the same thing. A name that is merely like it is other hardware."""
@@ -101,10 +76,6 @@ class Supply:
     @functools.cached_property
     def _traits(self) -> frozenset[str]:
         return self._placement.traits()
-
-    @functools.cached_property
-    def _held_traits(self) -> frozenset[str]:
-        return self._placement.traits(in_use=True)
 
 
 def _is_for_flavors(name: str) -> bool:

@@ -6,19 +6,25 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
-from accel_sched.clients.cyborg import Cyborg
+from accel_sched.commands.allocation import holdings
 from accel_sched.commands.check.racks import keys_to_assume
 from accel_sched.commands.explain.explanation import Explainer
 from accel_sched.commands.explain.rows import COLUMNS, as_text
-from accel_sched.commands.shared import flavors
+from accel_sched.commands.shared import boot_flags, flavors
 from accel_sched.commands.shared.aggregates import HostSettings
 from accel_sched.commands.shared.base import Rows, TextListing
-from accel_sched.commands.shared.trial import CyborgLists, Setting
+from accel_sched.commands.shared.trial import Setting
 from accel_sched.commands.shared.view import View
 from accel_sched.errors import BadInput
+from accel_sched.request.boot_options import BootOptions
 
-_LEFT_OUT = "This leaves out Nova's {}weighers, and the workers' demand history."
-_TIES = "In the scheduler, Nova's weighers settle ties. Up to 32 equal hosts fill in one order."
+_LEFT_OUT = (
+    "This leaves out the workers' demand history. Of hosts that share a rank, the scheduler takes "
+    "the first, or the first of a random 32."
+)
+_MORE_LEFT_OUT = (
+    "This leaves out Nova's other filters and weighers, and the workers' demand history."
+)
 _IN_SHADOW = "[accel_sched] shadow is on, so Nova places servers without regard to any of this."
 
 
@@ -28,7 +34,13 @@ class Explain(TextListing):
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
         parser.add_argument("flavor", metavar="FLAVOR", nargs="?", help="A name or an id.")
+        parser.add_argument(
+            "--server",
+            metavar="SERVER",
+            help="The name or id of a server, whose own request takes the place of a flavor.",
+        )
         flavors.add_arguments(parser)
+        boot_flags.add_arguments(parser)
         parser.add_argument(
             "--count", metavar="N", type=int, default=1, help="Servers in the request (default: 1)."
         )
@@ -41,47 +53,68 @@ class Explain(TextListing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        name, saved = parsed_args.flavor, parsed_args.candidates
-        changes = flavors.read_arguments(parsed_args)
-        if not (name or changes or saved):
-            raise BadInput("give a flavor, --property KEY=VALUE or --candidates FILE")
-        if parsed_args.count < 1:
-            raise BadInput(f"--count {parsed_args.count}: a request has at least one server")
-        hints = flavors.read_hints(parsed_args)
-        deployment, options = self.deployment, self.deployment.options
+        name, saved, server = parsed_args.flavor, parsed_args.candidates, parsed_args.server
+        changes, hints = flavors.read_arguments(parsed_args), boot_flags.read_hints(parsed_args)
+        _check(parsed_args, bool(name or changes or saved))
+        deployment = self.deployment
         view = View.of(deployment) if name or not saved else None
-        flavor = flavors.find(view.flavors(), name) if view and name else flavors.Flavor()
-        flavor = changes.applied_to(flavor)
+        if view and server:
+            flavor, boot = self._own_request(view, server)
+        else:
+            flavor = flavors.find(view.flavors(), name) if view and name else flavors.Flavor()
+            flavor = changes.applied_to(flavor)
+            boot = (
+                boot_flags.read(parsed_args, view)
+                if view and not saved
+                else BootOptions(hints=hints)
+            )
+        setting = self._setting(view, flavor, boot, is_saved=bool(saved))
         setup = deployment.on_demand
-        assumed = keys_to_assume([flavor], deployment)
-        setting = Setting(
-            view.catalog(assumed)
-            if view
-            else deployment.catalog(offline=True, assumed_keys=assumed),
-            HostSettings(options, view.aggregates if view else None),
-            view.name_of if view else str,
-            options.mark_regions,
-            setup.is_on,
-            hints,
-            parsed_args.project,
-            CyborgLists(view.apis.placement, Cyborg(view.apis.cyborg))
-            if view and not saved
-            else None,
-        )
         explainer = Explainer(flavor, parsed_args.count, setting, deployment.aliases, setup)
-        is_filtered = bool(view and view.sees_tracker and not saved)
         if view and not saved:
             found = explainer.live(view)
         else:
             found = explainer.saved(saved, has_cloud=bool(view))
         self.notes += [*found.notes, *(view.notes if view else ())]
-        if found.choices:
-            left_out = _LEFT_OUT.format("own " if is_filtered else "other filters and ")
-            self.notes += [*setting.hosts.notes, left_out, _TIES]
-        if options.shadow:
+        if any(row.rank for row in found.choices):
+            has_novas = view and view.sees_tracker and not saved
+            self.notes += [*setting.hosts.notes, _LEFT_OUT if has_novas else _MORE_LEFT_OUT]
+        if deployment.options.shadow:
             self.notes.append(_IN_SHADOW)
         self.failed = not found.fits
         return COLUMNS, found.choices
 
+    def _own_request(self, view: View, server: str) -> tuple[flavors.Flavor, BootOptions]:
+        if view.sees_tracker:
+            server = holdings.find_server(self.deployment.servers, server)
+        flavor, boot = view.stored_request(server)
+        move = f" It runs on {boot.leaves}, so this is for a move." if boot.leaves else ""
+        self.notes.append(
+            f"This puts the request of server {server} to the cloud as it is now.{move}"
+        )
+        return flavor, boot
+
+    def _setting(
+        self, view: View | None, flavor: flavors.Flavor, boot: BootOptions, is_saved: bool
+    ) -> Setting:
+        deployment, options = self.deployment, self.deployment.options
+        assumed = keys_to_assume([flavor], deployment)
+        if view:
+            return Setting.of(view, view.catalog(assumed), boot, asks_cyborg=not is_saved)
+        catalog, hosts = deployment.catalog(True, assumed), HostSettings(options, None)
+        return Setting(catalog, hosts, str, options.mark_regions, deployment.on_demand.is_on, boot)
+
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         return as_text(list(rows))
+
+
+def _check(parsed_args: argparse.Namespace, has_flavor: bool) -> None:
+    if parsed_args.server and (has_flavor or boot_flags.are_given(parsed_args)):
+        raise BadInput("--server has a request of its own, so give no flavor and no flag of a boot")
+    if not (has_flavor or parsed_args.server):
+        raise BadInput("give a flavor, --server SERVER, --property KEY=VALUE or --candidates FILE")
+    if parsed_args.count < 1:
+        raise BadInput(f"--count {parsed_args.count}: a request has at least one server")
+    narrows = parsed_args.availability_zone, parsed_args.image, parsed_args.project
+    if parsed_args.candidates and any((*narrows, parsed_args.boot_from_volume)):
+        raise BadInput("a saved reply has settled the zone, the image, the project and the disk")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from accel_sched.commands.check import keys
 from accel_sched.commands.check.spelling import Proofread, profile_slips
-from accel_sched.commands.explain import causes, rows, saved_reply
+from accel_sched.commands.explain import rows, saved_reply
 from accel_sched.commands.explain.rows import Row
 from accel_sched.commands.shared import on_demand, query
 from accel_sched.commands.shared.aliases import KEY as ALIAS_KEY
@@ -17,11 +17,17 @@ from accel_sched.commands.shared.aliases import Aliases, Reading
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.trial import Setting, Trial
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, NovaRequest, PlacementRequest, View
+from accel_sched.engine.blockers import Blocker
 from accel_sched.engine.ports import PlacementReads
-from accel_sched.errors import BadInput, HttpError
+from accel_sched.engine.supply import Cloud
+from accel_sched.errors import BadInput, HttpError, RefusedByNova
 from accel_sched.fpga.boot import HINT, Boot
 from accel_sched.fpga.fit import Fit
+from accel_sched.hostlist import natural_order
+from accel_sched.model import causes
 from accel_sched.model.candidates import Reply
+from accel_sched.model.causes import Cause
+from accel_sched.model.decision import Decision
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group, Profile
 from accel_sched.model.keys import Problem
 from accel_sched.model.options import Severity
@@ -29,6 +35,9 @@ from accel_sched.model.query import CandidateQuery, Params
 from accel_sched.pci.rules import unenforceable
 
 _NOT_RANKED = f"So no host is ranked. To rank them, {HOW_TO_SEE_ALL}."
+_IN_DOUBT = (
+    f"Nova may refuse these hosts. That depends on {{}}, which no API shows: {HOW_TO_SEE_ALL}."
+)
 
 
 @dataclasses.dataclass
@@ -51,9 +60,11 @@ class Explainer:
 
     def live(self, view: View) -> Explanation:
         placement, specs = view.apis.placement, self.flavor.specs
-        profile, pci = self._profile(), self.aliases.read(specs)
+        # A server's own request has its devices, whatever aliases these files have.
+        profile, boot = self._profile(), self.setting.boot
+        pci = Reading() if boot.stored else self.aliases.read(specs)
         if pci.problem:
-            return Explanation([], self._errors([pci.problem]))
+            return self._refused(Cause(causes.FLAVOR, f"error in {pci.problem}"), [])
         is_seen = view.sees_tracker and not pci.is_unknown
         named = query.request_groups(specs, profile)
         if not is_seen and (unseen := self._unseen(named, pci)):
@@ -61,19 +72,20 @@ class Explainer:
         # Nova could make no request with an alias that these files lack.
         known = {k: v for k, v in specs.items() if not (pci.is_unknown and k == ALIAS_KEY)}
         flavor = dataclasses.replace(self.flavor, specs=known)
-        request = view.request(flavor, profile, self.setting.project, self.setting.hints)
+        try:
+            request = view.request(flavor, profile, boot)
+        except RefusedByNova as error:
+            return self._refused(Cause(error.code, str(error).rstrip(".")), [])
         trial = self._trial(request, placement)
         try:
-            has_option = trial.ask()
+            trial.ask()
         except HttpError as error:
-            if error.status != 400:
-                raise
-            return self._nothing(causes.why_none(placement, trial) or [str(error)])
-        if not has_option:
-            return self._nothing(causes.why_none(placement, trial))
+            return self._refused(trial.cause_of_error(error, view.cloud), [])
         # The scheduler never learns that a runner-up is better than it looks, so nor must we.
         trial.confirm_regions(_is_worse)
-        explanation = self._explain(trial)
+        explanation = self._explain(trial, view.cloud)
+        if request.doubt and explanation.fits:
+            explanation.notes.append(_IN_DOUBT.format(request.doubt))
         explanation.notes += self._boot_notes(request.groups)
         asked = {name for one in request.queries for s in one.groups() for name in one.amounts(s)}
         explanation.notes += [
@@ -88,7 +100,8 @@ class Explainer:
         """A cloud, if there is one, gives only names, aggregates and the device profile."""
         reply = saved_reply.read(path)
         if not reply["allocation_requests"]:
-            return self._nothing(["the saved reply is empty, and only a cloud can say why"])
+            note = "No valid host: the saved reply is empty, and only a cloud can say why."
+            return Explanation([], [note, *self._errors([])])
         specs = self.flavor.specs
         asked = query.request_groups(specs, self._profile() if has_cloud else ())
         groups = saved_reply.groups(reply, asked)
@@ -98,11 +111,10 @@ class Explainer:
         placement = _SavedPlacement(
             Reply(reply["allocation_requests"], reply["provider_summaries"])
         )
-        trial = self._trial(
-            PlacementRequest.of(self.flavor, groups, [CandidateQuery(())]), placement
-        )
+        request = PlacementRequest.of(self.flavor, self.setting.boot, groups, [CandidateQuery(())])
+        trial = self._trial(request, placement)
         trial.ask()
-        explanation = self._explain(trial)
+        explanation = self._explain(trial, None)
         if not has_cloud and any(group.profile_index is not None for group in groups):
             explanation.notes.append("Without a cloud, the device profile's own keys are unknown.")
         if any(group.cyborg_binds for group in trial.accelerators.groups):
@@ -147,7 +159,7 @@ class Explainer:
     def _boot_notes(self, groups: Sequence[Group]) -> Iterator[str]:
         """Say where the hint changes nothing, and where loading on demand would."""
         specs, setup = self.flavor.specs, self.on_demand
-        function_names = self.setting.hints.get(HINT, ())
+        function_names = self.setting.boot.hints.get(HINT, ())
         hinted, unhinted = (
             self.setting.catalog.resolve(specs, groups, Boot(names, on_demand=True))
             for names in (function_names, ())
@@ -161,29 +173,50 @@ class Explainer:
         else:
             yield on_demand.ASSUMED_OFF
 
-    def _explain(self, trial: Trial) -> Explanation:
+    def _explain(self, trial: Trial, cloud: Cloud | None) -> Explanation:
+        """Without a cloud, nothing is known of the hosts that placement left out."""
         decisions = [trial.cycle.place()]
+        blockers = self._blockers(trial, cloud, decisions[0]) if cloud else {}
         while decisions[-1].choice and len(decisions) < self.servers:
             trial.take(decisions[-1].ranking[0])
             decisions.append(trial.cycle.place())
-        notes = self._errors(trial.cycle.problems)
-        notes += [
-            *(f"Ignored: {problem}" for problem in trial.accelerators.overruled),
-            *trial.notes,
-        ]
-        placed = sum(made.choice is not None for made in decisions)
-        if not placed:
-            notes.append("No valid host: every candidate is refused.")
-        elif placed < self.servers:
-            notes.append(f"No valid host: only {placed} of {self.servers} servers fit.")
-        choices = list(rows.of(decisions, self.setting.name_of))
-        return Explanation(choices, notes, placed == self.servers)
+        listed = rows.with_blockers(list(rows.of(decisions, self.setting.name_of)), blockers)
+        problems = trial.cycle.problems
+        if decisions[-1].choice:
+            explanation = Explanation(listed, self._errors(problems), fits=True)
+        elif cloud:
+            cause = trial.diagnosis(cloud).cause()
+            explanation = self._refused(cause, listed, problems, len(decisions))
+        else:
+            fitting = f"only {len(decisions) - 1} of {self.servers} servers fit"
+            why = fitting if decisions[1:] else "every candidate is refused"
+            explanation = Explanation(listed, [*self._errors(problems), f"No valid host: {why}."])
+        explanation.notes += [f"Ignored: {problem}" for problem in trial.accelerators.overruled]
+        explanation.notes += trial.notes
+        return explanation
 
-    def _nothing(self, causes: Iterable[str]) -> Explanation:
-        notes = ["No valid host: placement has no candidates.", *(f"  {c}" for c in causes)]
-        return Explanation([], notes + self._errors([]))
+    def _blockers(self, trial: Trial, cloud: Cloud, first: Decision) -> dict[str, Blocker]:
+        """Return what stops the server on each host that is not ranked, by the host's name."""
+        if trial.cycle.refuses_flavor:
+            return {}
+        ranked = {option.host.uuid for option in first.ranking}
+        others = sorted(
+            cloud.nodes.keys() - ranked, key=lambda h: natural_order(cloud.nodes[h].name)
+        )
+        return {
+            cloud.nodes[host].name: blocker
+            for host, blocker in trial.diagnosis(cloud).by_host(others)
+            # Nothing may be wrong with a host that Nova's limit cut from the reply.
+            if not (trial.was_cut and blocker.code == causes.PLACEMENT)
+        }
 
-    def _errors(self, problems: list[Problem]) -> list[str]:
+    def _refused(
+        self, cause: Cause, listed: list[Row], problems: Sequence[Problem] = (), server: int = 1
+    ) -> Explanation:
+        notes = [*self._errors(problems), f"No valid host ({cause.code}): {cause.reason}."]
+        return Explanation([*listed, Row.of_cause(server, cause)], notes)
+
+    def _errors(self, problems: Sequence[Problem]) -> list[str]:
         """Add the keys that the scheduler or Nova silently ignores to these problems."""
         specs = self.flavor.specs
         misspelled = Proofread(specs, self.setting.catalog.vocabulary).problems

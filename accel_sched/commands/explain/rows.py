@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from accel_sched.engine import deciding
+from accel_sched.engine.blockers import Blocker
+from accel_sched.model.causes import Cause
 from accel_sched.model.decision import FILTERED, MALFORMED, Choice, Decision
+from accel_sched.text import printable
 
-COLUMNS = ("Server", "Rank", "Host", "Weight", "Devices", "Verdict", "Reason")
+COLUMNS = ("Server", "Rank", "Host", "Weight", "Devices", "Verdict", "Reason", "Code")
 
 # What the text shows of a large fleet. Every other format has all the rows.
 _MAX_HOSTS = 10
@@ -25,6 +28,13 @@ class Row(NamedTuple):
     devices: str
     verdict: str
     reason: str
+    # A refused host has the code of what stops the server there.
+    code: str = ""
+
+    @classmethod
+    def of_cause(cls, server: int, cause: Cause) -> Row:
+        """This row is about the whole request, and so has no host."""
+        return cls(server, None, "", None, "", "no valid host", cause.reason, cause.code)
 
 
 def of(decisions: Iterable[Decision], name_of: Callable[[str], str]) -> Iterator[Row]:
@@ -37,6 +47,19 @@ def of(decisions: Iterable[Decision], name_of: Callable[[str], str]) -> Iterator
         malformed = made.cause == MALFORMED
         # Candidates that differ in nothing that we judge make one row.
         yield from dict.fromkeys(_row(number, one, ranks, malformed, name_of) for one in choices)
+
+
+def with_blockers(listed: Sequence[Row], blockers: Mapping[str, Blocker]) -> list[Row]:
+    """Give the first server's refused hosts their codes, and add those that have no row yet."""
+    first = [row for row in listed if row.server == 1]
+    first = [r._replace(code=blockers[r.host].code) if r.host in blockers else r for r in first]
+    shown = {row.host for row in first}
+    left_out = [
+        Row(1, None, host, None, "", "refused", printable(blocker.of_one), blocker.code)
+        for host, blocker in blockers.items()
+        if host not in shown
+    ]
+    return [*first, *left_out, *listed[len(first) :]]
 
 
 def _row(
@@ -58,6 +81,7 @@ def _row(
 
 
 def as_text(choices: Sequence[Row]) -> Iterator[str]:
+    choices = [choice for choice in choices if choice.host]  # The notes have the cause.
     several = len({choice.server for choice in choices}) > 1
     for server, own in itertools.groupby(choices, lambda choice: choice.server):
         if several:

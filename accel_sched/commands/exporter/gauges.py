@@ -24,6 +24,7 @@ from accel_sched.commands.shared.view import View
 from accel_sched.errors import BadInput, Error
 from accel_sched.fpga.bitstreams import Library
 from accel_sched.model.fragmentation import Shape
+from accel_sched.request.boot_options import BootOptions
 from accel_sched.text import printable
 
 T = TypeVar("T")
@@ -137,7 +138,7 @@ class Collector:
     def _count(self) -> Gauge:
         view = self._new_view()
         listed = view.flavors()
-        counter = Counter(view, listed)
+        counter = Counter(view, listed, BootOptions(zone=view.default_zone))
         fits = {
             (one.name,): counter.count(one).fits for one in filter(counter.has_accelerators, listed)
         }

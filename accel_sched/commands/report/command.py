@@ -20,6 +20,11 @@ from accel_sched.text import printable
 
 LOG = logging.getLogger(__name__)
 
+_EARLIER = (
+    "The trace lacks the servers that ran before the first record, so a replay has more room than "
+    "the cloud had. simulate --save-trace has them too."
+)
+
 
 class Report(Command):
     """Add up decision logs: refusals, whole hosts, racks, warm share and shadow mode."""
@@ -65,8 +70,8 @@ class Report(Command):
 
             _write("page", parsed_args.html, page.render(document))
         if trace and cloud:
-            text, remarks = trace.as_csv(cloud.nova)
-            for remark in remarks:
+            text, remarks = trace.as_csv(cloud.nova.deletions_since)
+            for remark in [*remarks, *[_EARLIER] * bool(parsed_args.gpu_trace)]:
                 LOG.warning("%s", remark)
             _write("trace", parsed_args.trace or parsed_args.gpu_trace, text)
 

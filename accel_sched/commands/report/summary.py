@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import datetime
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Optional, TypeVar
 
 from accel_sched.model.decision import Choice, Decision
 from accel_sched.records.record import (
@@ -95,7 +95,7 @@ class Summary:
         busiest = sorted(self._regions.items(), key=lambda item: (-_asked(item[1]), item[0]))
         real = _figures(total.counts, *REAL)
         by_cause: collections.Counter[str] = collections.Counter()
-        for (cause, _), servers in self._outcomes.refused.items():
+        for (cause, *_), servers in self._outcomes.refused.items():
             by_cause[cause] += servers
         return {
             "records": real["placed"] + real["refused"],
@@ -163,18 +163,23 @@ class _Outcomes:
 
     def __init__(self) -> None:
         self.servers = 0
-        # The keys are a cause and the filter of Nova's that removed the last hosts, if one did.
-        self.refused: collections.Counter[tuple[str, str | None]] = collections.Counter()
+        # The keys are the last step, the filter of Nova's that is to blame, and the cause's code.
+        self.refused = collections.Counter[tuple[str, Optional[str], Optional[str]]]()
 
     def add(self, made: Decision) -> None:
         self.servers += 1
         if made.choice is None:
-            cause = made.cause or "unknown", made.last_filter
-            self.refused[_key(self.refused, cause, (OTHERS, None), MAX_CAUSES)] += 1
+            found = made.diagnosis
+            name, code = (found.filter, found.code) if found else (made.last_filter, None)
+            key = made.cause or "unknown", name, code
+            self.refused[_key(self.refused, key, (OTHERS, None, None), MAX_CAUSES)] += 1
 
     def causes(self) -> list[dict[str, Any]]:
         commonest = sorted(self.refused.items(), key=lambda item: (-item[1], str(item[0])))
-        return [{"cause": cause, "filter": name, "servers": n} for (cause, name), n in commonest]
+        return [
+            {"cause": cause, "filter": name, "code": code, "servers": servers}
+            for (cause, name, code), servers in commonest
+        ]
 
 
 def _most_refused(table: dict[str, _Outcomes]) -> dict[str, dict[str, Any]]:

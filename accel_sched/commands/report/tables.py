@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from accel_sched.commands.report.summary import NOVA, OF_REGIONS, SIDES, STEERED, WOULD
 from accel_sched.commands.shared.base import aligned
 from accel_sched.engine import deciding
+from accel_sched.model import causes
 from accel_sched.text import printable
 
 Document = Mapping[str, Any]
@@ -162,7 +163,10 @@ def _batches(key: str, spans: Sequence[Document]) -> Table:
 
 
 def _cause(one: Document) -> str:
-    return deciding.cause_in_words(one["cause"], one["filter"])
+    if not (code := one["code"]):
+        return deciding.cause_in_words(one["cause"], one["filter"])
+    meaning = causes.MEANINGS.get(code, "a rule refused the hosts with room")
+    return f"{code}: {meaning} ({one['filter']})" if code == causes.FILTER else f"{code}: {meaning}"
 
 
 def _cut(title: str, rows: Document) -> str:

@@ -12,9 +12,8 @@ import math
 import re
 import statistics
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
-from accel_sched.clients.compute import Compute
 from accel_sched.model import decision
 from accel_sched.model.classes import ResourceClasses
 from accel_sched.records.record import Accelerators, Record
@@ -53,6 +52,8 @@ _NEVER_RAN = (
 )
 
 _Rows = tuple[tuple[str, ...], ...]
+# Each server that Nova knows has the time of its end, if it has ended.
+_Ends = Mapping[str, Optional[datetime.datetime]]
 _Remark = Callable[[str], None]
 
 
@@ -127,13 +128,13 @@ class Trace:
         if len(self._requests) > 2 * self._max_rows:
             self._keep_earliest()
 
-    def as_csv(self, nova: Compute) -> tuple[str, list[str]]:
+    def as_csv(self, ends_since: Callable[[datetime.datetime], _Ends]) -> tuple[str, list[str]]:
         """Return the file's text, and remarks on what it leaves out and what it assumes."""
         while self._waiting:
             self._add(*self._waiting.pop())
         self._keep_earliest()
         recorded = list(self._requests.values())
-        ends = nova.deletions_since(recorded[0].start - _CLOCK_SKEW) if recorded else {}
+        ends = ends_since(recorded[0].start - _CLOCK_SKEW) if recorded else {}
         requests = self._without_retries(self._with_lifetimes(recorded, ends))
         _estimate_lifetimes(requests)
         text = io.StringIO()
@@ -152,9 +153,7 @@ class Trace:
         earliest = sorted(self._requests)[: self._max_rows]
         self._requests = {key: self._requests[key] for key in earliest}
 
-    def _with_lifetimes(
-        self, requests: Iterable[_Request], ends: Mapping[str, datetime.datetime | None]
-    ) -> Iterator[_Request]:
+    def _with_lifetimes(self, requests: Iterable[_Request], ends: _Ends) -> Iterator[_Request]:
         seen: set[str] = set()
         for request in requests:
             # A server that is unshelved is scheduled again.

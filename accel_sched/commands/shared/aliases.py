@@ -21,6 +21,9 @@ from accel_sched.text import nearest
 
 KEY = "pci_passthrough:alias"
 
+# Nova's tracker matches a device by these fields of an alias, and only placement by the others.
+_MATCHED = ("vendor_id", "product_id", "device_type", "live_migratable")
+_FOR_PLACEMENT = ("resource_class", "traits")
 _BAD_LINE = "bad-alias"
 _ITEM = re.compile(r"([^:]+):\s*([0-9]{1,9})\s*")
 _UNREAD = f"{KEY} was not read: give the --config-file that has nova-api's [pci] alias."
@@ -111,6 +114,43 @@ class Aliases:
             Problem(_BAD_LINE, KEY, specs[KEY], f"{cause} {fault}", fault.fix)
             for fault in (self.verdict.refused if KEY in specs else ())
         ]
+
+    def matching(
+        self,
+        kind: tuple[str, str, str],
+        classes: frozenset[str] = frozenset(),
+        traits: frozenset[str] = frozenset(),
+    ) -> list[str]:
+        """Name the aliases that could get a device of this vendor, product and type.
+
+        ``classes`` and ``traits`` are those of its provider, if it has one.
+        """
+
+        def matches(line: Mapping[str, str]) -> bool:
+            asked = (line.get(key) for key in _MATCHED[:3])
+            if any(own and own.lower() != has.lower() for own, has in zip(asked, kind)):
+                return False
+            if not line.get("device_type") and kind[2] in ("type-PF", "vdpa"):
+                return False  # Nova gives these only to an alias that names the type.
+            group = _group("", 0, line)
+            is_offered = group.resources.keys() <= classes and group.required_traits <= traits
+            return is_offered or not self.in_placement
+
+        return [name for name, lines in self.verdict.by_name.items() if any(map(matches, lines))]
+
+    def lookalikes(self, name: str) -> tuple[list[str], bool]:
+        """Name the other aliases that get the same devices, and say if their lines differ.
+
+        An alias that differs in its NUMA policy has a purpose, and is left out.
+        """
+        lines = self.verdict.by_name
+        heeded = (*_MATCHED, "numa_policy", *(_FOR_PLACEMENT if self.in_placement else ()))
+
+        def as_read(alias: str, keys: Sequence[str]) -> set[tuple[str, ...]]:
+            return {tuple(str(line.get(key, "")).lower() for key in keys) for line in lines[alias]}
+
+        same = [o for o in lines if o != name and as_read(o, heeded) == as_read(name, heeded)]
+        return same, any(as_read(o, _FOR_PLACEMENT) != as_read(name, _FOR_PLACEMENT) for o in same)
 
     def unchecked(self, specs: Mapping[str, str]) -> list[str]:
         """Return notes on what only Nova's own parser could say of the lines."""

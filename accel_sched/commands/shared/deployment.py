@@ -6,6 +6,7 @@ import argparse
 import collections
 import copy
 import functools
+import importlib.util
 import logging
 import os
 from collections.abc import Sequence
@@ -32,6 +33,7 @@ from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.text import printable
 
 if TYPE_CHECKING:
+    from accel_sched.nova.databases import Databases
     from accel_sched.nova.dry_run import Scheduler
 
 LOG = logging.getLogger(__name__)
@@ -115,22 +117,41 @@ class Deployment:
         settings = (one for path in self.config_files for one in configuration.settings_in(path))
         return any((section.lower(), name) == _DATABASE for section, name, _ in settings)
 
-    def load_scheduler(self) -> Scheduler:
-        """Read Nova's hosts afresh. This needs Nova, and files that name its databases."""
-        extras.require("client")
+    @property
+    def reads_databases(self) -> bool:
+        return self.names_databases and bool(importlib.util.find_spec("nova"))
+
+    def load_databases(self) -> Databases:
+        """This needs Nova, and files that name its databases."""
         with extras.loading_nova():
-            from accel_sched.nova import dry_run
+            from accel_sched.nova import databases, dry_run
 
             if not self._has_configured_nova:
                 configuration.parse(dry_run.CONF, self.config_files)
                 dry_run.CONF.set_override("alias", self.aliases.lines, "pci")
                 dry_run.connect()
                 self._has_configured_nova = True
-            return dry_run.Scheduler(self.options.topology_keys)
+            return databases.Databases()
+
+    def load_scheduler(self) -> Scheduler:
+        """Read Nova's hosts afresh."""
+        databases = self.load_databases()
+        with extras.loading_nova():
+            from accel_sched.nova import dry_run
+
+            return dry_run.Scheduler(databases, self.options.topology_keys)
 
     @functools.cached_property
-    def schedulers_apis(self) -> Apis:
-        """These use the credentials in nova.conf. Call ``load_scheduler`` first."""
+    def servers(self) -> Compute | Databases:
+        """Return where to look up a server."""
+        is_for_api = self.names_a_cloud or not self.reads_databases
+        return self.cloud.nova if is_for_api else self.load_databases()
+
+    @functools.cached_property
+    def apis(self) -> Apis:
+        """Unless a cloud is named, these use nova.conf's credentials once Nova has read those."""
+        if self.names_a_cloud or not self._has_configured_nova:
+            return self.cloud.apis
         from accel_sched.nova import dry_run, placement
 
         conf.load(dry_run.CONF)
@@ -204,6 +225,7 @@ class Cloud:
         self.nova = Compute(self._service("Nova", "compute"))
         self.glance = self._service("Glance", "image", endpoints.VERSION_PATH)
         self.cyborg = self._service("Cyborg", "accelerator", endpoints.VERSION_PATH)
+        self.keystone = self._service("Keystone", "identity", "/v3")
         self.apis = Apis(self.placement, self.glance, self.cyborg)
         placement.sign_in()
 

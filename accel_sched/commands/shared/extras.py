@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from accel_sched.errors import Error
 
 _MODULES = {
-    "client": {"openstack": "openstacksdk", "tqdm": "tqdm"},
+    "client": {"openstack": "openstacksdk"},
     "exporter": {"prometheus_client": "prometheus-client"},
     "report": {"jinja2": "Jinja2", "matplotlib": "matplotlib"},
     "sandbox": {

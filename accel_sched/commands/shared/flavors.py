@@ -13,9 +13,6 @@ from accel_sched.errors import BadInput, ServiceError
 from accel_sched.model.providers import MAX_AMOUNT
 from accel_sched.text import nearest
 
-# Each scheduler hint has a list of values, as in Nova.
-Hints = Mapping[str, Sequence[str]]
-
 
 @dataclasses.dataclass(frozen=True)
 class Flavor:
@@ -27,6 +24,13 @@ class Flavor:
     vcpus: int = 0
     ram_mebibytes: int = 1
     disk_gibibytes: int = 0
+    # This much of the disk is the root disk, which a volume can replace.
+    root_gibibytes: int = 0
+
+    @property
+    def is_bare_metal(self) -> bool:
+        """An Ironic flavor states its node's RAM, but asks placement for none."""
+        return self.specs.get("resources:MEMORY_MB", "").strip() == "0"
 
     def with_specs(self, specs: Mapping[str, str]) -> Flavor:
         return dataclasses.replace(self, specs={**self.specs, **specs})
@@ -39,8 +43,8 @@ class Flavor:
             "extra_specs": dict(self.specs),
             "vcpus": max(self.vcpus, 1),
             "memory_mb": self.ram_mebibytes,
-            "root_gb": self.disk_gibibytes,
-            "ephemeral_gb": 0,
+            "root_gb": self.root_gibibytes,
+            "ephemeral_gb": self.disk_gibibytes - self.root_gibibytes,
             "swap": 0,
         }
 
@@ -61,7 +65,7 @@ class Changes(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that describe a request beyond its flavor's name."""
+    """Add the flags that change a flavor, or stand in for one."""
     parser.add_argument(
         "--property",
         metavar="KEY=VALUE",
@@ -69,34 +73,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="A key to add to the flavor, or to use without one. May repeat.",
     )
-    parser.add_argument(
-        "--hint",
-        metavar="KEY=VALUE",
-        action="append",
-        default=[],
-        help="A scheduler hint. May repeat. The hint function_name names the function where the "
-        "flavor names none, and stands for a guest image's accel:function_name too.",
-    )
     parser.add_argument("--vcpus", metavar="N", type=int, help="vCPUs, in place of the flavor's.")
     parser.add_argument("--ram", metavar="MIB", type=int, help="RAM, in place of the flavor's.")
-    parser.add_argument(
-        "--project",
-        metavar="ID",
-        help="The id of the project that boots, where aggregates keep hosts for projects. "
-        "It needs the scheduler's configuration (default: a project in no aggregate).",
-    )
-
-
-def read_hints(parsed_args: argparse.Namespace) -> Hints:
-    hints: dict[str, list[str]] = {}
-    for hint in parsed_args.hint:
-        key, _, value = hint.partition("=")
-        if not (key.strip() and value.strip()):
-            raise BadInput(f"--hint {hint!r} is not KEY=VALUE")
-        if key.strip() == "group":
-            raise BadInput("--hint group: this command cannot place a server in a server group")
-        hints.setdefault(key.strip(), []).append(value)
-    return hints
 
 
 def read_arguments(parsed_args: argparse.Namespace) -> Changes:
@@ -125,10 +103,11 @@ def in_order(flavors: Iterable[Flavor]) -> list[Flavor]:
     return sorted(flavors, key=lambda flavor: flavor.name)
 
 
-def from_object(found: Any) -> Flavor:
-    """Read Nova's own object, as its database gives it."""
-    disk = _disk(found.root_gb, found.ephemeral_gb, found.swap)
-    return Flavor(found.flavorid, found.name, found.extra_specs, found.vcpus, found.memory_mb, disk)
+def from_fields(found: Any) -> Flavor:
+    """Read Nova's own object, or a mapping of its fields."""
+    disk = _disk(found["root_gb"], found["ephemeral_gb"], found["swap"])
+    sizes = found["vcpus"], found["memory_mb"], disk, found["root_gb"]
+    return Flavor(found["flavorid"], found["name"], found["extra_specs"], *sizes)
 
 
 def find(flavors: Sequence[Flavor], name_or_id: str) -> Flavor:
@@ -145,8 +124,8 @@ def _flavor(record: Mapping[str, Any]) -> Flavor:
     if "extra_specs" not in record:
         raise ServiceError("Nova's policy hides flavors' extra specs from these credentials")
     disk = _disk(record["disk"], record["OS-FLV-EXT-DATA:ephemeral"], record["swap"])
-    specs = record["extra_specs"]
-    return Flavor(record["id"], record["name"], specs, record["vcpus"], record["ram"], disk)
+    sizes = record["vcpus"], record["ram"], disk, record["disk"]
+    return Flavor(record["id"], record["name"], record["extra_specs"], *sizes)
 
 
 def _disk(root: int, ephemeral: int, swap_mebibytes: int | str | None) -> int:

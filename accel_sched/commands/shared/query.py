@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import os_resource_classes as orc
@@ -67,14 +67,14 @@ class Query:
         return {name: value for name, value in params.items() if value}
 
 
-def runs_nova_34(placement: PlacementClient) -> bool:
+def runs_nova_34(placement: PlacementClient, traits_in_use: Collection[str]) -> bool:
     """Say whether every compute node is of Nova 34 or later. Only then is OWNER_NOVA required.
 
     Nova goes by the versions of its services, which its API does not show. But Nova 34 is also the
     first release to give OWNER_NOVA to its compute nodes.
     """
     older = placement.providers_with_trait(f"{os_traits.COMPUTE_NODE},!{os_traits.OWNER_NOVA}")
-    return not older and os_traits.OWNER_NOVA in placement.traits(in_use=True)
+    return not older and os_traits.OWNER_NOVA in traits_in_use
 
 
 def of_flavor(

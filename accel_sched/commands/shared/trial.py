@@ -12,14 +12,18 @@ from accel_sched import order
 from accel_sched.clients.cyborg import Cyborg, CyborgRequest, Deployable
 from accel_sched.commands.shared import slots
 from accel_sched.commands.shared.aggregates import HostSettings
-from accel_sched.commands.shared.view import NovaRequest
+from accel_sched.commands.shared.view import NovaRequest, View
 from accel_sched.engine import weights
+from accel_sched.engine.blockers import Verdict
 from accel_sched.engine.cycle import Cycle, Services
+from accel_sched.engine.diagnosis import Diagnosis
 from accel_sched.engine.fleet import Fleet
 from accel_sched.engine.history import History
 from accel_sched.engine.ports import Claimant, PlacementReads, Weighed, Weights
 from accel_sched.engine.ranking import Site
+from accel_sched.engine.supply import Cloud
 from accel_sched.engine.weights import Competition
+from accel_sched.errors import HttpError
 from accel_sched.fpga.boot import HINT, Boot
 from accel_sched.fpga.catalog.direct import DirectCatalog
 from accel_sched.fpga.confirmation import Confirmer
@@ -28,13 +32,16 @@ from accel_sched.fpga.placement import RegionPlacement
 from accel_sched.fpga.records import Records
 from accel_sched.fpga.regions import Record, Region
 from accel_sched.fpga.scheduling import RequestRegions
+from accel_sched.model import causes
 from accel_sched.model.candidates import Candidate, Reply, amounts_in
+from accel_sched.model.causes import Cause
 from accel_sched.model.hosts import Host, HostFacts
 from accel_sched.model.keys import CARD
 from accel_sched.model.options import Option
 from accel_sched.model.query import CandidateQuery, Params
 from accel_sched.model.request import Request
 from accel_sched.pci.tracker import PciTracker
+from accel_sched.request.boot_options import BootOptions
 
 _UNASKED = (
     "Cyborg could not be asked about the regions: {}. This goes by their marks, so the scheduler "
@@ -63,10 +70,24 @@ class Setting:
     name_of: Callable[[str], str]
     reads_marks: bool
     loads_on_demand: bool
-    hints: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
-    project: str | None = None
-    # Cyborg is not asked about the regions of a saved reply.
+    boot: BootOptions
+    # Cyborg is not asked about the regions of a saved reply, or of an idle cloud.
     cyborg: CyborgLists | None = None
+
+    @classmethod
+    def of(
+        cls, view: View, catalog: DirectCatalog, boot: BootOptions, asks_cyborg: bool = True
+    ) -> Setting:
+        deployment, apis = view.deployment, view.apis
+        return cls(
+            catalog,
+            HostSettings(deployment.options, view.aggregates),
+            view.name_of,
+            deployment.options.mark_regions,
+            deployment.on_demand.is_on,
+            boot,
+            CyborgLists(apis.placement, Cyborg(apis.cyborg)) if asks_cyborg else None,
+        )
 
 
 class Trial:
@@ -92,11 +113,12 @@ class Trial:
         self._setting = setting
         self._placement = _WithImaginedClaims(placement)
         vocabulary = setting.catalog.vocabulary
-        boot = Boot(setting.hints.get(HINT, ()), on_demand=setting.loads_on_demand)
+        names, guests = setting.boot.hints.get(HINT, ()), setting.boot.guests_function
+        boot = Boot(names, lambda: guests, on_demand=setting.loads_on_demand)
         self.accelerators = asked = setting.catalog.resolve(specs, request.groups, boot)
         self._regions = RequestRegions(asked, vocabulary, setting.reads_marks, self._confirmer())
         is_tracked = any(group.tracked for group in asked.groups)
-        # Nova's own weighers are left out, so nothing competes with the rules.
+        # Nova's own weighers matter only to a listing, which screens every host in any case.
         competition = Competition.of(0, [setting.hosts.multipliers([])])
         self.cycle = Cycle(
             Request(
@@ -104,9 +126,7 @@ class Trial:
                 request.size,
                 [str(number) for number in range(1, servers + 1)],
                 request.pci_requests,
-                hints=setting.hints,
-                extra_specs=specs,
-                project=setting.project,
+                **request.details,
                 tie_break=setting.name_of,
             ),
             Site(order.ORDER, setting.hosts.topology, competition, History()),
@@ -130,6 +150,23 @@ class Trial:
         self.request.build(option.host.uuid, option.candidate)
         self._placement.imagine(option.candidate)
         self.cycle.take(option)
+
+    def diagnosis(self, cloud: Cloud) -> Diagnosis:
+        """Explain the hosts as they are after the servers that have been taken so far."""
+        cycle = self.cycle
+        taken = collections.Counter(host.uuid for host in cycle.ranking.placed)
+        verdicts = {host: Verdict.on(cycle, host, taken[host]) for host in cycle.offers.by_host}
+        return Diagnosis(cycle, cloud, verdicts)
+
+    def cause_of_error(self, error: HttpError, cloud: Cloud) -> Cause:
+        """Placement refuses a query with a class or a trait that it has never stored."""
+        if error.status != 400:
+            raise error
+        self.cycle.refusal()
+        cause = self.diagnosis(cloud).cause()
+        if cause.code in (causes.TRAITS, causes.NO_SUCH_HOST):
+            return cause
+        return Cause(causes.FLAVOR, f"placement refuses the query: {str(error).rstrip('.')}")
 
     def confirm_regions(self, counts: Callable[[Fit, Fit], bool]) -> None:
         """Ask Cyborg about each region with room. ``counts`` says which findings to believe."""
@@ -157,7 +194,12 @@ class Trial:
                 self.leave_out(
                     [CARD], "the providers' names do not show which PCI devices share a slot"
                 )
-        return {h: self._setting.hosts.facts(h, name_of(h), found) for h, found in reports.items()}
+        facts = {h: self._setting.hosts.facts(h, name_of(h), found) for h, found in reports.items()}
+        if not self.cycle.request.server_group.is_soft:
+            return facts
+        return {
+            h: own._replace(group_members=self.request.count_members(h)) for h, own in facts.items()
+        }
 
     def filter(
         self, candidates: Mapping[str, list[Candidate]]
@@ -165,10 +207,12 @@ class Trial:
         return self.request.filter(candidates)
 
     def weigh(self, hosts: Collection[Host], ours: Weights) -> Weighed:
-        """Our own weights take the place of Nova's order, and the hosts' names settle ties."""
+        """Without Nova's own weighers, the hosts' names settle ties."""
         totals = weights.totals(hosts, ours)
-        in_order = sorted(hosts, key=lambda host: (-totals[host.uuid], host.name))
-        return {host.uuid: totals[host.uuid] for host in in_order}
+        novas = self.request.weigh(totals) if self.cycle.screening.screens_all else None
+        novas = novas or {host.uuid: 0.0 for host in sorted(hosts, key=lambda host: host.name)}
+        totals = {host: totals[host] + weight for host, weight in novas.items()}
+        return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
     def _ask_as_nova(self, query: CandidateQuery) -> Reply:
         reply = self._placement.find(query)

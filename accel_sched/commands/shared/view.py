@@ -7,35 +7,48 @@ credentials it has placement and the state of each compute service, and says wha
 from __future__ import annotations
 
 import abc
+import collections
+import copy
 import dataclasses
 import functools
-import importlib.util
 from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+import os_resource_classes as orc
+import os_traits
 
 from accel_sched.clients.compute import Aggregate
-from accel_sched.commands.shared import flavors, query
+from accel_sched.clients.concurrency import fan_out
+from accel_sched.commands.shared import blind_spots, flavors, query
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.census import Census
-from accel_sched.commands.shared.flavors import Flavor, Hints
+from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.engine.supply import Cloud
 from accel_sched.errors import BadInput, Error, ServiceError
 from accel_sched.fpga.bitstreams import Library
 from accel_sched.fpga.catalog.direct import DirectCatalog
-from accel_sched.model.candidates import Candidate
+from accel_sched.model.candidates import Candidate, Summaries
 from accel_sched.model.decision import COMPUTE_FILTER
 from accel_sched.model.fragmentation import Shape
 from accel_sched.model.groups import Group, Profile
-from accel_sched.model.hosts import PciPool, Report
-from accel_sched.model.pci_roles import PciFunction
+from accel_sched.model.hosts import ComputeNode, PciPool, Report
+from accel_sched.model.ownership import is_ironic_node, is_network_segment
+from accel_sched.model.pci_devices import PciDevice
+from accel_sched.model.pci_roles import address_in
 from accel_sched.model.providers import Provider
-from accel_sched.model.query import CandidateQuery
+from accel_sched.model.query import CandidateQuery, format_amounts
 from accel_sched.model.request import PciRequest
+from accel_sched.request.boot_options import BootOptions
 
 if TYPE_CHECKING:
     from accel_sched.commands.shared.deployment import Apis, Deployment
 
+ZONE_KEY = "availability_zone"
 # With this, a command that goes by the APIs says how to see more.
 HOW_TO_SEE_ALL = "run this where Nova is installed, with the scheduler's --config-file"
+TRACKER_UNSEEN = (
+    f"Devices that only Nova's PCI tracker has are not shown. To see them, {HOW_TO_SEE_ALL}."
+)
 
 
 class NovaRequest(Protocol):
@@ -46,11 +59,20 @@ class NovaRequest(Protocol):
     size: Shape
     pci_requests: list[PciRequest]
     removed_by: dict[str, set[str]]
+    # These are further fields of the engine's Request.
+    details: dict[str, Any]
+    # This names what decides for the request and cannot be seen, if anything does.
+    doubt: str
 
     def reports(self, hosts: Collection[str]) -> Mapping[str, Report] | None:
         """Leave out the hosts that Nova does not know. Return None if no tracker can be seen."""
 
+    def count_members(self, host: str) -> int: ...
+
     def serves(self, pool: PciPool) -> frozenset[str]: ...
+
+    def weigh(self, hosts: Collection[str]) -> Mapping[str, float] | None:
+        """Return the weights from Nova's own weighers, in the order in which ties are settled."""
 
     def filter(
         self, candidates: Mapping[str, list[Candidate]]
@@ -68,6 +90,9 @@ class View(abc.ABC):
     # Whether this view has Nova's filters, and with them the PCI tracker and the NUMA nodes.
     sees_tracker = False
     silent_cells: Sequence[str] = ()
+    # This is false if some of Nova's hosts could not be loaded.
+    has_every_host = True
+    default_zone: str | None = None
 
     def __init__(self, deployment: Deployment, apis: Apis) -> None:
         self.deployment = deployment
@@ -77,7 +102,7 @@ class View(abc.ABC):
 
     @staticmethod
     def of(deployment: Deployment) -> View:
-        if not (deployment.names_databases and importlib.util.find_spec("nova")):
+        if not deployment.reads_databases:
             return ApiView(deployment)
         try:
             return SchedulerView(deployment)
@@ -96,10 +121,52 @@ class View(abc.ABC):
     def aggregates(self) -> Aggregates: ...
 
     @abc.abstractmethod
-    def request(
-        self, flavor: Flavor, profile: Profile, project: str | None, hints: Hints
-    ) -> NovaRequest:
+    def request(self, flavor: Flavor, profile: Profile, boot: BootOptions) -> NovaRequest:
         """Raise BadInput if Nova would refuse to make the request."""
+
+    @abc.abstractmethod
+    def when_idle(self) -> View:
+        """Return a view whose requests meet Nova's hosts in service, and with no server."""
+
+    def stored_request(self, server: str) -> tuple[Flavor, BootOptions]:
+        raise BadInput(f"only Nova's database has a server's own request: {HOW_TO_SEE_ALL}")
+
+    def zones(self) -> set[str]:
+        named = (own.metadata.get(ZONE_KEY) for own in self.aggregates().listed)
+        return {*filter(None, named), self._zone_of_other_hosts()}
+
+    @functools.cached_property
+    def cloud(self) -> Cloud:
+        """Return every host, for the cause of a refusal."""
+        try:
+            aggregates = self.aggregates()
+        except ServiceError:  # The command says so where it reads their multipliers.
+            aggregates = Aggregates()
+        nodes = self._nodes()
+        for root in filter(self._may_be_host, self.providers):
+            is_disabled = os_traits.COMPUTE_STATUS_DISABLED in root.traits
+            host, is_up = aggregates.hosts.get(root.uuid, root.name), not self.is_down(root.uuid)
+            nodes.setdefault(root.uuid, ComputeNode(root.name, host, is_up, is_disabled))
+        return Cloud(nodes, aggregates.listed, self.summaries, self.apis.placement)
+
+    @functools.cached_property
+    def summaries(self) -> Summaries:
+        return {provider.uuid: provider.summary() for provider in self.providers}
+
+    @functools.cached_property
+    def traits_in_use(self) -> frozenset[str]:
+        return self.apis.placement.traits(in_use=True)
+
+    def whole_summaries(self) -> Summaries:
+        """The survey may leave a full host unread. These have its inventories too."""
+        roots = filter(self._may_be_host, self.providers)
+        unread = [root for root in roots if not (root.inventories or is_ironic_node(root))]
+        read = filter(None, fan_out(self.apis.placement.read, unread, "provider"))
+        return {**self.summaries, **{provider.uuid: provider.summary() for provider in read}}
+
+    @functools.cached_property
+    def pci_devices(self) -> Sequence[PciDevice]:
+        return ()
 
     def flavors(self) -> list[Flavor]:
         return flavors.list_all(self.deployment.cloud.nova)
@@ -119,10 +186,13 @@ class View(abc.ABC):
         return self._names.get(provider, provider)
 
     def census(self, library: Library) -> Census:
-        summaries = {provider.uuid: provider.summary() for provider in self.providers}
         function_of = library.function_of if self.deployment.options.mark_regions else None
         vocabulary = self.deployment.vocabulary
-        return Census(summaries, vocabulary, function_of, self.is_down, *self._tracker())
+        functions = collections.defaultdict(list)
+        for device in (device for device in self.pci_devices if not device.lost_at):
+            functions[device.node].append(device.function)
+        reports = self._reports()
+        return Census(self.summaries, vocabulary, function_of, self.is_down, reports, functions)
 
     def shapes(self, some: Iterable[Flavor], catalog: DirectCatalog) -> query.Shapes:
         return query.shapes_of(some, catalog, self.deployment.aliases)
@@ -131,32 +201,65 @@ class View(abc.ABC):
     def _names(self) -> dict[str, str]:
         return {provider.uuid: provider.name for provider in self.apis.placement.providers()}
 
-    def _tracker(self) -> tuple[Mapping[str, Report], Mapping[str, Sequence[PciFunction]]]:
-        return {}, {}
+    def _reports(self) -> Mapping[str, Report]:
+        return {}
+
+    def _nodes(self) -> dict[str, ComputeNode]:
+        return {}
+
+    def _zone_of_other_hosts(self) -> str:
+        return "nova"
+
+    @staticmethod
+    def _may_be_host(provider: Provider) -> bool:
+        classes = provider.inventories.keys()
+        is_storage = os_traits.MISC_SHARES_VIA_AGGREGATE in provider.traits and len(classes) == 1
+        return not (provider.parent or is_storage or is_network_segment(provider))
 
 
 class ApiView(View):
     def __init__(self, deployment: Deployment) -> None:
         super().__init__(deployment, deployment.cloud.apis)
+        self._aggregates: Aggregates | None = None
 
     def is_down(self, host: str) -> bool:
         return host in self._down
 
     def aggregates(self) -> Aggregates:
-        return Aggregates.read(self.deployment.cloud.nova)
+        self._aggregates = self._aggregates or Aggregates.read(self.deployment.cloud.nova)
+        return self._aggregates
 
-    def request(
-        self, flavor: Flavor, profile: Profile, project: str | None, hints: Hints
-    ) -> NovaRequest:
+    def request(self, flavor: Flavor, profile: Profile, boot: BootOptions) -> NovaRequest:
+        if boot.from_volume:
+            disk = flavor.disk_gibibytes - flavor.root_gibibytes
+            flavor = dataclasses.replace(flavor, disk_gibibytes=disk, root_gibibytes=0)
         pci_groups = self.deployment.aliases.read(flavor.specs).groups
         asked = query.of_flavor(flavor, profile, pci_groups, self._runs_nova_34)
         limit = self.deployment.nova_option("scheduler", "max_placement_results")
         question = CandidateQuery(tuple(asked.params().items())).setting("limit", limit)
-        return PlacementRequest.of(flavor, asked.groups, [question], self._down)
+        try:
+            listed: Sequence[Aggregate] | None = self.aggregates().listed
+        except ServiceError:
+            listed = None
+        of_zone = [own.uuid for own in listed or () if own.metadata.get(ZONE_KEY, "") == boot.zone]
+        if of_zone:
+            question = question.adding("member_of", f"in:{','.join(of_zone)}")
+        request = PlacementRequest.of(flavor, boot, asked.groups, [question], self._down)
+        if shared := request.size.fallback_cpus:  # Nova asks again for hosts that report no PCPU.
+            amounts = {name: n for name, n in question.amounts("").items() if name != orc.PCPU}
+            fallback = format_amounts({**amounts, orc.VCPU: shared})
+            request.queries.append(question.setting("resources", fallback))
+        request.doubt = next(blind_spots.find(flavor.specs, boot, listed), "")
+        return request
+
+    def when_idle(self) -> View:
+        idle = copy.copy(self)
+        idle._down = frozenset()
+        return idle
 
     @functools.cached_property
     def _runs_nova_34(self) -> bool:
-        return query.runs_nova_34(self.apis.placement)
+        return query.runs_nova_34(self.apis.placement, self.traits_in_use)
 
     @functools.cached_property
     def _down(self) -> Container[str]:
@@ -175,6 +278,8 @@ class PlacementRequest:
     queries: list[CandidateQuery]
     size: Shape
     down: Container[str]
+    details: dict[str, Any]
+    doubt: str = ""
     pci_requests: list[PciRequest] = dataclasses.field(default_factory=list)
     removed_by: dict[str, set[str]] = dataclasses.field(default_factory=dict)
 
@@ -182,11 +287,20 @@ class PlacementRequest:
     def of(
         cls,
         flavor: Flavor,
+        boot: BootOptions,
         groups: Iterable[Group],
         queries: Iterable[CandidateQuery] = (),
         down: Container[str] = (),
     ) -> PlacementRequest:
-        return cls(list(groups), list(queries), query.size_of(flavor), down)
+        details = {"hints": boot.hints, "extra_specs": flavor.specs, "project": boot.project}
+        details["availability_zone"] = boot.zone
+        return cls(list(groups), list(queries), query.size_of(flavor), down, details)
+
+    def count_members(self, host: str) -> int:
+        return 0
+
+    def weigh(self, hosts: Collection[str]) -> None:
+        return None
 
     def reports(self, hosts: Collection[str]) -> None:
         return None
@@ -213,18 +327,24 @@ class SchedulerView(View):
 
     def __init__(self, deployment: Deployment) -> None:
         self._scheduler = scheduler = deployment.load_scheduler()
-        cloud_is_named = deployment.names_a_cloud
-        apis = deployment.cloud.apis if cloud_is_named else deployment.schedulers_apis
-        super().__init__(deployment, apis)
-        self.silent_cells = scheduler.silent_cells
+        super().__init__(deployment, deployment.apis)
+        from accel_sched.nova import dry_request
+
+        self._nova = dry_request
+        self._expects_arrivals = False
+        self.databases = scheduler.databases
+        self.silent_cells = self.databases.silent_names
+        self.default_zone = dry_request.CONF.default_schedule_zone
         for cells, why in (
-            (scheduler.silent_cells, "did not answer"),
+            (self.silent_cells, "did not answer"),
             (scheduler.disabled_cells, "is disabled"),
         ):
             self.notes += [
                 f"Cell {name} {why}, so its hosts count as down, and its PCI tracker is not read."
                 for name in cells
             ]
+        unloaded = self.silent_cells, scheduler.disabled_cells, scheduler.unmapped_hosts
+        self.has_every_host = not any(unloaded)
         if unmapped := scheduler.unmapped_hosts:
             self.notes.append(
                 f"Hosts that count as down until nova-manage cell_v2 discover_hosts maps them: "
@@ -236,18 +356,53 @@ class SchedulerView(View):
         return host not in self._scheduler.up
 
     def aggregates(self) -> Aggregates:
-        listed = [Aggregate(a.name, a.hosts, a.metadata) for a in self._scheduler.aggregates]
+        listed = [
+            Aggregate(a.name, a.hosts, a.metadata, a.uuid) for a in self._scheduler.aggregates
+        ]
         return Aggregates(listed, {node: one.host for node, one in self._scheduler.states.items()})
 
     def flavors(self) -> list[Flavor]:
         if self.deployment.names_a_cloud:
             return super().flavors()
-        return flavors.in_order(map(flavors.from_object, self._scheduler.flavors()))
+        return flavors.in_order(map(flavors.from_fields, self._scheduler.flavors()))
 
-    def request(
-        self, flavor: Flavor, profile: Profile, project: str | None, hints: Hints
-    ) -> NovaRequest:
-        return self._scheduler.request(flavor.fields(), profile, project, hints)
+    def request(self, flavor: Flavor, profile: Profile, boot: BootOptions) -> NovaRequest:
+        if not (self._expects_arrivals or self._scheduler.is_idle):
+            self._expects_arrivals = True
+            self._scheduler.expect_arrivals(self.summaries, self.apis.placement)
+        return self._nova.DryRequest(self._scheduler, flavor.fields(), profile, boot)
+
+    def when_idle(self) -> View:
+        providers = {(own.root, address_in(own.name)): own.uuid for own in self.providers}
+        idle = copy.copy(self)
+        idle._scheduler = self._scheduler.when_idle(providers)
+        return idle
+
+    def stored_request(self, server: str) -> tuple[Flavor, BootOptions]:
+        """A server that has a host is asked about as for a move, which Nova forces nowhere."""
+        if not (spec := self.databases.stored_request(server)):
+            raise BadInput(f"Nova has no request of a server with the id {server}")
+        from accel_sched.nova.request_spec import field
+
+        known = self.databases.server(server)
+        leaves = known.host if known else None
+        forced = (field(spec, name) or [None] for name in ("force_hosts", "force_nodes"))
+        host, node = (None if leaves else names[0] for names in forced)
+        return flavors.from_fields(spec.flavor), BootOptions(
+            field(spec, "project_id"),
+            field(spec, "scheduler_hints") or {},
+            field(spec, "availability_zone"),
+            host,
+            node,
+            from_volume=bool(field(spec, "is_bfv")),
+            guests_function=self.databases.guests_function(server),
+            stored=spec,
+            leaves=leaves,
+        )
+
+    @functools.cached_property
+    def pci_devices(self) -> Sequence[PciDevice]:
+        return self.databases.pci_devices()
 
     def shapes(self, some: Iterable[Flavor], catalog: DirectCatalog) -> query.Shapes:
         """Nova says how each flavor is laid out over NUMA nodes."""
@@ -256,11 +411,17 @@ class SchedulerView(View):
             known, unread = super().shapes([flavor], catalog)
             found.unread.extend(unread)
             try:
-                size = self._scheduler.size_of(flavor.fields()) if known else None
+                size = self._nova.size_of(self._scheduler, flavor.fields()) if known else None
             except BadInput:  # No server of this flavor can boot, so it makes no device usable.
                 continue
             found.known.update(size._replace(devices=shape.devices) for shape in known if size)
         return found
 
-    def _tracker(self) -> tuple[Mapping[str, Report], Mapping[str, Sequence[PciFunction]]]:
-        return self._scheduler.reports, self._scheduler.pci_devices()
+    def _reports(self) -> Mapping[str, Report]:
+        return self._scheduler.reports
+
+    def _nodes(self) -> dict[str, ComputeNode]:
+        return dict(self._scheduler.nodes)
+
+    def _zone_of_other_hosts(self) -> str:
+        return str(self._nova.CONF.default_availability_zone)

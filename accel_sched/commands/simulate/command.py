@@ -7,14 +7,16 @@ import importlib.util
 import logging
 import os
 import pathlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from accel_sched.commands.shared import extras
 from accel_sched.commands.shared.base import Listing, Rows, check_output
-from accel_sched.commands.shared.view import View
+from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, SchedulerView, View
 from accel_sched.commands.simulate.live_fleet import LiveFleet
+from accel_sched.commands.simulate.live_trace import LiveTrace
 from accel_sched.errors import BadInput
+from accel_sched.fpga.bitstreams import Library
 from accel_sched.simulation.gpus import files as gpu_files
 from accel_sched.simulation.gpus import run as gpu_run
 from accel_sched.simulation.gpus import workload as gpu_workload
@@ -24,6 +26,8 @@ from accel_sched.text import printable
 
 LOG = logging.getLogger(__name__)
 
+DEFAULT_DAYS = 30
+MAX_DAYS = 3650
 DEFAULT_REGIONS = 32
 MAX_SECONDS_PER_REPROGRAM = 86400
 
@@ -56,6 +60,25 @@ class Simulate(Listing):
             "and count its FPGA regions.",
         )
         parser.add_argument(
+            "--save-trace",
+            metavar="FILE.csv",
+            help="Instead of replaying, write the live cloud's running servers and past requests "
+            "to a file for --trace. It needs the scheduler's configuration.",
+        )
+        parser.add_argument(
+            "--days",
+            metavar="N",
+            type=float,
+            help=f"How far back --save-trace goes (default: {DEFAULT_DAYS}).",
+        )
+        parser.add_argument(
+            "--add-hosts",
+            metavar="N[:MODEL]",
+            action="append",
+            help="Add this many hosts of the fleet's commonest kind with GPUs, or with that model. "
+            "May repeat.",
+        )
+        parser.add_argument(
             "--regions",
             metavar="N",
             type=int,
@@ -82,23 +105,29 @@ class Simulate(Listing):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
-        if parsed_args.save_fleet is not None:
-            return self._save_fleet(parsed_args)
+        if parsed_args.save_fleet is not None or parsed_args.save_trace is not None:
+            return self._save(parsed_args)
         _check(parsed_args)
         return self._regions(parsed_args) if parsed_args.fleet is None else self._gpus(parsed_args)
 
-    def _save_fleet(self, parsed_args: argparse.Namespace) -> Rows:
+    def _save(self, parsed_args: argparse.Namespace) -> Rows:
         """Nova's configuration is global, so a process that reads the cloud must never replay."""
-        path = parsed_args.save_fleet
-        for name in "fleet", "trace", "report", *_FPGA_ONLY:
-            if getattr(parsed_args, name) is not None:
-                raise BadInput(f"--save-fleet is a step of its own; give {_flag(name)} to the next")
-        check_output("--save-fleet", path, self.deployment.config_files, "configuration", ".csv")
-        fleet = LiveFleet(View.of(self.deployment))
+        days = DEFAULT_DAYS if parsed_args.days is None else parsed_args.days
+        _check_saving(parsed_args, days, self.deployment.config_files)
+        view = View.of(self.deployment)
+        census = view.census(Library())
+        fleet = LiveFleet(view, census)
         self.notes += fleet.remarks()
-        if models := fleet.models():
+        models = fleet.models()
+        if path := parsed_args.save_trace:
+            if not isinstance(view, SchedulerView):
+                raise BadInput(f"--save-trace reads Nova's databases: {HOW_TO_SEE_ALL}")
+            text, remarks = LiveTrace(view, census, days).as_csv()
+            self.notes += remarks
+            self._write("trace", path, text)
+        if (path := parsed_args.save_fleet) and models:
             self._write(f"fleet of {len(fleet.hosts):,} hosts", path, fleet.as_csv())
-        else:
+        elif path:
             self.notes.append(f"No host in service has a GPU, so {path} was not written.")
         return ("Model", "Hosts", "GPUs"), models
 
@@ -131,6 +160,9 @@ class Simulate(Listing):
     def _gpus(self, parsed_args: argparse.Namespace) -> Rows:
         hosts, path = gpu_files.read_fleet(parsed_args.fleet), parsed_args.trace
         servers = gpu_workload.generate(hosts) if path is None else gpu_files.read_trace(path)
+        for addition in parsed_args.add_hosts or ():
+            hosts += (added := gpu_workload.more_hosts(hosts, addition))
+            self.notes.append(f"Hosts added: {len(added)}, each with {added[0].describe()}.")
         for caveat in gpu_workload.caveats(hosts, servers):
             LOG.warning("%s", caveat)
         if gpu_workload.too_large(hosts, servers) == len(servers):
@@ -165,6 +197,10 @@ def _check(parsed_args: argparse.Namespace) -> None:
     """Whatever can be found wrong before the replay, which takes minutes."""
     extras.require("sandbox")
     given = {name for name, value in vars(parsed_args).items() if value is not None}
+    if "days" in given:
+        raise BadInput("--days is for --save-trace")
+    if "add_hosts" in given and "fleet" not in given:
+        raise BadInput("--add-hosts is for a --fleet of GPU hosts")
     for name in _FPGA_ONLY:
         if {name, "fleet"} <= given:
             raise BadInput(f"{_flag(name)} is for FPGA regions, and --fleet for GPUs")
@@ -180,6 +216,20 @@ def _check(parsed_args: argparse.Namespace) -> None:
         extras.require("report")
         inputs = filter(None, (parsed_args.trace, parsed_args.fleet, parsed_args.keep))
         check_output("--report", parsed_args.report, inputs, "trace, the fleet or the keep file")
+
+
+def _check_saving(parsed_args: argparse.Namespace, days: float, inputs: Sequence[str]) -> None:
+    outputs = {name: getattr(parsed_args, name) for name in ("save_fleet", "save_trace")}
+    outputs = {_flag(name): path for name, path in outputs.items() if path is not None}
+    for name in "fleet", "trace", "report", "add_hosts", *_FPGA_ONLY:
+        if getattr(parsed_args, name) is not None:
+            raise BadInput(f"{min(outputs)} is a step of its own; give {_flag(name)} to the next")
+    for flag, path in outputs.items():
+        check_output(flag, path, inputs, "configuration", ".csv")
+    if len(set(map(os.path.realpath, outputs.values()))) < len(outputs):
+        raise BadInput("--save-fleet and --save-trace name the same file")
+    if not 0 < days <= MAX_DAYS:
+        raise BadInput(f"--days must be above 0, and at most {MAX_DAYS}")
 
 
 def _flag(name: str) -> str:

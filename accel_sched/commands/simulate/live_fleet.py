@@ -13,14 +13,12 @@ import os_resource_classes as orc
 import os_traits
 
 from accel_sched import hostlist
-from accel_sched.clients.concurrency import fan_out
+from accel_sched.commands.shared.census import Census
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
 from accel_sched.errors import ServiceError
-from accel_sched.fpga.bitstreams import Library
 from accel_sched.model.fragmentation import Shape
 from accel_sched.model.hosts import Host
 from accel_sched.model.locations import Location, Topology
-from accel_sched.model.ownership import is_ironic_node, is_network_segment
 from accel_sched.simulation.gpus.files import AND
 from accel_sched.simulation.gpus.workload import LEVELS, MAX_GPUS, MAX_HOSTS
 from accel_sched.simulation.regions.workload import MAX_REGIONS, MAX_SLOTS
@@ -49,9 +47,9 @@ class SavedHost(NamedTuple):
 class LiveFleet:
     """It has what each host could give if it were empty, and only reads the cloud."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, census: Census) -> None:
         self._view = view
-        self._census = view.census(Library())
+        self._census = census
         self._keys = view.deployment.options.topology_keys
         self._remarks: dict[str, list[str]] = collections.defaultdict(list)
         found = sorted(self._hosts(), key=lambda h: (not h.gpus, hostlist.natural_order(h.name)))
@@ -99,12 +97,13 @@ class LiveFleet:
             yield from self._region_remarks()
 
     def _hosts(self) -> Iterator[SavedHost]:
-        view, capacities = self._view, self._capacities()
+        view, summaries = self._view, self._view.whole_summaries()
         topology = Topology()
         if self._keys:
             topology = view.aggregates().topology_of_nodes(self._keys, view.name_of)
         for uuid, host in self._census.fleet.hosts.items():
-            name, capacity = view.name_of(uuid), capacities[uuid]
+            name, resources = view.name_of(uuid), summaries[uuid]["resources"]
+            capacity = {name: own["capacity"] for name, own in resources.items()}
             shared, pinned = capacity.get(orc.VCPU, 0), capacity.get(orc.PCPU, 0)
             ram = capacity.get(orc.MEMORY_MB)
             if not (ram and (shared or pinned)):  # This is bare metal, shared storage or the like.
@@ -137,18 +136,6 @@ class LiveFleet:
             return self._view.shapes(self._view.flavors(), self._view.catalog()).known
         except ServiceError:  # The remark still says which kind was saved.
             return ()
-
-    def _capacities(self) -> dict[str, dict[str, int]]:
-        """The survey may leave a full host unread, and the replay needs its size too."""
-        roots = {one.uuid: one for one in self._view.providers if one.parent is None}
-        hosts = (p for p in roots.values() if not (is_ironic_node(p) or is_network_segment(p)))
-        unread = [one for one in hosts if not one.inventories]
-        read = fan_out(self._view.apis.placement.read, unread, "provider")
-        roots.update((one.uuid, one) for one in read if one)
-        return {
-            uuid: {name: inventory.capacity for name, inventory in one.inventories.items()}
-            for uuid, one in roots.items()
-        }
 
     def _gpus(self, name: str, host: Host) -> dict[str, int]:
         devices = [device for device in host.accelerators if not device.region]

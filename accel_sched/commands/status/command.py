@@ -9,15 +9,17 @@ from typing import Any
 
 from accel_sched.commands.shared.base import Rows, TextListing
 from accel_sched.commands.shared.census import Census, Devices
-from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
+from accel_sched.commands.shared.view import TRACKER_UNSEEN, View
 from accel_sched.commands.status import overview
+from accel_sched.commands.status.cards import Cards
 from accel_sched.errors import ServiceError
 from accel_sched.fpga.catalog.direct import DirectCatalog
 
 LOG = logging.getLogger(__name__)
 
-_TRACKER_UNSEEN = (
-    f"Devices that only Nova's PCI tracker has are not shown. To see them, {HOW_TO_SEE_ALL}."
+_LOST = (
+    "Devices that have left the PCI tracker: {}. A card may have failed or been taken out, or "
+    "[pci] device_spec has changed. They show until nova-manage db archive_deleted_rows."
 )
 _NO_TOTALS = (
     "For some hosts Nova's PCI tracker lists only the free devices. So there are no totals, and "
@@ -46,7 +48,8 @@ class Status(TextListing):
         providers, catalog = view.providers, view.catalog()
         library = self.deployment.library_or_file(catalog)
         census = view.census(library)
-        tree = overview.Overview(providers, census, library.names)
+        cards = Cards(view.pci_devices, providers, census, self.deployment.aliases)
+        tree = overview.Overview(providers, census, library.names, cards)
         functions = overview.function_rows(census, library.names)
         self._lines = list(tree.lines())
         if not self._lines:
@@ -54,9 +57,10 @@ class Status(TextListing):
             self.notes.append(f"Placement{seen} no accelerators.")
         aliases = self.deployment.aliases
         if not (view.sees_tracker or aliases.in_placement) and (aliases.lines or not self._lines):
-            self.notes.append(_TRACKER_UNSEEN)
+            self.notes.append(TRACKER_UNSEEN)
         tracked = (one for host in census.fleet.hosts for one in census.tracked(host).values())
         self.notes += [_NO_TOTALS] * any(one.total is None for one in tracked)
+        self.notes += [_LOST.format(cards.lost)] * bool(cards.lost)
         self.notes += view.notes
         if parsed_args.functions:
             self._lines = list(overview.function_lines(functions))

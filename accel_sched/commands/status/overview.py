@@ -17,9 +17,12 @@ from accel_sched.commands.shared.census import (
     Devices,
     function_ids,
 )
+from accel_sched.commands.status.cards import Cards
 from accel_sched.hostlist import natural_order
 from accel_sched.model.classes import MEMORY_PREFIX, is_memory
 from accel_sched.model.hosts import format_mebibytes
+from accel_sched.model.pci_devices import PciDevice
+from accel_sched.model.pci_roles import address_in
 from accel_sched.model.providers import Provider
 from accel_sched.model.vocabulary import LINK_PREFIX
 
@@ -35,8 +38,13 @@ COLUMNS = (
     "State",
     "Image",
     "Link Group",
+    "Address",
+    "Alias",
+    "Server",
+    "Project",
 )
 NO_FUNCTION = "(blank)"
+LOST = "lost"
 
 FUNCTION_COLUMNS = ("Function", "Function Name", "Idle", "Busy", "Free Slots", "Loading", "Suspect")
 DEVICE_COLUMNS = (
@@ -54,15 +62,18 @@ Row = Sequence[Any]
 
 class Overview:
     def __init__(
-        self, providers: Sequence[Provider], census: Census, names: Mapping[str, str]
+        self, providers: Sequence[Provider], census: Census, names: Mapping[str, str], cards: Cards
     ) -> None:
         """``names``: of functions, by id."""
         self._census = census
         self._vocabulary = census.fleet.vocabulary
         self._names = names
+        self._cards = cards
         self._providers = {provider.uuid: provider for provider in providers}
         shown: set[Provider] = set()
-        for uuid in (one for one in self._providers if self._hardware(one) or census.tracked(one)):
+        for uuid in self._providers:
+            if not (self._hardware(uuid) or census.tracked(uuid) or cards.lost_by(uuid)):
+                continue
             provider = self._providers.get(uuid)
             while provider and provider not in shown:
                 shown.add(provider)
@@ -72,7 +83,7 @@ class Overview:
             self._children[provider.parent].append(provider)
 
     def rows(self) -> Iterator[tuple[str | int, ...]]:
-        """Yield a row for each class of accelerator or memory on each provider."""
+        """Yield a row for each PCI device, and for each provider's other accelerators or memory."""
         for provider, _ in self._walk():
             uuid, parent = provider.uuid, self._providers.get(provider.parent or "")
             where = self._providers[provider.root].name, parent.name if parent else ""
@@ -85,20 +96,54 @@ class Overview:
                     held = ", ".join(ids), names, self._census.state_of(uuid), images
                 else:
                     held = "", "", self._census.state_of_device(uuid, name), ""
-                yield *where, provider.name, name, used, capacity, *held, self._links(uuid)
-            # The tracker has no providers, so each of its devices has a row without one.
-            for name, (free, total) in self._census.tracked(uuid).items():
-                for used in [0] * free + [1] * ((total or free) - free):
-                    state = self._census.is_out(uuid) or (BUSY if used else IDLE)
-                    yield provider.name, provider.name, "", name, used, 1, "", "", state, "", ""
+                own, links = (*where, provider.name, name), self._links(uuid)
+                if not (devices := self._cards.of_provider(uuid)):
+                    yield *own, used, capacity, *held, links, address_in(provider.name), "", "", ""
+                # Placement has a server's share before nova-compute has picked its devices.
+                unpicked = used - sum(bool(device.server) for device in devices)
+                for device in devices:
+                    is_used = bool(device.server) or unpicked > 0
+                    unpicked -= not device.server
+                    state = held[2] if held[2] not in (BUSY, IDLE) else BUSY if is_used else IDLE
+                    amounts = int(is_used), min(capacity, 1)
+                    yield *own, *amounts, "", "", state, "", links, *self._holder(device)
+            yield from self._tracked_rows(provider)
+
+    def _tracked_rows(self, host: Provider) -> Iterator[tuple[str | int, ...]]:
+        """The tracker has no providers, so each of its devices has a row without one."""
+        where = host.name, host.name, ""
+        for name, (free, total) in self._census.tracked(host.uuid).items():
+            devices, out = self._cards.of_tracker(host.uuid, name), self._census.is_out(host.uuid)
+            holders = [("",) * 4] * free if total is None else list(map(self._holder, devices))
+            for holder in holders:
+                state = out or (BUSY if holder[2] else IDLE)
+                yield *where, name, int(bool(holder[2])), 1, "", "", state, "", "", *holder
+        for name, device in self._cards.lost_by(host.uuid):
+            yield *where, name, 0, 0, "", "", LOST, "", "", *self._holder(device)
+
+    def _holder(self, device: PciDevice) -> tuple[str, ...]:
+        aliases = self._cards.aliases_of(device)
+        return device.address, aliases, device.server or "", device.project or ""
 
     def lines(self) -> Iterator[str]:
-        lines = [
-            ("  " * depth + provider.name, ", ".join(self._facts(provider)))
-            for provider, depth in self._walk()
-        ]
+        lines = []
+        for provider, depth in self._walk():
+            lines.append(("  " * depth + provider.name, ", ".join(self._facts(provider))))
+            lines += [("  " * (depth + 1) + name, said) for name, said in self._devices(provider)]
         width = max((len(name) for name, facts in lines if facts), default=0)
         yield from (f"{name:<{width}}  {facts}".rstrip() for name, facts in lines)
+
+    def _devices(self, provider: Provider) -> Iterator[tuple[str, str]]:
+        """Yield the address of each device that is taken or lost, with what there is to say."""
+        uuid, cards = provider.uuid, self._cards
+        tracked = (d for name in self._census.tracked(uuid) for d in cards.of_tracker(uuid, name))
+        for device in (*cards.of_provider(uuid), *tracked):
+            if device.server:
+                project = device.project and f"project {device.project}"
+                facts = cards.aliases_of(device), f"server {device.server}", project
+                yield device.address, ", ".join(filter(None, facts))
+        for name, device in cards.lost_by(uuid):
+            yield device.address, f"{name} {LOST} on {device.lost_at:%Y-%m-%d %H:%M} UTC"
 
     def _walk(self, parent: str | None = None, depth: int = 0) -> Iterator[tuple[Provider, int]]:
         for provider in self._children[parent]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import collections
 import itertools
 import random
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from accel_sched.errors import BadInput
 from accel_sched.simulation.regions.workload import MAX_SERVERS
 
 MAX_HOSTS = 1000
@@ -45,6 +47,10 @@ class Host(NamedTuple):
     def location(self) -> dict[str, str]:
         return {key: value for key, value in zip(LEVELS, (self.rack, self.spine)) if value}
 
+    def describe(self) -> str:
+        models = "".join(f" {name}" for name in sorted(set(self.models)) if name)
+        return f"{self.gpus}{models} GPUs, {self.vcpus} vCPUs and {self.ram} MiB of RAM"
+
     def can_hold(self, server: Server) -> bool:
         """Say whether the server would fit if the host were empty."""
         gpus = sum(map(server.accepts, self.models)) if self.models else self.gpus
@@ -77,6 +83,21 @@ def requests(servers: Iterable[Server]) -> Iterator[list[Server]]:
 
 def models_in(items: Iterable[Host | Server]) -> set[str]:
     return {model for item in items for model in item.models if model}
+
+
+def more_hosts(hosts: Sequence[Host], asked: str) -> list[Host]:
+    """``asked`` is like "4" or "4:H100". The new hosts are in the rack of the last such host."""
+    count, _, model = (part.strip().upper() for part in asked.partition(":"))
+    room = MAX_HOSTS - len(hosts)
+    if not (re.fullmatch("[0-9]{1,9}", count) and 0 < int(count) <= room):
+        raise BadInput(f"--add-hosts {asked!r}: give a number from 1 to {room}, and perhaps :MODEL")
+    suited = [host for host in hosts if host.gpus and (not model or model in host.models)]
+    if not suited:
+        present = _listed(models_in(hosts)) or "none"
+        raise BadInput(f"--add-hosts {asked!r}: no host has that model; the fleet names {present}")
+    kinds = [host._replace(name="", rack="", spine="") for host in suited]
+    like = dict(zip(kinds, suited))[collections.Counter(kinds).most_common(1)[0][0]]
+    return [like._replace(name=f"host{len(hosts) + n}") for n in range(1, int(count) + 1)]
 
 
 def generate(hosts: Sequence[Host], seed: int = 0) -> list[Server]:

@@ -1,0 +1,120 @@
+"""Placement as it would answer if no server held anything, which the real one cannot be asked."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Collection, Iterator, Mapping
+
+import os_resource_classes as orc
+import os_traits
+
+from accel_sched.engine.supply import Cloud
+from accel_sched.model.candidates import Candidate, Reply, Summaries, Summary, candidate_of
+from accel_sched.model.query import CandidateQuery, Params, meets_required
+
+# The cycle asks about one request group at a time, unless some are tied together. These bound the
+# search among those.
+MAX_TRIES = 20_000
+MAX_ON_A_HOST = 512
+
+# One provider gives these amounts to the request group with this suffix.
+_Share = tuple[str, str, Mapping[str, int]]
+
+
+def without_use(summaries: Summaries) -> dict[str, Summary]:
+    """A host that is disabled, or a device that is reserved, is taken to be so only for a while."""
+    return {
+        provider: {
+            **summary,
+            "resources": {
+                name: {"capacity": own["capacity"] or max(own["used"], 1), "used": 0}
+                for name, own in summary["resources"].items()
+            },
+            "traits": [t for t in summary["traits"] if t != os_traits.COMPUTE_STATUS_DISABLED],
+        }
+        for provider, summary in summaries.items()
+    }
+
+
+class IdlePlacement:
+    """Where it cannot tell what placement would say, as of shared storage, it offers the host."""
+
+    def __init__(self, cloud: Cloud, hosts: Collection[str]) -> None:
+        """It offers only ``hosts``."""
+        self._cloud, self._hosts = cloud, hosts
+        self._members = {own.uuid: set(own.hosts) for own in cloud.aggregates}
+        self._trees: dict[str, dict[str, Summary]] = collections.defaultdict(dict)
+        for provider, summary in cloud.summaries.items():
+            self._trees[summary["root_provider_uuid"]][provider] = summary
+        sharing = os_traits.MISC_SHARES_VIA_AGGREGATE
+        self._storage = {u: own for u, own in cloud.summaries.items() if sharing in own["traits"]}
+
+    def find(self, query: CandidateQuery) -> Reply:
+        candidates: list[Candidate] = []
+        summaries = dict(self._storage)
+        for host in (host for host in self._hosts if self._suits(host, query)):
+            if own := list(itertools.islice(self._candidates(host, query), MAX_ON_A_HOST)):
+                candidates += own
+                summaries.update(self._trees[host])
+        return Reply(candidates, summaries)
+
+    def providers_matching(self, params: Params) -> set[str]:
+        query = CandidateQuery(params)
+        amounts, required = query.amounts(""), query.values("required")
+        trees = [self._storage, *(self._trees[host] for host in self._hosts)]
+        return {uuid for tree in trees for uuid in self._serving(tree, amounts, required)}
+
+    def _suits(self, host: str, query: CandidateQuery) -> bool:
+        for value in query.values("member_of"):
+            aggregates = value.lstrip("!").removeprefix("in:").split(",")
+            name = self._cloud.nodes[host].host
+            is_member = any(name in self._members.get(uuid, ()) for uuid in aggregates)
+            if is_member == value.startswith("!"):
+                return False
+        root = self._trees[host].get(host)
+        return bool(root and meets_required(root["traits"], query.values("root_required")))
+
+    def _candidates(self, host: str, query: CandidateQuery) -> Iterator[Candidate]:
+        tree = {**self._storage, **self._trees[host]}
+        choices: list[list[_Share]] = []
+        for suffix in query.groups():
+            amounts, required = query.amounts(suffix), query.values(f"required{suffix}")
+            # The unsuffixed group may take each class from another provider.
+            for part in [amounts] if suffix else [dict([item]) for item in amounts.items()]:
+                serving = self._serving(tree, part, required if suffix else ())
+                choices.append([(suffix, provider, part) for provider in serving])
+        isolates = query.values("group_policy") == ["isolate"]
+        for shares in itertools.islice(itertools.product(*choices), MAX_TRIES):
+            numbered = [provider for suffix, provider, _ in shares if suffix]
+            traits = {t for suffix, uuid, _ in shares if not suffix for t in tree[uuid]["traits"]}
+            is_apart = not isolates or len(set(numbered)) == len(numbered)
+            if is_apart and meets_required(traits, query.values("required")):
+                yield from _if_it_fits(shares, tree)
+
+    def _serving(
+        self, tree: Summaries, amounts: Mapping[str, int], required: Collection[str]
+    ) -> list[str]:
+        def has(provider: str, name: str, amount: int) -> bool:
+            node = self._cloud.nodes.get(provider)
+            most = node.largest.get(name, amount) if node else amount
+            own = tree[provider]["resources"].get(name)
+            is_local = name != orc.DISK_GB or provider not in self._storage
+            return bool(own) and amount <= own["capacity"] and (amount <= most or not is_local)
+
+        return [
+            provider
+            for provider, summary in tree.items()
+            if all(has(provider, *item) for item in amounts.items())
+            if meets_required(summary["traits"], required)
+        ]
+
+
+def _if_it_fits(shares: Collection[_Share], tree: Summaries) -> Iterator[Candidate]:
+    mappings: dict[str, list[str]] = collections.defaultdict(list)
+    taken: collections.Counter[tuple[str, str]] = collections.Counter()
+    for suffix, provider, amounts in shares:
+        mappings[suffix] = list(dict.fromkeys([*mappings[suffix], provider]))
+        taken.update({(provider, name): amount for name, amount in amounts.items()})
+    if all(n <= tree[uuid]["resources"][name]["capacity"] for (uuid, name), n in taken.items()):
+        yield candidate_of(((*key, amount) for key, amount in taken.items()), mappings)
