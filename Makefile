@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: quick test lint docs demo e2e monitoring tox older nova-tests benchmarks sample
+.PHONY: quick test lint docs demo e2e monitoring kolla tox older nova-tests benchmarks sample
 
 test: lint docs
 	$(BIN)/pytest --numprocesses 2
@@ -23,7 +23,7 @@ lint: .venv/test.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# Sphinx cannot tell when an option or a release note has changed, so it starts afresh.
+# Sphinx cannot tell when an option has changed, so it starts afresh.
 docs: .venv/test.stamp
 	$(BIN)/sphinx-build -q -W --keep-going -E docs build/docs
 
@@ -41,6 +41,17 @@ monitoring: .venv/test.stamp $(PROMETHEUS)/usr/bin/promtool
 $(PROMETHEUS)/usr/bin/promtool:
 	tests/monitoring/fetch-prometheus $(PROMETHEUS)
 
+# Kolla installs a plugin beside Nova, under constraints that hold Nova's libraries, with no extra.
+KOLLA = build/kolla
+
+kolla: .venv/test.stamp
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python $(KOLLA)
+	$(BIN)/uv pip install --quiet --python $(KOLLA) 'nova==34.*'
+	$(KOLLA)/bin/pip freeze >$(KOLLA)/constraints.txt
+	$(KOLLA)/bin/pip install --quiet --constraint $(KOLLA)/constraints.txt .
+	$(KOLLA)/bin/pip freeze --exclude accel-sched | diff $(KOLLA)/constraints.txt -
+	INSTALLED=$(CURDIR)/$(KOLLA)/bin/accel-sched $(BIN)/pytest tests/commands/beside_nova.py
+
 # pyenv hides each Python but the selected one, and tox needs 3.9 as well.
 PYENV_BINS = $(wildcard $(shell pyenv root 2>/dev/null)/versions/*/bin)
 TOX = PATH="$$PATH$$(for bin in $(PYENV_BINS); do printf :%s $$bin; done)" $(BIN)/tox
@@ -51,10 +62,9 @@ tox: .venv/test.stamp
 
 # On the oldest Nova, CI has time only for the tests that lean most on Nova's own code. Nova 32 is
 # the one release that minds the order in which a command imports it.
-SEAMS = $(addprefix tests/nova/test_,$(addsuffix .py,seam loading faults never_worse conductor \
-	validators other_filters shadow server_groups tracker device_spec command_line overlap \
-	cells devices read_back guest_image)) \
-	tests/commands/test_capacity.py tests/commands/test_aliases.py tests/commands/test_query.py
+SEAMS = $(addprefix tests/nova/test_,$(addsuffix .py,seam loading never_worse conductor validators \
+	other_filters shadow server_groups tracker device_spec command_line cells reading)) \
+	$(addprefix tests/commands/test_,$(addsuffix .py,aliases query servers boot_flags))
 
 older: .venv/test.stamp
 	$(TOX) run -e lower-bounds
@@ -67,7 +77,7 @@ nova-tests: .venv/test.stamp
 # Stock Nova breaks ties between hosts by the order of a set.
 benchmarks: export PYTHONHASHSEED = 0
 benchmarks: .venv/test.stamp
-	for name in reprogramming latency gpu_latency tracker_latency capacity racing overlap recording misspelling scarcity memory; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in reprogramming latency gpu_latency tracker_latency commands racing overlap recording misspelling scarcity memory; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 sample: .venv/demo.stamp
 	$(BIN)/oslo-config-generator --namespace accel_sched --output-file etc/accel_sched.conf.sample

@@ -4,7 +4,6 @@ Pages link to each other as files (``gpus.rst#racks``), so that the links also w
 host. The two handlers here turn those into Sphinx's links, and warn of any that leads nowhere.
 """
 
-import pathlib
 import urllib.parse
 
 from docutils import nodes
@@ -14,15 +13,11 @@ from sphinx.util import logging
 LOG = logging.getLogger(__name__)
 
 project = "accel-sched"
-extensions = ["oslo_config.sphinxext", "reno.sphinxext"]
+extensions = ["oslo_config.sphinxext"]
 highlight_language = "none"
 html_show_copyright = False
 # It would turn the -- of a flag into a dash.
 smartquotes = False
-
-# reno reads its notes from git, and a source archive has no history.
-if not (pathlib.Path(__file__).parents[1] / ".git").exists():
-    exclude_patterns = ["release-notes.rst"]
 
 
 def _links_to_files(doctree):

@@ -1,3 +1,0 @@
----
-default_branch: main
-unreleased_version_title: In development
