@@ -17,7 +17,9 @@ def test_every_command_is_in_one_group():
 
 
 @pytest.mark.parametrize("arguments", [[], ["--help"], ["-h"], ["help"]], ids=str)
-def test_help_lists_the_commands_by_group(arguments):
+def test_help_lists_the_commands_by_group(arguments, monkeypatch):
+    # The program's log handler would otherwise stay for every later test of this process.
+    monkeypatch.setattr(main.App, "configure_logging", lambda _: None)
     out = io.StringIO()
     with pytest.raises(SystemExit) as ended:
         main.App(stdout=out).run(arguments)
