@@ -126,7 +126,9 @@ def test_more_hosts_answer_what_they_would_have_saved(simulate, tmp_path):
     fleet, servers = tmp_path / "f.csv", tmp_path / "t.csv"
     fleet.write_text("vcpus,ram,gpus,model\n32,65536,2,T4\n32,65536,2,T4\n32,65536,4,H100\n")
     servers.write_text("start,end,vcpus,ram,gpus,model\n" + "0,,4,8192,4,H100\n" * 4)
-    *rows, notes = simulate("--fleet", fleet, "--trace", servers, "--add-hosts", "2:h100")
+    flags = "--add-hosts", "2:h100", "--report", tmp_path / "report.html"
+    *rows, notes = simulate("--fleet", fleet, "--trace", servers, *flags)
+    assert "t.csv, with added hosts" in flags[-1].read_text()
     assert [row["Refused"] for row in rows] == [1, 1, 1]
     assert "Hosts added: 2, each with 4 H100 GPUs, 32 vCPUs and 65536 MiB of RAM." in notes
 

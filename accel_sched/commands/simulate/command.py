@@ -180,7 +180,8 @@ class Simulate(Listing):
         if parsed_args.report is not None:
             from accel_sched.simulation.gpus import report
 
-            self._write("report", parsed_args.report, report.page(runs, _source(path)))
+            source = _source(path) + ", with added hosts" * bool(parsed_args.add_hosts)
+            self._write("report", parsed_args.report, report.page(runs, source))
         return _rows(gpu_run.columns(runs), runs)
 
     def _write(self, what: str, path: str, text: str) -> None:
