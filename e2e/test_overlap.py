@@ -113,7 +113,8 @@ def assert_only_these_have_allocations(control_plane, servers):
 def test_a_burst_that_the_used_hosts_can_just_hold_leaves_the_whole_host_whole(
     control_plane, cloud, flavor, occupy, race, scheduler_log
 ):
-    residents = occupy(gpu1=3, gpu2=2, gpu3=1)
+    # A worker that had seen a request for three GPUs would rather keep the three of gpu3.
+    residents = [*occupy(gpu1=1, gpu2=1, gpu3=1), *occupy(gpu1=1, gpu2=1), *occupy(gpu1=1)]
 
     requests = race(6 * [functools.partial(cloud.request, flavor(1))])
 
