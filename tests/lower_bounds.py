@@ -48,8 +48,8 @@ def test_each_module_imports_unless_it_needs_the_sandbox_extra():
             import_module(module.name)
         except ModuleNotFoundError as error:
             missing.add(error.name)
-    # Nova brings oslo.messaging, which alone loads the conductor's driver.
-    assert missing <= {"fixtures", "nova", "oslo_messaging"}
+    # Nova brings SQLAlchemy, and oslo.messaging, which alone loads the conductor's driver.
+    assert missing <= {"fixtures", "nova", "oslo_messaging", "sqlalchemy"}
 
 
 @pytest.mark.parametrize(
