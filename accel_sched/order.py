@@ -10,7 +10,9 @@ from accel_sched.pci import rules as pci
 from accel_sched.rules.affinity_room import AffinityRoom
 from accel_sched.rules.closeness import Closeness
 from accel_sched.rules.enough_memory import EnoughMemory
+from accel_sched.rules.guarantee import Guarantee
 from accel_sched.rules.known_rack import KnownRack
+from accel_sched.rules.limit import Limit
 from accel_sched.rules.near_companions import NearCompanions
 from accel_sched.rules.one_rack import OneRack
 from accel_sched.rules.packing import Packing
@@ -20,11 +22,19 @@ from accel_sched.rules.smallest_memory import SmallestMemory
 from accel_sched.rules.soft_policy import SoftPolicy
 from accel_sched.rules.spread_companions import SpreadCompanions
 from accel_sched.rules.together import Together
+from accel_sched.rules.whole_hosts import WholeHosts
 from accel_sched.rules.whole_racks import WholeRacks
 
 ORDER: Order = {
-    # Hosts and regions in doubt go last.
-    Tier.SAFETY: [pci.Buildable(), fpga.OneFunctionPerRegion(), fpga.Doubt()],
+    # Hosts and regions in doubt go last, as do those that a pool would keep from the server.
+    Tier.SAFETY: [
+        pci.Buildable(),
+        fpga.OneFunctionPerRegion(),
+        fpga.Doubt(),
+        Limit(),
+        Guarantee(),
+        WholeHosts(),
+    ],
     # The server group comes before what suits one server.
     Tier.SERVER_GROUP: [SoftPolicy(), AffinityRoom()],
     # The server need not wait for its device to be programmed.

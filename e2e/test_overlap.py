@@ -88,6 +88,17 @@ def race(control_plane, cloud):
     return run
 
 
+@pytest.fixture
+def typed(as_admin):
+    """Type a line into the administrator's shell."""
+
+    def run(line):
+        result = as_admin("sh", "-c", line)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+    return run
+
+
 def at_once(calls):
     starting_line = threading.Barrier(len(calls))
 
@@ -173,6 +184,41 @@ def test_a_refused_tenant_reads_the_cause_and_the_operator_sees_it_on_each_host(
     trace = control_plane.workspace.logs / "trace.csv"
     rows(*files, "simulate", f"--save-trace={trace}")
     assert trace.read_text().splitlines()[-1].split(",")[4:6] == ["4", "CUSTOM_PCI_10DE_2330"]
+
+
+def test_a_burst_stops_exactly_at_a_projects_limit(control_plane, cloud, flavor, race, rows, typed):
+    typed("openstack aggregate set --property accel_sched:limit=3 r1")
+    try:
+        # Only the four GPUs of gpu4 are free outside the pool.
+        residents = [cloud.active(cloud.request(flavor(4), host="gpu3"))]
+        requests = race(10 * [functools.partial(cloud.request, flavor(1))])
+        views = [cloud.settled(request) for request in requests]
+        servers = [
+            cloud.active(r) for r, view in zip(requests, views) if view["status"] == "ACTIVE"
+        ]
+        assert sorted(RACKS[server.host] for server in servers) == [*3 * ["r1"], *4 * ["r2"]]
+        faults = [view["fault"]["message"] for view in views if view["status"] == "ERROR"]
+        assert ["limit for these accelerators is 3" in fault for fault in faults] == 3 * [True]
+        assert_only_these_have_allocations(control_plane, residents + servers)
+        first = rows(*control_plane.scheduler_configs(), "status", "--projects")[0]
+        assert (first["Pool"], first["Used"], first["Limit"]) == ("r1", 3, 3)
+    finally:
+        typed("openstack aggregate unset --property accel_sched:limit r1")
+
+
+def test_the_commands_of_a_plan_make_room_for_a_large_server(
+    control_plane, cloud, flavor, occupy, rows, typed
+):
+    small, *_ = occupy(gpu1=1, gpu2=3, gpu3=2, gpu4=4)
+    large, files = flavor(GPUS_PER_HOST), control_plane.scheduler_configs()
+
+    [step] = rows(*files, "plan", "--room-for", large)
+    assert (step["Server"], step["From"], step["To"]) == (small.id, "gpu1", "gpu2")
+    typed(step["Command"])
+
+    control_plane.computes.wait_until_gpus_are_free("gpu1")
+    assert cloud.boot(large).host == "gpu1"
+    assert cloud.active(small).host == "gpu2"
 
 
 # Last, so that no other test has to wait for the evacuated servers' GPUs.

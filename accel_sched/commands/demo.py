@@ -42,14 +42,19 @@ class Demo(Listing):
             stock, plugin, _ = replay.compare(cloud, Regions(LOADED), servers)
             gpu_runs = gpu_replay.compare(cloud, _gpu_hosts(), _gpu_servers())
         held = [f"{name} {function or 'blank':5}" for name, function in zip(stock.regions, LOADED)]
-        LOG.info("The regions at the start; up to %d servers run at a time:", LIFETIME)
+        lines = [*_gpu_lines(gpu_runs), ""]
+        lines.append(
+            f"FPGAs: these are the regions at first, and {LIFETIME} servers run at a time."
+        )
         for first in range(0, len(held), REGIONS_PER_HOST):
-            LOG.info("  %s", "   ".join(held[first : first + REGIONS_PER_HOST]).rstrip())
+            lines.append(f"  {'   '.join(held[first : first + REGIONS_PER_HOST]).rstrip()}")
+        # Like the notes, these lines must not come among rows that a program reads.
+        stream = self.app.stdout if parsed_args.formatter == "table" else self.app.stderr
+        stream.writelines(f"{line}\n" for line in lines)
         self.notes.append(
             f"Regions reprogrammed for {len(servers)} servers: {stock.reprogrammings} with "
             f"stock Nova, {plugin.reprogrammings} with accel-sched."
         )
-        self.notes += _gpu_lines(gpu_runs)
         pairs = zip(stock.landings, plugin.landings)
         return ("Server", "Function", stock.scheduler, plugin.scheduler), [
             (number, before.server.function, _where(before), _where(after))
@@ -78,8 +83,7 @@ def _gpu_servers() -> list[gpu_workload.Server]:
 def _gpu_lines(runs: gpu_run.Comparison) -> Iterator[str]:
     """Each host as its GPUs: a server's letter, or a dot for a free one."""
     sizes = (f"{name} {g}/{v}" for name, (g, v) in zip(string.ascii_uppercase, GPU_SERVERS))
-    yield ""
-    yield f"Now {GPU_HOST_COUNT} hosts, each with {GPUS_PER_HOST} GPUs and {VCPUS_PER_HOST} vCPUs."
+    yield f"GPUs: {GPU_HOST_COUNT} hosts of {GPUS_PER_HOST} GPUs and {VCPUS_PER_HOST} vCPUs."
     yield f"The servers, with their GPUs/vCPUs: {', '.join(sizes)}."
     for run in runs:
         holders: list[str] = [""] * len(run.hosts)

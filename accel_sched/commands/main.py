@@ -20,6 +20,7 @@ GROUPS = {
         "check": "Check flavors for mistakes",
         "capacity": "Count how many more servers of each flavor fit",
         "explain": "Show where a flavor would boot now, or why not",
+        "plan": "Find the moves that empty a host or make room",
         "status": "Show the accelerators, and which are free",
         "allocation": "Show the devices that servers hold",
         "why": "Show why a server got its host, or got none",

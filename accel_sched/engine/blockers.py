@@ -68,6 +68,7 @@ class Blocker(NamedTuple):
     # This says the same of one host, with figures where there are any.
     of_one: str
     filter: str | None = None
+    for_tenant: str = ""
 
 
 _DOWN = Blocker(causes.HOSTS_DOWN, "that are down", "the host is down")
@@ -210,7 +211,8 @@ def _judged(verdict: Verdict) -> Iterator[Blocker]:
         yield Blocker(code, words, f"Nova's {name} removes the host", name)
     elif refusal := verdict.refusal:
         words = f"where the scheduler refuses them ({refusal.reason})"
-        yield Blocker(refusal.cause or refusal.code.replace("-", "_"), words, refusal.reason)
+        code = refusal.cause or refusal.code.replace("-", "_")
+        yield Blocker(code, words, refusal.reason, for_tenant=refusal.for_tenant)
     elif verdict.has_options:
         yield _OUTRUN
 

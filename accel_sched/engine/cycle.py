@@ -14,6 +14,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from accel_sched.engine import deciding
+from accel_sched.engine.accounts import PoolRecords
+from accel_sched.engine.bookkeeping import Bookkeeper
 from accel_sched.engine.fetching import CandidateFetcher, Reach
 from accel_sched.engine.fleet import Fleet
 from accel_sched.engine.offers import Offers
@@ -41,6 +43,8 @@ class Services(NamedTuple):
     nova: NovaHosts
     claimant: Claimant
     rivals: Rivals = Rivals()
+    # Without this, no pool is read, and so none refuses a server.
+    pools: PoolRecords | None = None
 
 
 class Cycle:
@@ -63,6 +67,8 @@ class Cycle:
         self.problems = list(request.accelerators.problems)
         # Nova asks a second question for a server with pinned CPUs, so there may be two.
         self.fetchers: list[CandidateFetcher] = []
+        # A request that meets no pool never has this.
+        self.bookkeeper: Bookkeeper | None = None
         self._history = site.history
         self._services = services
         self._verifier = Verifier(self.ranking, self.screening, services.rivals)
@@ -78,6 +84,7 @@ class Cycle:
             self._read()
             # 2. Rank: the rules judge every option.
             self.screening.rank()
+            self._read_pools()
             # 3. Screen: Nova loads, filters and weighs the leading few.
             shortlist = self.screening.shortlist(True, needs_alternates)
             if self._asks_for_more(shortlist):
@@ -89,8 +96,8 @@ class Cycle:
 
             # 4. Claim.
             result = claimant.claim(*claim) if regions.reserve(option) else Result.OUTRUN
-            # 5. Verify what placement does not count: devices, NUMA nodes, groups and regions.
-            if result is Result.WON and not self._verifier.may_stay(option):
+            # 5. Verify what placement does not count: devices, groups, pools and regions.
+            if result is Result.WON and not self._may_stay(option):
                 result = Result.GAVE_WAY
             if result is Result.WON and not regions.verify(option):
                 result = Result.OUTRUN
@@ -143,10 +150,19 @@ class Cycle:
     def alternates(self, last: Decision) -> Sequence[Option]:
         """Once every server is placed, return the options that Nova may fall back on, in order."""
         if len(self.request.servers) == 1:
-            return self._in_its_rack(last.ranking[1:])
+            if books := self.bookkeeper:
+                books.turn_to_alternates()
+            others, rooms = last.ranking[1:], self.fleet.rooms
+            return self._in_its_rack(
+                [o for o in others if not (books and books.refusal(o.host, rooms))]
+            )
         while True:
             self._read()
             self.screening.rank()
+            self._read_pools()
+            if self.bookkeeper:
+                self.bookkeeper.turn_to_alternates()
+                self.screening.rank()
             shortlist = self.screening.shortlist(False, True)
             if not (shortlist.lacks_alternates and self._widen_for_alternates()):
                 return self._in_its_rack([entry.best.option for entry in shortlist.ranked])
@@ -162,6 +178,8 @@ class Cycle:
             members = facts.group_members + self.request.server_group.exists
             fleet.facts[host.uuid] = facts._replace(report=report, group_members=members)
         fleet.read(again=[host.uuid])
+        if self.bookkeeper:
+            self.bookkeeper.take(host)
         self.ranking.placed.append(host)
         self.screening.next_server()
 
@@ -176,11 +194,12 @@ class Cycle:
             decision = dataclasses.replace(decision, cause=CLAIMS_LOST)
         return self._with_problems(decision)
 
-    def next_race(self) -> Race | None:
+    def next_race(self, has_pools: bool) -> Race | None:
         """After a refusal, return how to start again if other requests may have been the cause."""
         if self.refuses_flavor or not self.offers.is_answered:
             return None
-        return self._verifier.next_race(self._retries.has_raced)
+        is_contested = bool(self.bookkeeper and self.bookkeeper.is_contested())
+        return self._verifier.next_race(self._retries.has_raced or is_contested, has_pools)
 
     def count_shape(self) -> None:
         """Packing is to keep room for a request like this, even if this one finds no host."""
@@ -225,6 +244,20 @@ class Cycle:
             self._verifier.read_ahead(facts)
             LOG.debug("Read %d of the %d hosts on offer.", len(facts), len(self.offers.by_host))
 
+    def _read_pools(self) -> None:
+        """The ranking has shown which pools concern the request, and must then take them in."""
+        if self.fleet.pools and (records := self._services.pools):
+            racers, race, _ = self._services.rivals
+            # A plain server seldom ends in a pool, and is verified if it does.
+            reads_ahead = bool(self.ranking.context.groups or race.restarts) or not racers.steers
+            self.bookkeeper = self.bookkeeper or Bookkeeper(self.ranking, records, reads_ahead)
+            self.bookkeeper.catch_up()
+            self.screening.rank()
+
+    def _may_stay(self, claimed: Option) -> bool:
+        books = self.bookkeeper
+        return self._verifier.may_stay(claimed) and (not books or books.may_stay(claimed.host))
+
     def _has_any_option(self) -> bool:
         self._read()
         self.screening.rank()
@@ -260,6 +293,8 @@ class Cycle:
         if self._retries.has_raced and not self._has_asked_again:  # The first reply is old by now.
             self._has_asked_again = True
             self._ask_again()
+            return True
+        if self.bookkeeper and self.bookkeeper.looks_before_refusing():
             return True
         rejected, is_placement_well = self.screening.rejected, not self._retries.unexplained
         return is_placement_well and any(f.fetch_truncated(rejected) for f in self.fetchers)

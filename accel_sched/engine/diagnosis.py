@@ -196,7 +196,7 @@ class Diagnosis:
             return self._cause(code, unmatched or self._where_free(main, +free, _TOO_FEW))
         nearest = _nearest(stopped, free)
         reason = self._where_free(main, free, nearest.of_hosts)
-        return self._cause(nearest.code, unmatched or reason, nearest.filter)
+        return self._cause(nearest.code, unmatched or reason, nearest)
 
     def _where_free(self, main: Need, free: collections.Counter[str], first: str) -> str:
         if not free:
@@ -225,18 +225,21 @@ class Diagnosis:
         nearest = _nearest(stopped, counts)
         listed = _first_and_commonest(counts, nearest.of_hosts)
         detail = "; ".join(f"hosts {which}: {counts[which]:,}" for which in listed)
-        return self._cause(nearest.code, f"no host has room ({detail})", nearest.filter)
+        return self._cause(nearest.code, f"no host has room ({detail})", nearest)
 
-    def _cause(self, code: str, reason: str, filter: str | None = None, key: str = "") -> Cause:
+    def _cause(
+        self, code: str, reason: str, nearest: Blocker | None = None, key: str = ""
+    ) -> Cause:
         request, placed = self._context.request, len(self._cycle.ranking.placed)
         functions = (group.function for group in request.accelerators.groups if group.function)
         function = next((function.label for function in functions), "")
         main = self._main
         for_tenant = phrases.for_tenant(code, main, self._roles, function, key) if main else ""
+        for_tenant = (nearest and nearest.for_tenant) or for_tenant
         if 0 < placed < len(request.servers):
             reason = f"after {placed:,} of the {len(request.servers):,} servers, {reason}"
             for_tenant = for_tenant and f"Not all of the servers fit. {for_tenant}"
-        return Cause(code, reason, for_tenant, filter)
+        return Cause(code, reason, for_tenant, nearest.filter if nearest else None)
 
 
 def _stage(blocker: Blocker) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 
 from accel_sched.model.hosts import HostFacts, Multipliers, Report
 from accel_sched.model.locations import Topology
+from accel_sched.model.pools import BadKey, Pool, read_pool
 
 # These name the options, and the aggregate metadata, in the order of the Multipliers.
 OPTIONS = tuple(f"{weigher}_weight_multiplier" for weigher in Multipliers._fields)
@@ -25,7 +26,10 @@ class HostDirectory:
         aggregates: Iterable[Aggregate],
         topology_keys: Sequence[str],
         multipliers_in: Callable[[Sequence[Aggregate]], Multipliers],
+        on_bad_key: Callable[[BadKey], None] = lambda key: None,
     ) -> None:
+        self._on_bad_key = on_bad_key
+        self._pools: dict[int, Pool | None] = {}
         self._aggregates = list(aggregates)
         self._multipliers_in = multipliers_in
         self._numbers: dict[str, list[int]] = collections.defaultdict(list)
@@ -48,8 +52,19 @@ class HostDirectory:
                 multipliers=self._multipliers_in(aggregates),
                 metadata=_metadata_of(aggregates),
                 location=self.topology.locate(host),
+                pools=tuple(filter(None, map(self._pool, numbers))),
             )
-        return HostFacts(report, shared.multipliers, host, cell, shared.metadata, shared.location)
+        return HostFacts(report, shared.multipliers, host, cell, *shared[4:])
+
+    def pools(self) -> list[Pool]:
+        return list(filter(None, map(self._pool, range(len(self._aggregates)))))
+
+    def _pool(self, number: int) -> Pool | None:
+        if number not in self._pools:
+            self._pools[number], bad_keys = read_pool(self._aggregates[number])
+            for key in bad_keys:
+                self._on_bad_key(key)
+        return self._pools[number]
 
 
 def _metadata_of(aggregates: Iterable[Aggregate]) -> dict[str, frozenset[str]]:

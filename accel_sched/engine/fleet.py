@@ -12,6 +12,8 @@ from accel_sched.engine.ports import Regions, Tracker
 from accel_sched.model.candidates import Candidate, Summaries, Summary, amounts_in
 from accel_sched.model.classes import Role, is_memory
 from accel_sched.model.hosts import Device, Host, HostFacts
+from accel_sched.model.pool_use import Room
+from accel_sched.model.pools import Pool
 from accel_sched.model.vocabulary import DeviceVocabulary
 
 _NO_FACTS = HostFacts()
@@ -37,6 +39,9 @@ class Fleet:
         self.hosts: dict[str, Host] = {}
         self.accelerator_classes: set[str] = set()
         self.companion_classes: set[str] = set()
+        # These are the pools of the hosts, as a set that keeps its order, and what each has left.
+        self.pools: dict[Pool, None] = {}
+        self.rooms: Mapping[Pool, Room] = {}
         # The hosts that have changed since the rules last looked.
         self.changed: set[str] = set()
         # These hosts have new summaries, which the next ``read`` will take in.
@@ -63,6 +68,7 @@ class Fleet:
         """Make a new Host of each tree that has new summaries or facts, or that is named."""
         self.facts.update(facts)
         self.unread.update(facts, again)
+        self.pools.update({pool: None for known in facts.values() for pool in known.pools})
         if reports := [known.report for known in facts.values() if known.report.pools]:
             self.tracker.learn(reports, self.summaries)
             is_accelerator = self.vocabulary.classes.is_accelerator

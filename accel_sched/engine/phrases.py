@@ -43,6 +43,9 @@ _FOR_TENANTS = {
     causes.DEVICE_MEMORY: "No host has {free} with the device memory that the flavor requires.",
     causes.TOGETHER: f"No {{free}} are as close together as the flavor requires. {_LATER}",
     causes.FUNCTION: f"No free FPGA can provide {{function}} now. {_LATER}",
+    causes.GUARANTEE: f"The cloud does not have {{free}} that are not reserved. {_LATER}",
+    causes.WHOLE_HOSTS: f"The hosts with {{free}} are kept for larger servers. {_LATER}",
+    causes.POOL_UNREAD: f"The project's use of {{noun}} could not be checked. {_LATER}",
     causes.CLAIMS_LOST: "Other requests took the free {noun} first. Try again.",
     causes.FLAVOR: f"The request has an error in {{key}}. {_ASK}",
 }

@@ -10,7 +10,7 @@ import collections
 import dataclasses
 import itertools
 import logging
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple, TypeVar
 
 import os_traits
@@ -25,6 +25,8 @@ from accel_sched.model.fragmentation import PackingCosts
 from accel_sched.model.hosts import Host
 from accel_sched.model.locations import Topology
 from accel_sched.model.options import Obstacle
+from accel_sched.model.pool_use import Room
+from accel_sched.model.pools import Pool
 from accel_sched.model.request import GroupRequest, Request, shapes_of
 from accel_sched.model.rule import Context, FleetRule, FleetView, HardwareRule, Order, Rule
 
@@ -80,7 +82,7 @@ class Ranking:
         changed, fleet.changed = fleet.changed, set()
         classes = frozenset(fleet.accelerator_classes), frozenset(fleet.companion_classes)
         served = sum(map(len, fleet.tracker.serving.values()))
-        basis = classes, served, self.packer, not self.placed
+        basis = classes, served, len(fleet.pools), self.packer, not self.placed
         # Shared storage serves other hosts too, so a change to it is a change to them all.
         if basis != self._basis or any(sharing in fleet.hosts[host].traits for host in changed):
             self._basis = basis
@@ -90,7 +92,7 @@ class Ranking:
         for host in changed:
             self.kinds.forget(host)
             self._options.pop(host, None)
-        is_stale = changed or unusable != self._view.unusable
+        is_stale = changed or unusable != self._view.unusable or fleet.rooms != self._view.rooms
         if is_stale and (revised := self._survey(unusable)):
             self._judge_again(revised)
             return fleet.hosts
@@ -167,6 +169,7 @@ class Ranking:
             classes=request.accelerators.classes.union(*fleet.tracker.serving.values()),
             accelerator_classes=frozenset(fleet.accelerator_classes),
             companion_classes=frozenset(fleet.companion_classes),
+            pools=tuple(fleet.pools),
             roles=fleet.vocabulary.classes,
             topology=self._site.topology,
             is_first_server=not self.placed,
@@ -178,7 +181,7 @@ class Ranking:
 
     def _survey(self, unusable: Set[str]) -> list[Rule]:
         """Let each FleetRule sum up the fleet, and return those whose result has changed."""
-        self._view.unusable = frozenset(unusable)
+        self._view.unusable, self._view.rooms = frozenset(unusable), self.fleet.rooms
         surveyors = [rule for rule in self.rules if isinstance(rule, FleetRule)]
         if not surveyors:
             return []
@@ -271,6 +274,7 @@ class _FleetView:
     def __init__(self, context: Context, placed: Sequence[Host]) -> None:
         self.hosts: Sequence[Host] = ()
         self.placed = placed
+        self.rooms: Mapping[Pool, Room] = {}
         self.unusable: frozenset[str] = frozenset()
         self._context = context
         # For each function, this has its total, and what it yielded for each host.

@@ -119,8 +119,11 @@ class Verifier:
             with self._racers.unless_unreadable():
                 self._read(host)
 
-    def next_race(self, has_lost_race: bool) -> Race | None:
-        """After a refusal, pause and return how to start again, if racers may be the cause."""
+    def next_race(self, has_lost_race: bool, has_pools: bool) -> Race | None:
+        """After a refusal, pause and return how to start again, if racers may be the cause.
+
+        In a cloud that has pools, any racer may have to give its claim back.
+        """
         race, readings = self._race, self._readings.values()
         obstacles = frozenset[str]().union(*(reading.undecided for reading in readings))
         followed = self._gathering and self._gathering.followed
@@ -129,7 +132,7 @@ class Verifier:
         is_unsettled = any(reading.is_overfull and reading.undecided for reading in readings)
         if self.is_astray:
             tries_again = race.restarts < 2 * MAX_RESTARTS
-        elif race.restarts >= MAX_RESTARTS or not self._can_be_outrun():
+        elif race.restarts >= MAX_RESTARTS or not self._can_be_outrun(has_pools):
             tries_again = False
         elif has_lost_race or is_unsettled or not obstacles <= race.obstacles:
             tries_again = True
@@ -156,10 +159,10 @@ class Verifier:
     def _picks_groups_host(self) -> bool:
         return self._group.policy == AFFINITY and not (self._group.hosts or self._ranking.placed)
 
-    def _can_be_outrun(self) -> bool:
+    def _can_be_outrun(self, has_pools: bool) -> bool:
         """Say whether a racer's claim can be in the request's way and then be given back."""
         asks_function = any(group.function for group in self._ranking.context.groups)
-        can_be = self._watches_hosts() or bool(self._gathering) or asks_function
+        can_be = has_pools or self._watches_hosts() or bool(self._gathering) or asks_function
         return can_be and not self._racers.has_failed
 
     def _are_others_booting(self) -> bool:

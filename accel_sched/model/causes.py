@@ -25,6 +25,10 @@ ALIAS = "alias"
 DEVICE_MEMORY = "device_memory"
 TOGETHER = "together"
 FUNCTION = "function"
+LIMIT = "limit"
+GUARANTEE = "guarantee"
+WHOLE_HOSTS = "whole_hosts"
+POOL_UNREAD = "pool_unread"
 CLAIMS_LOST = "claims_lost"
 FLAVOR = "flavor"
 
@@ -51,6 +55,10 @@ MEANINGS = {
     DEVICE_MEMORY: "the free devices have too little memory",
     TOGETHER: "the free devices do not share the link, card or rack that the flavor requires",
     FUNCTION: "no free FPGA region can have the function",
+    LIMIT: "the project would pass its limit in the pool",
+    GUARANTEE: "the pool keeps its free accelerators for other projects",
+    WHOLE_HOSTS: "the pool keeps its last whole hosts for servers that fill one",
+    POOL_UNREAD: "the pool's use could not be read",
     CLAIMS_LOST: "other requests took the room first",
     FLAVOR: "the flavor has an error",
 }

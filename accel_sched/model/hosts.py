@@ -9,6 +9,8 @@ import os_resource_classes as orc
 
 from accel_sched.model.locations import Location
 from accel_sched.model.numa import Node
+from accel_sched.model.pool_use import Wholeness
+from accel_sched.model.pools import Pool
 
 
 class Device(NamedTuple):
@@ -106,6 +108,11 @@ class Host(NamedTuple):
     group_members: int = 0
     # Nova's own weighers put a host whose last build failed behind every other.
     fails_builds: bool = False
+    pools: tuple[Pool, ...] = ()
+    # These two are read only in a pool that keeps whole hosts. The first counts the servers that
+    # are on their way, and the second is the number of accelerators, free or not.
+    wholeness: Wholeness = Wholeness.BROKEN
+    size: int = 0
 
     @property
     def devices(self) -> tuple[Device, ...]:
@@ -173,6 +180,9 @@ class HostFacts(NamedTuple):
     location: Location = ()
     group_members: int = 0
     fails_builds: bool = False
+    pools: tuple[Pool, ...] = ()
+    wholeness: Wholeness = Wholeness.BROKEN
+    size: int = 0
 
 
 class ComputeNode(NamedTuple):

@@ -6,6 +6,8 @@ import re
 import uuid
 
 UUID_HEX = re.compile("[0-9A-F]{32}")
+# Keystone's ids have this form, whatever its backend.
+PROJECT_ID = re.compile("[0-9a-f]{32}|[0-9a-f]{64}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def canonical_id(text: str) -> str:

@@ -31,6 +31,8 @@ class Obstacle(NamedTuple):
     reason: str
     # Several codes may come to one cause of a refusal. The engine fills this in from the rule.
     cause: str = ""
+    # The server's owner is told this, if the usual sentence for the cause will not do.
+    for_tenant: str = ""
 
 
 def unmet(required: bool, code: str, reason: str) -> Obstacle:

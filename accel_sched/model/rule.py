@@ -9,11 +9,15 @@ import functools
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+from accel_sched.model import causes
 from accel_sched.model.classes import ResourceClasses, is_memory
 from accel_sched.model.fragmentation import PackingCosts, Shape
+from accel_sched.model.groups import Group
 from accel_sched.model.hosts import Host
 from accel_sched.model.locations import Topology
-from accel_sched.model.options import Obstacle, Option, Severity
+from accel_sched.model.options import Obstacle, Option, Severity, unmet
+from accel_sched.model.pool_use import Room, Wholeness
+from accel_sched.model.pools import Pool
 from accel_sched.model.request import (
     AFFINITY,
     GroupRequest,
@@ -42,6 +46,8 @@ class Context:
     # The classes of the devices that the hosts on offer have.
     accelerator_classes: frozenset[str]
     companion_classes: frozenset[str]
+    # The pools that the hosts on offer are in.
+    pools: tuple[Pool, ...]
     roles: ResourceClasses
     topology: Topology
     is_first_server: bool
@@ -55,6 +61,12 @@ class Context:
 
     def group(self, suffix: str) -> GroupRequest | None:
         return next((group for group in self.groups if group.suffix == suffix), None)
+
+    @functools.cached_property
+    def amount(self) -> int:
+        """Count one server's accelerators. A port's are left out, as no flavor shows those."""
+        own = (group for group in self.groups if not Group(group.suffix).port)
+        return sum(1 if group.tracked else sum(n for _, n in group.amounts) for group in own)
 
     @functools.cached_property
     def required_levels(self) -> list[int]:
@@ -189,6 +201,10 @@ class FleetView(Protocol):
     def placed(self) -> Sequence[Host]:
         """Return the host of each earlier server of the batch."""
 
+    @property
+    def rooms(self) -> Mapping[Pool, Room]:
+        """Return what is left in each pool that concerns a rule, on all of its hosts."""
+
     def is_usable(self, host: Host) -> bool:
         """Return False once Nova's filters or lost claims have ruled the host out."""
 
@@ -207,6 +223,77 @@ class FleetRule(Rule, Generic[T]):
         """Return the result of the latest survey."""
         surveyed: T = context.findings[self]
         return surveyed
+
+
+class Bar(NamedTuple):
+    """Why a pool takes no such server now."""
+
+    cause: str
+    reason: str
+    for_tenant: str = ""
+    # It holds only for the hosts that are at least this whole.
+    wholeness: Wholeness = Wholeness.BROKEN
+
+
+_Bars = Mapping[Pool, tuple[Obstacle, Wholeness]]
+
+
+class PoolRule(ObstacleRule, FleetRule[_Bars]):
+    """One of a pool's keys. The engine verifies it after the claim, and for the alternates.
+
+    A server that no key may refuse still goes elsewhere if it can.
+    """
+
+    def concerns(self, context: Context, pool: Pool) -> bool:
+        """Say whether the key could ever stop the server. If none could, the pool is not read."""
+        raise NotImplementedError
+
+    def bar(self, context: Context, pool: Pool, room: Room) -> Bar | None:
+        """Less room must never lift a bar, because the engine goes by the least and the most."""
+        raise NotImplementedError
+
+    def spares(self, context: Context, host: Host) -> bool:
+        """Say whether the server may have this host in spite of any bar."""
+        return False
+
+    def applies(self, context: Context) -> bool:
+        return any(self.concerns(context, pool) for pool in context.pools)
+
+    def key(self, host: Host) -> Hashable:
+        return host.pools, host.wholeness, host.size
+
+    def verdict(self, context: Context, pool: Pool, room: Room) -> Bar | None:
+        if not self.concerns(context, pool):
+            return None
+        if room.failure:
+            reason = f"the use of the pool {pool.name} could not be read: {room.failure}"
+            return Bar(causes.POOL_UNREAD, reason)
+        return self.bar(context, pool, room)
+
+    def survey(self, context: Context, fleet: FleetView) -> _Bars:
+        return self._bars(context, fleet.rooms)
+
+    def obstacles(self, context: Context, option: Option) -> Iterable[Obstacle]:
+        return self._against(context, option.host, self.findings(context))
+
+    def refusal_in(
+        self, context: Context, host: Host, rooms: Mapping[Pool, Room]
+    ) -> Obstacle | None:
+        obstacles = self._against(context, host, self._bars(context, rooms))
+        return next((found for found in obstacles if found.severity is Severity.UNSAFE), None)
+
+    def _bars(self, context: Context, rooms: Mapping[Pool, Room]) -> _Bars:
+        bars = {}
+        for pool, room in rooms.items():
+            if bar := self.verdict(context, pool, room):
+                obstacle = unmet(not room.is_excused, bar.cause, bar.reason)
+                bars[pool] = obstacle._replace(for_tenant=bar.for_tenant), bar.wholeness
+        return bars
+
+    def _against(self, context: Context, host: Host, bars: _Bars) -> list[Obstacle]:
+        own = (bars[pool] for pool in host.pools if pool in bars)
+        found = [obstacle for obstacle, least in own if host.wholeness >= least]
+        return [] if found and self.spares(context, host) else found
 
 
 class Tier(enum.Enum):

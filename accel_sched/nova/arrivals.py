@@ -28,7 +28,7 @@ from accel_sched.nova.rows import HostRows, Row
 
 # A ledger has each consumer of one compute node, with its amounts by resource class.
 Ledger = Mapping[str, Mapping[str, int]]
-_ALIAS_KEY = "pci_passthrough:alias"
+ALIAS_KEY = "pci_passthrough:alias"
 
 
 class Tenant(NamedTuple):
@@ -174,7 +174,7 @@ def _alias_requests(flavor: Any, known_requests: Sequence[Any]) -> list[Any]:
         return list(pci_request.get_pci_requests_from_flavor(flavor).requests)
     known = {field(request, "alias_name"): request for request in known_requests}
     requests = []
-    for item in flavor.extra_specs.get(_ALIAS_KEY, "").split(","):
+    for item in flavor.extra_specs.get(ALIAS_KEY, "").split(","):
         name, _, count = item.partition(":")
         if name.strip() in known:
             requests.append(known[name.strip()].obj_clone())

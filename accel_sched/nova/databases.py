@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, TypeVar
 import sqlalchemy as sa
 from nova import context, exception, objects
 from nova.compute import vm_states
-from nova.db.main import api as main_db
 from nova.db.main import models
 from nova.objects.base import NovaObject
 
@@ -30,8 +29,6 @@ T = TypeVar("T")
 
 # No project has this id, so it gets the hosts that are open to all.
 _ANY_PROJECT = "accel-sched"
-# A device in another state has gone, or is the parent or a function of one that is taken.
-_USABLE_DEVICES = ("available", "claimed", "allocated")
 
 
 class PastServer(NamedTuple):
@@ -91,7 +88,7 @@ class Databases:
         query = sa.select(server.uuid, server.display_name).where(
             server.display_name == name, server.deleted == 0
         )
-        answers = self.ask_each(functools.partial(_select, query=query), self.cells)
+        answers = self.ask_each(functools.partial(rows.select, query=query), self.cells)
         # MySQL compares names without their case.
         return sorted(uuid for some in answers.values() for uuid, own in some if own == name)
 
@@ -140,19 +137,14 @@ def reading() -> Iterator[None]:
         raise ServiceError(f"Nova's database cannot be read: {cells.first_line(error)}") from None
 
 
-def _select(in_cell: Any, query: Any) -> list[rows.Row]:
-    with main_db.get_context_manager(in_cell).reader.using(in_cell) as session:
-        return list(session.connection().execute(query))
-
-
 def _server(in_cell: Any, uuid: str) -> Server | None:
     server, fault = models.Instance, models.InstanceFault
     query = sa.select(server.display_name, server.vm_state, server.task_state, server.host)
-    for name, state, task, host in _select(
+    for name, state, task, host in rows.select(
         in_cell, query.where(server.uuid == uuid, server.deleted == 0)
     ):
         faults = sa.select(fault.message).where(fault.instance_uuid == uuid).order_by(fault.id)
-        messages = [text for (text,) in _select(in_cell, faults)]
+        messages = [text for (text,) in rows.select(in_cell, faults)]
         message = messages[-1] if messages and state == vm_states.ERROR else ""
         return Server(uuid, name or "", state.upper(), task, {}, host, message)
     return None
@@ -163,7 +155,7 @@ def _guests_function(in_cell: Any, uuid: str) -> str:
     query = sa.select(item.value).where(
         item.instance_uuid == uuid, item.key == f"image_{FUNCTION_NAME}", item.deleted == 0
     )
-    return next((name for (name,) in _select(in_cell, query)), "")
+    return next((name for (name,) in rows.select(in_cell, query)), "")
 
 
 def _pci_devices(in_cell: Any, servers: Collection[str] | None) -> list[PciDevice]:
@@ -180,11 +172,11 @@ def _pci_devices(in_cell: Any, servers: Collection[str] | None) -> list[PciDevic
     )
     if servers is not None:
         query = query.where(device.instance_uuid.in_(servers), device.deleted == 0)
-    latest = {row[:2]: row for row in _select(in_cell, query)}
+    latest = {row[:2]: row for row in rows.select(in_cell, query)}
     return [
         PciDevice._make([*row[:6], bool(row[6]), *row[7:10]])
         for _, row in sorted(latest.items())
-        if row.deleted_at or row.status in _USABLE_DEVICES
+        if row.deleted_at or row.status in rows.USABLE_DEVICES
     ]
 
 
@@ -218,7 +210,7 @@ def _past_servers(in_cell: Any, since: datetime.datetime | None) -> list[PastSer
             bool(ran),
             bool(refused and not ran),
         )
-        for uuid, project, reservation, flavor, created, end, ran, refused in _select(
+        for uuid, project, reservation, flavor, created, end, ran, refused in rows.select(
             in_cell, query
         )
     ]

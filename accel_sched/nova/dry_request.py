@@ -121,7 +121,14 @@ class DryRequest:
         return {host: weights[host] for host in sorted(hosts)}
 
     def build(self, host: str, candidate: Candidate) -> None:
-        state, spec = self._copy_of(host), self._spec
+        server = str(uuid.uuid4())
+        state = self._copies[host] = self.built(host, candidate, server)
+        if group := self._spec.instance_group:
+            group.members, group.hosts = [*group.members, server], [*group.hosts, state.host]
+
+    def built(self, host: str, candidate: Candidate, server: str) -> HostState:
+        """Return the host as it would be with the server. This request does not see that."""
+        state, spec = copy_for_filters(self._copy_of(host)), self._spec
         state.pci_stats = copy.deepcopy(state.pci_stats)
         for group in spec.requested_resources:
             group.provider_uuids = candidate["mappings"].get(group.requester_id, [])
@@ -131,10 +138,8 @@ class DryRequest:
         state.consume_from_request(spec)
         # A build ends, so it keeps no later server off the host.
         spec.numa_topology, state.num_io_ops = asked, builds
-        if group := spec.instance_group:
-            member = str(uuid.uuid4())
-            state.instances = {**state.instances, member: objects.Instance(uuid=member)}
-            group.members, group.hosts = [*group.members, member], [*group.hosts, state.host]
+        state.instances = {**state.instances, server: objects.Instance()}
+        return state
 
     def likeness(self, host: str) -> Hashable:
         """Return what a filter may weigh against a further server, beside placement's figures."""
@@ -173,6 +178,7 @@ class DryRequest:
             if boot.stored:  # A server outlives its group.
                 return None
             raise BadInput(f"no server group has the id {named[0]}") from None
+        group.members = [*group.members, *(() if boot.stored else self._scheduler.imagined)]
         members, states = set(group.members), self._scheduler.states.values()
         group.hosts = sorted({state.host for state in states if members & state.instances.keys()})
         return group

@@ -26,8 +26,9 @@ from oslo_utils import timeutils
 from accel_sched.clients.placement import PlacementClient
 from accel_sched.errors import BadInput
 from accel_sched.model.candidates import Summaries
+from accel_sched.model.groups import Profile
 from accel_sched.model.hosts import ComputeNode, Report
-from accel_sched.nova import cells, pci, racers, rows, whole_fleet
+from accel_sched.nova import cells, pci, racers, rows, tenants, whole_fleet
 from accel_sched.nova.databases import Databases, reading
 from accel_sched.nova.hosts import HostState, copy_for_filters
 from accel_sched.nova.projection import Projection
@@ -106,6 +107,8 @@ class Scheduler:
     """Every host as the scheduler would load it at one moment."""
 
     is_idle = False
+    # These servers have been imagined as members of the group that a request names.
+    imagined: Collection[str] = ()
 
     def __init__(self, databases: Databases, topology_keys: Collection[str]) -> None:
         self.databases, self.context = databases, databases.context
@@ -184,6 +187,24 @@ class Scheduler:
         state.instances = coming | state.instances
         self.reports[state.uuid] = pci.report_of(state)
 
+    def with_states(self, states: Mapping[str, HostState], imagined: Collection[str]) -> Scheduler:
+        after = copy.copy(self)
+        after.states, after.imagined = {**self.states, **states}, imagined
+        reports = _Lazy(states, lambda host: pci.report_of(states[host]))
+        after.reports = collections.ChainMap(reports, self.reports)
+        return after
+
+    def tenant_reader(
+        self, placement: PlacementClient, profile: Callable[[str], Profile | None]
+    ) -> tenants.TenantReader:
+        def ask(cell: Any, question: Callable[[Any], Any]) -> Any:
+            return self.databases.ask_each(question, [cell])[cell.uuid]
+
+        known = tenants.KnownServers()
+        return tenants.TenantReader(
+            self.context, self.manager.cells, ask, placement, profile, known
+        )
+
     def when_idle(self, providers: Mapping[tuple[str, str], str]) -> Scheduler:
         """Return the same hosts with no server. ``providers`` are by compute node and address."""
         idle = copy.copy(self)
@@ -207,6 +228,8 @@ class _Lazy(collections.UserDict[str, Any]):
         self._make = functools.cache(make)
 
     def __getitem__(self, key: str) -> Any:
+        if key not in self.data:
+            raise KeyError(key)
         return self._make(key)
 
 
@@ -224,9 +247,8 @@ def _emptied(busy: HostState, node: ComputeNode, providers: Mapping[tuple[str, s
     )
     if node.idle and free < installed:
         state.pci_stats = stats.PciDeviceStats(state.numa_topology)
-        for pool in node.idle.pools:
-            own = {"address": pool.address, "count": pool.free, "numa_node": pool.node}
-            if provider := providers.get((state.uuid, pool.address)):
-                own["rp_uuid"] = provider
-            state.pci_stats.pools.append({**dict(pool.tags), **own})
+        state.pci_stats.pools = [
+            pci.as_novas_pool(pool._replace(name=providers.get((state.uuid, pool.address), "")))
+            for pool in node.idle.pools
+        ]
     return state

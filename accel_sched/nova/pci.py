@@ -117,11 +117,17 @@ def idle_report(pools: Sequence[_Tags], topology: str | None, *ratios: float | N
 
 def without_usage(topology: Any) -> Any:
     """Take every server off the NUMA nodes of a topology, which is in Nova's stored form."""
-    for cell in map(_fields, _fields(topology).get("cells", ())):
+    for cell in map(fields_of, fields_of(topology).get("cells", ())):
         cell.update(memory_usage=0, cpu_usage=0, pinned_cpus=[])
-        for pages in map(_fields, cell.get("mempages") or ()):
+        for pages in map(fields_of, cell.get("mempages") or ()):
             pages["used"] = 0
     return topology
+
+
+def as_novas_pool(pool: PciPool) -> dict[str, Any]:
+    """The pool's name must be its provider's uuid, or empty."""
+    own = {"address": pool.address, "count": pool.free, "numa_node": pool.node}
+    return {**dict(pool.tags), **own, **({"rp_uuid": pool.name} if pool.name else {})}
 
 
 def report_of(host: Any) -> Report:
@@ -141,8 +147,8 @@ def _remembered(most: int) -> Callable[[F], F]:
 
 @_remembered(MAX_KNOWN_POOLS)
 def _stored_pools(text: str) -> tuple[PciPool, ...]:
-    listed = _fields(json.loads(text)).get("objects", ())
-    pools = [{**fields.pop("tags", {}), **fields} for fields in map(_fields, listed)]
+    listed = fields_of(json.loads(text)).get("objects", ())
+    pools = [{**fields.pop("tags", {}), **fields} for fields in map(fields_of, listed)]
     return _pools(sorted(pools, key=len))  # This is the order in which Nova takes from them.
 
 
@@ -151,7 +157,7 @@ def _stored_nodes(text: str, ram_ratio: float, cpu_ratio: float) -> tuple[Node, 
     return _nodes(json.loads(text), ram_ratio, cpu_ratio)
 
 
-def _fields(primitive: Any) -> dict[str, Any]:
+def fields_of(primitive: Any) -> dict[str, Any]:
     """Return the fields of one of Nova's objects as it is stored."""
     return primitive.get("nova_object.data", {}) if isinstance(primitive, dict) else {}
 
@@ -217,12 +223,12 @@ def _cell(cell: Any) -> Cell:
 
 
 def _nodes(topology: Any, ram_ratio: float, cpu_ratio: float) -> tuple[Node, ...]:
-    cells = map(_fields, _fields(topology).get("cells", ()))
+    cells = map(fields_of, fields_of(topology).get("cells", ()))
     return tuple([_node(cell, ram_ratio, cpu_ratio) for cell in cells])
 
 
 def _node(cell: Mapping[str, Any], ram_ratio: float, cpu_ratio: float) -> Node:
-    kinds = sorted(map(_fields, cell.get("mempages") or ()), key=lambda pages: pages["size_kb"])
+    kinds = sorted(map(fields_of, cell.get("mempages") or ()), key=lambda pages: pages["size_kb"])
     free_pages = [
         (size := p["size_kb"], (p["total"] - p["used"] - p.get("reserved", 0)) * size // units.Ki)
         for p in kinds

@@ -35,7 +35,7 @@ from accel_sched.model.decision import ERROR, Decision
 from accel_sched.model.locations import Domain, domain_at
 from accel_sched.model.query import CandidateQuery
 from accel_sched.model.request import AFFINITY, AcceleratorRequest, Request
-from accel_sched.nova import request_spec, whereabouts
+from accel_sched.nova import request_spec, tenants, whereabouts
 from accel_sched.nova.cells import Cells
 from accel_sched.nova.competition import OtherWeighers
 from accel_sched.nova.guard import Call
@@ -106,7 +106,9 @@ class ScheduledRequest(abc.ABC):
         self._others = OtherWeighers(manager.host_manager, spec)
         self._multipliers_in = functools.partial(runtime.multipliers, roles)
         aggregates = list(manager.host_manager.aggs_by_id.values())
-        directory = HostDirectory(aggregates, runtime.options.topology_keys, self._multipliers_in)
+        self._directory = directory = HostDirectory(
+            aggregates, runtime.options.topology_keys, self._multipliers_in, runtime.note_bad_key
+        )
         self._topology = directory.topology
         self.hosts = self.hosts_class(
             manager.host_manager, context, spec, attempt.cells, directory, self._others
@@ -133,11 +135,20 @@ class ScheduledRequest(abc.ABC):
             self._fpga.regions if self._fpga else Regions(),
         )
         rivals = Rivals(self._racers, self._attempt.race, gathering)
+        pools = tenants.TenantReader(
+            self.hosts.context,
+            self._manager.host_manager.cells,
+            functools.partial(self._attempt.cells.ask, self.hosts.context),
+            self._placement,
+            runtime.profile,
+            runtime.known_servers,
+            runtime.warner(tenants.UNREAD),
+        )
         return Cycle(
             request,
             Site(order.ORDER, self._topology, competition, runtime.history),
             fleet,
-            Services(self._placement, self.hosts, self._claimant(fleet), rivals),
+            Services(self._placement, self.hosts, self._claimant(fleet), rivals, pools),
         )
 
     @property
@@ -170,10 +181,14 @@ class ScheduledRequest(abc.ABC):
             self._fpga.finish(succeeded)
 
     def _diagnose(self, refused: Decision) -> Cause | None:
-        """Find the cause for a server with accelerators. Nova's message stands if that fails."""
+        """Find the cause for a server that has accelerators, or that a rule has refused.
+
+        Nova's message stands if that fails.
+        """
         cycle = self.cycle
         groups = cycle.ranking.groups() if cycle.offers.by_host else self._accelerators.groups
-        if not (groups and cycle.fetchers) or refused.cause == ERROR or refused.would_choose:
+        is_ours = (groups or refused.refusals) and cycle.fetchers
+        if not is_ours or refused.cause == ERROR or refused.would_choose:
             return None
         # A placement that hangs is not waited for again. One that refuses a query does so at once.
         has_hung = not cycle.offers.is_answered and self._seconds() > _SLOW_FAILURE
@@ -303,7 +318,7 @@ class SteeredRequest(ScheduledRequest):
     def next_attempt(self) -> Attempt | None:
         """After a refusal, return another way to go about the request, if one may succeed."""
         attempt = self._in_other_hosts()
-        if not attempt and (race := self.cycle.next_race()):
+        if not attempt and (race := self.cycle.next_race(bool(self._directory.pools()))):
             attempt = dataclasses.replace(self._attempt, race=race)
         # Nova would add the next claim to one that could not be released.
         return attempt if attempt and self._abandon() else None
@@ -393,8 +408,8 @@ def _log(made: Decision) -> None:
     if cause := made.diagnosis:
         LOG.info("Server %s has no host (%s): %s", made.server, cause.code, printable(cause.reason))
     if made.would_do_better:
-        ours = made.would_choose
-        instead = (
-            f"chosen {printable(ours.host)}: {deciding.reason_for(ours)}" if ours else "refused it"
-        )
+        reasons = "; ".join(map(deciding.refusal_in_words, made.refusals))
+        instead = f"refused it: {reasons}" if reasons else "refused it"
+        if ours := made.would_choose:
+            instead = f"chosen {printable(ours.host)}: {deciding.reason_for(ours)}"
         LOG.info("Shadow mode: for server %s we would have %s", made.server, instead)

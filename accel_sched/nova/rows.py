@@ -29,7 +29,9 @@ Row = Any
 
 CONF = nova.conf.CONF
 
-_ENDED_MIGRATIONS = ("confirmed", "reverted", "error", "failed", "completed", "cancelled", "done")
+ENDED_MIGRATIONS = ("confirmed", "reverted", "error", "failed", "completed", "cancelled", "done")
+# A device in another state has gone, or is the parent or a function of one that is taken.
+USABLE_DEVICES = ("available", "claimed", "allocated")
 
 
 class Node(NamedTuple):
@@ -128,7 +130,7 @@ def of_host(in_cell: Any, host: str, consumers: Collection[str]) -> HostRows | N
         .add_columns(migration.dest_compute, has_topology)
         .outerjoin(extra, extra.instance_uuid == migration.instance_uuid)
         .where(migration.uuid.in_(consumers) | migration.instance_uuid.in_(consumers))
-        .where(migration.deleted == 0, migration.status.not_in(_ENDED_MIGRATIONS))
+        .where(migration.deleted == 0, migration.status.not_in(ENDED_MIGRATIONS))
         .order_by(migration.id)
     )
     devices = (
@@ -194,6 +196,28 @@ def are_others_booting(context: Any, servers: Collection[str]) -> bool:
         build.instance_uuid.not_in(servers), build.created_at > _oldest_wait()
     )
     return bool(_ask_api(context, query.limit(1)))
+
+
+def waiting_servers(context: Any) -> dict[str, str]:
+    """Return each new server that awaits the scheduler's answer, with its project."""
+    build = api_models.BuildRequest
+    query = sa.select(build.instance_uuid, build.project_id)
+    return dict(_ask_api(context, query.where(build.created_at > _oldest_wait())))
+
+
+def hosts_by_cell(context: Any, hosts: Collection[str]) -> dict[str, frozenset[str]]:
+    """Sort the names of hosts by the uuid of their cell. One that is in no cell runs no server."""
+    host, cell = api_models.HostMapping, api_models.CellMapping
+    query = sa.select(cell.uuid, host.host).join(cell, cell.id == host.cell_id)
+    found: dict[str, list[str]] = {}
+    for uuid, name in _ask_api(context, query.where(host.host.in_(hosts))):
+        found.setdefault(uuid, []).append(name)
+    return {uuid: frozenset(names) for uuid, names in found.items()}
+
+
+def select(in_cell: Any, query: Any) -> list[Row]:
+    with main_db.get_context_manager(in_cell).reader.using(in_cell) as session:
+        return list(session.connection().execute(query))
 
 
 def _has_ended() -> Any:

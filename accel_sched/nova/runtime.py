@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
@@ -13,18 +14,21 @@ from accel_sched import background, conf
 from accel_sched.clients.cyborg import Cyborg
 from accel_sched.engine import facts
 from accel_sched.engine.history import History
-from accel_sched.errors import NoSuchService
+from accel_sched.errors import NoSuchService, ServiceError
 from accel_sched.fpga.catalog import cached
 from accel_sched.fpga.catalog.stored_traits import StoredTraits
 from accel_sched.fpga.demand import Demand
 from accel_sched.fpga.placement import RegionPlacement
 from accel_sched.fpga.records import Records
 from accel_sched.fpga.regions import Record, Region
+from accel_sched.model.groups import Profile
 from accel_sched.model.hosts import Multipliers
+from accel_sched.model.pools import BadKey
 from accel_sched.nova import placement
 from accel_sched.nova.racers import RecentLedgers
 from accel_sched.nova.recording import Recorder
 from accel_sched.nova.reminders import Reminders
+from accel_sched.nova.tenants import KnownServers
 from accel_sched.text import printable
 
 CONF = nova.conf.CONF
@@ -58,6 +62,8 @@ class Runtime:
         self.history = History()
         self.demand = Demand()
         self.ledgers = RecentLedgers()
+        self.known_servers = KnownServers()
+        self._bad_keys: set[BadKey] = set()
         # Until this time of the monotonic clock, refusals go without the search for their cause.
         self.no_search_until = 0.0
         self.sweeps = Reminders(placement.SWEEP_INTERVAL)
@@ -91,6 +97,18 @@ class Runtime:
             cause = f"The metadata {option}={unusable!r} of aggregate {' and '.join(names)}"
             self.warn((option, unusable), f"{cause} is not a finite number; using {default}.")
         return value
+
+    def profile(self, name: str) -> Profile | None:
+        """Return None if Cyborg has no such profile, and raise if it has not said."""
+        found = self.catalog.profile(name, time.monotonic() + self.options.catalog_wait)
+        if found is None and self.catalog.cyborg_health.is_ailing:
+            raise ServiceError(f"Cyborg has not given the device profile {name!r}")
+        return found
+
+    def note_bad_key(self, key: BadKey) -> None:
+        if key not in self._bad_keys:
+            self._bad_keys.add(key)
+            LOG.warning("%s", printable(str(key)))
 
     def warn(self, condition: Hashable, message: str) -> None:
         if self._warnings.is_due(condition):

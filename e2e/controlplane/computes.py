@@ -68,10 +68,11 @@ class Computes:
         finally:
             self._api.compute.put(url, json={"forced_down": False})
 
-    def wait_until_gpus_are_free(self):
-        """A server that is deleted soon after a move keeps its GPUs until the periodic update."""
+    def wait_until_gpus_are_free(self, host="%"):
+        """After a move, the old host keeps the server's GPUs until its periodic update."""
+        query = f"{GPUS_IN_USE} AND node.host LIKE '{host}'"
         self._processes.wait_for(
-            "free GPUs", lambda: not backends.sql(self._workspace, self._processes, GPUS_IN_USE)
+            "free GPUs", lambda: not backends.sql(self._workspace, self._processes, query)
         )
 
     def allocations(self):

@@ -53,6 +53,13 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.resource_class }} is free, but fits no flavor."
 
+      - alert: AccelSchedGuaranteeUnmet
+        expr: accel_sched_pool_guarantee_shortfall > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The pool {{ $labels.pool }} is {{ $value }} short of its guarantees. Run accel-sched status --projects.
+
       - alert: AccelSchedNoWarmSlot
         expr: >-
           accel_sched_function_free_slots == 0

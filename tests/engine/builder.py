@@ -369,6 +369,8 @@ def request(wants, fleet, servers=1, ram=2, policy=None, members=(), demand=(), 
 def _read_hosts(fleet, multipliers):
     aggregates = [
         types.SimpleNamespace(
+            name=name,
+            uuid=name,
             hosts=[name],
             metadata={**dict(zip(TOPOLOGY_KEYS, host.location)), **dict(host.metadata)},
         )

@@ -26,6 +26,9 @@ tests:
       - {series: 'accel_sched_devices_capacity{resource_class="CUSTOM_DRAINED"}', values: 0x90}
       - {series: 'accel_sched_devices_free{resource_class="CUSTOM_DRAINED"}', values: 0x90}
       - {series: 'accel_sched_devices_stranded{resource_class="CUSTOM_DRAINED"}', values: 0x90}
+      - {series: 'accel_sched_pool_guarantee_shortfall{pool="h100"}', values: 3x90}
+      - {series: 'accel_sched_pool_guarantee_shortfall{pool="rebooting"}', values: 0x80 4x9}
+      - {series: 'accel_sched_pool_guarantee_shortfall{pool="t4"}', values: 0x90}
       - {series: 'accel_sched_function_free_slots{name="gzip"}', values: 0x90}
       - {series: 'accel_sched_function_copies{name="gzip", state="busy"}', values: 2x90}
       - {series: 'accel_sched_function_free_slots{name="aes"}', values: 1x90}
@@ -86,6 +89,12 @@ tests:
           - exp_labels: {severity: info, resource_class: PGPU}
             exp_annotations:
               summary: 25% of PGPU is free, but fits no flavor.
+      - alertname: AccelSchedGuaranteeUnmet
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: h100}
+            exp_annotations:
+              summary: The pool h100 is 3 short of its guarantees. Run accel-sched status --projects.
       - alertname: AccelSchedNoWarmSlot
         eval_time: 90m
         exp_alerts:

@@ -11,6 +11,7 @@ from accel_sched.errors import ServiceError
 from accel_sched.sandbox.hardware import FPGA
 from tests.commands.gpu_sites import machine
 from tests.flavors import function_id
+from tests.nova.pool_site import POOL, A, C, pool_site
 from tests.sites.gpu_site import GpuSite
 from tests.sites.pci import GPU, Mode
 
@@ -82,6 +83,25 @@ def test_the_schedulers_configuration_alone_shows_the_pci_tracker(
     found = exporter.scrape_until({("flavor_fits", "whole"): 1, ("source_up", "fleet"): 1})
     assert found["devices_free", GPU.resource_class] == 7
     assert ("devices_capacity", GPU.resource_class) not in found
+
+
+def test_each_projects_use_and_each_pools_shortfall_are_served(cloud, start_command, monkeypatch):
+    keys = {"limit": 6, f"guarantee:{A}": 6}
+    pool_site(cloud, Mode.TRACKER, keys, a=3, b=0, outside=1)
+    monkeypatch.delenv("OS_CLOUD")
+    exporter = start_command("--config-file", cloud.config_file, "exporter", "--port=0")
+    found = exporter.scrape_until({("source_up", "fleet"): 1})
+    assert {key: value for key, value in found.items() if key[0].startswith(("pool", "proj"))} == {
+        ("project_used", POOL, A): 0,
+        ("project_used", POOL, C): 3,
+        ("project_used", "", C): 1,
+        ("project_limit", POOL, A): 6,
+        ("project_limit", POOL, C): 6,
+        ("project_guarantee", POOL, A): 6,
+        ("pool_free", POOL): 5,
+        ("pool_whole_hosts", POOL): 1,
+        ("pool_guarantee_shortfall", POOL): 1,
+    }
 
 
 @pytest.mark.parametrize("outage", ["database", "cell"])

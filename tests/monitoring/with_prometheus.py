@@ -10,6 +10,7 @@ import time
 import pytest
 import requests
 import yaml
+from nova import objects
 
 HERE = pathlib.Path(__file__).parent
 ETC = HERE.parents[1] / "etc" / "monitoring"
@@ -33,10 +34,15 @@ def test_each_alert_fires_when_it_should_and_only_then():
 
 
 @pytest.fixture
-def exporter(fleet, start_exporter):
-    started = start_exporter()
+def exporter(cloud, fleet, start_command):
+    """Only with the scheduler's configuration does it know the pools."""
+    pool = objects.Aggregate(cloud.context, name="all")
+    pool.metadata = {"accel_sched:limit": "2", f"accel_sched:guarantee:{'a' * 32}": "1"}
+    pool.create()
+    started = start_command("--config-file", cloud.config_file, "exporter", "--port=0")
     started.scrape_until({("source_up", name): 1 for name in ("fleet", "capacity", "audit")})
-    return started
+    yield started
+    pool.destroy()
 
 
 @pytest.fixture

@@ -5,7 +5,9 @@ Each method plays one service's step, so that a test or a benchmark can put othe
 
 from __future__ import annotations
 
+import collections
 import dataclasses
+import itertools
 import json
 import threading
 import uuid
@@ -29,11 +31,16 @@ class Request:
     source: str | None = None
 
 
+def _flavors(spec):
+    return json.dumps({"cur": spec.flavor.obj_to_primitive(), "old": None, "new": None})
+
+
 class BusySite(GpuSite):
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
         # SQLite fails a second writer where a database server would make it wait.
         self._writing = threading.Lock()
+        self._groups, self._flavor_ids = {}, itertools.count(1)
         self._cell = objects.CellMappingList.get_all(self.cloud.context)[0].id
         for compute in self.computes.values():
             compute.list_devices(self.cloud.context)
@@ -45,15 +52,17 @@ class BusySite(GpuSite):
         group.id = self._in_api(sa.insert(api_models.InstanceGroup).values(row)).lastrowid
         row = {"group_id": group.id, "policy": policy, "rules": json.dumps(rules)}
         self._in_api(sa.insert(api_models.InstanceGroupPolicy).values(row))
+        self._groups[group.uuid] = group
         return group
 
     def accept(self, *args, count=1, group=None, **fields):
         """Play the API for a boot. The other arguments are those of ``request_spec``."""
         spec = self.request_spec(*args, **fields)
+        spec.scheduler_hints = {"group": [group.uuid]} if group else spec.scheduler_hints
         servers = [spec.instance_uuid, *(str(uuid.uuid4()) for _ in range(count - 1))]
         for server in servers:
             self._store(server, spec)
-            owned = {"instance_uuid": server, "project_id": "project"}
+            owned = {"instance_uuid": server, "project_id": spec.project_id}
             self._in_api(sa.insert(api_models.InstanceMapping).values(owned))
             self._in_api(sa.insert(api_models.BuildRequest).values(owned))
             if group:
@@ -109,6 +118,7 @@ class BusySite(GpuSite):
         """Play nova-compute, and yield after each of its saves. Raises ClaimFailed."""
         compute, here = self.computes[server.host], {"host": server.host, "node": server.host}
         self.claim(server)
+        self._save_seating(server.uuid, compute)
         if request.source:
             self._update_move(server.uuid, dest_compute=server.host, status="pre-migrating")
         else:
@@ -146,6 +156,82 @@ class BusySite(GpuSite):
         self._specs[request.servers[0]].force_hosts = None
         return request.servers[0]
 
+    def register(self, guest, project="project"):
+        """Give Nova's rows to a server from ``occupy``, which is far quicker than a boot."""
+        compute, here = self.computes[guest.host], {"host": guest.host, "node": guest.host}
+        flavor = compute.usage_of(guest.uuid).flavor
+        counts = collections.Counter(device.model.alias for device in guest.devices)
+        aliases = ",".join(f"{alias}:{count}" for alias, count in counts.items())
+        sizes = {"vcpus": flavor.vcpus, "ram": flavor.memory_mb}
+        spec = self.request_spec(aliases, flavor.extra_specs, **sizes, project_id=project)
+        self._store(guest.uuid, spec)
+        owned = {"instance_uuid": guest.uuid, "project_id": project, "cell_id": self._cell}
+        self._in_api(sa.insert(api_models.InstanceMapping).values(owned))
+        self._create(guest.uuid, spec, **here, vm_state="active")
+        self._save_seating(guest.uuid, compute)
+        compute.list_devices(self.cloud.context)
+        return guest.uuid
+
+    def lodge(self, host, gpus=0, project="project", **sizes):
+        """Return the id of a running server that has the host's first free devices."""
+        devices = self.computes[host].free_devices()[:gpus]
+        return self.register(self.occupy(host, *devices, **sizes), project)
+
+    def host_of(self, server):
+        return self._built_on[server]
+
+    def remove(self, server):
+        compute = self.computes[self._built_on[server]]
+        self.delete(self.guest(server))
+        compute.list_devices(self.cloud.context)
+        self.update(server, deleted=1)
+
+    def migrate(self, server, to=None, aliases=None):
+        """Play a cold migration, or a resize to these aliases, to its end. Return the new host."""
+        old, source = self._specs[server], self._built_on[server]
+        spec, client = old.obj_clone(), self.cloud.placement.client
+        if aliases is not None:
+            sizes = {"vcpus": old.vcpus, "ram": old.memory_mb, "project_id": old.project_id}
+            spec = self.request_spec(aliases, **sizes, instance_uuid=server)
+        spec.ignore_hosts = [
+            name for name in self.computes if name == source or to not in (None, name)
+        ]
+        spec.instance_group = self._group_of(spec)
+        move = {"uuid": str(uuid.uuid4()), "instance_uuid": server, "source_compute": source}
+        self.in_cell(sa.insert(models.Migration).values({**move, "status": "pre-migrating"}))
+        self.update(server, task_state="resize_prep")
+        held = client.allocations(server)
+        client.delete_allocations(server)
+        client.allocate(move["uuid"], held, "project", "user")
+        chosen = self.choose(Request(spec, [server]))
+        client.delete_allocations(move["uuid"])
+        self._update_move(server, status="confirmed" if chosen else "error")
+        self.update(server, task_state=None)
+        if not chosen:
+            client.allocate(server, held, "project", "user")
+            return None
+        self._instances(source).pop(server)
+        self.computes[source].release(server)
+        self.computes[source].report(self.cloud.context)
+        self.computes[source].list_devices(self.cloud.context)
+        spec.ignore_hosts, self._specs[server] = None, spec
+        extra = models.InstanceExtra
+        changed = {"flavor": _flavors(spec), "pci_requests": spec.pci_requests.to_json()}
+        self.in_cell(sa.update(extra).where(extra.instance_uuid == server).values(changed))
+        self.update(server, instance_type_id=next(self._flavor_ids))
+        return self.finish((Request(spec, [server]), chosen))[0]
+
+    def set_keys(self, aggregate, keys):
+        """Replace an aggregate's keys of ours, and tell the scheduler as the API would."""
+        table, context = api_models.AggregateMetadata, self.cloud.context
+        [number] = (
+            own.id for own in objects.AggregateList.get_all(context) if own.name == aggregate
+        )
+        self._in_api(sa.delete(table).where(table.aggregate_id == number, table.key.like("acc%")))
+        for key, value in keys.items():
+            self._in_api(sa.insert(table).values(aggregate_id=number, key=key, value=str(value)))
+        self.cloud.scheduler.update_aggregates(context, objects.AggregateList.get_all(context))
+
     def update(self, server, **columns):
         table = models.Instance
         self.in_cell(sa.update(table).where(table.uuid == server).values(columns))
@@ -168,12 +254,21 @@ class BusySite(GpuSite):
 
     def _create(self, server, spec, **columns):
         row = {"uuid": server, "memory_mb": spec.memory_mb, **columns}
-        row.update(project_id="project", reservation_id=f"r-{spec.instance_uuid[:8]}")
+        row.update(project_id=spec.project_id, reservation_id=f"r-{spec.instance_uuid[:8]}")
         self.in_cell(sa.insert(models.Instance).values(row))
         topology = spec.numa_topology and spec.numa_topology._to_json()
-        flavor = json.dumps({"cur": spec.flavor.obj_to_primitive(), "old": None, "new": None})
-        extra = {"instance_uuid": server, "numa_topology": topology, "flavor": flavor}
+        extra = {"instance_uuid": server, "numa_topology": topology, "flavor": _flavors(spec)}
+        extra["pci_requests"] = spec.pci_requests.to_json()
         self.in_cell(sa.insert(models.InstanceExtra).values(extra))
+
+    def _save_seating(self, server, compute):
+        if topology := compute.usage_of(server).topology:
+            extra, seated = models.InstanceExtra, {"numa_topology": topology._to_json()}
+            self.in_cell(sa.update(extra).where(extra.instance_uuid == server).values(seated))
+
+    def _group_of(self, spec):
+        named = spec.scheduler_hints.get("group")
+        return self._as_the_conductor_sees(self._groups[named[0]]) if named else None
 
     def _as_the_conductor_sees(self, group):
         member, server = api_models.InstanceGroupMember, models.Instance

@@ -6,6 +6,7 @@ import random
 import re
 import threading
 import uuid
+from unittest.mock import Mock
 
 import pytest
 from nova import objects
@@ -49,7 +50,7 @@ class Scene:
         self.aliases, self.specs = f"gpu:{self.gpus}", {}
         self.fields = {"vcpus": self.chance.randint(6, 8), "ram": self.chance.randint(8, 40) * GIB}
         # These say the same to a command. They are None if no flag can.
-        self.flags = []
+        self.flags, self.limit = [], None
         here = {"availability_zone": "east", "filter_tenant_id": OURS, "rack": "r1"}
         there = {"availability_zone": "west", "tier": "gold"}
         self.roomy = [
@@ -180,6 +181,25 @@ def together(scene):
     scene.specs["others:together:rack"] = "required"
 
 
+def limit(scene):
+    scene.limit = scene.gpus - 1
+    scene.site.set_keys("tier-gold", {"accel_sched:limit": scene.limit})
+
+
+def guarantee(scene):
+    scene.site.set_keys("tier-gold", {f"accel_sched:guarantee:{THEIRS}": 24})
+
+
+def whole_hosts(scene):
+    scene.site.set_keys("tier-gold", {"accel_sched:whole_hosts": 3})
+
+
+def pool_unread(scene):
+    scene.site.set_keys("tier-gold", {"accel_sched:limit": 100})
+    scene.patch("accel_sched.nova.tenants._open_moves", Mock(side_effect=db_exception.DBError()))
+    scene.flags = None
+
+
 def claims_lost(scene):
     scene.patch("accel_sched.engine.verification.pause", lambda _: None)
     scene.patch(report.SchedulerReportClient, "claim_resources", lambda *_, **__: False)
@@ -193,7 +213,7 @@ def flavor(scene):
 BREAKS = [
     *(no_such_host, devices_in_use, devices_scattered, named_host, zone, project, aggregate),
     *(traits, hosts_down, ram, cpus, disk, resources, placement, filter, server_group, numa),
-    *(device_memory, together, claims_lost, flavor),
+    *(device_memory, together, limit, guarantee, whole_hosts, pool_unread, claims_lost, flavor),
 ]
 
 
@@ -234,7 +254,10 @@ def test_the_thing_that_is_broken_is_the_cause(
     assert cause.code == code, cause
     assert f"has no host ({code}): " in our_log(caplog, "INFO")[-1]
     # The only figure that the tenant is told is their own.
-    assert set(re.findall(r"\d+", cause.for_tenant)) <= {*re.findall(r"\d+", scene.aliases)}
+    assert set(re.findall(r"\d+", cause.for_tenant)) <= {
+        *re.findall(r"\d+", scene.aliases),
+        str(scene.limit),
+    }
     if scene.flags is not None:
         specs = {"pci_passthrough:alias": scene.aliases, **scene.specs}
         cloud.add_flavor("f", specs, scene.fields["vcpus"], scene.fields["ram"])

@@ -93,7 +93,7 @@ def test_and_where_we_would_have_refused(cloud, caplog):
     cloud.reset(host("a", region("a.r0", "aes", slots=2)))
     cloud.occupy("a.r0", {FPGA: 1})
     cloud.boot(wanting("gzip"))
-    assert our_log(caplog, "INFO")[-1].endswith("we would have refused it")
+    assert "we would have refused it: " in our_log(caplog, "INFO")[-1]
 
 
 def test_but_not_where_only_a_mark_could_have_told(cloud, services, caplog):

@@ -1,7 +1,7 @@
 """Asking one rule about hosts. On each, every group takes the first device that has room."""
 
 from accel_sched.model.rule import FleetRule
-from tests.engine.builder import every_option, request
+from tests.engine.builder import GPU, every_option, gpus, request
 
 
 def with_rule(rule, wants, fleet, **circumstances):
@@ -40,3 +40,12 @@ def applies(rule, wants, host, **circumstances):
     cycle = request(wants, {"a": host}, **circumstances)
     assert cycle.offers.by_host, "the host cannot serve the request"
     return rule.applies(cycle.ranking.context)
+
+
+def pool_says(rule, keys, room, amount, **facts):
+    """Return the code with which a pool that has these keys and this room refuses a host."""
+    metadata = {f"accel_sched:{key}": str(value) for key, value in keys.items()}
+    cycle = request([GPU] * amount, {"a": gpus(4, of=4, metadata=metadata)}, project="a" * 32)
+    host = cycle.fleet.hosts["a"]._replace(**facts)
+    refusal = rule.refusal_in(cycle.ranking.context, host, dict.fromkeys(host.pools, room))
+    return refusal and refusal.code

@@ -84,6 +84,12 @@ class Compute:
         functions = self._usages[server].functions
         return [self._devices[a] for a in sorted(f.parent_addr or f.address for f in functions)]
 
+    def free_devices(self) -> list[Device]:
+        return [device for device in self.machine.devices if self._pool(device.address)["count"]]
+
+    def usage_of(self, server: str) -> _Usage:
+        return self._usages[server]
+
     def nodes_of(self, server: str) -> list[int]:
         topology = self._usages[server].topology
         return sorted(cell.id for cell in topology.cells) if topology else []

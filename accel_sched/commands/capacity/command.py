@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 
 from accel_sched.clients.concurrency import progress
 from accel_sched.commands.capacity.counting import Counter
@@ -10,6 +11,7 @@ from accel_sched.commands.shared import boot_flags, flavors
 from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.view import HOW_TO_SEE_ALL, View
+from accel_sched.model.causes import DEVICES_SCATTERED
 
 COLUMNS = ("Flavor", "Fits", "Limited By", "Code")
 
@@ -59,6 +61,14 @@ class Capacity(Listing):
             self.notes.append(
                 f"Each server has {size.vcpus} vCPU and {size.ram_mebibytes} MiB of RAM. "
                 "Give both --vcpus and --ram for its real size."
+            )
+        scattered = [(fits, name) for name, fits, _, code in rows if code == DEVICES_SCATTERED]
+        if scattered and not changes:
+            fits, name = min(scattered)
+            more = f" --count {fits + 1}" if fits else ""
+            more += ", with the same flags." * boot_flags.are_given(parsed_args)
+            self.notes.append(
+                f"Moves may help: accel-sched plan --room-for {shlex.quote(name)}{more}"
             )
         if len(rows) > 1:
             self.notes.append("Each flavor is counted as if no other were booted.")

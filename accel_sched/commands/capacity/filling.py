@@ -2,6 +2,7 @@
 
 Each host is filled by itself, and hosts that are alike are filled once. But where a rule or a
 server group may refuse a host for the state of the others, the servers go through the whole fleet.
+A pool only counts, so its hosts are still filled one by one, in the order of their rank.
 """
 
 from __future__ import annotations
@@ -13,8 +14,9 @@ from typing import NamedTuple
 from accel_sched.commands.shared.trial import Trial
 from accel_sched.engine.blockers import Verdict
 from accel_sched.model.candidates import amounts_in
+from accel_sched.model.hosts import Host
 from accel_sched.model.options import Option
-from accel_sched.model.rule import FleetRule
+from accel_sched.model.rule import FleetRule, PoolRule
 
 # Only a flavor that asks for next to nothing gets this far.
 MAX_ON_A_HOST = 1000
@@ -33,7 +35,8 @@ def fill(trial: Trial) -> dict[str, Filled]:
     """Return the outcome on each host that placement offers. The trial is used up."""
     trial.cycle.screening.rank()
     rules, group = trial.cycle.ranking.rules, trial.cycle.request.server_group
-    if group.exists or any(isinstance(rule, FleetRule) and rule.may_refuse for rule in rules):
+    others = (rule for rule in rules if not isinstance(rule, PoolRule))
+    if group.exists or any(isinstance(rule, FleetRule) and rule.may_refuse for rule in others):
         return _fill_fleet(trial)
     return _within_shared_storage(trial, _fill_each_host(trial))
 
@@ -51,7 +54,10 @@ def _fill_fleet(trial: Trial) -> dict[str, Filled]:
 def _fill_each_host(trial: Trial) -> dict[str, Filled]:
     cycle, fleet, filled = trial.cycle, trial.cycle.fleet, {}
     by_likeness: dict[Hashable, Filled] = {}
-    for host in sorted(cycle.offers.by_host):
+    hosts = sorted(cycle.offers.by_host)
+    if cycle.fleet.pools:
+        hosts.sort(key=lambda host: cycle.ranking.standing(host).costs or ())
+    for host in hosts:
         cycle.offers.focus_on(host)
         cycle.screening.next_server()
         # Every host goes through Nova's filters for its first server.
@@ -67,7 +73,9 @@ def _fill_each_host(trial: Trial) -> dict[str, Filled]:
                 item for taken in own.servers for item in taken.items()
             ):
                 fleet.set_used(provider, {name: fleet.used(provider, name) - amount})
-        filled[host] = by_likeness[key]
+            filled[host] = own
+        else:
+            filled[host] = _within_pools(trial, first.host, by_likeness[key])
     fleet.read()
     return filled
 
@@ -80,6 +88,16 @@ def _fill_host(trial: Trial, first: Option) -> Filled:
         _boot(trial, option)
         option = _next_option(trial)
     return _outcome(trial, first.host.uuid, servers)
+
+
+def _within_pools(trial: Trial, host: Host, like: Filled) -> Filled:
+    """Count as many servers as a host like this one took, for as long as its pools allow them."""
+    if books := trial.cycle.bookkeeper:
+        for count in range(len(like.servers)):
+            if refusal := books.refusal_of_next(host):
+                return Filled(like.servers[:count], Verdict(count, refusal=refusal))
+            books.take(host)
+    return like
 
 
 def _next_option(trial: Trial) -> Option | None:

@@ -6,10 +6,10 @@ import collections
 import functools
 from collections.abc import Hashable, Iterator
 
-from accel_sched.commands.check.idle_placement import IdlePlacement, without_use
 from accel_sched.commands.shared.aliases import KEY as ALIAS_KEY
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.commands.shared.local_placement import LocalPlacement, without_use
 from accel_sched.commands.shared.trial import Setting, Trial
 from accel_sched.commands.shared.view import View
 from accel_sched.engine.diagnosis import Diagnosis
@@ -46,7 +46,7 @@ class IdleCloud:
     """The cloud's hosts with no server on them, all in service and open to the project."""
 
     def __init__(self, view: View, catalog: DirectCatalog) -> None:
-        self._setting = Setting.of(view, catalog, BootOptions(), asks_cyborg=False)
+        self._setting = Setting.of(view, catalog, BootOptions(), is_live=False)
         self._view = view.when_idle()
         busy = view.cloud
         nodes = {
@@ -54,7 +54,7 @@ class IdleCloud:
             for uuid, node in busy.nodes.items()
         }
         self._cloud = busy._replace(nodes=nodes, summaries=without_use(view.whole_summaries()))
-        self._every_host = IdlePlacement(self._cloud, nodes)
+        self._every_host = LocalPlacement(self._cloud, nodes)
         # A device that is taken may be unknown, and then nothing is concluded from its lack.
         self._knows_tracker = all(n.idle or not n.report.pools for n in busy.nodes.values())
 
@@ -85,7 +85,7 @@ class IdleCloud:
             found = _finding(flavor, cause)
             yield found if self._view.has_every_host else found._replace(level=WARNING)
 
-    def _try(self, flavor: Flavor, placement: IdlePlacement) -> tuple[Trial, Option | None]:
+    def _try(self, flavor: Flavor, placement: LocalPlacement) -> tuple[Trial, Option | None]:
         profile = self._setting.catalog.profile_of(flavor.specs) or ()
         request = self._view.request(flavor, profile, self._setting.boot)
         request.queries = [query.setting("limit", None) for query in request.queries]
@@ -96,8 +96,8 @@ class IdleCloud:
         return trial, next(iter(trial.cycle.place().ranking), None)
 
     @functools.cached_property
-    def _one_of_each_kind(self) -> IdlePlacement:
-        return IdlePlacement(self._cloud, list(_kinds(self._cloud).values()))
+    def _one_of_each_kind(self) -> LocalPlacement:
+        return LocalPlacement(self._cloud, list(_kinds(self._cloud).values()))
 
 
 def _kinds(cloud: Cloud) -> dict[Hashable, str]:

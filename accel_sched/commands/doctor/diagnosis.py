@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import nova.conf
@@ -9,12 +10,13 @@ from oslo_config import cfg
 
 from accel_sched import conf
 from accel_sched.clients.compute import Compute
-from accel_sched.commands.doctor import conductor, loading, pci, racks, ranking, services
-from accel_sched.commands.shared import configuration, flavors
+from accel_sched.commands.doctor import conductor, loading, pci, pools, racks, ranking, services
+from accel_sched.commands.shared import configuration, flavors, projects
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.deployment import Deployment
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.commands.shared.view import SchedulerView
 from accel_sched.engine.fleet import Fleet
 from accel_sched.errors import Error, NoSuchService
 from accel_sched.fpga.fleet import read_fleet
@@ -51,6 +53,7 @@ def diagnose(deployment: Deployment) -> list[Finding]:
         "host-subset": ranking.host_subset,
         "fleet": lambda: unread or services.devices(fleet, uses_tracker),
         "racks": lambda: _racks(aggregates, unlisted, known_flavors, fleet, hosts),
+        "pools": lambda: _pools(deployment, None if unlisted else aggregates),
         "folding": loading.retired_options,
         "glance": lambda: services.glance(has_regions),
         "cyborg": lambda: services.cyborg(has_regions, needs_records),
@@ -80,6 +83,22 @@ def _racks(
     else:
         yield from racks.in_aggregates(aggregates, fleet, hosts or [ranking.Hosts()])
     yield from racks.in_flavors(known_flavors)
+
+
+def _pools(deployment: Deployment, listed: Aggregates | None) -> Iterator[Finding]:
+    """Nova's databases are read only if its API has not listed the aggregates, or for sizes."""
+    if not deployment.reads_databases:
+        if listed:
+            yield from pools.findings(listed.listed, None)
+        else:
+            yield Finding(OK, "Pools are not checked, because the aggregates were not read.")
+        return
+    view = functools.cache(lambda: SchedulerView(deployment))
+    try:
+        aggregates = listed or view().aggregates()
+        yield from pools.findings(aggregates.listed, lambda: projects.of_cloud(view())[1])
+    except Error as failure:
+        yield Finding(WARNING, f"Pools are not checked: {str(failure).rstrip('.')}.")
 
 
 def _read_fleet() -> tuple[Fleet, list[Finding]]:

@@ -100,7 +100,7 @@ class Explain(TextListing):
         deployment, options = self.deployment, self.deployment.options
         assumed = keys_to_assume([flavor], deployment)
         if view:
-            return Setting.of(view, view.catalog(assumed), boot, asks_cyborg=not is_saved)
+            return Setting.of(view, view.catalog(assumed), boot, is_live=not is_saved)
         catalog, hosts = deployment.catalog(True, assumed), HostSettings(options, None)
         return Setting(catalog, hosts, str, options.mark_regions, deployment.on_demand.is_on, boot)
 

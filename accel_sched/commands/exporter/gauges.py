@@ -18,8 +18,10 @@ from prometheus_client.core import Metric
 from accel_sched import background
 from accel_sched.commands.audit.evidence import CODES
 from accel_sched.commands.capacity.counting import Counter
+from accel_sched.commands.shared import projects
 from accel_sched.commands.shared.census import Census, Copies
 from accel_sched.commands.shared.findings import Finding
+from accel_sched.commands.shared.projects import Share, Totals
 from accel_sched.commands.shared.view import View
 from accel_sched.errors import BadInput, Error
 from accel_sched.fpga.bitstreams import Library
@@ -43,6 +45,17 @@ _OF_CLASSES = {
         "whole_link_groups",
         "Link groups with every device of the class free. Of nested groups, the smallest count.",
     ),
+}
+
+_OF_PROJECTS = {
+    "project_used": ("used", "Accelerators that a project holds in a pool, or outside all."),
+    "project_limit": ("limit", "The most that it may hold there."),
+    "project_guarantee": ("guarantee", "As many as it is promised there."),
+}
+_OF_POOLS = {
+    "pool_free": ("free", "Free accelerators of a pool, on hosts that are up and enabled."),
+    "pool_whole_hosts": ("whole_hosts", "Its hosts with every accelerator free."),
+    "pool_guarantee_shortfall": ("shortfall", "Accelerators that it lacks for its guarantees."),
 }
 
 # Seconds that a client may stay silent.
@@ -127,6 +140,7 @@ class Collector:
         view, library = self._view(), self._library.value or Library()
         census, shapes = view.census(library), self._shapes.value or ()
         found: list[Metric] = [*of_regions(census, library), *of_devices(census, shapes)]
+        found += of_pools(*projects.of_cloud(view)) if view.sees_tracker else ()
         self._log_changes("fleet", view.notes)
         return found
 
@@ -174,6 +188,14 @@ def of_devices(census: Census, shapes: Collection[Shape]) -> Iterator[Gauge]:
     for name, (field, meaning) in _OF_CLASSES.items():
         values = {(one.resource_class,): getattr(one, field) for one in classes}
         yield _gauge(name, meaning, ["resource_class"], values)
+
+
+def of_pools(shares: Sequence[Share], totals: Sequence[Totals]) -> Iterator[Gauge]:
+    for name, (field, meaning) in _OF_PROJECTS.items():
+        by_project = {(share.pool, share.project): getattr(share, field) for share in shares}
+        yield _gauge(name, meaning, ["pool", "project"], by_project)
+    for name, (field, meaning) in _OF_POOLS.items():
+        yield _gauge(name, meaning, ["pool"], {(own.pool,): getattr(own, field) for own in totals})
 
 
 def of_audit(findings: Iterable[Finding]) -> Gauge:

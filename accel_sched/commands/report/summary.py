@@ -59,6 +59,10 @@ class Summary:
         self._flavors: dict[str, _Outcomes] = collections.defaultdict(_Outcomes)
         self._functions: dict[str, _Outcomes] = collections.defaultdict(_Outcomes)
         self._refusals: collections.Counter[str] = collections.Counter()
+        # In shadow mode, each project has the servers that we would have refused, by the cause.
+        self._spared: dict[str, collections.Counter[str]] = collections.defaultdict(
+            collections.Counter
+        )
         self._classes: set[str] = set()
         # Each topology key and number of its domains has its batches, and their servers.
         self._batches: collections.Counter[tuple[str, int | None]] = collections.Counter()
@@ -73,6 +77,9 @@ class Summary:
         self._add_outcome(request, made)
         for code in {refused.code for refused in made.refusals}:
             self._refusals[_key(self._refusals, code, OTHERS)] += 1
+        if made.choice and made.would_do_better and made.refusals and not made.would_choose:
+            of_project = self._spared[_key(self._spared, request.project or UNNAMED, OTHERS)]
+            of_project[_key(of_project, made.refusals[0].code, OTHERS, MAX_CAUSES)] += 1
         if made.choice:
             for device in made.choice.devices:
                 if device.function is not None:
@@ -112,6 +119,12 @@ class Summary:
             "refused_by_flavor": _most_refused(self._flavors),
             "refused_by_function": _most_refused(self._functions),
             "refused_devices": dict(self._refusals.most_common()),
+            "would_refuse_by_project": {
+                project: dict(codes.most_common())
+                for project, codes in sorted(
+                    self._spared.items(), key=lambda i: -sum(i[1].values())
+                )
+            },
             "whole_hosts": total.whole_hosts(),
             "batches": self._batches_by_key(),
             "period_seconds": self._timeline.seconds,

@@ -86,6 +86,7 @@ def cell(figure: float | None) -> str:
 
 def of(summary: Document) -> list[Table]:
     """Return the tables that have anything to say."""
+    spared = summary["would_refuse_by_project"]
     every = [
         _totals(summary),
         Table(
@@ -104,6 +105,15 @@ def of(summary: Document) -> list[Table]:
             "Devices refused as unsafe or unfit",
             ["Cause", "Decisions"],
             [Line(code, [count]) for code, count in summary["refused_devices"].items()],
+        ),
+        Table(
+            _cut("Shadow mode: servers that would have been refused", spared),
+            ["Project and cause", "Servers"],
+            [
+                Line(f"{project}: {code}", [count])
+                for project, codes in itertools.islice(spared.items(), MAX_ROWS)
+                for code, count in codes.items()
+            ],
         ),
         Table(
             "Whole hosts that requests left",

@@ -12,6 +12,7 @@ from accel_sched.engine.facts import OPTIONS, HostDirectory, for_host
 from accel_sched.errors import ServiceError
 from accel_sched.model.hosts import HostFacts, Multipliers, Report
 from accel_sched.model.locations import Topology
+from accel_sched.model.pools import Pool, read_pool
 
 if TYPE_CHECKING:
     from oslo_config import cfg
@@ -37,6 +38,9 @@ class Aggregates:
                 for host in aggregate.hosts:
                     by_host[host].append(aggregate)
         return {node: by_host[host] for node, host in self.hosts.items() if host in by_host}
+
+    def pools(self) -> list[Pool]:
+        return [pool for pool, _ in map(read_pool, self.listed) if pool]
 
     def topology(self, keys: Sequence[str]) -> Topology:
         """This is the scheduler's own, which knows a host by the name that aggregates list."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from accel_sched.clients.compute import Aggregate
 from accel_sched.fpga.boot import HINT
+from accel_sched.model.pools import read_pool
 from accel_sched.request.boot_options import BootOptions
 
 _NUMA_KEY = re.compile("hw:(numa_.*|mem_page_size|pmem)")
@@ -34,5 +35,7 @@ def find(
     if aggregates is None and boot.project:
         yield "the aggregates, which could not be read"
     for aggregate in aggregates or ():
+        if read_pool(aggregate)[0]:
+            yield f"the use of the pool {aggregate.name}"
         for key in filter(_RESERVING_KEY.fullmatch, aggregate.metadata):
             yield f"what Nova makes of the key {key} of aggregate {aggregate.name}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +10,13 @@ from accel_sched.clients import keystone
 from accel_sched.errors import BadInput, Error
 from accel_sched.fpga.catalog.glance import Glance
 from accel_sched.fpga.profiles import FUNCTION_NAME
+from accel_sched.model.identifiers import PROJECT_ID
 from accel_sched.request.boot_options import BootOptions
 from accel_sched.text import nearest
 
 if TYPE_CHECKING:
     from accel_sched.commands.shared.view import View
 
-# Keystone's ids have this form, whatever its backend.
-_PROJECT_ID = re.compile("[0-9a-f]{32}|[0-9a-f]{64}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NAMES = ("availability_zone", "boot_from_volume", "hint", "image", "project")
 
 
@@ -89,7 +87,7 @@ def read(parsed_args: argparse.Namespace, view: View) -> BootOptions:
 
 
 def _project_id(view: View, name_or_id: str) -> str:
-    if _PROJECT_ID.fullmatch(name_or_id.strip().lower()):
+    if PROJECT_ID.fullmatch(name_or_id.strip().lower()):
         return name_or_id.strip().lower()
     try:
         return keystone.project_id(view.deployment.cloud.keystone, name_or_id)

@@ -14,6 +14,7 @@ from accel_sched.commands.shared import slots
 from accel_sched.commands.shared.aggregates import HostSettings
 from accel_sched.commands.shared.view import NovaRequest, View
 from accel_sched.engine import weights
+from accel_sched.engine.accounts import PoolRecords
 from accel_sched.engine.blockers import Verdict
 from accel_sched.engine.cycle import Cycle, Services
 from accel_sched.engine.diagnosis import Diagnosis
@@ -71,12 +72,13 @@ class Setting:
     reads_marks: bool
     loads_on_demand: bool
     boot: BootOptions
-    # Cyborg is not asked about the regions of a saved reply, or of an idle cloud.
+    # Neither of these is read for a saved reply, or for an idle cloud.
     cyborg: CyborgLists | None = None
+    pools: PoolRecords | None = None
 
     @classmethod
     def of(
-        cls, view: View, catalog: DirectCatalog, boot: BootOptions, asks_cyborg: bool = True
+        cls, view: View, catalog: DirectCatalog, boot: BootOptions, is_live: bool = True
     ) -> Setting:
         deployment, apis = view.deployment, view.apis
         return cls(
@@ -86,7 +88,8 @@ class Setting:
             deployment.options.mark_regions,
             deployment.on_demand.is_on,
             boot,
-            CyborgLists(apis.placement, Cyborg(apis.cyborg)) if asks_cyborg else None,
+            CyborgLists(apis.placement, Cyborg(apis.cyborg)) if is_live else None,
+            view.pool_records(catalog) if is_live and view.sees_tracker else None,
         )
 
 
@@ -120,11 +123,14 @@ class Trial:
         is_tracked = any(group.tracked for group in asked.groups)
         # Nova's own weighers matter only to a listing, which screens every host in any case.
         competition = Competition.of(0, [setting.hosts.multipliers([])])
+        ids = [str(number) for number in range(1, servers + 1)]
+        # The pools must know a server that moves, so as not to count it twice.
+        ids[0] = setting.boot.stored.instance_uuid if setting.boot.stored else ids[0]
         self.cycle = Cycle(
             Request(
                 asked,
                 request.size,
-                [str(number) for number in range(1, servers + 1)],
+                ids,
                 request.pci_requests,
                 **request.details,
                 tie_break=setting.name_of,
@@ -135,7 +141,7 @@ class Trial:
                 PciTracker(vocabulary.classes, request.serves, is_tracked),
                 self._regions,
             ),
-            Services(self._placement, self, Claimant()),
+            Services(self._placement, self, Claimant(), pools=setting.pools),
             screens_all,
         )
 

@@ -11,8 +11,8 @@ import collections
 import copy
 import dataclasses
 import functools
-from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import os_resource_classes as orc
 import os_traits
@@ -23,6 +23,7 @@ from accel_sched.commands.shared import blind_spots, flavors, query
 from accel_sched.commands.shared.aggregates import Aggregates
 from accel_sched.commands.shared.census import Census
 from accel_sched.commands.shared.flavors import Flavor
+from accel_sched.engine.accounts import Books, PoolRecords
 from accel_sched.engine.supply import Cloud
 from accel_sched.errors import BadInput, Error, ServiceError
 from accel_sched.fpga.bitstreams import Library
@@ -35,6 +36,7 @@ from accel_sched.model.hosts import ComputeNode, PciPool, Report
 from accel_sched.model.ownership import is_ironic_node, is_network_segment
 from accel_sched.model.pci_devices import PciDevice
 from accel_sched.model.pci_roles import address_in
+from accel_sched.model.pools import Pool
 from accel_sched.model.providers import Provider
 from accel_sched.model.query import CandidateQuery, format_amounts
 from accel_sched.model.request import PciRequest
@@ -42,6 +44,9 @@ from accel_sched.request.boot_options import BootOptions
 
 if TYPE_CHECKING:
     from accel_sched.commands.shared.deployment import Apis, Deployment
+    from accel_sched.nova.dry_request import DryRequest
+
+T = TypeVar("T")
 
 ZONE_KEY = "availability_zone"
 # With this, a command that goes by the APIs says how to see more.
@@ -130,6 +135,9 @@ class View(abc.ABC):
 
     def stored_request(self, server: str) -> tuple[Flavor, BootOptions]:
         raise BadInput(f"only Nova's database has a server's own request: {HOW_TO_SEE_ALL}")
+
+    def pool_records(self, catalog: DirectCatalog) -> PoolRecords:
+        raise BadInput(f"only Nova's database says what each project holds: {HOW_TO_SEE_ALL}")
 
     def zones(self) -> set[str]:
         named = (own.metadata.get(ZONE_KEY) for own in self.aggregates().listed)
@@ -322,6 +330,24 @@ class PlacementRequest:
         return None
 
 
+class _ReadOnce:
+    """All of a command's requests share one reading of each set of pools."""
+
+    def __init__(self, records: PoolRecords, view: View) -> None:
+        self._books = functools.cache(records.books)
+        self._hosts_of = functools.cache(records.hosts_of)
+        self._view = view
+
+    def books(self, pools: Collection[Pool]) -> Books:
+        return self._books(frozenset(pools))
+
+    def summaries(self, pools: Collection[Pool]) -> Summaries:
+        return self._view.summaries
+
+    def hosts_of(self, server: str) -> Collection[str]:
+        return self._hosts_of(server)
+
+
 class SchedulerView(View):
     sees_tracker = True
 
@@ -366,11 +392,31 @@ class SchedulerView(View):
             return super().flavors()
         return flavors.in_order(map(flavors.from_fields, self._scheduler.flavors()))
 
-    def request(self, flavor: Flavor, profile: Profile, boot: BootOptions) -> NovaRequest:
+    def request(self, flavor: Flavor, profile: Profile, boot: BootOptions) -> DryRequest:
+        self.expect_arrivals()
+        return self._nova.DryRequest(self._scheduler, flavor.fields(), profile, boot)
+
+    def expect_arrivals(self) -> None:
         if not (self._expects_arrivals or self._scheduler.is_idle):
             self._expects_arrivals = True
             self._scheduler.expect_arrivals(self.summaries, self.apis.placement)
-        return self._nova.DryRequest(self._scheduler, flavor.fields(), profile, boot)
+
+    @property
+    def states(self) -> Mapping[str, Any]:
+        """Return Nova's HostState of each compute node."""
+        return self._scheduler.states
+
+    def with_states(self, states: Mapping[str, Any], imagined: Collection[str]) -> SchedulerView:
+        """Return a view whose requests meet these hosts, and these further members of a group."""
+        after = copy.copy(self)
+        after._scheduler = self._scheduler.with_states(states, imagined)
+        return after
+
+    def ask_cells(self, question: Callable[[Any], T]) -> list[T]:
+        return self.databases.ask_rest(question, self._scheduler.manager.enabled_cells)
+
+    def pool_records(self, catalog: DirectCatalog) -> PoolRecords:
+        return _ReadOnce(self._scheduler.tenant_reader(self.apis.placement, catalog.profile), self)
 
     def when_idle(self) -> View:
         providers = {(own.root, address_in(own.name)): own.uuid for own in self.providers}

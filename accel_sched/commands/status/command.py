@@ -7,7 +7,8 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-from accel_sched.commands.shared.base import Rows, TextListing
+from accel_sched.commands.shared import projects
+from accel_sched.commands.shared.base import Rows, TextListing, aligned
 from accel_sched.commands.shared.census import Census, Devices
 from accel_sched.commands.shared.view import TRACKER_UNSEEN, View
 from accel_sched.commands.status import overview
@@ -16,6 +17,8 @@ from accel_sched.errors import ServiceError
 from accel_sched.fpga.catalog.direct import DirectCatalog
 
 LOG = logging.getLogger(__name__)
+
+PROJECT_COLUMNS = ("Pool", "Project", "Used", "Limit", "Guarantee")
 
 _LOST = (
     "Devices that have left the PCI tracker: {}. A card may have failed or been taken out, or "
@@ -41,10 +44,17 @@ class Status(TextListing):
             action="store_true",
             help="Show only the free and the stranded devices of each resource class.",
         )
+        only.add_argument(
+            "--projects",
+            action="store_true",
+            help="Show only each project's accelerators, with its limit and guarantee, by pool.",
+        )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Rows:
         view = View.of(self.deployment)
+        if parsed_args.projects:
+            return self._projects(view)
         providers, catalog = view.providers, view.catalog()
         library = self.deployment.library_or_file(catalog)
         census = view.census(library)
@@ -79,6 +89,21 @@ class Status(TextListing):
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         return self._lines
+
+    def _projects(self, view: View) -> Rows:
+        shares, totals = projects.of_cloud(view)
+        shown = ((share.pool or "(no pool)", *share[1:]) for share in shares)
+        cells = (["-" if cell is None else cell for cell in row] for row in shown)
+        self._lines = list(aligned([PROJECT_COLUMNS, *cells], "l")) if shares else []
+        self.notes += [] if shares else ["No project holds an accelerator."]
+        for own in totals:
+            said = f"Pool {own.pool}: {own.free} of {own.installed} free"
+            said += f"; whole hosts: {own.whole_hosts}"
+            said += f"; owed under guarantees: {own.owed}" * bool(own.owed)
+            said += f", of which {own.shortfall} cannot be met now" * bool(own.shortfall)
+            self.notes.append(f"{said}.")
+        self.notes += view.notes
+        return PROJECT_COLUMNS, shares
 
     def _devices(self, view: View, catalog: DirectCatalog, census: Census) -> list[Devices]:
         try:

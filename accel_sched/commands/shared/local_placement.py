@@ -1,4 +1,4 @@
-"""Placement as it would answer if no server held anything, which the real one cannot be asked."""
+"""Placement as it would answer on an idle cloud or after some moves, which it cannot be asked."""
 
 from __future__ import annotations
 
@@ -37,12 +37,12 @@ def without_use(summaries: Summaries) -> dict[str, Summary]:
     }
 
 
-class IdlePlacement:
+class LocalPlacement:
     """Where it cannot tell what placement would say, as of shared storage, it offers the host."""
 
-    def __init__(self, cloud: Cloud, hosts: Collection[str]) -> None:
-        """It offers only ``hosts``."""
-        self._cloud, self._hosts = cloud, hosts
+    def __init__(self, cloud: Cloud, hosts: Collection[str], shares_always: bool = True) -> None:
+        """It offers only ``hosts``. Without ``shares_always``, a host with a disk must use that."""
+        self._cloud, self._hosts, self._shares_always = cloud, hosts, shares_always
         self._members = {own.uuid: set(own.hosts) for own in cloud.aggregates}
         self._trees: dict[str, dict[str, Summary]] = collections.defaultdict(dict)
         for provider, summary in cloud.summaries.items():
@@ -65,6 +65,10 @@ class IdlePlacement:
         trees = [self._storage, *(self._trees[host] for host in self._hosts)]
         return {uuid for tree in trees for uuid in self._serving(tree, amounts, required)}
 
+    def may_serve(self, host: str, query: CandidateQuery) -> bool:
+        """Say whether some provider of the host could serve each request group by itself."""
+        return self._suits(host, query) and all(self._choices(self._reach(host), query))
+
     def _suits(self, host: str, query: CandidateQuery) -> bool:
         for value in query.values("member_of"):
             aggregates = value.lstrip("!").removeprefix("in:").split(",")
@@ -75,8 +79,12 @@ class IdlePlacement:
         root = self._trees[host].get(host)
         return bool(root and meets_required(root["traits"], query.values("root_required")))
 
-    def _candidates(self, host: str, query: CandidateQuery) -> Iterator[Candidate]:
-        tree = {**self._storage, **self._trees[host]}
+    def _reach(self, host: str) -> Summaries:
+        tree = self._trees[host]
+        has_disk = any(orc.DISK_GB in summary["resources"] for summary in tree.values())
+        return {**self._storage, **tree} if self._shares_always or not has_disk else tree
+
+    def _choices(self, tree: Summaries, query: CandidateQuery) -> list[list[_Share]]:
         choices: list[list[_Share]] = []
         for suffix in query.groups():
             amounts, required = query.amounts(suffix), query.values(f"required{suffix}")
@@ -84,6 +92,11 @@ class IdlePlacement:
             for part in [amounts] if suffix else [dict([item]) for item in amounts.items()]:
                 serving = self._serving(tree, part, required if suffix else ())
                 choices.append([(suffix, provider, part) for provider in serving])
+        return choices
+
+    def _candidates(self, host: str, query: CandidateQuery) -> Iterator[Candidate]:
+        tree = self._reach(host)
+        choices = self._choices(tree, query)
         isolates = query.values("group_policy") == ["isolate"]
         for shares in itertools.islice(itertools.product(*choices), MAX_TRIES):
             numbered = [provider for suffix, provider, _ in shares if suffix]
@@ -100,7 +113,7 @@ class IdlePlacement:
             most = node.largest.get(name, amount) if node else amount
             own = tree[provider]["resources"].get(name)
             is_local = name != orc.DISK_GB or provider not in self._storage
-            return bool(own) and amount <= own["capacity"] and (amount <= most or not is_local)
+            return bool(own) and amount <= _free(own) and (amount <= most or not is_local)
 
         return [
             provider
@@ -110,11 +123,15 @@ class IdlePlacement:
         ]
 
 
+def _free(resource: Summary) -> int:
+    return int(resource["capacity"] - resource["used"])
+
+
 def _if_it_fits(shares: Collection[_Share], tree: Summaries) -> Iterator[Candidate]:
     mappings: dict[str, list[str]] = collections.defaultdict(list)
     taken: collections.Counter[tuple[str, str]] = collections.Counter()
     for suffix, provider, amounts in shares:
         mappings[suffix] = list(dict.fromkeys([*mappings[suffix], provider]))
         taken.update({(provider, name): amount for name, amount in amounts.items()})
-    if all(n <= tree[uuid]["resources"][name]["capacity"] for (uuid, name), n in taken.items()):
+    if all(n <= _free(tree[uuid]["resources"][name]) for (uuid, name), n in taken.items()):
         yield candidate_of(((*key, amount) for key, amount in taken.items()), mappings)

@@ -1,0 +1,40 @@
+"""A site whose hosts have four GPUs each, and are in the pool unless their names say otherwise."""
+
+import pytest
+
+from accel_sched.sandbox import WEIGHERS
+from tests.nova.busy_site import BusySite
+from tests.sites.machines import Machine
+from tests.sites.pci import GPU, NIC, Mode, spread
+
+A, B, C = (letter * 32 for letter in "abc")
+POOL = "pool-h100"
+BOTH = pytest.mark.parametrize("mode", [Mode.TRACKER, Mode.PLACEMENT], ids=lambda mode: mode.value)
+
+
+def ours(keys):
+    return {f"accel_sched:{key}": value for key, value in keys.items()}
+
+
+def machine(name, kind=Machine, **location):
+    location |= {} if name.startswith("outside") else {"pool": "h100"}
+    return kind(name, spread(GPU, 4) + spread(NIC, 2), location=location)
+
+
+def pool_site(cloud, mode, keys, nova_conf=WEIGHERS, **used):
+    """Each host has a server of project C with this many GPUs."""
+    site = BusySite(cloud, mode, map(machine, used), nova_conf)
+    for host, gpus in used.items():
+        if gpus:
+            site.lodge(host, gpus, C)
+    site.set_keys(POOL, ours(keys))
+    return site
+
+
+def send(site, project, gpus, **fields):
+    return site.send(f"gpu:{gpus}" if gpus else "", project_id=project, **fields)
+
+
+def boot(site, project, gpus, **fields):
+    """Return the hosts of the request's servers."""
+    return site.finish(send(site, project, gpus, **fields))
