@@ -77,7 +77,7 @@ nova-tests: .venv/test.stamp
 # Stock Nova breaks ties between hosts by the order of a set.
 benchmarks: export PYTHONHASHSEED = 0
 benchmarks: .venv/test.stamp
-	for name in reprogramming latency gpu_latency tracker_latency commands racing overlap recording misspelling scarcity memory; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in reprogramming latency gpu_latency tracker_latency pool_latency commands racing overlap recording misspelling scarcity memory; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 sample: .venv/demo.stamp
 	$(BIN)/oslo-config-generator --namespace accel_sched --output-file etc/accel_sched.conf.sample

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import contextlib
 import functools
-import itertools
 import pathlib
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -48,7 +48,8 @@ def used_site(cloud: sandbox.Sandbox, mode: Mode, hosts: int) -> BusySite:
     machines = [Machine(f"h{n}", GPUS + NICS, [NODE] * 2, {}, 8 * GIB) for n in range(hosts)]
     site, chance = BusySite(cloud, mode, machines, sandbox.STOCK), random.Random(0)
     for machine in chance.sample(machines, hosts // 2):
-        add_servers(site, machine.name, chance)
+        for guest in add_servers(site, machine.name, chance):
+            site.register(guest)
     for name, flavor in flavors().items():
         cloud.add_flavor(name, *flavor)
     return site
@@ -95,9 +96,9 @@ def time_command(site: BusySite, *words: str) -> float:
 def searches(site: BusySite) -> Iterator[tuple[str, Callable[[], float]]]:
     """No host stays whole, so each of these is refused."""
     whole = 2 * NODE.ram - 8 * GIB
-    for name, compute in site.computes.items():
+    for name in site.computes:
         if site.free_gpus(name) == len(GPUS + NICS):
-            site.occupy(name, compute.machine.devices[0])
+            site.lodge(name, 1)
     for aliases, ram, code in (
         ("gpu:8", GIB, "devices_scattered"),
         ("gpu:1", whole, "ram"),
@@ -106,12 +107,22 @@ def searches(site: BusySite) -> Iterator[tuple[str, Callable[[], float]]]:
         yield f"The cause {code}", functools.partial(time_search, site, aliases, ram, code)
 
 
+def plans(site: BusySite) -> Iterator[tuple[str, Callable[[], float]]]:
+    """This follows ``searches``, so every server of eight GPUs needs moves."""
+    # No NUMA node has eight GPUs, which only Nova's filters can tell, host by host.
+    site.cloud.add_flavor("hopeless", {"pci_passthrough:alias": "gpu:8", **PINNED}, 8, 64 * GIB)
+    for goal in "g8.small", "g8.small --count 20", "hopeless":
+        words = "plan", "--room-for", *goal.split()
+        yield " ".join(words), functools.partial(time_command, site, *words)
+
+
 def commands(site: BusySite, folder: str) -> Iterator[tuple[str, Callable[[], float]]]:
     log = f"{folder}/decisions.jsonl"
     site.restart(f"{sandbox.WEIGHERS}[accel_sched]\ndecision_log = {log}\n")
     sent = site.send("gpu:1")
     site.finish(sent)
     [server] = sent[0].servers
+    busy = [name for name in site.computes if site.consumers(name)]
     for words in (
         ["explain", "g1.small"],
         ["explain", "--server", server],
@@ -120,6 +131,8 @@ def commands(site: BusySite, folder: str) -> Iterator[tuple[str, Callable[[], fl
         ["allocation", server],
         ["why", server, log],
         ["check", "--all"],
+        ["status", "--projects"],
+        ["plan", "--empty", *busy[:10]],
         ["simulate", f"--save-fleet={folder}/f.csv", f"--save-trace={folder}/t.csv"],
     ):
         title = " ".join(word for word in words[:2] if word != server and folder not in word)
@@ -142,13 +155,17 @@ def compare(site: BusySite, cases: dict[str, Callable[[], float]], rounds: int) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("hosts", nargs="*", type=int, default=[10, 1000])
+    parser.add_argument("--placement", action="store_true", help="GPUs are in placement")
+    parser.add_argument("--only", default="", help="a pattern for the titles of the cases")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with sandbox.Sandbox() as cloud, tempfile.TemporaryDirectory() as folder:
-        for hosts, mode in itertools.product(arguments.hosts, (Mode.TRACKER, Mode.PLACEMENT)):
+        mode = Mode.PLACEMENT if arguments.placement else Mode.TRACKER
+        for hosts in arguments.hosts:
             site = used_site(cloud, mode, hosts)
-            for cases in commands(site, folder), searches(site):
-                for line in compare(site, dict(cases), arguments.rounds):
+            for cases in commands(site, folder), searches(site), plans(site):
+                chosen = {title: case for title, case in cases if re.search(arguments.only, title)}
+                for line in compare(site, chosen, arguments.rounds) if chosen else ():
                     print(f"{hosts} hosts, {mode.value}: {line}", flush=True)
 
 

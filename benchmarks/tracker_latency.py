@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from accel_sched import sandbox
 from benchmarks.latency import Timing, summary
-from tests.sites.gpu_site import PINNED, GpuSite
+from tests.sites.gpu_site import PINNED, GpuSite, Guest
 from tests.sites.machines import GIB, Machine, Node
 from tests.sites.pci import GPU, GPU_VF, NIC, Device, Mode, spread
 
@@ -86,11 +86,14 @@ def used_site(cloud: sandbox.Sandbox, fleet: Fleet) -> GpuSite:
     return site
 
 
-def add_servers(site: GpuSite, host: str, chance: random.Random, gpus: list[Device] = GPUS) -> None:
+def add_servers(
+    site: GpuSite, host: str, chance: random.Random, gpus: list[Device] = GPUS
+) -> list[Guest]:
+    guests = []
     for node in chance.choice([[0], [1], [0, 1]]):
         taken = chance.sample(range(4 * node, 4 * node + 4), chance.randint(1, 4))
         nics = [NICS[n] for n in taken] if chance.random() < 0.5 else []
-        site.occupy(
+        guest = site.occupy(
             host,
             *(gpus[n] for n in taken),
             *nics,
@@ -98,6 +101,8 @@ def add_servers(site: GpuSite, host: str, chance: random.Random, gpus: list[Devi
             ram=len(taken) * chance.choice([16, 32, 64, 96]) * GIB,
             pinned_to=chance.choice([node, None]),
         )
+        guests.append(guest)
+    return guests
 
 
 def request_spec(site: GpuSite, case: Case) -> object:
