@@ -5,6 +5,7 @@ import logging
 import pathlib
 import sys
 import threading
+import traceback
 import uuid
 
 import pytest
@@ -108,6 +109,13 @@ def test_each_step_logs_what_it_did(cloud, caplog):
     ]
 
 
+def is_in_background(frame):
+    """Under eventlet, the profiler also sees the green threads that refresh the catalog."""
+    stack = (pathlib.Path(own.f_code.co_filename) for own, _ in traceback.walk_stack(frame))
+    outermost = [file for file in stack if PACKAGE in file.parents][-1]
+    return outermost.name == "background.py"
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_gpu_boot_runs_few_files_and_none_about_fpgas(cloud, mode):
     site, files = GpuSite(cloud, mode, [*machines(3), Machine("plain")]), set()
@@ -115,7 +123,9 @@ def test_a_gpu_boot_runs_few_files_and_none_about_fpgas(cloud, mode):
     spec = site.request_spec("gpu:1")
 
     def note(frame, *_):
-        files.add(pathlib.Path(frame.f_code.co_filename))
+        file = pathlib.Path(frame.f_code.co_filename)
+        if file not in files and PACKAGE in file.parents and not is_in_background(frame):
+            files.add(file)
 
     threading.setprofile(note)
     sys.setprofile(note)
@@ -124,7 +134,7 @@ def test_a_gpu_boot_runs_few_files_and_none_about_fpgas(cloud, mode):
     finally:
         sys.setprofile(None)
         threading.setprofile(None)
-    ours = {file.relative_to(PACKAGE).as_posix() for file in files if PACKAGE in file.parents}
+    ours = {file.relative_to(PACKAGE).as_posix() for file in files}
     ours.add("nova/rows.py")  # Nova may run this in a thread that is older than the profiler.
     ran = sorted(name for name in ours if not name.startswith("sandbox/"))
     assert 30 < len(ran) <= 55, " ".join(ran)
