@@ -198,22 +198,31 @@ class Screening:
         if not leader:
             # Where many hosts tie, a random few dozen will do, which also spreads racers.
             return waiting[: max(min(tied, self._batch_size), few)]
+        leading_host = leader.option.host.uuid
         # A host that has lost a race is not worth reading again while another is about as good.
         better = [
             host
             for host in waiting
             if costs[host] < to_beat
-            if not (host in self._offers.outdated and self._is_near(leader, host))
+            if not (host in self._offers.outdated and self._is_near(leading_host, host))
         ]
-        return better[: self._batch_size]
+        return better[: self._batch_size] or self._second_choices(waiting, leading_host)
 
-    def _is_near(self, judged: Judged, best_host: str) -> bool:
-        """After a lost race, say whether a server may as well take this option as the best host."""
-        ranking, host = self._ranking, judged.option.host
-        best = self.passed.get(best_host) or ranking.standing(best_host)
-        breaks_a_host = host.is_whole and not ranking.fleet.hosts[best_host].is_whole
-        is_near = ranking.scale.is_near(judged.costs, best.costs or (), self.lost_claims)
-        return is_near and not (breaks_a_host or host.fails_builds)
+    def _second_choices(self, waiting: list[str], best_host: str) -> list[str]:
+        """Racers that have lost draw lots for their next host, and must have enough to draw from."""
+        if not self.lost_claims or len(self.passed) >= FIRST_HOSTS // 2:
+            return []
+        fresh = (host for host in waiting if host not in self._offers.outdated)
+        near = (host for host in fresh if self._is_near(host, best_host))
+        return list(itertools.islice(near, FIRST_HOSTS - len(self.passed)))
+
+    def _is_near(self, host: str, best_host: str) -> bool:
+        """After a lost race, say whether a server may as well take this host as the best one."""
+        ranking, hosts = self._ranking, self._ranking.fleet.hosts
+        own, best = (self.passed.get(uuid) or ranking.standing(uuid) for uuid in (host, best_host))
+        breaks_a_host = hosts[host].is_whole and not hosts[best_host].is_whole
+        is_near = ranking.scale.is_near(own.costs or (), best.costs or (), self.lost_claims)
+        return is_near and not (breaks_a_host or hosts[host].fails_builds)
 
     def _lacks_alternates(self, ranked: Sequence[Ranked], includes_choice: bool) -> bool:
         """Nova takes each server's alternates from the hosts of the same cell."""
@@ -302,7 +311,7 @@ class Screening:
         ranked.sort(key=lambda entry: entry.best.costs[: scale.absolute])
         if self.lost_claims and ranked and scale.rules_decide:
             # Whoever else lost that race has the same second choice, so draw one that is as good.
-            near = [ranked[0], *(e for e in ranked[1:] if self._is_near(e.best, ranked[0].host))]
+            near = [ranked[0], *(e for e in ranked[1:] if self._is_near(e.host, ranked[0].host))]
             lots = {context.request.tie_break(f"{self.lost_claims}{e.host}"): e for e in near}
             ranked.insert(0, ranked.pop(ranked.index(lots[min(lots)])))
         return ranked

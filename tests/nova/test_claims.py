@@ -332,6 +332,18 @@ def test_after_a_lost_race_servers_spread_over_hosts_that_are_about_as_good(clou
     assert len(landed) > 1 and landed <= {"h1", "h2", "h3"}
 
 
+def test_they_also_spread_over_hosts_that_nova_had_yet_to_load(cloud, lose):
+    def lands_past_the_eight_tightest():
+        cloud.reset(*(gpu_host(f"h{n}", 4, ram=100_000 + n) for n in range(24)))
+        for number in range(24):
+            for gpu in range(3 if number < 8 else 2):
+                cloud.occupy(f"h{number}.gpu{gpu}", {"PGPU": 1})
+        lose(1, "PGPU")
+        return int(cloud.boot({"resources1:PGPU": "1"}).host.removeprefix("h")) >= 8
+
+    assert any(lands_past_the_eight_tightest() for _ in range(16))
+
+
 def test_lost_claims_on_the_best_host_load_no_further_hosts(cloud, lose, monkeypatch):
     cloud.reset(gpu_host("tight", 4), *(gpu_host(f"h{n}", 4) for n in range(60)))
     cloud.occupy("tight.gpu0", {"PGPU": 1})
