@@ -58,11 +58,10 @@ def nodes(in_cell: Any, hosts: Collection[str] | None) -> list[Node]:
     )
     if hosts is not None:
         query = query.where(node.uuid.in_(list(hosts)))
-    with main_db.get_context_manager(in_cell).reader.using(in_cell) as session:
-        return [
-            Node(uuid, host, name, cpus, ram or 0, _fails_builds(stats), pci.stored_report(*layout))
-            for uuid, host, name, cpus, ram, stats, *layout in session.connection().execute(query)
-        ]
+    return [
+        Node(uuid, host, name, cpus, ram or 0, _fails_builds(stats), pci.stored_report(*layout))
+        for uuid, host, name, cpus, ram, stats, *layout in select(in_cell, query)
+    ]
 
 
 def _fails_builds(stats: str | None) -> bool:
@@ -84,9 +83,7 @@ def services(in_cell: Any, hosts: Collection[str]) -> dict[str, dict[str, Any]]:
         service.deleted == 0,
         service.host.in_(hosts),
     )
-    with main_db.get_context_manager(in_cell).reader.using(in_cell) as session:
-        found = session.connection().execute(query).mappings().all()
-    return {row["host"]: _as_novas_fields(row) for row in found}
+    return {row.host: _as_novas_fields(row._asdict()) for row in select(in_cell, query)}
 
 
 def _as_novas_fields(service: Mapping[str, Any]) -> dict[str, Any]:
@@ -158,8 +155,7 @@ def built_ram(in_cell: Any, hosts: Collection[str]) -> dict[tuple[str, str], int
         .where(server.host.in_(hosts), server.deleted == 0)
         .group_by(server.host, server.node)
     )
-    with main_db.get_context_manager(in_cell).reader.using(in_cell) as session:
-        return {(host, node): int(ram or 0) for host, node, ram in session.execute(query)}
+    return {(host, node): int(ram or 0) for host, node, ram in select(in_cell, query)}
 
 
 def request_specs(context: Any, servers: Collection[str]) -> dict[str, str]:
