@@ -209,7 +209,7 @@ class Screening:
         return better[: self._batch_size] or self._second_choices(waiting, leading_host)
 
     def _second_choices(self, waiting: list[str], best_host: str) -> list[str]:
-        """Racers that have lost draw lots for their next host, and must have enough to draw from."""
+        """A server that has lost a race draws its next host by lot, so it needs enough hosts."""
         if not self.lost_claims or len(self.passed) >= FIRST_HOSTS // 2:
             return []
         fresh = (host for host in waiting if host not in self._offers.outdated)
