@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import io
 import json
@@ -22,6 +23,12 @@ from tests.services import Services
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Python would spend much of the run in searching Nova's modules and the tests for garbage."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

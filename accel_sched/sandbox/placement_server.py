@@ -6,6 +6,7 @@ of input it reads CONF_FILE again, and prints a line.
 """
 
 import contextlib
+import gc
 import socketserver
 import sys
 import threading
@@ -13,6 +14,7 @@ from collections.abc import Iterable
 from typing import Any
 from wsgiref import simple_server
 
+import jsonschema
 from oslo_config import cfg
 from oslo_policy import opts as policy_opts
 from placement import conf, db_api, deploy
@@ -40,11 +42,21 @@ def _load_config(database_url: str, conf_file: str) -> Any:
     return config
 
 
+def _spare_fixed_costs() -> None:
+    """Much of a small request's time goes to work that changes no reply."""
+    # Placement has each of its own schemas checked again for every request.
+    validator: Any = jsonschema.validators.validator_for({})
+    validator.check_schema = lambda schema: None
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def main(database_url: str, conf_file: str) -> None:
     config = _load_config(database_url, conf_file)
     db_api.configure(config)
     migration.create_schema()
     application = deploy.loadapp(config)
+    _spare_fixed_costs()
     # SQLite fails a second writer where a database server would make it wait.
     write_lock = threading.Lock()
 
