@@ -23,7 +23,7 @@ from accel_sched.engine.ports import AskNova, Claimant, NovaHosts, PlacementRead
 from accel_sched.engine.ranking import Ranking, Site
 from accel_sched.engine.retries import Retries
 from accel_sched.engine.screening import Screening, Shortlist
-from accel_sched.engine.verification import Race, Rivals, Verifier
+from accel_sched.engine.verification import Rivals, Verifier
 from accel_sched.model.candidates import amounts_in
 from accel_sched.model.decision import CLAIMS_LOST, Decision
 from accel_sched.model.keys import UNKNOWN_NAME
@@ -72,7 +72,7 @@ class Cycle:
         self._history = site.history
         self._services = services
         self._verifier = Verifier(self.ranking, self.screening, services.rivals)
-        self._has_counted_shape = bool(services.rivals.race.restarts)
+        self._has_counted_shape = bool(services.rivals.restarts)
         self._has_asked_again = False
 
     def place(self) -> Decision:
@@ -194,12 +194,12 @@ class Cycle:
             decision = dataclasses.replace(decision, cause=CLAIMS_LOST)
         return self._with_problems(decision)
 
-    def next_race(self, has_pools: bool) -> Race | None:
-        """After a refusal, return how to start again if other requests may have been the cause."""
+    def is_worth_a_restart(self, has_pools: bool) -> bool:
+        """After a refusal, say whether other requests may have been the cause."""
         if self.refuses_flavor or not self.offers.is_answered:
-            return None
+            return False
         is_contested = bool(self.bookkeeper and self.bookkeeper.is_contested())
-        return self._verifier.next_race(self._retries.has_raced or is_contested, has_pools)
+        return self._verifier.is_worth_a_restart(self._retries.has_raced or is_contested, has_pools)
 
     def count_shape(self) -> None:
         """Packing is to keep room for a request like this, even if this one finds no host."""
@@ -247,9 +247,9 @@ class Cycle:
     def _read_pools(self) -> None:
         """The ranking has shown which pools concern the request, and must then take them in."""
         if self.fleet.pools and (records := self._services.pools):
-            racers, race, _ = self._services.rivals
+            racers, restarts, _ = self._services.rivals
             # A plain server seldom ends in a pool, and is verified if it does.
-            reads_ahead = bool(self.ranking.context.groups or race.restarts) or not racers.steers
+            reads_ahead = bool(self.ranking.context.groups or restarts) or not racers.steers
             self.bookkeeper = self.bookkeeper or Bookkeeper(self.ranking, records, reads_ahead)
             self.bookkeeper.catch_up()
             self.screening.rank()

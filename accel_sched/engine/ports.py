@@ -187,8 +187,6 @@ class Reading(NamedTuple):
     room_for: Callable[[Candidate], Room] = lambda _: Room.SURE
     # These servers are on their way there, and may still give their claims back.
     undecided: frozenset[str] = frozenset()
-    # More servers are on their way than the host can build.
-    is_overfull: bool = False
     # The list of claims is one that an earlier request read.
     is_recalled: bool = False
 

@@ -23,8 +23,8 @@ from accel_sched.model.request import AFFINITY, ANTI_AFFINITY, SOFT_ANTI_AFFINIT
 
 LOG = logging.getLogger(__name__)
 
-# A server reads this many hosts at most before it claims. Each claim is verified in any case.
-MAX_READS = 64
+# After this many lost claims, a server that gives way no longer waits to try that host again.
+MAX_SECOND_LOOKS = 32
 # A server gives way this often for what it only prefers.
 MAX_COURTESIES = 3
 # A request that races starts again this often before a refusal, or twice as often for its group.
@@ -34,19 +34,12 @@ FIRST_PAUSE = 0.2
 LONGEST_PAUSE = 2.0
 
 
-class Race(NamedTuple):
-    """What earlier attempts at the request have seen of other requests."""
-
-    restarts: int = 0
-    # These servers were in the way, and might still have given their claims back.
-    obstacles: frozenset[str] = frozenset()
-
-
 class Rivals(NamedTuple):
     """The other requests that one attempt at a request has to reckon with."""
 
     racers: Racers = Racers()
-    race: Race = Race()
+    # The request has started again this often because of them.
+    restarts: int = 0
     # This is set if the server's group is to be together, and has no place yet.
     gathering: Gathering | None = None
 
@@ -64,17 +57,16 @@ class Verifier:
         self.is_astray = False
         self._ranking = ranking
         self._screening = screening
-        self._racers, self._race, self._gathering = rivals
+        self._racers, self._restarts, self._gathering = rivals
         self._group = ranking.context.request.server_group
         self._readings: dict[str, Reading] = {}
         # These hosts have been read since the request's last claim.
         self._fresh: set[str] = set()
-        self._reads_left = MAX_READS
         self._has_looked_back = self._has_avoided_risk = False
 
     def read_ahead(self, hosts: Collection[str]) -> None:
         """Show these new hosts as they will be once the servers that are on their way arrive."""
-        fleet, recalls = self._ranking.fleet, not self._race.restarts
+        fleet, recalls = self._ranking.fleet, not self._restarts
         if self._racers.may_read and self._counts_hardware():
             with self._racers.unless_unreadable():
                 for host, reading in self._racers.read_ahead(hosts, fleet.summaries, recalls):
@@ -86,7 +78,7 @@ class Verifier:
         Placement's reply is a second old by now, and one call here spares the six of a lost race.
         """
         host = best.host.uuid
-        if not (self._watches_hosts() and self._reads_left > 0):
+        if not self._watches_hosts():
             return False
         with self._racers.unless_unreadable():
             if host not in self._fresh and self._read(host):
@@ -108,41 +100,32 @@ class Verifier:
                 if not fits:
                     return False
         self.is_astray = self._is_apart_from_group(claimed.host.name)
-        self._reads_left, self._has_looked_back = MAX_READS, False
+        self._has_looked_back = False
         return not self.is_astray
 
     def after_giving_way(self, host: str) -> None:
-        if self.is_astray:
+        """The other racer may have given way too, so look at the host once more."""
+        if self.is_astray or self._screening.lost_claims > MAX_SECOND_LOOKS:
             return
         pause(self._screening.lost_claims - 1)
-        if self._reads_left > 0:  # Otherwise the host stays given up.
-            with self._racers.unless_unreadable():
-                self._read(host)
+        with self._racers.unless_unreadable():
+            self._read(host)
 
-    def next_race(self, has_lost_race: bool, has_pools: bool) -> Race | None:
-        """After a refusal, pause and return how to start again, if racers may be the cause.
+    def is_worth_a_restart(self, has_lost_race: bool, has_pools: bool) -> bool:
+        """After a refusal, say whether racers may be the cause.
 
         In a cloud that has pools, any racer may have to give its claim back.
         """
-        race, readings = self._race, self._readings.values()
-        obstacles = frozenset[str]().union(*(reading.undecided for reading in readings))
-        followed = self._gathering and self._gathering.followed
-        if followed and not followed.is_decided:
-            obstacles |= {followed.server}
-        is_unsettled = any(reading.is_overfull and reading.undecided for reading in readings)
         if self.is_astray:
-            tries_again = race.restarts < 2 * MAX_RESTARTS
-        elif race.restarts >= MAX_RESTARTS or not self._can_be_outrun(has_pools):
-            tries_again = False
-        elif has_lost_race or is_unsettled or not obstacles <= race.obstacles:
-            tries_again = True
-        else:
-            is_doubtful = self._has_avoided_risk or any(reading.is_recalled for reading in readings)
-            tries_again = not race.restarts and (is_doubtful or self._are_others_booting())
-        if not tries_again:
-            return None
-        pause(race.restarts)
-        return Race(race.restarts + 1, obstacles)
+            return self._restarts < 2 * MAX_RESTARTS
+        if self._restarts >= MAX_RESTARTS or not self._can_be_outrun(has_pools):
+            return False
+        readings, followed = self._readings.values(), self._gathering and self._gathering.followed
+        follows_undecided = followed and not followed.is_decided
+        if has_lost_race or follows_undecided or any(reading.undecided for reading in readings):
+            return True
+        is_doubtful = self._has_avoided_risk or any(reading.is_recalled for reading in readings)
+        return not self._restarts and (is_doubtful or self._are_others_booting())
 
     def _counts_hardware(self) -> bool:
         """Say whether the server needs PCI devices or NUMA nodes that placement does not count."""
@@ -174,7 +157,6 @@ class Verifier:
     def _read(self, host: str) -> bool:
         """Bring the host up to date, and return whether it has changed."""
         fleet, reading = self._ranking.fleet, self._racers.read(host, self._counts_hardware())
-        self._reads_left -= 1
         self._fresh.add(host)
         classes = fleet.summaries[host]["resources"]
         fleet.set_used(host, {name: reading.used.get(name, 0) for name in classes})
@@ -211,7 +193,7 @@ class Verifier:
             return False
         room = reading.room_for(option.candidate)
         # Rather than be refused, a server takes the risk that stock Nova takes.
-        if room is Room.IF_BUILT_LAST and not self._race.restarts:
+        if room is Room.IF_BUILT_LAST and not self._restarts:
             self._has_avoided_risk = True
             return False
         return room is not Room.NONE
@@ -231,5 +213,5 @@ class Verifier:
         gathering = self._gathering
         if not gathering or self._ranking.placed:
             return False
-        is_worth_restart = gathering.is_required or self._race.restarts < MAX_COURTESIES
+        is_worth_restart = gathering.is_required or self._restarts < MAX_COURTESIES
         return is_worth_restart and gathering.is_apart(host_name)

@@ -21,6 +21,7 @@ from nova.objects.base import NovaObject
 from nova.pci import request as pci_request
 from nova.virt import hardware
 
+from accel_sched.clients.placement import PlacementClient
 from accel_sched.nova import pci, rows
 from accel_sched.nova.projection import Arrival
 from accel_sched.nova.request_spec import field
@@ -47,7 +48,9 @@ class Tenant(NamedTuple):
 _REPORTED = Tenant(is_decided=True, is_claimed=True, is_reported=True)
 
 
-def tenants(context: Any, ledger: Ledger, cell_rows: HostRows) -> dict[str, Tenant]:
+def tenants(
+    context: Any, ledger: Ledger, cell_rows: HostRows, placement: PlacementClient
+) -> dict[str, Tenant]:
     """Leave out the allocations that have leaked, and those that a migration holds for a source."""
     moves = {move.instance_uuid: move for move in cell_rows.migrations}
     with_devices = {device.instance_uuid for device in cell_rows.devices}
@@ -63,8 +66,18 @@ def tenants(context: Any, ledger: Ledger, cell_rows: HostRows) -> dict[str, Tena
         elif tenant := _tenant(cell_rows.node, row, move) if row else Tenant(is_decided=False):
             found[server] = _REPORTED if server in with_devices else tenant
     unseen = found.keys() - cell_rows.servers.keys() - with_devices
-    gone = rows.ended(context, unseen) if unseen else set()
+    gone = _gone(context, unseen, cell_rows.cell, placement) if unseen else set()
     return {server: tenant for server, tenant in found.items() if server not in gone}
+
+
+def _gone(context: Any, servers: set[str], cell: str, placement: PlacementClient) -> set[str]:
+    """Of these servers, which the host's cell does not know, return those that will not come."""
+    gone = rows.ended(context, servers)
+    for server in rows.in_other_cells(context, servers - gone, cell):
+        # A server that is resized into this cell has left its old host's share to the migration.
+        if sum(orc.MEMORY_MB in held for held in placement.allocations(server).values()) > 1:
+            gone.add(server)
+    return gone
 
 
 def _tenant(node: Row, server: Row, move: Row | None) -> Tenant | None:

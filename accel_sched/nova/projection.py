@@ -88,7 +88,7 @@ class Projection:
         self._reported = reported
         # A server that would fail even on its own takes nothing from the others.
         self._arrivals = [arrival for arrival in arrivals if reported.with_server(arrival)]
-        self.hardware, self.is_overfull = _build_in_turn(reported, self._arrivals)
+        self.hardware, self._is_overfull = _build_in_turn(reported, self._arrivals)
 
     @functools.cached_property
     def undecided(self) -> frozenset[str]:
@@ -96,7 +96,7 @@ class Projection:
 
     def room_for(self, server: Arrival) -> Room:
         # While too many servers claim the host, it is unknown which will stay and what they leave.
-        if (self.is_overfull and self.undecided) or not self.hardware.with_server(server):
+        if (self._is_overfull and self.undecided) or not self.hardware.with_server(server):
             return Room.NONE
         _, displaces = _build_in_turn(self._reported, [server, *self._arrivals])
         return Room.IF_BUILT_LAST if displaces else Room.SURE

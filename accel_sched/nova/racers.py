@@ -118,6 +118,8 @@ class CloudRacers(Racers):
         # Nova's state of each of these hosts was right, with no server on its way, at this ledger.
         self._quiet: dict[str, Ledger] = {}
         self._peer_states: dict[str, HostState] = {}
+        # These stand for members of the group in a host's instances, where Nova has none yet.
+        self._stand_ins: dict[str, Any] = {}
         self._reads_ahead_left = MAX_HOSTS_AHEAD
 
     @contextlib.contextmanager
@@ -242,13 +244,12 @@ class CloudRacers(Racers):
             show=show,
             room_for=lambda candidate: projection.room_for(self._own(candidate)),
             undecided=projection.undecided,
-            is_overfull=projection.is_overfull,
         )
 
     def _with_members(
         self, reading: Reading, state: HostState, live: Mapping[str, Tenant], own: Collection[str]
     ) -> Reading:
-        shown = {uuid for uuid, server in state.instances.items() if isinstance(server, _Member)}
+        shown = state.instances.keys() - self._novas_instances(state).keys()
         known_to_nova = (state.instances.keys() & (self._group.members or ())) - shown
         joined = live.keys() - known_to_nova - shown
         # Nova lets a server be resized on its own host, whatever else is there.
@@ -270,10 +271,18 @@ class CloudRacers(Racers):
         if not self.steers:
             return
         # Nova's own dictionary is shared with other requests, so it must not change.
-        novas = {uuid: s for uuid, s in state.instances.items() if not isinstance(s, _Member)}
-        state.instances = {uuid: _Member(uuid) for uuid in members} | novas
+        state.instances = {u: self._stand_in(u) for u in members} | self._novas_instances(state)
         listed = self._group.members or []
         self._group.members = list(dict.fromkeys([*listed, *members]))
+
+    def _stand_in(self, member: str) -> Any:
+        """A weigher may ask for the image of each instance on a host."""
+        blank = objects.Instance(self._context, uuid=member, image_ref="")
+        return self._stand_ins.setdefault(member, blank)
+
+    def _novas_instances(self, state: HostState) -> dict[str, Any]:
+        listed = state.instances.items()
+        return {uuid: server for uuid, server in listed if server is not self._stand_ins.get(uuid)}
 
     def _read_others(self, state: HostState, ledger: Ledger, counts_hardware: bool) -> Others:
         if not (ledger or counts_hardware):
@@ -282,19 +291,15 @@ class CloudRacers(Racers):
         if not (cell_rows := self._hosts.ask(state.uuid, of_host)):
             raise ServiceError(f"host {state.host} has been deleted")
         if not counts_hardware:
-            return Others(ledger, arrivals.tenants(self._context, ledger, cell_rows))
+            return Others(
+                ledger, arrivals.tenants(self._context, ledger, cell_rows, self._placement)
+            )
         known = self._asked.pci_requests
         return read_others(self._context, state, ledger, cell_rows, self._placement, known)
 
     def _own(self, candidate: Candidate) -> Arrival:
         held = candidate["allocations"].items()
         return _in_placement(self._asked, lambda: {u: share["resources"] for u, share in held})
-
-
-class _Member(NamedTuple):
-    """This stands for a member of the group in a host's instances, where Nova has none yet."""
-
-    uuid: str
 
 
 def read_others(
@@ -306,7 +311,7 @@ def read_others(
     known_requests: Sequence[Any],
 ) -> Others:
     """Return a host's servers, what it has reported, and what is on its way there."""
-    tenants = arrivals.tenants(context, ledger, cell_rows)
+    tenants = arrivals.tenants(context, ledger, cell_rows, placement)
     topology, pools = reported = arrivals.reported(cell_rows, ledger)
     pci_stats = stats.PciDeviceStats(topology)
     pci_stats.pools = pools

@@ -16,7 +16,7 @@ from oslo_log import log
 
 from accel_sched import order
 from accel_sched.clients.placement import MICROVERSION
-from accel_sched.engine import deciding
+from accel_sched.engine import deciding, verification
 from accel_sched.engine.claims import Claims
 from accel_sched.engine.cycle import Cycle, Services
 from accel_sched.engine.diagnosis import Diagnosis
@@ -25,7 +25,6 @@ from accel_sched.engine.fleet import Fleet
 from accel_sched.engine.gathering import Gathering
 from accel_sched.engine.ports import AskNova, Claimant, Regions, Result
 from accel_sched.engine.ranking import Site
-from accel_sched.engine.verification import Race, Rivals
 from accel_sched.engine.weights import Competition
 from accel_sched.errors import ServiceError
 from accel_sched.model import causes
@@ -67,7 +66,8 @@ class Attempt:
     ranks: bool = True
     # These domains have turned out too small for the batch.
     too_small: frozenset[Domain] = frozenset()
-    race: Race = dataclasses.field(default_factory=Race)
+    # The request has started again this often because of racers.
+    restarts: int = 0
     # All attempts at a request share these.
     cells: Cells = dataclasses.field(default_factory=Cells)
     start: float = dataclasses.field(default_factory=time.monotonic)
@@ -134,7 +134,7 @@ class ScheduledRequest(abc.ABC):
             PciTracker(classes, self._pci.serves, counts_come_from_tracker=is_tracked),
             self._fpga.regions if self._fpga else Regions(),
         )
-        rivals = Rivals(self._racers, self._attempt.race, gathering)
+        rivals = verification.Rivals(self._racers, self._attempt.restarts, gathering)
         pools = tenants.TenantReader(
             self.hosts.context,
             self._manager.host_manager.cells,
@@ -250,7 +250,7 @@ class ScheduledRequest(abc.ABC):
             gathering = Gathering(request, self._topology if has_racks else None, self._racers)
             if not gathering.is_open():
                 gathering = None
-            elif peer := gathering.follow(is_repeat=bool(self._attempt.race.restarts)):
+            elif peer := gathering.follow(is_repeat=bool(self._attempt.restarts)):
                 peers.append(peer.host)
                 if self._racers.expect(peer):
                     group = group._replace(hosts=(peer.host,))
@@ -318,8 +318,9 @@ class SteeredRequest(ScheduledRequest):
     def next_attempt(self) -> Attempt | None:
         """After a refusal, return another way to go about the request, if one may succeed."""
         attempt = self._in_other_hosts()
-        if not attempt and (race := self.cycle.next_race(bool(self._directory.pools()))):
-            attempt = dataclasses.replace(self._attempt, race=race)
+        if not attempt and self.cycle.is_worth_a_restart(bool(self._directory.pools())):
+            verification.pause(self._attempt.restarts)
+            attempt = dataclasses.replace(self._attempt, restarts=self._attempt.restarts + 1)
         # Nova would add the next claim to one that could not be released.
         return attempt if attempt and self._abandon() else None
 

@@ -105,6 +105,8 @@ class HostRows(NamedTuple):
     migrations: Sequence[Row]
     devices: Sequence[Row]
     node: Row
+    # This is the cell's uuid.
+    cell: str
 
 
 def of_host(in_cell: Any, host: str, consumers: Collection[str]) -> HostRows | None:
@@ -143,6 +145,7 @@ def of_host(in_cell: Any, host: str, consumers: Collection[str]) -> HostRows | N
             session.execute(migrations).all(),
             session.execute(devices).all(),
             session.execute(own.where(*is_node)).first(),
+            in_cell.cell_uuid,
         )
     return found if found.node else None
 
@@ -169,6 +172,13 @@ def ended(context: Any, servers: Collection[str]) -> set[str]:
     """Return those of the servers that were deleted, refused, or abandoned before their cell."""
     mapping = api_models.InstanceMapping
     query = sa.select(mapping.instance_uuid).where(mapping.instance_uuid.in_(servers), _has_ended())
+    return {server for (server,) in _ask_api(context, query)}
+
+
+def in_other_cells(context: Any, servers: Collection[str], own_cell: str) -> set[str]:
+    mapping, cell = api_models.InstanceMapping, api_models.CellMapping
+    query = sa.select(mapping.instance_uuid).join(cell, cell.id == mapping.cell_id)
+    query = query.where(mapping.instance_uuid.in_(servers), cell.uuid != own_cell)
     return {server for (server,) in _ask_api(context, query)}
 
 

@@ -15,7 +15,7 @@ from nova.scheduler import request_filter
 from oslo_utils import timeutils
 
 from accel_sched.engine import screening, verification
-from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost
+from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider
 from tests.nova.busy_site import BusySite
 from tests.sites.machines import Machine
 from tests.sites.pci import GPU, Mode, spread
@@ -123,6 +123,19 @@ def test_a_racer_is_seen_in_the_cell_of_its_host(two_cells):
     site = two_cells().site
     hosts = [site.choose(site.accept("gpu:2"))[0].host for _ in range(4)]
     assert (sorted(hosts[:3]), hosts[3] in NEAR) == (FAR, True)
+
+
+@pytest.mark.parametrize("is_resizing", [False, True], ids=["leaked", "resizing"])
+def test_a_server_of_another_cell_is_on_its_way_only_in_a_resize(two_cells, cloud, is_resizing):
+    site = two_cells().site
+    path = f"/allocations/{site.run_on('near0', 'gpu:2')}"
+    record = cloud.placement.api.get(path)
+    if is_resizing:  # The migration then holds the old host.
+        record["allocations"].clear()
+    record["allocations"][Provider("far0").uuid] = {"resources": {"VCPU": 1, "MEMORY_MB": 2048}}
+    cloud.placement.api.request("PUT", path, record)
+    request = site.accept("gpu:1", ignore_hosts=[*NEAR, *FAR[1:]])
+    assert [server.host for server in site.choose(request)] == ([] if is_resizing else ["far0"])
 
 
 @pytest.mark.parametrize("mode", [Mode.TRACKER, Mode.PLACEMENT], ids=lambda mode: mode.value)

@@ -4,6 +4,7 @@ import contextvars
 import itertools
 import uuid
 
+import nova.conf
 import pytest
 import sqlalchemy as sa
 from nova import objects
@@ -346,6 +347,18 @@ def test_a_member_joins_one_that_is_on_its_way(fleet, policy, aliases):
     assert site.finish(first, site.send(aliases, group=group)) == ["c", "c"]
 
 
+@pytest.mark.parametrize("nova_conf", [STOCK, WEIGHERS])
+@pytest.mark.parametrize("policy", ["soft-affinity", "soft-anti-affinity"])
+def test_a_weigher_may_read_the_image_of_a_member_on_its_way(fleet, policy, nova_conf):
+    if "image_props_weight_multiplier" not in nova.conf.CONF.filter_scheduler:
+        pytest.skip("this Nova has no ImagePropertiesWeigher")
+    site = fleet(a=4, b=4)
+    group = site.server_group(policy)
+    site.send(group=group)
+    site.restart(f"{nova_conf}[filter_scheduler]\nimage_props_weight_multiplier = 1\n")
+    assert host_of(site.send(group=group))
+
+
 def test_a_group_does_not_follow_a_member_that_has_failed(fleet):
     site = fleet(a=4, b=2)
     group = site.server_group("affinity")
@@ -390,16 +403,33 @@ def test_a_burst_reads_a_host_once_for_each_change(fleet):
     assert [reads(calls(site, "gpu:1")) for _ in range(8)] == [2] * 8
 
 
+def test_a_boot_behind_a_large_batch_claims_once_and_never_pauses(cloud, monkeypatch, pauses):
+    holes = [Machine(f"h{n}", GPUS[:1]) for n in range(70)]
+    site = BusySite(cloud, Mode.TRACKER, [*holes, Machine("whole", GPUS)])
+    site.restart(STOCK)
+    for hole in holes:
+        site.send("gpu:1", force_hosts=[hole.name])
+    site.restart(WEIGHERS)
+    monkeypatch.setattr("accel_sched.nova.racers.MAX_HOSTS_AHEAD", 2)
+    made = calls(site, "gpu:1")
+    assert (sum(call.startswith("PUT") for call in made), pauses) == (1, [])
+    assert (len(site.consumers("whole")), reads(made)) == (1, len(holes) + 2)
+
+
 def test_a_refusal_with_no_racer_about_is_final_at_once(fleet, pauses):
     site = fleet(a=0)
     assert (len(calls(site, "gpu:1")), pauses) == (1, [])
 
 
-def test_a_refusal_waits_for_a_racer_that_may_let_go(fleet, monkeypatch):
+@pytest.mark.parametrize("patience", [0, verification.MAX_RESTARTS - 1])
+def test_a_refusal_waits_for_a_racer_that_may_let_go(fleet, monkeypatch, patience):
+    def pause(earlier_pauses):
+        if earlier_pauses == patience:
+            site.cloud.placement.client.delete_allocations(racer.uuid)
+
     site = fleet(a=1)
     [racer] = site.choose(site.accept("gpu:1"))
-    let_go = site.cloud.placement.client.delete_allocations
-    monkeypatch.setattr(verification, "pause", lambda _: let_go(racer.uuid))
+    monkeypatch.setattr(verification, "pause", pause)
     assert host_of(site.send("gpu:1")) == "a"
 
 
