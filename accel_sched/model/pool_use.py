@@ -72,6 +72,7 @@ class Use:
     def __init__(self, pool: Pool, sizes: Mapping[str, int | None]) -> None:
         """``sizes`` has the accelerators in service on each compute node, or None if unknown."""
         self.pool = pool
+        # This is by each project's id, as the pool's keys spell it.
         self.held = collections.Counter[str]()
         self.free = sum(filter(None, sizes.values()))
         self.wholeness = {
@@ -79,6 +80,7 @@ class Use:
         }
         self.sizes = sizes
         self._unknown = [host for host, size in sizes.items() if size is None]
+        # This counts the hosts of known size by their wholeness.
         self._hosts = collections.Counter(self.wholeness[host] for host in sizes if sizes[host])
         # For each server, this is the most that it has on any host, and on any host in service.
         self._counted: dict[str, int] = {}
@@ -89,12 +91,12 @@ class Use:
         server, project, host, amount, _ = holding
         if host is None or host not in self.sizes:
             return
-        self.held[project] += _raise(self._counted, server, amount)
+        self.held[self.pool.id_of(project)] += _raise_to(self._counted, server, amount)
         before = self.wholeness[host]
         if breaks_host and before:
             self.wholeness[host] = Wholeness.BROKEN if amount else Wholeness.WHOLE
         if self.sizes[host]:
-            self.free -= _raise(self._taken, server, amount)
+            self.free -= _raise_to(self._taken, server, amount)
             if self.wholeness[host] is not before:
                 self._hosts[before] -= 1
                 self._hosts[self.wholeness[host]] += 1
@@ -106,18 +108,18 @@ class Use:
 
     def room(self, project: str | None, server: str) -> Room:
         """A host whose size is unknown counts for nothing here."""
-        owed, empty = self.owed(), self._hosts[Wholeness.EMPTY]
-        own = owed.pop(project or "", 0)
+        project, owed = self.pool.id_of(project), self.owed()
+        owed_to_project, empty = owed.pop(project, 0), self._hosts[Wholeness.EMPTY]
         # What the server has on a host that is out of service, it would take from what is free.
         brought = self._counted.get(server, 0) - self._taken.get(server, 0)
         return Room(
-            self.held[project or ""],
-            self.free - brought,
-            own,
-            sum(owed.values()),
-            empty + self._hosts[Wholeness.WHOLE],
-            empty,
-            self._counted.get(server),
+            held=self.held[project],
+            free=self.free - brought,
+            owed=owed_to_project,
+            owed_to_others=sum(owed.values()),
+            whole_hosts=empty + self._hosts[Wholeness.WHOLE],
+            empty_hosts=empty,
+            own=self._counted.get(server),
         )
 
     def at_best(self, room: Room) -> Room:
@@ -130,7 +132,7 @@ class Use:
         )
 
 
-def _raise(amounts: dict[str, int], server: str, amount: int) -> int:
+def _raise_to(amounts: dict[str, int], server: str, amount: int) -> int:
     """Raise the server's amount to at least this, and return by how much it has grown."""
     before = amounts.get(server, 0)
     amounts[server] = max(before, amount)

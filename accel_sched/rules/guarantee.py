@@ -10,7 +10,8 @@ from accel_sched.model.rule import Bar, Context, PoolRule
 
 class Guarantee(PoolRule):
     def concerns(self, context: Context, pool: Pool) -> bool:
-        others = (n for project, n in pool.guarantees.items() if project != context.request.project)
+        own = pool.id_of(context.request.project)
+        others = (promised for project, promised in pool.guarantees.items() if project != own)
         return bool(context.amount) and any(others)
 
     def bar(self, context: Context, pool: Pool, room: Room) -> Bar | None:

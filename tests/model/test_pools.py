@@ -1,4 +1,5 @@
 import types
+import uuid
 
 import pytest
 
@@ -6,6 +7,7 @@ from accel_sched.model.pool_use import Holding, Room, Use, Wholeness
 from accel_sched.model.pools import Pool, read_pool
 
 A, B = "a" * 32, "b" * 32
+DASHED = str(uuid.UUID(A))
 
 
 def read(metadata):
@@ -45,6 +47,22 @@ def test_only_the_bad_key_is_ignored(key, value, cause):
     pool, [bad] = read({key: value, "accel_sched:whole_hosts": "1", "rack": "r1"})
     assert (pool.limits, pool.guarantees, pool.whole_hosts) == ({}, {}, 1)
     assert bad.key == key and cause in bad.cause
+
+
+@pytest.mark.parametrize("project", [A, DASHED])
+@pytest.mark.parametrize("typed", [(A, A), (DASHED, DASHED), (A, DASHED), (DASHED, A)])
+def test_dashes_in_a_projects_id_make_no_difference(project, typed):
+    pool, _ = read({f"accel_sched:limit:{typed[0]}": "3", f"accel_sched:guarantee:{typed[1]}": "2"})
+    use = Use(pool, {"x": 4})
+    use.add(Holding("1", project, "x", 1))
+    assert (pool.limit_of(project), use.room(project, "2")) == (3, Room(held=1, free=3, owed=1))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_two_spellings_of_a_key_every_worker_ignores_the_same(order):
+    keys = [(f"accel_sched:limit:{A}", "1"), (f"accel_sched:limit:{DASHED}", "2")]
+    pool, [bad] = read(dict(keys[::order]))
+    assert (pool.limit_of(A), bad.value, "another key" in bad.cause) == (2, "1", True)
 
 
 def test_an_aggregate_without_a_good_key_is_no_pool():

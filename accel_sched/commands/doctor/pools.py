@@ -8,10 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from accel_sched.clients.compute import Aggregate
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.commands.shared.projects import Totals
-from accel_sched.model.pools import NO_SUCH_KEY, PREFIX, BadKey, Pool, read_pool
+from accel_sched.model.pools import PREFIX, BadKey, Fault, Pool, read_pool
 
 # A prefix that is this much like ours is taken for a slip.
 _LIKENESS = 0.8
+_REPLACE = "Take it out with openstack aggregate unset, and set the right one."
+_FIXES = {
+    Fault.NO_SUCH_KEY: _REPLACE,
+    Fault.NO_PROJECT: f"{_REPLACE} openstack project show gives a project's id.",
+    Fault.NO_NUMBER: "Give it a number with openstack aggregate set.",
+    Fault.REPEATED: "Take one of them out with openstack aggregate unset.",
+}
 
 
 def findings(
@@ -23,7 +30,7 @@ def findings(
         pool, own = read_pool(aggregate)
         pools += [pool] if pool else []
         bad_keys += [*own, *_with_misspelt_prefix(aggregate, {bad.key for bad in own})]
-    found = [Finding(ERROR, str(bad), _fix(bad)) for bad in bad_keys]
+    found = [Finding(ERROR, str(bad), _FIXES[bad.fault]) for bad in bad_keys]
     found += [finding for pool in pools for finding in _against_limits(pool)]
     if promising := [pool for pool in pools if any(pool.guarantees.values())]:
         found += _against_sizes(promising, read_totals)
@@ -37,12 +44,7 @@ def _with_misspelt_prefix(aggregate: Aggregate, reported: set[str]) -> Iterator[
         prefix = key.strip().lower()[: len(PREFIX)]
         is_like = difflib.SequenceMatcher(None, prefix, PREFIX).ratio() >= _LIKENESS
         if is_like and prefix != PREFIX and key not in reported:
-            yield BadKey(aggregate.name, key, value, NO_SUCH_KEY)
-
-
-def _fix(bad: BadKey) -> str:
-    fix = "Take it out with openstack aggregate unset, and set the right one."
-    return fix + " openstack project show gives a project's id." * ("project's id" in bad.cause)
+            yield BadKey(aggregate.name, key, value, Fault.NO_SUCH_KEY)
 
 
 def _against_limits(pool: Pool) -> Iterator[Finding]:
