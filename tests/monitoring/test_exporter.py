@@ -6,8 +6,12 @@ import pytest
 
 from accel_sched.commands.exporter import command, gauges
 from accel_sched.commands.exporter.gauges import Source
+from accel_sched.commands.shared import projects
+from accel_sched.commands.shared.census import Census
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.errors import ServiceError
+from accel_sched.fpga.bitstreams import Library
+from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.sandbox.hardware import FPGA
 from tests.commands.gpu_sites import machine
 from tests.flavors import function_id
@@ -90,7 +94,7 @@ def test_each_projects_use_and_each_pools_shortfall_are_served(cloud, start_comm
     pool_site(cloud, Mode.TRACKER, keys, a=3, b=0, outside=1)
     monkeypatch.delenv("OS_CLOUD")
     exporter = start_command("--config-file", cloud.config_file, "exporter", "--port=0")
-    found = exporter.scrape_until({("source_up", "fleet"): 1})
+    found = exporter.scrape_until({("source_up", "projects"): 1})
     assert {key: value for key, value in found.items() if key[0].startswith(("pool", "proj"))} == {
         ("project_used", POOL, A): 0,
         ("project_used", POOL, C): 3,
@@ -102,6 +106,17 @@ def test_each_projects_use_and_each_pools_shortfall_are_served(cloud, start_comm
         ("pool_whole_hosts", POOL): 1,
         ("pool_guarantee_shortfall", POOL): 1,
     }
+
+
+def test_the_fleet_is_served_while_the_projects_cannot_be_read(monkeypatch):
+    view = mock.Mock(notes=[], census=lambda _: Census({}, Vocabulary(), None))
+    view.catalog().library, view.shapes().known = Library(), ()
+    monkeypatch.setattr(projects, "of_cloud", mock.Mock(side_effect=ServiceError("down")))
+    collector = gauges.Collector(lambda: view, None, False, logging.getLogger("test"))
+    collector.refresh_fleet()
+    found = {gauge.name: gauge.samples for gauge in collector.collect()}
+    down = [own.labels["source"] for own in found["accel_sched_source_up"] if not own.value]
+    assert down == ["projects"] and found["accel_sched_regions"]
 
 
 @pytest.mark.parametrize("outage", ["database", "cell"])

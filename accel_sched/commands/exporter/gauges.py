@@ -102,16 +102,17 @@ class Collector:
         self._new_view = view
         self._log = log
         self._notes: dict[str, list[str]] = {}
-        # The three readings of the fleet share a view, which is made when the first needs it.
+        # The next four readings share a view, which is made when the first needs it.
         self._view = functools.cache(view)
         self._library = Source("catalog", lambda: self._view().catalog().library, log)
         self._shapes = Source("flavors", self._read_shapes, log)
         self._fleet = Source("fleet", self._read_fleet, log)
+        self._projects = Source("projects", self._read_projects, log)
         self._capacity = Source("capacity", self._count, log) if counts_capacity else None
         self._audit = Source("audit", audit, log) if audit else None
 
     def refresh_fleet(self) -> None:
-        for source in self._library, self._shapes, self._fleet:
+        for source in self._library, self._shapes, self._fleet, self._projects:
             source.refresh()
         self._view.cache_clear()
 
@@ -124,9 +125,10 @@ class Collector:
             self._audit.refresh()
 
     def collect(self) -> Iterator[Metric]:
-        sources: list[Source[Any] | None] = [self._library, self._shapes, self._fleet]
+        sources: list[Source[Any]] = [self._library, self._shapes, self._fleet, self._projects]
         yield from of_sources(list(filter(None, [*sources, self._capacity, self._audit])))
         yield from self._fleet.value or ()
+        yield from self._projects.value or ()
         if self._capacity and self._capacity.value:
             yield self._capacity.value
         if self._audit and self._audit.value is not None:
@@ -140,9 +142,13 @@ class Collector:
         view, library = self._view(), self._library.value or Library()
         census, shapes = view.census(library), self._shapes.value or ()
         found: list[Metric] = [*of_regions(census, library), *of_devices(census, shapes)]
-        found += of_pools(*projects.of_cloud(view)) if view.sees_tracker else ()
         self._log_changes("fleet", view.notes)
         return found
+
+    def _read_projects(self) -> list[Metric]:
+        """Unlike the fleet's reading, this needs Cyborg if any server has a device profile."""
+        view = self._view()
+        return list(of_pools(*projects.of_cloud(view))) if view.sees_tracker else []
 
     def _log_changes(self, source: str, notes: Iterable[str]) -> None:
         before, self._notes[source] = self._notes.get(source, []), list(notes)
