@@ -41,6 +41,8 @@ class Tenant(NamedTuple):
 
 
 class PoolHost(NamedTuple):
+    """A compute node, as its cell's database has it."""
+
     # Aggregates list it under this name.
     name: str
     is_in_service: bool
@@ -55,9 +57,13 @@ class Books(NamedTuple):
     tenants: Sequence[Tenant] = ()
     # Each host that could not be read has the cause, by its name.
     failures: Mapping[str, str] = {}
+    # Servers get these custom classes from no child provider. Such a class may be a licence.
+    unnested_classes: Collection[str] = ()
 
 
 class PoolRecords(Protocol):
+    """Where the engine reads who holds what: Nova's databases, and placement."""
+
     def books(self, pools: Collection[Pool]) -> Books: ...
 
     def summaries(self, pools: Collection[Pool]) -> Summaries:
@@ -92,11 +98,14 @@ class AcceleratorCounter:
         self._amounts.clear()
         self._in_placement.update({root: sum(map(self._count, trees[root])) for root in trees})
 
-    def learn(self, hosts: Collection[PoolHost]) -> None:
-        """The tracker's table shows which devices are NICs, or the side functions of cards."""
-        for functions in {host.functions for host in hosts}:
+    def learn(self, books: Books) -> None:
+        """The books show which classes are NICs, the side functions of cards, or licences."""
+        for functions in {host.functions for host in books.hosts.values()}:
             self._classes.pci.learn([function for function, _ in functions])
         self._is_accelerator.cache_clear()
+        self._amounts.clear()
+        for name in books.unnested_classes:
+            self._shown[self._is_accelerator(name, False)].add(name)
 
     def asked(self, devices: Devices) -> int:
         if (amount := self._amounts.get(devices)) is None:
@@ -130,7 +139,7 @@ class AcceleratorCounter:
         return count
 
     def _counts_as_accelerator(self, name: str) -> bool:
-        """Until a host shows otherwise, a custom class is taken for an accelerator."""
+        """Until placement shows otherwise, a custom class is taken for an accelerator."""
         may_be = name not in self._shown[False] and self._is_accelerator(name, True)
         return may_be or name in self._shown[True]
 
@@ -139,7 +148,7 @@ class Accounts:
     """The holdings of one reading, with those that have been found or made since."""
 
     def __init__(self, pools: Sequence[Pool], books: Books, counter: AcceleratorCounter) -> None:
-        counter.learn(books.hosts.values())
+        counter.learn(books)
         self.pools, self.books, self.counter = pools, books, counter
         listed = [
             Holding(server, project, host, counter.asked(asked.devices), is_decided)

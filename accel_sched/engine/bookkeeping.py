@@ -31,7 +31,10 @@ _Rooms = Mapping[Pool, Room]
 
 
 class Bookkeeper:
-    """The pools that one request meets. Once placement has failed, they all stay closed."""
+    """Tells one request's rules what its pools have left, and verifies its claims there.
+
+    Once placement has failed, the pools all stay closed to the request.
+    """
 
     def __init__(self, ranking: Ranking, records: PoolRecords, reads_ahead: bool) -> None:
         """Without ``reads_ahead``, racers are looked up only after a claim, or before a refusal."""
@@ -43,6 +46,7 @@ class Bookkeeper:
         self._providers_seen = 0
         self._accounts = Accounts((), Books(), self._counter)
         self._uses: dict[Pool, Use] = {}
+        # These are the claims of the request's earlier servers.
         self._taken: list[Holding] = []
         # These are the other requests' servers that were on their way at the last reading.
         self._racers: list[Holding] = []
@@ -50,8 +54,8 @@ class Bookkeeper:
         self._is_stale = self._is_evacuation = False
         # The claim that is being verified is on this host.
         self._claimed: str | None = None
-        # The fleet has the wholeness of these hosts.
-        self._shown: set[str] = set()
+        # The fleet has been told how whole these hosts are now.
+        self._published: set[str] = set()
         for host in ranking.placed:  # A batch may meet its first pool after its first server.
             self.take(host)
 
@@ -96,7 +100,8 @@ class Bookkeeper:
                 break
             verification.pause(waits)
         self._claimed, self._is_stale = None, bool(obstacle)
-        self._count()
+        # The racers on the host have been counted, but not yet as breaking it.
+        self._add([holding for holding in self._accounts.holdings if holding.host == host.uuid])
         return not obstacle
 
     def take(self, host: Host) -> None:
@@ -161,14 +166,15 @@ class Bookkeeper:
 
     def _count(self) -> None:
         self._uses = self._accounts.uses(self._add_to)
-        self._shown.clear()
+        self._published.clear()
 
     def _uses_of(self, counts: Callable[[Holding], bool]) -> dict[Pool, Use]:
+        """Add up the pools anew, with only the holdings that pass this test."""
         return self._accounts.uses(lambda use, h: self._add_to(use, h) if counts(h) else None)
 
     def _add(self, holdings: Iterable[Holding]) -> None:
         for holding in holdings:
-            self._shown.discard(holding.host or "")
+            self._published.discard(holding.host or "")
             for use in self._uses.values():
                 self._add_to(use, holding)
 
@@ -217,10 +223,11 @@ class Bookkeeper:
         return {"wholeness": Wholeness.BROKEN, "size": 0}
 
     def _publish(self, rooms: _Rooms) -> None:
+        """Put the rooms and each host's wholeness into the fleet, where the rules read them."""
         fleet = self._fleet
         fleet.rooms = rooms
         if any(pool.whole_hosts for pool in rooms):
-            unshown = fleet.facts.keys() - self._shown
-            now = {h: fleet.facts[h]._replace(**self._facts_of(fleet.hosts[h])) for h in unshown}
-            self._shown |= unshown
+            stale = fleet.facts.keys() - self._published
+            now = {h: fleet.facts[h]._replace(**self._facts_of(fleet.hosts[h])) for h in stale}
+            self._published |= stale
             fleet.read({host: facts for host, facts in now.items() if facts != fleet.facts[host]})

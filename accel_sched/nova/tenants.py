@@ -26,7 +26,7 @@ from accel_sched.clients.placement import PlacementClient
 from accel_sched.engine.accounts import Asked, Books, Devices, PoolHost, Tenant
 from accel_sched.errors import ServiceError
 from accel_sched.model.candidates import Summaries
-from accel_sched.model.classes import ACCELERATOR_PREFIX, HOST_CLASSES, pci_class
+from accel_sched.model.classes import ACCELERATOR_PREFIX, HOST_CLASSES, ResourceClasses, pci_class
 from accel_sched.model.groups import (
     DEVICE_PROFILE_KEY,
     Group,
@@ -48,6 +48,8 @@ MAX_KNOWN_SERVERS = 50_000
 _MAX_NAMED = 500
 _UNSHELVING = (task_states.UNSHELVING, task_states.SPAWNING)
 _ONE_ACCELERATOR = {f"resources:{ACCELERATOR_PREFIX}UNKNOWN": "1"}
+# This says what a class's name shows, before any option of the site's.
+_BY_NAME = ResourceClasses()
 # A server goes by its uuid and its flavor's id, which is None until it is in a cell.
 _Key = tuple[str, Optional[int]]
 UNREAD = "The use of a pool could not be read: {}. Its hosts are refused until it can."
@@ -59,6 +61,8 @@ class KnownServers:
     def __init__(self) -> None:
         # Each PCI alias has the fields of its first line, as the latest server to ask had them.
         self.aliases: dict[str, Mapping[str, Any]] = {}
+        # Each custom class that has been looked up says whether a child provider has it.
+        self.is_nested: dict[str, bool] = {}
         self._asked: cachetools.FIFOCache[_Key, Asked] = cachetools.FIFOCache(MAX_KNOWN_SERVERS)
         self._lock = threading.Lock()
 
@@ -106,11 +110,14 @@ class TenantReader:
                 hosts.update(self._hosts[own])
         in_cells = {tenant.server for tenant in tenants}
         tenants += [tenant for tenant in waiting if tenant.server not in in_cells]
-        for place, tenant in enumerate(tenants):
-            if tenant.asked.profile:
-                with self._noting(failures, [hosts[tenant.host].name] if tenant.host else ()):
-                    tenants[place] = self._with_profile(tenant, tenant.asked.profile)
-        return Books(hosts, tenants, failures)
+        for profile in filter(None, {tenant.asked.profile for tenant in tenants}):
+            nodes = {tenant.host for tenant in tenants if tenant.asked.profile == profile}
+            with self._noting(failures, [hosts[node].name for node in nodes if node]):
+                tenants = self._with_profile(tenants, profile)
+        with self._noting(failures, names):
+            self._look_up_classes(tenants)
+        unnested = [name for name, nested in self.known.is_nested.copy().items() if not nested]
+        return Books(hosts, tenants, failures, unnested)
 
     def summaries(self, pools: Collection[Pool]) -> Summaries:
         in_pools = f"in:{','.join(pool.uuid for pool in pools)}"
@@ -133,20 +140,41 @@ class TenantReader:
 
     @contextlib.contextmanager
     def _noting(self, failures: dict[str, str], hosts: Collection[str]) -> Iterator[None]:
+        """If the block fails, note the cause for each of these hosts, and go on."""
         try:
             with self._warning():
                 yield
         except ServiceError as error:
             failures.update(dict.fromkeys(hosts, str(error)))
 
-    def _with_profile(self, tenant: Tenant, name: str) -> Tenant:
-        """A profile that has been deleted had at least one accelerator."""
+    def _with_profile(self, tenants: Iterable[Tenant], name: str) -> list[Tenant]:
+        """Add a profile's devices to its servers. A deleted one had at least one accelerator."""
         if name not in self._profiles:
             groups = enumerate(self.profile(name) or [_ONE_ACCELERATOR])
             self._profiles[name] = _of_groups(profile_group(*group) for group in groups)
-        return tenant._replace(asked=Asked(tenant.asked.devices + self._profiles[name]))
+        devices = self._profiles[name]
+        return [
+            t._replace(asked=Asked(t.asked.devices + devices)) if t.asked.profile == name else t
+            for t in tenants
+        ]
+
+    def _look_up_classes(self, tenants: Iterable[Tenant]) -> None:
+        """A flavor does not show if a custom class is a device or a licence. An allocation does."""
+        examples = {tenant.asked.devices: tenant.server for tenant in tenants if tenant.host}
+        holders = {
+            name: server
+            for devices, server in examples.items()
+            for (name, *of_alias), _ in devices
+            if not (of_alias or name in self.known.is_nested or _BY_NAME.is_known_accelerator(name))
+            if _BY_NAME.is_accelerator(name, nested=True)
+        }
+        for name, server in holders.items():
+            for provider, amounts in self.placement.allocations(server).items():
+                if name in amounts:
+                    self.known.is_nested[name] = bool(self.placement.provider(provider).parent)
 
     def _waiting(self) -> list[Tenant]:
+        """Return the new servers that are in no cell yet, as they await the scheduler's answer."""
         projects = rows.waiting_servers(self.context)
         asked = self.known.recall((server, None) for server in projects)
         if unknown := projects.keys() - asked.keys():
@@ -227,7 +255,8 @@ class TenantReader:
 
 
 class _Stored(NamedTuple):
-    # These are the fields of the server's flavors, under "cur", "old" and "new".
+    """What a server's row in instance_extra says."""
+
     flavors: Mapping[str, Mapping[str, Any]]
     aliases: Mapping[str, Mapping[str, Any]]
 
@@ -243,7 +272,7 @@ def _stored(in_cell: Any, is_wanted: Any, servers: Sequence[str]) -> dict[str, _
         .where(extra.flavor.is_not(None))
     )
     return {
-        uuid: _Stored(_flavors(flavor), _aliases(json.loads(requests or "[]")))
+        uuid: _Stored(stored_flavors(flavor), _aliases(json.loads(requests or "[]")))
         for uuid, flavor, requests in rows.select(in_cell, query)
     }
 
@@ -296,7 +325,8 @@ def _read_hosts(in_cell: Any, names: Collection[str], is_enabled: bool) -> dict[
 
 
 @functools.lru_cache(256)
-def _flavors(text: str) -> Mapping[str, Mapping[str, Any]]:
+def stored_flavors(text: str) -> Mapping[str, Mapping[str, Any]]:
+    """Return the fields of a server's copies of its flavors, under "cur", "old" and "new"."""
     return {age: pci.fields_of(own) for age, own in json.loads(text).items() if own}
 
 

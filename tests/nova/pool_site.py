@@ -1,6 +1,10 @@
 """A site whose hosts have four GPUs each, and are in the pool unless their names say otherwise."""
 
+import json
+
 import pytest
+import sqlalchemy as sa
+from nova.db.main import models
 
 from accel_sched.sandbox import WEIGHERS
 from tests.nova.busy_site import BusySite
@@ -29,6 +33,15 @@ def pool_site(cloud, mode, keys, nova_conf=WEIGHERS, **used):
             site.lodge(host, gpus, C)
     site.set_keys(POOL, ours(keys))
     return site
+
+
+def add_to_flavors(site, specs):
+    """Add these keys to every server's own copy of its flavor."""
+    extra = models.InstanceExtra
+    for number, text in site.in_cell(sa.select(extra.id, extra.flavor)):
+        flavors = json.loads(text)
+        flavors["cur"]["nova_object.data"]["extra_specs"].update(specs)
+        site.in_cell(sa.update(extra).where(extra.id == number).values(flavor=json.dumps(flavors)))
 
 
 def send(site, project, gpus, **fields):

@@ -13,12 +13,25 @@ from oslo_db import exception as db_exception
 
 from accel_sched.errors import ServiceError
 from accel_sched.nova import tenants
+from accel_sched.nova.runtime import Runtime
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider
 from accel_sched.sandbox.hardware import FPGA, region
 from tests.flavors import our_log
 from tests.nova.busy_site import BusySite
 from tests.nova.interleaving import Interleaving
-from tests.nova.pool_site import BOTH, POOL, A, B, C, boot, machine, ours, pool_site, send
+from tests.nova.pool_site import (
+    BOTH,
+    POOL,
+    A,
+    B,
+    C,
+    add_to_flavors,
+    boot,
+    machine,
+    ours,
+    pool_site,
+    send,
+)
 from tests.sites.machines import Machine
 from tests.sites.pci import Mode
 
@@ -71,6 +84,30 @@ def test_slices_and_regions_count_and_a_licence_does_not(cloud, device, specs):
     assert placed == [1, 1, 1, 0, 1, 1, 0]
 
 
+def test_a_licence_does_not_count_while_no_host_on_offer_has_it(cloud):
+    class Licensed(Machine):
+        def provider_tree(self):
+            root = super().provider_tree()
+            root.inventory["CUSTOM_LICENCE"] = 100
+            return root
+
+    site = BusySite(cloud, Mode.PLACEMENT, [machine("full", Licensed), machine("b")])
+    site.run_on("full", "gpu:4", {"resources:CUSTOM_LICENCE": "5"}, project_id=A)
+    site.set_keys(POOL, ours({"limit": 6}))
+    assert boot(site, A, 1) == ["b"]
+    cloud.placement.requests()
+    assert [boot(site, A, 1), boot(site, A, 1)] == [["b"], []]
+    [licensed] = site.consumers("full")
+    assert f"GET /allocations/{licensed}" not in cloud.placement.requests()
+
+
+def test_a_profile_that_cannot_be_read_is_asked_for_once_for_all_its_servers(cloud, monkeypatch):
+    site = pool_site(cloud, Mode.TRACKER, {"limit": 3}, a=1, b=1, outside=0)
+    add_to_flavors(site, {"accel:device_profile": "p"})
+    monkeypatch.setattr(Runtime, "profile", profile := Mock(side_effect=ServiceError("down")))
+    assert (boot(site, A, 1), profile.call_count) == (["outside"], 1)
+
+
 @pytest.mark.parametrize(
     ("profile", "room"), [(({"resources:FPGA": "1"},) * 2, 1), (None, 2), (ServiceError("down"), 0)]
 )
@@ -78,13 +115,9 @@ def test_a_device_profile_counts_for_its_groups_or_as_one_if_deleted(
     cloud, monkeypatch, profile, room
 ):
     site = pool_site(cloud, Mode.TRACKER, {"limit": 3}, a=0)
-    server, extra = site.lodge("a", 0, A), models.InstanceExtra
-    flavor = objects.Flavor(extra_specs={"accel:device_profile": "two"}).obj_to_primitive()
-    changed = sa.update(extra).values(flavor=json.dumps({"cur": flavor}))
-    site.in_cell(changed.where(extra.instance_uuid == server))
-    monkeypatch.setattr(
-        "accel_sched.nova.runtime.Runtime.profile", Mock(side_effect=[profile] * 99)
-    )
+    site.lodge("a", 0, A)
+    add_to_flavors(site, {"accel:device_profile": "two"})
+    monkeypatch.setattr(Runtime, "profile", Mock(side_effect=[profile] * 99))
     assert sum(len(boot(site, A, 1)) for _ in range(3)) == room
 
 
