@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from accel_sched.model import moves
 from accel_sched.model.classes import HOST_CLASSES
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, flavor_groups
 from accel_sched.model.hosts import PciPool
-from accel_sched.nova import pci, rows
+from accel_sched.nova import pci, rows, tenants
 from accel_sched.nova.hosts import HostState, copy_for_filters
 
 # Nova's API allows each method only in these states.
@@ -28,13 +27,13 @@ _STATES = {
     moves.MIGRATE: (vm_states.ACTIVE, vm_states.STOPPED),
     moves.SHELVE: (vm_states.ACTIVE, vm_states.STOPPED, vm_states.PAUSED, vm_states.SUSPENDED),
 }
-_IMAGE_KEYS = {
-    "image_hw_mem_encryption": "hw:mem_encryption",
-    "image_hw_tpm_version": "hw:tpm_version",
-}
+_TPM, _TPM_SECURITY = "hw:tpm_version", "hw:tpm_secret_security"
+_IMAGE_KEYS = {"image_hw_mem_encryption": "hw:mem_encryption", "image_hw_tpm_version": _TPM}
 
 
 class Resident(NamedTuple):
+    """A server that is on a host."""
+
     id: str
     name: str
     # These name its compute node.
@@ -45,6 +44,8 @@ class Resident(NamedTuple):
     # This is Nova's JSON of its NUMA nodes, if it has any.
     topology: str | None
     is_paused: bool
+    # To start it on another host, Nova reads its TPM's secret with the token of whoever moves it.
+    has_owners_secret: bool
     # This is the gentlest way to move it. If there is none, these words follow "It".
     method: str | None
     obstacle: str = ""
@@ -65,32 +66,39 @@ def read(in_cell: Any) -> list[Resident]:
         .where(*is_resident, extra.flavor.is_not(None))
         .order_by(server.uuid)
     )
-    read_flavor = functools.cache(lambda text: json.loads(text)["cur"]["nova_object.data"])
     found = []
     for row in rows.select(in_cell, query):
-        flavor = read_flavor(row.flavor)
-        way = _way(row, {**flavor["extra_specs"], **of_images.get(row.uuid, {})})
-        name, is_paused = row.display_name or "", row.vm_state == vm_states.PAUSED
+        flavor = tenants.stored_flavors(row.flavor)["cur"]
+        specs = {**flavor["extra_specs"], **of_images.get(row.uuid, {})}
         found.append(
-            Resident(row.uuid, name, row.host, row.node, flavor, row.numa_topology, is_paused, *way)
+            Resident(
+                row.uuid,
+                row.display_name or "",
+                row.host,
+                row.node,
+                flavor,
+                row.numa_topology,
+                row.vm_state == vm_states.PAUSED,
+                _TPM in specs and specs.get(_TPM_SECURITY) != "deployment",
+                *_gentlest_method(row, specs),
+            )
         )
     return found
 
 
-def _way(server: rows.Row, specs: Mapping[str, str]) -> tuple[str | None, str]:
+def _gentlest_method(server: rows.Row, specs: Mapping[str, str]) -> tuple[str | None, str]:
+    """Return the method, or else None and the obstacle."""
     if server.locked_by:
         return None, "is locked"
     if server.task_state:
         return None, f"is busy ({server.task_state})"
     if server.vm_state == vm_states.RESIZED:
         return None, "is busy until its resize or migration is confirmed"
-    if specs.get("resources:MEMORY_MB", "").strip() == "0":
-        return None, "is a bare-metal server"
-    has_profile, has_tpm = bool(specs.get(DEVICE_PROFILE_KEY)), "hw:tpm_version" in specs
+    has_profile = bool(specs.get(DEVICE_PROFILE_KEY))
     allowed = {
-        moves.LIVE_MIGRATE: not (has_profile or has_tpm) and _can_run_on(server, specs),
+        moves.LIVE_MIGRATE: not has_profile and _can_move_live(server, specs),
         moves.MIGRATE: not has_profile,
-        moves.SHELVE: not has_tpm,
+        moves.SHELVE: _TPM not in specs,
     }
     for method in moves.METHODS:
         if allowed[method] and server.vm_state in _STATES[method]:
@@ -98,17 +106,21 @@ def _way(server: rows.Row, specs: Mapping[str, str]) -> tuple[str | None, str]:
     return None, f"is {server.vm_state.upper()}, and cannot be migrated in that state"
 
 
-def _can_run_on(server: rows.Row, specs: Mapping[str, str]) -> bool:
+def _can_move_live(server: rows.Row, specs: Mapping[str, str]) -> bool:
     """Say whether the server's devices and memory allow it to move while it runs."""
+    # These fields show what the installed Nova has learned to move.
+    movable = objects.LibvirtLiveMigrateData.fields
+    if _TPM in specs and not (specs.get(_TPM_SECURITY) == "host" and "vtpm_secret_uuid" in movable):
+        return False
     if strutils.bool_from_string(specs.get("hw:mem_encryption")) or "hw:pmem" in specs:
         return False
     aliases = [own for own in json.loads(server.pci_requests or "[]") if own.get("alias_name")]
     lines = (line for request in aliases for line in request["spec"])
     if not all(line.get("live_migratable") == "true" for line in lines):
         return False
-    # Any other device that a flavor names may be a mediated one, which Nova 29 learned to move.
+    # Any other device that a flavor names may be a mediated one.
     classes = {name for group in flavor_groups(specs) for name in group.resources}
-    return classes <= HOST_CLASSES or "source_mdev_types" in objects.LibvirtLiveMigrateData.fields
+    return classes <= HOST_CLASSES or "source_mdev_types" in movable
 
 
 def without(state: HostState, server: Resident, devices: Sequence[PciPool]) -> HostState:

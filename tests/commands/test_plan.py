@@ -2,20 +2,26 @@
 
 import json
 import random
+from unittest.mock import Mock
 
 import pytest
 import sqlalchemy as sa
+from nova.compute import api
 from nova.db.api import models as api_models
 from nova.db.main import models
 
+from accel_sched.errors import ServiceError
+from accel_sched.nova import tenants
 from accel_sched.sandbox import WEIGHERS
 from tests.nova.busy_site import BusySite
-from tests.nova.pool_site import BOTH, A, B, boot, machine, pool_site
+from tests.nova.pool_site import BOTH, A, B, add_to_flavors, boot, machine, pool_site
 from tests.sites.gpu_site import PINNED
 from tests.sites.machines import DEDICATED_NODE, Machine
 from tests.sites.pci import GPU, Mode, spread
 
 ALIAS = "pci_passthrough:alias"
+TPM = {"hw:tpm_version": "2.0"}
+WITH_HOSTS_TPM = "live-migrate" if hasattr(api, "MIN_COMPUTE_VTPM_LIVE_MIGRATION") else "migrate"
 
 
 @pytest.fixture
@@ -102,11 +108,13 @@ def test_a_server_keeps_to_its_zone_its_traits_and_its_rack(cloud, plan):
     assert (plan.status, step["To"], "(together)" in step["Reason"]) == (1, "", True)
 
 
-def test_a_move_into_a_pool_keeps_to_its_keys_after_the_moves_before(cloud, plan):
+def test_a_move_into_a_pool_keeps_to_its_keys_after_the_moves_before(cloud, plan, monkeypatch):
     site = pool_site(cloud, Mode.TRACKER, {"limit": 1}, a=0, outside=0)
     for project in A, A, B:
         site.lodge("outside", 1, project)
+    monkeypatch.setattr(tenants, "_open_moves", readings := Mock(wraps=tenants._open_moves))
     steps = plan("--empty", "outside")
+    assert readings.call_count == 1
     assert [step["To"] for step in steps] == ["a", "a", ""]
     assert "(limit)" in steps[-1]["Reason"]
     follow(site, steps)
@@ -122,7 +130,8 @@ def test_a_move_into_a_pool_keeps_to_its_keys_after_the_moves_before(cloud, plan
         (0, {}, {}, "live-migrate", ""),
         (0, {}, {"vm_state": "paused"}, "live-migrate", ""),
         (0, {}, {"vm_state": "stopped"}, "migrate", ""),
-        (0, {"hw:tpm_version": "2.0"}, {}, "migrate", ""),
+        (0, TPM, {}, "migrate", "Its host is to be emptied. The key manager must let you read"),
+        (0, {**TPM, "hw:tpm_secret_security": "host"}, {}, WITH_HOSTS_TPM, ""),
         (1, {}, {}, "migrate", ""),
         (1, {}, {"vm_state": "suspended"}, "shelve", ""),
         (0, {"accel:device_profile": "p"}, {}, "shelve", ""),
@@ -130,6 +139,7 @@ def test_a_move_into_a_pool_keeps_to_its_keys_after_the_moves_before(cloud, plan
         (0, {}, {"task_state": "image_uploading"}, "", "It is busy (image_uploading)."),
         (0, {}, {"vm_state": "resized"}, "", "It is busy until"),
         (0, {}, {"vm_state": "error"}, "", "It is ERROR"),
+        (0, {"resources:MEMORY_MB": "0"}, {}, "", "It is a bare-metal server."),
     ],
 )
 def test_each_server_gets_the_gentlest_method_or_is_left_alone(
@@ -138,10 +148,7 @@ def test_each_server_gets_the_gentlest_method_or_is_left_alone(
     site = pool_site(cloud, Mode.TRACKER, {}, old=0, new=0)
     server = site.lodge("old", gpus)
     site.update(server, display_name="x", **columns)
-    [(text,)] = site.in_cell(sa.select(models.InstanceExtra.flavor))
-    flavors = json.loads(text)
-    flavors["cur"]["nova_object.data"]["extra_specs"].update(specs)
-    site.in_cell(sa.update(models.InstanceExtra).values(flavor=json.dumps(flavors)))
+    add_to_flavors(site, specs)
     [step] = plan("--empty", "old")
     assert (step["Method"], plan.status) == (method, int(not method))
     assert step["Reason"].startswith(reason) and (not method or f"{method}: " in plan.notes)
@@ -158,11 +165,26 @@ def test_a_server_without_a_request_stays_and_the_others_move(cloud, plan):
     assert "has no request" in staying[0]["Reason"] and "on its way" in staying[1]["Reason"]
 
 
+def test_servers_that_cannot_be_read_are_not_said_to_be_deleted(cloud, scheduler_cli, monkeypatch):
+    pool_site(cloud, Mode.TRACKER, {}, old=1, new=0)
+    monkeypatch.setattr(tenants.rows, "waiting_servers", Mock(side_effect=ServiceError("gone")))
+    result = scheduler_cli("plan", "--empty", "old")
+    assert (result.status, result.out) == (1, "")
+    assert "the servers could not be read: gone" in result.err
+
+
 def test_an_older_hypervisor_needs_a_cold_migration(cloud, plan):
     site, node = pool_site(cloud, Mode.TRACKER, {}, old=0, new=0), models.ComputeNode
     site.lodge("old")
     site.in_cell(sa.update(node).where(node.host == "old").values(hypervisor_version=99_000_000))
     assert [step["Method"] for step in plan("--empty", "old")] == ["migrate"]
+
+
+def test_a_server_stays_if_every_other_host_has_another_hypervisor(cloud, plan):
+    site, node = pool_site(cloud, Mode.TRACKER, {}, old=1, new=0), models.ComputeNode
+    site.in_cell(sa.update(node).where(node.host == "new").values(hypervisor_type="other"))
+    [step] = plan("--empty", "old")
+    assert (step["To"], "a suitable hypervisor" in step["Reason"]) == ("", True)
 
 
 def test_new_servers_that_require_one_rack_get_room_in_one(cloud, plan):

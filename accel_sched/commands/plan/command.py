@@ -65,7 +65,7 @@ class Plan(TextListing):
 
     def as_text(self, rows: Iterable[Any]) -> Iterator[str]:
         for step in rows:
-            known = self._world.census.residents.get(step.server)
+            known = self._world.roster.residents.get(step.server)
             server = f"{step.server} ({known.name})" if known and known.name else step.server
             if step.to:
                 yield f"{step.number}. {step.method} {server} from {step.source} to {step.to}"
@@ -89,7 +89,7 @@ class Plan(TextListing):
         staying = [own for host in hosts for own in world.servers(host) if own not in moved]
         rows = list(steps.rows())
         rows += [steps.staying(own, world.why_not(own, outcome.state)) for own in staying]
-        passing = (own for host in hosts for own in world.census.passing(host))
+        passing = (own for host in hosts for own in world.roster.passing(host))
         rows += [steps.staying(own, _PASSING) for own in passing]
         self.failed = not all(row.to for row in rows)
         self.notes += [*steps.notes(), *[_UNPROVEN] * outcome.is_unproven]
@@ -97,7 +97,7 @@ class Plan(TextListing):
             self.notes.append("There is no server to move.")
         elif enabled := [h for h in hosts if not view.cloud.nodes[h].is_disabled]:
             self.notes.append(
-                f"To keep new servers off {world.census.name_of(enabled[0])}"
+                f"To keep new servers off {world.roster.name_of(enabled[0])}"
                 f"{' and the others' * (len(enabled) > 1)}, first run openstack compute service "
                 "set --disable HOST nova-compute."
             )

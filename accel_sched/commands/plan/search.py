@@ -82,6 +82,8 @@ def nearest_clearing(world: World, server: Server, state: State) -> Sequence[Ser
 
 
 class _Search:
+    """One search for the places of some servers. It remembers the scheduler's verdicts."""
+
     def __init__(self, world: World, servers: Sequence[Server]) -> None:
         self._world = world
         self._servers = sorted(servers, key=lambda server: server.size, reverse=True)
@@ -90,6 +92,8 @@ class _Search:
         self._free = functools.cache(self._count_free)
         self._could_serve = functools.cache(world.could_serve)
         self._budget: float = math.inf
+        # The last round of the exhaustive search left out moves that a longer plan could make.
+        self._was_cut = False
 
     def nearest_clearing(self, state: State) -> Sequence[Server]:
         self._allow(self._world.servers)
@@ -167,6 +171,7 @@ class _Search:
         return Outcome(state, left)
 
     def _directly(self, state: State, server: Server, hosts: Iterable[str]) -> State | None:
+        """Put the server on the best of these hosts that takes it with no other move."""
         spot = next(self._destinations(state, server, hosts), None)
         return spot and state.after(server, spot.host)
 
@@ -185,7 +190,7 @@ class _Search:
                 continue
             after: State | None = state
             for other in sorted(leaving, key=lambda other: other.size, reverse=True):
-                if after and other not in after.spot(host).gone:
+                if after:
                     moved = self._directly(after, other, is_open)
                     after = moved or (
                         self._by_clearing(after, other, closed, depth - 1) if depth > 1 else None
@@ -212,6 +217,7 @@ class _Search:
             yield from (item for item in sets if self._could_serve(server, item[0]))
 
     def _sets(self, size: Size, spot: Spot, count: int) -> Sequence[Sequence[Server]]:
+        """Return the gentlest few sets of this many servers whose leaving frees this size."""
         lacking = [max(need - free, 0) for need, free in zip(size, self._free(spot))]
 
         def worth(server: Server) -> float:
@@ -261,6 +267,7 @@ class _Search:
         return None
 
     def _is_in_reach(self, state: State, waiting: Sequence[Server], spare: float) -> bool:
+        """Say whether ``spare`` moves of other servers could make room for each that waits."""
         needs = max((self._fewest_anywhere(state, server) for server in waiting), default=0)
         self._was_cut |= spare < needs < math.inf
         return needs <= spare
@@ -276,6 +283,7 @@ class _Search:
         return next((n for n, host in hopeful if self._could_serve(server, host)), math.inf)
 
     def _count_fewest(self, size: Size, spot: Spot) -> float:
+        """At least this many servers must leave the spot before it has this size free."""
         counts: list[float] = []
         for part, (need, free) in enumerate(zip(size, self._free(spot))):
             largest_first = sorted((own.size[part] for own in self._movable(spot)), reverse=True)
@@ -335,4 +343,5 @@ def _covers(have: Iterable[int], need: Iterable[int]) -> bool:
 
 
 def _pain(servers: Collection[Server]) -> tuple[int, Sequence[int]]:
+    """Return how many of the servers must stop to move, and then their size."""
     return sum(not server.is_live for server in servers), _total(servers)

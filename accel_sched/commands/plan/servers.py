@@ -4,44 +4,66 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from accel_sched.commands.plan.states import Server, Size
 from accel_sched.commands.shared import flavors, projects, query
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.view import SchedulerView
-from accel_sched.engine.accounts import Asked, Devices, Tenant
+from accel_sched.engine.accounts import Asked, Books, Devices, PoolRecords, Tenant
+from accel_sched.errors import ServiceError
 from accel_sched.model import moves
 from accel_sched.model.pools import Pool
 from accel_sched.nova import residents
 
 
-class Servers:
-    def __init__(self, view: SchedulerView) -> None:
-        self._view, self._states = view, view.states
+class Roster:
+    """Every server that is on a host or on its way to one, from one reading."""
+
+    def __init__(self, view: SchedulerView, records: PoolRecords) -> None:
+        self._states = view.states
         nodes = {(state.host, state.nodename): uuid for uuid, state in self._states.items()}
         found = itertools.chain.from_iterable(view.ask_cells(residents.read))
         self.residents = {own.id: own for own in found if (own.host, own.node) in nodes}
-        everywhere = Pool(projects.NO_POOL, "", frozenset(name for name, _ in nodes))
-        self._accounts = projects.read_accounts(view, [everywhere])
+        names = frozenset(name for name, _ in nodes)
+        # A pool may also have hosts that take no server, such as those of a disabled cell.
+        everywhere = names.union(*(pool.hosts for pool in view.aggregates().pools()))
+        self._accounts = projects.read_accounts(view, records, [Pool("", "", everywhere)])
+        books = self._accounts.books
+        if unread := (names & books.failures.keys()) - {own.name for own in books.hosts.values()}:
+            raise ServiceError(f"the servers could not be read: {books.failures[min(unread)]}")
         # Each server has what the pools count it for.
-        self.tenants = {own.server: own for own in self._accounts.books.tenants}
+        self.tenants = {own.server: own for own in books.tenants}
         # Each server that has turned out to be immovable has words that follow "It".
         self.obstacles = {own.id: own.obstacle for own in self.residents.values() if own.obstacle}
         self._held: dict[str | None, dict[str, int]] = collections.defaultdict(dict)
         for holding in self._accounts.holdings:
             self._held[holding.host][holding.server] = holding.amount
         self._by_host: dict[str, list[Server]] = collections.defaultdict(list)
-        self._sizes: dict[int, tuple[int, int]] = {}
+        self._flavors: dict[int, tuple[Flavor, tuple[int, int]]] = {}
         for own in self.residents.values():
             host = nodes[own.host, own.node]
-            size = self._held[host].get(own.id, 0), *self._size_of(own.flavor)
+            flavor, ram_and_cpus = self._flavor_of(own.flavor)
+            size = self._held[host].get(own.id, 0), *ram_and_cpus
             self._by_host[host].append(Server(own.id, host, size, own.method == moves.LIVE_MIGRATE))
-            if view.is_down(host):
+            if flavor.is_bare_metal:
+                self.obstacles[own.id] = "is a bare-metal server"
+            elif view.is_down(host):
                 self.obstacles[own.id] = "is on a host that is down, and needs an evacuation"
             elif own.id not in self.tenants:
                 self.obstacles[own.id] = "is being deleted or moved"
+
+    def books(self, pools: Collection[Pool]) -> Books:
+        """Return the part of the reading that is about these pools."""
+        books = self._accounts.books
+        hosts = {
+            uuid: host
+            for uuid, host in books.hosts.items()
+            if any(host.name in pool.hosts for pool in pools)
+        }
+        tenants = [tenant for tenant in books.tenants if not tenant.host or tenant.host in hosts]
+        return books._replace(hosts=hosts, tenants=tenants)
 
     def on(self, host: str) -> Sequence[Server]:
         return self._by_host.get(host, ())
@@ -75,11 +97,12 @@ class Servers:
     def name_of(self, host: str) -> str:
         return str(self._states[host].host)
 
-    def _size_of(self, fields: Mapping[str, Any]) -> tuple[int, int]:
-        """The servers of one flavor share its fields."""
-        if id(fields) not in self._sizes:
-            self._sizes[id(fields)] = _ram_and_cpus(flavors.from_fields(fields))
-        return self._sizes[id(fields)]
+    def _flavor_of(self, fields: Mapping[str, Any]) -> tuple[Flavor, tuple[int, int]]:
+        """The servers of one flavor share its fields, so each is worked out once."""
+        if id(fields) not in self._flavors:
+            flavor = flavors.from_fields(fields)
+            self._flavors[id(fields)] = flavor, _ram_and_cpus(flavor)
+        return self._flavors[id(fields)]
 
 
 def _ram_and_cpus(flavor: Flavor) -> tuple[int, int]:

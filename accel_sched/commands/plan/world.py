@@ -11,7 +11,7 @@ import os_resource_classes as orc
 
 from accel_sched.clients.concurrency import progress
 from accel_sched.commands.plan.hosts import Hosts
-from accel_sched.commands.plan.servers import Servers
+from accel_sched.commands.plan.servers import Roster
 from accel_sched.commands.plan.states import Move, Server, Size, Spot, State
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.local_placement import LocalPlacement, without_use
@@ -30,6 +30,8 @@ from accel_sched.request.boot_options import BootOptions
 
 
 class _Asked(NamedTuple):
+    """All that makes a server's request."""
+
     flavor: Flavor
     profile: Profile
     boot: BootOptions
@@ -38,14 +40,15 @@ class _Asked(NamedTuple):
 
 
 class CloudWorld:
-    """No server moves to a host that is ``closed``."""
+    """The search's World on the live cloud. No server moves to a host that is ``closed``."""
 
     def __init__(self, view: SchedulerView, closed: Collection[str]) -> None:
         view.expect_arrivals()
         self._view, self._nodes = view, view.cloud.nodes
-        self.census = Servers(view)
-        self.hosts = Hosts(view, self.census.residents)
         self._setting = Setting.of(view, view.catalog(), BootOptions())
+        self._records = view.pool_records(self._setting.catalog)
+        self.roster = Roster(view, self._records)
+        self.hosts = Hosts(view, self.roster.residents)
         self._open = [host for host in self._nodes if host in view.states and host not in closed]
         serving = (h for h in self._open if self._nodes[h].is_up and not self._nodes[h].is_disabled)
         self.free: Mapping[str, Size] = {host: self._free(host) for host in serving}
@@ -56,10 +59,10 @@ class CloudWorld:
         self.questions = (number for number in progress(itertools.count(), None, "question"))
 
     def servers(self, host: str) -> Sequence[Server]:
-        return self.census.on(host)
+        return self.roster.on(host)
 
     def movable(self, host: str) -> Sequence[Server]:
-        return [own for own in self.census.on(host) if own.id not in self.census.obstacles]
+        return [own for own in self.roster.on(host) if own.id not in self.roster.obstacles]
 
     def new_servers(self, flavor: Flavor, boot: BootOptions, count: int) -> list[Server]:
         """Raise BadInput if Nova would refuse to make the request."""
@@ -67,7 +70,7 @@ class CloudWorld:
         groups = self._setting.catalog.resolve(flavor.specs, asked.request.groups).groups
         kinds = (group.amounts[:1] if group.tracked else group.amounts for group in groups)
         devices = tuple([((name,), amount) for amounts in kinds for name, amount in amounts])
-        new = self.census.imagine(flavor, devices, asked.request.details["project"], count)
+        new = self.roster.imagine(flavor, devices, asked.request.details["project"], count)
         self._asked.update(dict.fromkeys(new, asked))
         return new
 
@@ -83,7 +86,7 @@ class CloudWorld:
         return has_devices and any(self._idle.may_serve(host, own) for own in request.queries)
 
     def accepting(self, server: Server, spots: Sequence[Spot], state: State) -> Iterator[Spot]:
-        if server.id in self.census.obstacles or not self._asks(server):
+        if server.id in self.roster.obstacles or not self._asks(server):
             return
         by_host = {spot.host: spot for spot in spots if self._is_in_reach(server, spot.host)}
         next(self.questions, None)
@@ -106,13 +109,15 @@ class CloudWorld:
 
     def why_not(self, server: Server, state: State) -> str:
         """Say in a sentence why a server has not moved."""
-        if server.id in self.census.obstacles or not self._asks(server):
-            return f"It {self.census.obstacles[server.id]}."
+        if server.id in self.roster.obstacles or not self._asks(server):
+            return f"It {self.roster.obstacles[server.id]}."
+        if not self._reach(server):
+            return "No other host that is to stay in use has its cell and a suitable hypervisor."
         cause = self.cause(server, state)
         return f"No other host takes it ({cause.code}): {cause.reason}."
 
     def cause(self, server: Server, state: State) -> Cause:
-        reach = [h for h in self._open if h != server.host and self._is_in_reach(server, h)]
+        reach = self._reach(server)
         spots = [state.spot(host) for host in reach]
         trial, request = self._trial(server, spots, state)
         trial.cycle.place()
@@ -125,7 +130,7 @@ class CloudWorld:
         self, server: Server, spots: Iterable[Spot], state: State
     ) -> tuple[Trial, DryRequest]:
         """Return the server's cycle, to which placement has offered only these hosts."""
-        census, offered = self.census, {spot.host: spot for spot in spots}
+        roster, offered = self.roster, {spot.host: spot for spot in spots}
         changed = (spot for spot in {**state.spots, **offered}.values() if spot.gone or spot.came)
         new = {move.server.id: move.to for move in state.moves if not move.server.host}
         view = self._view.with_states({s.host: self.hosts[s].state for s in changed}, new)
@@ -134,11 +139,11 @@ class CloudWorld:
         request.queries = [own.setting("limit", None) for own in request.queries]
         if not server.host:  # The new servers are one batch, which may have to share a rack.
             peers = request.details["peer_hosts"]
-            request.details["peer_hosts"] = [*peers, *map(census.name_of, new.values())]
-        elif census.residents[server.id].method == moves.MIGRATE:
+            request.details["peer_hosts"] = [*peers, *map(roster.name_of, new.values())]
+        elif roster.residents[server.id].method == moves.MIGRATE:
             request.details["compute_repicks"] = any(not p.is_tracked for p in request.pci_requests)
-        moved = {own.id: census.tenants[own.id]._replace(host=to) for own, to in state.moves}
-        records = self._setting.pools and _AfterMoves(self._setting.pools, moved)
+        moved = {own.id: roster.tenants[own.id]._replace(host=to) for own, to in state.moves}
+        records = _AfterMoves(roster, self._records, moved)
         setting = dataclasses.replace(self._setting, boot=boot, pools=records)
         placement = LocalPlacement(self._cloud(offered.values()), offered, shares_always=False)
         trial = Trial(setting, flavor.specs, request, placement)
@@ -146,12 +151,12 @@ class CloudWorld:
         return trial, request
 
     def _asks(self, server: Server) -> _Asked | None:
-        """One server whose request cannot be made must not end the plan for the others."""
-        if server not in self._asked and server.id not in self.census.obstacles:
+        """Return None if the server's request cannot be made. The plan goes on for the others."""
+        if server not in self._asked and server.id not in self.roster.obstacles:
             try:
                 self._asked[server] = self._ask_for(*self._view.stored_request(server.id))
             except Error as error:
-                self.census.obstacles[server.id] = f"cannot be scheduled: {str(error).rstrip('.')}"
+                self.roster.obstacles[server.id] = f"cannot be scheduled: {str(error).rstrip('.')}"
         return self._asked.get(server)
 
     def _ask_for(self, flavor: Flavor, boot: BootOptions) -> _Asked:
@@ -165,18 +170,21 @@ class CloudWorld:
         return next(iter(asked.boot.hints.get("group", ())), None) if asked else None
 
     def _changes_a_pool(self, move: Move) -> bool:
-        ends = [self.census.name_of(host or "") for host in (move.server.host, move.to)]
+        ends = [self.roster.name_of(host or "") for host in (move.server.host, move.to)]
         inside = ((pool, sum(name in pool.hosts for name in ends)) for pool in self._pools)
         return any(count == 1 or (count and pool.whole_hosts) for pool, count in inside)
 
+    def _reach(self, server: Server) -> list[str]:
+        return [h for h in self._open if h != server.host and self._is_in_reach(server, h)]
+
     def _is_in_reach(self, server: Server, host: str) -> bool:
-        return not server.host or bool(self.census.method(server, host))
+        return not server.host or bool(self.roster.method(server, host))
 
     def _free(self, host: str) -> Size:
         resources = self.hosts[Spot(host)].providers.get(host, {}).get("resources", {})
         free = {name: max(own["capacity"] - own["used"], 0) for name, own in resources.items()}
         cpus = free.get(orc.VCPU, 0) + free.get(orc.PCPU, 0)
-        return self.census.free_accelerators(host), free.get(orc.MEMORY_MB, 0), cpus
+        return self.roster.free_accelerators(host), free.get(orc.MEMORY_MB, 0), cpus
 
     def _cloud(self, spots: Iterable[Spot]) -> Cloud:
         trees = [*(self.hosts[spot].providers for spot in spots), *self.hosts.storage]
@@ -188,11 +196,12 @@ class CloudWorld:
 class _AfterMoves:
     """The pools' records as they will be after some moves."""
 
+    roster: Roster
     before: PoolRecords
     moved: Mapping[str, Tenant]
 
     def books(self, pools: Collection[Pool]) -> Books:
-        books = self.before.books(pools)
+        books = self.roster.books(pools)
         staying = (tenant for tenant in books.tenants if tenant.server not in self.moved)
         return books._replace(tenants=[*staying, *self.moved.values()])
 

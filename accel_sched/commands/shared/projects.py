@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from accel_sched.commands.shared.view import View
-from accel_sched.engine.accounts import AcceleratorCounter, Accounts
+from accel_sched.engine.accounts import AcceleratorCounter, Accounts, PoolRecords
 from accel_sched.errors import ServiceError
 from accel_sched.model.pool_use import Use
 from accel_sched.model.pools import Pool
@@ -15,6 +15,8 @@ NO_POOL = ""
 
 
 class Share(NamedTuple):
+    """One project in one pool."""
+
     pool: str
     project: str
     used: int
@@ -23,6 +25,8 @@ class Share(NamedTuple):
 
 
 class Totals(NamedTuple):
+    """One pool's accelerators, of all projects."""
+
     pool: str
     installed: int
     # These are on hosts that are in service.
@@ -36,8 +40,8 @@ class Totals(NamedTuple):
         return max(self.owed - self.free, 0)
 
 
-def read_accounts(view: View, pools: list[Pool]) -> Accounts:
-    records = view.pool_records(view.catalog())
+def read_accounts(view: View, records: PoolRecords, pools: list[Pool]) -> Accounts:
+    """Return who holds what in the pools, with every server that is on its way there."""
     counter = AcceleratorCounter(view.deployment.vocabulary.classes, view.summaries)
     counter.has_seen_all = True
     accounts = Accounts(pools, records.books(pools), counter)
@@ -51,7 +55,8 @@ def of_cloud(view: View) -> tuple[list[Share], list[Totals]]:
     aggregates = view.aggregates()
     pools = sorted(aggregates.pools(), key=lambda pool: pool.name)
     others = frozenset(aggregates.hosts.values()).difference(*(pool.hosts for pool in pools))
-    accounts = read_accounts(view, [*pools, Pool(NO_POOL, "", others)])
+    records = view.pool_records(view.catalog())
+    accounts = read_accounts(view, records, [*pools, Pool(NO_POOL, "", others)])
     if failure := next(iter(accounts.books.failures.values()), None):
         raise ServiceError(f"the servers could not be read: {failure}")
     uses = accounts.uses()
