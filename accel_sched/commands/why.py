@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 LOG = logging.getLogger(__name__)
 
 _REQUEST_PREFIX = "req-"
+# Any other server has a host, which Nova's policy or a cell that is down may hide.
+_MAY_HAVE_NO_HOST = ("BUILD", "BUILDING", "ERROR", "SHELVED_OFFLOADED")
 
 COLUMNS = ("Time", "Request", "Server", "Role", "Host", "Verdict", "Weight", "Reason", "Code")
 
@@ -128,12 +130,16 @@ def _now(record: Record, server: Server | None) -> Entry:
     if not server:
         return Entry("now", reason="Nova has no such server, so it has been deleted")
     chosen = record.decision.choice
-    reason = "it is where the scheduler sent it" if server.host else "it has no host"
-    if chosen and server.host and server.host != chosen.host:
-        reason = f"it is not on {chosen.host}, as after a failed build there or a later move"
-    reason += f"; its fault says: {server.fault}" if server.fault else ""
     if not server.host:
-        reason = f"{server.status}, and {reason}"
+        lack = "it has no host" if server.status in _MAY_HAVE_NO_HOST else "Nova shows no host"
+        reason = f"{server.status}, and {lack}"
+    elif not chosen:
+        reason = "it has its host from another request, as this one was refused"
+    elif server.host != chosen.host:
+        reason = f"it is not on {chosen.host}, as after a failed build there or a later move"
+    else:
+        reason = "it is where the scheduler sent it"
+    reason += f"; its fault says: {server.fault}" if server.fault else ""
     return Entry("now", server.host or "", server.status, reason=reason)
 
 
