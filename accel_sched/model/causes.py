@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 
+# The fault of a server that the scheduler has refused begins with these words of Nova's.
+NO_VALID_HOST = "No valid host"
+
 NO_SUCH_HOST = "no_such_host"
 DEVICES_IN_USE = "devices_in_use"
 DEVICES_SCATTERED = "devices_scattered"

@@ -22,6 +22,7 @@ from nova.objects.base import NovaObject
 from accel_sched.clients.compute import Server
 from accel_sched.errors import ServiceError
 from accel_sched.fpga.profiles import FUNCTION_NAME
+from accel_sched.model.causes import NO_VALID_HOST
 from accel_sched.model.pci_devices import PciDevice
 from accel_sched.nova import cells, rows, whole_fleet
 
@@ -92,11 +93,20 @@ class Databases:
         # MySQL compares names without their case.
         return sorted(uuid for some in answers.values() for uuid, own in some if own == name)
 
-    def stored_request(self, uuid: str) -> Any:
-        """Return the server's RequestSpec, or None."""
+    def stored_request(self, uuid: str, known: Server | None) -> Any:
+        """Return the RequestSpec that the conductor would next send for the server, or None.
+
+        A server that has run is moved or unshelved within its cell, and is forced onto no host.
+        """
         with reading():
-            text = rows.request_specs(self.context, [uuid]).get(uuid)
-        return text and NovaObject.obj_from_primitive(json.loads(text))
+            if not (text := rows.request_specs(self.context, [uuid]).get(uuid)):
+                return None
+            spec = NovaObject.obj_from_primitive(json.loads(text))
+            if known and (known.host or known.status == vm_states.SHELVED_OFFLOADED.upper()):
+                mapping = objects.InstanceMapping.get_by_instance_uuid(self.context, uuid)
+                spec.requested_destination = objects.Destination(cell=mapping.cell_mapping)
+                spec.reset_forced_destinations()
+        return spec
 
     def guests_function(self, uuid: str) -> str:
         return self._in_cell_of(uuid, _guests_function, "") or ""
@@ -121,11 +131,11 @@ class Databases:
     ) -> T | None:
         try:
             with reading():
-                cell = objects.InstanceMapping.get_by_instance_uuid(self.context, uuid).cell_mapping
+                mapping = objects.InstanceMapping.get_by_instance_uuid(self.context, uuid)
         except exception.InstanceMappingNotFound:
             return None
-        if not cell:
-            return unmapped
+        if not (cell := mapping.cell_mapping):
+            return None if mapping.queued_for_delete else unmapped
         return self.ask_each(lambda in_cell: question(in_cell, uuid), [cell])[cell.uuid]
 
 
@@ -186,7 +196,7 @@ def _past_servers(in_cell: Any, since: datetime.datetime | None) -> list[PastSer
     ended = sa.case((is_offloaded, server.updated_at), else_=server.deleted_at).label("ended")
     has_run = server.launched_at.is_not(None) | server.host.is_not(None)
     was_refused = sa.exists().where(
-        fault.instance_uuid == server.uuid, fault.message.startswith("No valid host")
+        fault.instance_uuid == server.uuid, fault.message.startswith(NO_VALID_HOST)
     )
     is_wanted = ended.is_(None) & has_run
     if since:

@@ -58,6 +58,12 @@ def size_of(scheduler: Scheduler, flavor: Mapping[str, Any]) -> Shape:
         return pci.PciReader(_spec(scheduler.context, flavor, (), BootOptions())).shape()
 
 
+def request_host(stored: Any, host: str) -> None:
+    """Change a stored request as ``--host`` does a boot or a move. The filters still run."""
+    stored.requested_destination = field(stored, "requested_destination") or objects.Destination()
+    stored.requested_destination.host = host
+
+
 class DryRequest:
     """One request, with its own copies of the hosts that it fills."""
 
@@ -104,6 +110,8 @@ class DryRequest:
 
     def filter(self, candidates: Mapping[str, list[Candidate]]) -> dict[str, Sequence[Candidate]]:
         states = [self._copy_of(host) for host in candidates if host in self._allowed]
+        for cell in request_spec.own_cell(self._spec):
+            states = [state for state in states if state.cell_uuid == cell.uuid]
         for state in states:
             state.allocation_candidates = list(candidates[state.uuid])
             service = self._scheduler.states[state.uuid].service
@@ -224,7 +232,8 @@ def _judging_flavor() -> Iterator[None]:
     try:
         yield
     except (exception.NovaException, ValueError) as error:
-        raise RefusedByNova(f"Nova refuses the request: {error}", causes.FLAVOR) from None
+        code = causes.NAMED_HOST if isinstance(error, exception.NoValidHost) else causes.FLAVOR
+        raise RefusedByNova(f"Nova refuses the request: {str(error).strip()}", code) from None
 
 
 def _spec(ctxt: Any, fields: Mapping[str, Any], profile: Profile, boot: BootOptions) -> Any:
@@ -251,6 +260,8 @@ def _spec(ctxt: Any, fields: Mapping[str, Any], profile: Profile, boot: BootOpti
         availability_zone=boot.zone,
         project_id=boot.project,
     )
+    if destination := field(boot.stored, "requested_destination"):
+        spec.requested_destination = destination.obj_clone()  # Nova's request filters add to it.
     spec.is_bfv = boot.from_volume
     spec.scheduler_hints = {key: list(values) for key, values in boot.hints.items()}
     spec.ignore_hosts = [boot.leaves] if boot.leaves else None

@@ -6,6 +6,7 @@ import json
 
 import pytest
 import sqlalchemy as sa
+from nova import objects
 from nova.db.main import models
 
 from accel_sched.sandbox import WEIGHERS, Provider
@@ -125,9 +126,48 @@ def test_explain_asks_about_a_running_server_as_for_a_move(cloud, rows):
     ]
 
 
+def test_explain_takes_the_batch_that_a_server_was_refused_with(cloud, rows):
+    site = site_of(cloud, Mode.TRACKER, a=4)
+    server = refused(site, "gpu:2", count=3, num_instances=3)
+    assert rows("explain", "--server", server)[-1]["Reason"].startswith("after 2 of the 3 servers")
+    assert rows("explain", "--server", server, "--count=1")[-1]["Rank"] == 1
+
+
+@BOTH
+def test_explain_is_told_the_host_that_nova_does_not_store(cloud, rows, scheduler_cli, mode):
+    site = site_of(cloud, mode, a=4, small=1)
+    request = site.accept("gpu:2")
+    request.spec.requested_destination = objects.Destination(host="small")
+    site.answer(request, site.choose(request))
+    site.bury(request)
+    words = "explain", "--server", *request.servers
+    said = scheduler_cli(*words).out
+    assert "Nor does it store a --host" in said and "fault says: No valid host" in said
+    found = {host: rows(*words, "--host", host)[-1] for host in ("small", "unknown")}
+    assert {(row["Verdict"], row["Code"]) for row in found.values()} == {
+        ("no valid host", "named_host")
+    }
+    assert rows(*words, "--host", "a")[0]["Rank"] == 1
+
+
+def test_explain_counts_the_devices_of_a_servers_ports(cloud, rows):
+    site = site_of(cloud, Mode.TRACKER, a=4)
+    server = refused(site, "gpu:1", ports=["physnet1"])
+    assert rows("explain", "--server", server)[-1]["Code"] == "resources"
+
+
+def test_a_shelved_server_is_no_longer_forced_onto_its_first_host(cloud, rows):
+    site = site_of(cloud, Mode.TRACKER, a=1, b=1)
+    server = site.run_on("a", "gpu:1")
+    site.delete(site.guest(server))
+    site.update(server, host=None, vm_state="shelved_offloaded")
+    assert {row["Host"] for row in rows("explain", "--server", server) if row["Rank"]} == {"a", "b"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
+        (["f", "--host", "a"], "is for --server"),
         (["--server", "nobody"], "no server is named 'nobody'"),
         (["--server", Provider("x").uuid], "Nova has no request of a server"),
         (["--server", "x", "--availability-zone", "z"], "give no flavor and no flag"),
@@ -160,6 +200,22 @@ def test_why_says_where_the_server_is_now(cloud, rows, tmp_path):
     assert (cause["Code"], now["Verdict"]) == ("no_such_host", "ERROR")
     assert "No valid host" in now["Reason"]
     assert "now" not in {row["Role"] for row in rows("why", moved, log, "--offline")}
+
+
+def test_why_does_not_take_a_refused_move_for_a_done_one(cloud, rows, tmp_path):
+    log = tmp_path / "decisions.jsonl"
+    site = site_of(cloud, Mode.TRACKER, f"{WEIGHERS}[accel_sched]\ndecision_log = {log}", a=1)
+    server = site.run_on("a", "gpu:1")
+    assert site.migrate(server) is None
+    now = rows("why", server, log)[-1]
+    assert (now["Host"], now["Reason"].endswith("this one was refused")) == ("a", True)
+
+
+def test_why_knows_a_server_that_was_deleted_before_it_had_a_cell(cloud, rows, tmp_path):
+    log = tmp_path / "decisions.jsonl"
+    site = site_of(cloud, Mode.TRACKER, f"{WEIGHERS}[accel_sched]\ndecision_log = {log}", a=1)
+    request, _ = site.send("gpu:2")
+    assert "has been deleted" in rows("why", *request.servers, log)[-1]["Reason"]
 
 
 def test_check_names_the_running_servers_that_could_not_be_evacuated(cloud, rows):

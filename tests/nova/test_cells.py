@@ -212,3 +212,10 @@ def test_a_command_answers_for_the_other_cells_and_exits(two_cells, arguments, s
             run.kill()
     assert (said in out, "Cell far did not answer" in out + err) == (True, True), out + err
     assert (err.count("asked far"), run.returncode) == (1, 0), err
+
+
+def test_explain_moves_a_server_only_within_its_cell(two_cells, scheduler_cli):
+    server = two_cells().site.run_on("near0", "gpu:1")
+    listed = scheduler_cli("explain", "--server", server, "-f", "value", "-c", "Host", "-c", "Code")
+    ruled_out = {line.split()[0] for line in listed.out.splitlines() if "named_host" in line}
+    assert ruled_out == {"near0", *FAR}

@@ -6,8 +6,8 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
-from accel_sched.commands.allocation import holdings
 from accel_sched.commands.check.racks import keys_to_assume
+from accel_sched.commands.explain import own_request
 from accel_sched.commands.explain.explanation import Explainer
 from accel_sched.commands.explain.rows import COLUMNS, as_text
 from accel_sched.commands.shared import boot_flags, flavors
@@ -39,10 +39,18 @@ class Explain(TextListing):
             metavar="SERVER",
             help="The name or id of a server, whose own request takes the place of a flavor.",
         )
+        parser.add_argument(
+            "--host",
+            metavar="HOST",
+            help="With --server, the host that its boot or move names, which Nova does not store.",
+        )
         flavors.add_arguments(parser)
         boot_flags.add_arguments(parser)
         parser.add_argument(
-            "--count", metavar="N", type=int, default=1, help="Servers in the request (default: 1)."
+            "--count",
+            metavar="N",
+            type=int,
+            help="Servers in the request (default: 1, or all that were refused with --server).",
         )
         parser.add_argument(
             "--candidates",
@@ -58,8 +66,10 @@ class Explain(TextListing):
         _check(parsed_args, bool(name or changes or saved))
         deployment = self.deployment
         view = View.of(deployment) if name or not saved else None
+        count = parsed_args.count
         if view and server:
-            flavor, boot = self._own_request(view, server)
+            flavor, boot, count, notes = own_request.read(view, server, parsed_args.host, count)
+            self.notes += notes
         else:
             flavor = flavors.find(view.flavors(), name) if view and name else flavors.Flavor()
             flavor = changes.applied_to(flavor)
@@ -70,7 +80,7 @@ class Explain(TextListing):
             )
         setting = self._setting(view, flavor, boot, is_saved=bool(saved))
         setup = deployment.on_demand
-        explainer = Explainer(flavor, parsed_args.count, setting, deployment.aliases, setup)
+        explainer = Explainer(flavor, count or 1, setting, deployment.aliases, setup)
         if view and not saved:
             found = explainer.live(view)
         else:
@@ -83,16 +93,6 @@ class Explain(TextListing):
             self.notes.append(_IN_SHADOW)
         self.failed = not found.fits
         return COLUMNS, found.choices
-
-    def _own_request(self, view: View, server: str) -> tuple[flavors.Flavor, BootOptions]:
-        if view.sees_tracker:
-            server = holdings.find_server(self.deployment.servers, server)
-        flavor, boot = view.stored_request(server)
-        move = f" It runs on {boot.leaves}, so this is for a move." if boot.leaves else ""
-        self.notes.append(
-            f"This puts the request of server {server} to the cloud as it is now.{move}"
-        )
-        return flavor, boot
 
     def _setting(
         self, view: View | None, flavor: flavors.Flavor, boot: BootOptions, is_saved: bool
@@ -113,7 +113,9 @@ def _check(parsed_args: argparse.Namespace, has_flavor: bool) -> None:
         raise BadInput("--server has a request of its own, so give no flavor and no flag of a boot")
     if not (has_flavor or parsed_args.server):
         raise BadInput("give a flavor, --server SERVER, --property KEY=VALUE or --candidates FILE")
-    if parsed_args.count < 1:
+    if parsed_args.host is not None and not (parsed_args.server and parsed_args.host):
+        raise BadInput("--host takes a host's name, and is for --server")
+    if parsed_args.count is not None and parsed_args.count < 1:
         raise BadInput(f"--count {parsed_args.count}: a request has at least one server")
     narrows = parsed_args.availability_zone, parsed_args.image, parsed_args.project
     if parsed_args.candidates and any((*narrows, parsed_args.boot_from_volume)):

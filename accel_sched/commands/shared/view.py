@@ -133,9 +133,6 @@ class View(abc.ABC):
     def when_idle(self) -> View:
         """Return a view whose requests meet Nova's hosts in service, and with no server."""
 
-    def stored_request(self, server: str) -> tuple[Flavor, BootOptions]:
-        raise BadInput(f"only Nova's database has a server's own request: {HOW_TO_SEE_ALL}")
-
     def pool_records(self, catalog: DirectCatalog) -> PoolRecords:
         raise BadInput(f"only Nova's database says what each project holds: {HOW_TO_SEE_ALL}")
 
@@ -425,15 +422,13 @@ class SchedulerView(View):
         return idle
 
     def stored_request(self, server: str) -> tuple[Flavor, BootOptions]:
-        """A server that has a host is asked about as for a move, which Nova forces nowhere."""
-        if not (spec := self.databases.stored_request(server)):
+        """A server that has a host is asked about as for a move."""
+        known = self.databases.server(server)
+        if not (spec := self.databases.stored_request(server, known)):
             raise BadInput(f"Nova has no request of a server with the id {server}")
         from accel_sched.nova.request_spec import field
 
-        known = self.databases.server(server)
-        leaves = known.host if known else None
-        forced = (field(spec, name) or [None] for name in ("force_hosts", "force_nodes"))
-        host, node = (None if leaves else names[0] for names in forced)
+        host, node = ((field(spec, name) or [None])[0] for name in ("force_hosts", "force_nodes"))
         return flavors.from_fields(spec.flavor), BootOptions(
             field(spec, "project_id"),
             field(spec, "scheduler_hints") or {},
@@ -443,7 +438,7 @@ class SchedulerView(View):
             from_volume=bool(field(spec, "is_bfv")),
             guests_function=self.databases.guests_function(server),
             stored=spec,
-            leaves=leaves,
+            leaves=known.host if known else None,
         )
 
     @functools.cached_property
