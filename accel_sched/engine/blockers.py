@@ -61,7 +61,14 @@ class Verdict(NamedTuple):
         return cls(servers, None, refusal, False, is_spent, standing.costs is not None)
 
 
+def verdicts_of(cycle: Cycle, imagined: Mapping[str, int] = {}) -> dict[str, Verdict]:
+    """``imagined`` counts the servers on each host that the cloud's figures do not show."""
+    return {host: Verdict.on(cycle, host, imagined.get(host, 0)) for host in cycle.offers.by_host}
+
+
 class Blocker(NamedTuple):
+    """What stops the server on one host."""
+
     code: str
     # These words follow "hosts", as in "that lack RAM".
     of_hosts: str

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from accel_sched.engine import phrases
-from accel_sched.engine.blockers import Blocker, Blockers, Verdict
+from accel_sched.engine.blockers import Blocker, Blockers, Verdict, verdicts_of
 from accel_sched.engine.cycle import Cycle
 from accel_sched.engine.supply import Cloud, Need
 from accel_sched.model import causes
@@ -40,7 +40,7 @@ class Diagnosis:
     ) -> None:
         """By default ``verdicts`` has what the cycle now makes of each host on offer."""
         if verdicts is None:
-            verdicts = {host: Verdict.on(cycle, host) for host in cycle.offers.by_host}
+            verdicts = verdicts_of(cycle)
         self._cycle, self._cloud = cycle, cloud
         self._context = context = cycle.ranking.context
         self._roles = context.roles

@@ -13,7 +13,7 @@ import os_resource_classes as orc
 import os_traits
 
 from accel_sched.engine.ports import PlacementReads, Tracker
-from accel_sched.model.candidates import Summaries, Summary
+from accel_sched.model.candidates import Summaries, Summary, by_root
 from accel_sched.model.classes import HOST_CLASSES
 from accel_sched.model.hosts import ComputeNode
 from accel_sched.model.query import CandidateQuery, meets_required
@@ -106,8 +106,7 @@ class Supply:
         self._calls_left = MAX_CALLS
         self._has_asked_for_all = False
         self._listed: dict[str, set[str]] = {}
-        self._trees: dict[str, dict[str, Summary]] = {}
-        self._add(cloud.summaries)
+        self._trees = by_root(cloud.summaries)
         # The hosts that need no call come first, since one of them often settles a question.
         self.hosts = sorted(cloud.nodes, key=lambda host: host not in self._trees)
 
@@ -194,7 +193,8 @@ class Supply:
         self._calls_left -= 1
         query = CandidateQuery((("resources", f"{resource_class}:1"),))
         summaries = self._placement.find(query).summaries
-        self._add(summaries)
+        # A host that is known stays as the request saw it, since that is what refused it.
+        self._trees = by_root(summaries) | self._trees
         return summaries
 
     def _list(self, resources: str, trait: str | None = None) -> set[str] | None:
@@ -203,10 +203,3 @@ class Supply:
             query = CandidateQuery((("resources", resources),)).setting("required", trait)
             self._listed[resources] = self._placement.providers_matching(query.params)
         return self._listed.get(resources)
-
-    def _add(self, summaries: Summaries) -> None:
-        """A host that is known stays as the request saw it, since that is what refused it."""
-        trees: dict[str, dict[str, Summary]] = collections.defaultdict(dict)
-        for provider, summary in summaries.items():
-            trees[summary["root_provider_uuid"]][provider] = summary
-        self._trees = {**trees, **self._trees}

@@ -44,6 +44,14 @@ def identity(candidate: Candidate) -> Hashable:
     return frozenset(amounts_in(candidate)), mappings
 
 
+def by_root(summaries: Summaries) -> dict[str, dict[str, Summary]]:
+    """Sort providers into their trees, each under the uuid of its root."""
+    trees: dict[str, dict[str, Summary]] = {}
+    for provider, summary in summaries.items():
+        trees.setdefault(summary["root_provider_uuid"], {})[provider] = summary
+    return trees
+
+
 def by_host(reply: Reply) -> dict[str, list[Candidate]]:
     summaries = reply.summaries
     all_roots = {

@@ -8,7 +8,6 @@ from typing import Any
 import os_resource_classes as orc
 import sqlalchemy as sa
 from nova import servicegroup
-from nova.db.main import api as main_db
 from nova.db.main import models
 
 from accel_sched.model.hosts import ComputeNode, Report
@@ -33,8 +32,7 @@ def compute_nodes(in_cell: Any, with_numa: bool = True) -> dict[str, ComputeNode
         .add_columns(table.ram_allocation_ratio, table.cpu_allocation_ratio)
         .where(table.deleted == 0)
     )
-    with main_db.get_context_manager(in_cell).reader.using(in_cell) as session:
-        sizes = {uuid: rest for uuid, *rest in session.connection().execute(query)}
+    sizes = {uuid: rest for uuid, *rest in rows.select(in_cell, query)}
     found = {}
     for node in nodes:
         if node.uuid in sizes and (service := services.get(node.host)):
@@ -76,8 +74,7 @@ def _installed_pools(in_cell: Any) -> dict[str, list[dict[str, Any]]]:
     )
     query = sa.select(devices, sa.func.count().label("count")).group_by(*devices.c)
     pools = collections.defaultdict(list)
-    with main_db.get_context_manager(in_cell).reader.using(in_cell) as session:
-        for row in session.connection().execute(query.order_by(devices.c.address)).mappings():
-            pool = {name: value for name, value in row.items() if value is not None}
-            pools[pool.pop("uuid")].append(pool)
+    for row in rows.select(in_cell, query.order_by(devices.c.address)):
+        pool = {name: value for name, value in row._mapping.items() if value is not None}
+        pools[pool.pop("uuid")].append(pool)
     return pools

@@ -10,7 +10,7 @@ import os_resource_classes as orc
 import os_traits
 
 from accel_sched.engine.supply import Cloud
-from accel_sched.model.candidates import Candidate, Reply, Summaries, Summary, candidate_of
+from accel_sched.model.candidates import Candidate, Reply, Summaries, Summary, by_root, candidate_of
 from accel_sched.model.query import CandidateQuery, Params, meets_required
 
 # The cycle asks about one request group at a time, unless some are tied together. These bound the
@@ -44,9 +44,7 @@ class LocalPlacement:
         """It offers only ``hosts``. Without ``shares_always``, a host with a disk must use that."""
         self._cloud, self._hosts, self._shares_always = cloud, hosts, shares_always
         self._members = {own.uuid: set(own.hosts) for own in cloud.aggregates}
-        self._trees: dict[str, dict[str, Summary]] = collections.defaultdict(dict)
-        for provider, summary in cloud.summaries.items():
-            self._trees[summary["root_provider_uuid"]][provider] = summary
+        self._trees = collections.defaultdict(dict, by_root(cloud.summaries))
         sharing = os_traits.MISC_SHARES_VIA_AGGREGATE
         self._storage = {u: own for u, own in cloud.summaries.items() if sharing in own["traits"]}
 

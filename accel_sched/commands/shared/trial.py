@@ -15,7 +15,7 @@ from accel_sched.commands.shared.aggregates import HostSettings
 from accel_sched.commands.shared.view import NovaRequest, View
 from accel_sched.engine import weights
 from accel_sched.engine.accounts import PoolRecords
-from accel_sched.engine.blockers import Verdict
+from accel_sched.engine.blockers import verdicts_of
 from accel_sched.engine.cycle import Cycle, Services
 from accel_sched.engine.diagnosis import Diagnosis
 from accel_sched.engine.fleet import Fleet
@@ -159,10 +159,8 @@ class Trial:
 
     def diagnosis(self, cloud: Cloud) -> Diagnosis:
         """Explain the hosts as they are after the servers that have been taken so far."""
-        cycle = self.cycle
-        taken = collections.Counter(host.uuid for host in cycle.ranking.placed)
-        verdicts = {host: Verdict.on(cycle, host, taken[host]) for host in cycle.offers.by_host}
-        return Diagnosis(cycle, cloud, verdicts)
+        taken = collections.Counter(host.uuid for host in self.cycle.ranking.placed)
+        return Diagnosis(self.cycle, cloud, verdicts_of(self.cycle, taken))
 
     def cause_of_error(self, error: HttpError, cloud: Cloud) -> Cause:
         """Placement refuses a query with a class or a trait that it has never stored."""
