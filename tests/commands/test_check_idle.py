@@ -9,7 +9,7 @@ from accel_sched.sandbox import WEIGHERS, NoValidHost, Provider, host
 from tests.nova.busy_site import BusySite
 from tests.sites.gpu_site import PINNED
 from tests.sites.machines import GIB, Machine, Node
-from tests.sites.pci import GPU, GPU_VF, NIC, OTHER_GPU, Mode, spread
+from tests.sites.pci import GPU, GPU_VF, NIC, OTHER_GPU, Device, Mode, spread
 
 ALIAS = "pci_passthrough:alias"
 FILTERS = (
@@ -86,6 +86,18 @@ def test_the_finding_has_the_cause(cloud, check, specs, sizes, code, said):
     [row] = check("--all")
     assert (row["Flavor"], row["Level"], row["Code"]) == ("bad", "error", code)
     assert said in row["Cause"]
+
+
+@pytest.mark.parametrize(("strength", "level"), [("required", "error"), ("preferred", "warning")])
+@pytest.mark.parametrize(("count", "units"), [(2, {"card"}), (3, {"card", "link"})])
+def test_each_together_key_is_judged_by_itself(cloud, check, strength, level, count, units):
+    pairs = [Device(GPU, bus, links=(str(bus // 2),)) for bus in range(4)]
+    BusySite(cloud, Mode.PLACEMENT, [Machine("a", pairs)])
+    keys = {f"others:together:{unit}": strength for unit in ("link", "card")}
+    cloud.add_flavor("f", {ALIAS: f"gpu:{count}", **keys})
+    assert {(row["Level"], row["Code"], row["Key"]) for row in check("f")} == {
+        (level, "not-together", f"others:together:{unit}") for unit in units
+    }
 
 
 def test_two_slices_need_two_groups_where_each_provider_has_one(cloud, check):

@@ -12,15 +12,15 @@ from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.local_placement import LocalPlacement, without_use
 from accel_sched.commands.shared.trial import Setting, Trial
 from accel_sched.commands.shared.view import View
-from accel_sched.engine.diagnosis import Diagnosis
 from accel_sched.engine.supply import Cloud
 from accel_sched.errors import RefusedByNova
 from accel_sched.fpga.catalog.direct import DirectCatalog
 from accel_sched.model import causes
+from accel_sched.model.candidates import Summary, by_root
 from accel_sched.model.causes import Cause
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY
 from accel_sched.model.hosts import Report
-from accel_sched.model.keys import LINK
+from accel_sched.model.keys import CARD, LINK, Together
 from accel_sched.model.options import Option
 from accel_sched.model.rule import ObstacleRule
 from accel_sched.model.vocabulary import LINK_PREFIX
@@ -66,34 +66,46 @@ class IdleCloud:
         if is_unseen or not self._cloud.nodes:
             return
         try:
-            # Most flavors fit, and one host of each kind shows that at a fraction of the cost.
-            trial, option = self._try(flavor, self._one_of_each_kind)
-            if not option:
-                trial, option = self._try(flavor, self._every_host)
+            trial, option = self._try(flavor)
         except RefusedByNova as error:
             if flavor.id:  # Keys without a flavor have no real size.
                 yield _finding(flavor, Cause(error.code, str(error).rstrip(".")))
             return
         if option:
-            yield from _split_devices(trial, option)
-            return
-        cloud = self._cloud._replace(placement=self._every_host)
-        cause = Diagnosis(trial.cycle, cloud).cause()
-        if cause.code == causes.TOGETHER:
-            yield from _not_together(trial, cause.reason, is_required=True)
-        elif cause.code != causes.FUNCTION and (flavor.id or cause.code != causes.NUMA):
-            found = _finding(flavor, cause)
-            yield found if self._view.has_every_host else found._replace(level=WARNING)
+            found = self._not_together(flavor, trial, False) if _is_split(trial, option) else []
+        else:
+            found = self._refusals(flavor, trial)
+        is_sure = self._view.has_every_host
+        yield from (finding if is_sure else finding._replace(level=WARNING) for finding in found)
 
-    def _try(self, flavor: Flavor, placement: LocalPlacement) -> tuple[Trial, Option | None]:
+    def _refusals(self, flavor: Flavor, trial: Trial) -> list[Finding]:
+        cause = trial.diagnosis(self._cloud._replace(placement=self._every_host)).cause()
+        if cause.code == causes.FUNCTION or (cause.code == causes.NUMA and not flavor.id):
+            return []
+        by_key = self._not_together(flavor, trial, True) if cause.code == causes.TOGETHER else []
+        return by_key or [_finding(flavor, cause)]
+
+    def _not_together(self, flavor: Flavor, trial: Trial, is_required: bool) -> list[Finding]:
+        """Try each together key without the others, to find those that no host could meet."""
+        keys = [key for key in trial.accelerators.together if key.required == is_required]
+        tried = ((key, *self._try(flavor, key.unit)) for key in keys)
+        return [_unmet(key) for key, alone, best in tried if not best or _is_split(alone, best)]
+
+    def _try(self, flavor: Flavor, unit: str | None = None) -> tuple[Trial, Option | None]:
+        """Return the best option. With ``unit``, the other together keys are left out."""
         profile = self._setting.catalog.profile_of(flavor.specs) or ()
-        request = self._view.request(flavor, profile, self._setting.boot)
-        request.queries = [query.setting("limit", None) for query in request.queries]
-        trial = Trial(self._setting, flavor.specs, request, placement)
-        racks = {key.unit for key in trial.accelerators.together if not key.is_about_devices}
-        trial.leave_out(racks, "one server is in one rack")
-        trial.ask()
-        return trial, next(iter(trial.cycle.place().ranking), None)
+        # Most flavors fit, and one host of each kind shows that at a fraction of the cost.
+        for placement in self._one_of_each_kind, self._every_host:
+            request = self._view.request(flavor, profile, self._setting.boot)
+            request.queries = [query.setting("limit", None) for query in request.queries]
+            trial = Trial(self._setting, flavor.specs, request, placement)
+            # One server is always in one rack.
+            kept = {unit} if unit else {LINK, CARD}
+            trial.leave_out({key.unit for key in trial.accelerators.together} - kept, "")
+            trial.ask()
+            if ranking := trial.cycle.place().ranking:
+                return trial, ranking[0]
+        return trial, None
 
     @functools.cached_property
     def _one_of_each_kind(self) -> LocalPlacement:
@@ -102,14 +114,17 @@ class IdleCloud:
 
 def _kinds(cloud: Cloud) -> dict[Hashable, str]:
     """Return one host for each set of hardware and traits."""
-    parts = collections.defaultdict(list)
-    for summary in cloud.summaries.values():
-        sizes = frozenset((name, own["capacity"]) for name, own in summary["resources"].items())
-        parts[summary["root_provider_uuid"]].append((sizes, frozenset(summary["traits"])))
-    return {
-        (node.idle, frozenset(collections.Counter(parts[uuid]).items())): uuid
-        for uuid, node in cloud.nodes.items()
-    }
+    kinds: dict[Hashable, str] = {}
+    trees = by_root(cloud.summaries)
+    for host, node in cloud.nodes.items():
+        providers = collections.Counter(map(_hardware, trees.get(host, {}).values()))
+        kinds[node.idle, frozenset(providers.items())] = host
+    return kinds
+
+
+def _hardware(provider: Summary) -> Hashable:
+    sizes = frozenset((name, own["capacity"]) for name, own in provider["resources"].items())
+    return sizes, frozenset(provider["traits"])
 
 
 def _finding(flavor: Flavor, cause: Cause) -> Finding:
@@ -131,22 +146,21 @@ def _finding(flavor: Flavor, cause: Cause) -> Finding:
     )
 
 
-def _split_devices(trial: Trial, best: Option) -> Iterator[Finding]:
+def _is_split(trial: Trial, option: Option) -> bool:
     """A preference that the best host of an idle cloud leaves unmet is met nowhere."""
     ranking = trial.cycle.ranking
-    for rule in ranking.rules:
-        if isinstance(rule, ObstacleRule) and rule.cause == causes.TOGETHER:
-            for obstacle in rule.obstacles(ranking.context, best):
-                yield from _not_together(trial, obstacle.reason, is_required=False)
+    return any(
+        any(rule.obstacles(ranking.context, option))
+        for rule in ranking.rules
+        if isinstance(rule, ObstacleRule) and rule.cause == causes.TOGETHER
+    )
 
 
-def _not_together(trial: Trial, reason: str, is_required: bool) -> Iterator[Finding]:
-    for key in trial.accelerators.together:
-        if key.required == is_required and f"share one {key.unit}" in reason:
-            unit = "link group" if key.unit == LINK else key.unit
-            cause = f"no {unit} in the cloud could hold all of these accelerators"
-            fix = "ask for fewer, or remove the key"
-            if key.unit == LINK:
-                fix = f"give linked devices a trait {LINK_PREFIX}<id>, {fix}"
-            level = ERROR if is_required else WARNING
-            yield Finding(level, cause, fix, "not-together", key.key, key.value)
+def _unmet(key: Together) -> Finding:
+    unit = "link group" if key.unit == LINK else key.unit
+    cause = f"no {unit} in the cloud could hold all of these accelerators"
+    fix = "ask for fewer, or remove the key"
+    if key.unit == LINK:
+        fix = f"give linked devices a trait {LINK_PREFIX}<id>, {fix}"
+    level = ERROR if key.required else WARNING
+    return Finding(level, cause, fix, "not-together", key.key, key.value)
