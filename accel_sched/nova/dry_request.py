@@ -29,7 +29,7 @@ from accel_sched.model.query import CandidateQuery
 from accel_sched.nova import cells, pci, request_spec
 from accel_sched.nova.competition import OtherWeighers
 from accel_sched.nova.databases import reading
-from accel_sched.nova.dry_run import BUILD_FILTERS, Scheduler
+from accel_sched.nova.dry_run import BUILD_FILTERS, NUMA_FILTER, Scheduler, without_filters
 from accel_sched.nova.hosts import HostState, copy_for_filters, watching
 from accel_sched.nova.request_spec import field
 from accel_sched.request.boot_options import BootOptions
@@ -69,6 +69,7 @@ class DryRequest:
 
     # With Nova's filters at hand, nothing that decides is left out.
     doubt = ""
+    filters_by_hardware = True
 
     def __init__(
         self, scheduler: Scheduler, flavor: Mapping[str, Any], profile: Profile, boot: BootOptions
@@ -84,6 +85,9 @@ class DryRequest:
             spec.instance_group = self._server_group(boot)
             self._run_request_filters(boot)
             self.queries = list(self._queries())
+        if not spec.numa_topology:  # The filter would copy the request for each host, and pass it.
+            self._manager = without_filters(self._manager, [NUMA_FILTER])
+        self._without_hardware = without_filters(self._manager, BUILD_FILTERS)
         self._reader = pci.PciReader(spec)
         self._others = OtherWeighers(scheduler.manager, spec)
         self.groups = [*request_spec.groups(spec), *self._reader.tracked_groups()]
@@ -116,7 +120,8 @@ class DryRequest:
             state.allocation_candidates = list(candidates[state.uuid])
             service = self._scheduler.states[state.uuid].service
             state.service = cells.unaged(service, self._scheduler.read_at)
-        passed = self._manager.get_filtered_hosts(states, self._spec) if states else ()
+        manager = self._manager if self.filters_by_hardware else self._without_hardware
+        passed = manager.get_filtered_hosts(states, self._spec) if states else ()
         left = {state.uuid: () for state in states if not state.allocation_candidates}
         return {**left, **{state.uuid: state.allocation_candidates for state in passed or ()}}
 

@@ -35,8 +35,9 @@ from accel_sched.nova.projection import Projection
 
 CONF = nova.conf.CONF
 
+NUMA_FILTER = "NUMATopologyFilter"
 # nova-compute makes these tests when it builds a server, even where the scheduler does not.
-BUILD_FILTERS = ("PciPassthroughFilter", "NUMATopologyFilter")
+BUILD_FILTERS = ("PciPassthroughFilter", NUMA_FILTER)
 _OUR_FILTER = "AcceleratorFilter"
 # On an idle cloud every host is in service, and some project may use it.
 _NOT_WHEN_IDLE = ("ComputeFilter", "AggregateMultiTenancyIsolation")
@@ -89,6 +90,13 @@ class _HostManager(host_manager.HostManager):
                 self._instance_info[host] = {"instances": instances, "updated": True}
         nodes = {cell: found for cell, (found, _, _) in answers.items()}
         return nodes, {host: row for _, own, _ in answers.values() for host, row in own.items()}
+
+
+def without_filters(manager: Any, filters: Collection[str]) -> Any:
+    """Return a copy of Nova's host manager that lacks the filters of these names."""
+    fewer = copy.copy(manager)
+    fewer.enabled_filters = [f for f in manager.enabled_filters if type(f).__name__ not in filters]
+    return fewer
 
 
 def _read_cell(in_cell: Any) -> tuple[Any, Any, dict[str, dict[str, Any]]]:
@@ -208,10 +216,7 @@ class Scheduler:
     def when_idle(self, providers: Mapping[tuple[str, str], str]) -> Scheduler:
         """Return the same hosts with no server. ``providers`` are by compute node and address."""
         idle = copy.copy(self)
-        idle.is_idle, idle.manager = True, copy.copy(self.manager)
-        idle.manager.enabled_filters = [
-            own for own in self.manager.enabled_filters if type(own).__name__ not in _NOT_WHEN_IDLE
-        ]
+        idle.is_idle, idle.manager = True, without_filters(self.manager, _NOT_WHEN_IDLE)
         # Emptying a host takes milliseconds, and most flavors are tried on only a few.
         idle.states = _Lazy(
             self.nodes, lambda h: _emptied(self.states[h], self.nodes[h], providers)

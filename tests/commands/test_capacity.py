@@ -175,6 +175,17 @@ def test_hosts_that_are_kept_for_a_project_count_only_for_it(cloud, capacity):
     assert [capacity({ALIAS: "gpu:1"}, *more)[0] for more in ([], ["--project=lab"])] == [2, 6]
 
 
+def test_a_host_like_an_earlier_one_still_meets_the_sites_filters(cloud, capacity):
+    machines = [machine(name, 2) for name in "abcd"]
+    GpuSite(cloud, Mode.TRACKER, machines, with_filter("JsonFilter"))
+    for name in "abcd":
+        hint = json.dumps(["not", ["=", "$host", name]])
+        assert capacity({ALIAS: "gpu:1"}, f"--hint=query={hint}") == (
+            6,
+            "Then 2 GPUs are free on hosts that JsonFilter removes.",
+        )
+
+
 def test_a_required_rack_limits_no_lone_server_but_needs_a_rack(cloud, capacity):
     machines = [machine("a", rack="r1"), machine("b", rack="r2"), machine("c")]
     site = GpuSite(cloud, Mode.TRACKER, machines, WEIGHERS + RACKS)

@@ -60,13 +60,12 @@ def _fill_each_host(trial: Trial) -> dict[str, Filled]:
     for host in hosts:
         cycle.offers.focus_on(host)
         cycle.screening.next_server()
-        # Every host goes through Nova's filters for its first server.
+        key = _likeness(trial, host)
+        # Every host meets the site's filters for its first server, since they may go by anything.
+        trial.request.filters_by_hardware = key not in by_likeness
         if not (first := _next_option(trial)):
             filled[host] = _outcome(trial, host, [])
-            continue
-        likeness = cycle.ranking.kinds.likeness(host) or host
-        key = likeness, trial.request.likeness(host), *_shared(trial, first)
-        if key not in by_likeness:
+        elif key not in by_likeness:
             by_likeness[key] = own = _fill_host(trial, first)
             # Shared storage is given back, and counted at the end for all hosts together.
             for (provider, name), amount in (
@@ -78,6 +77,17 @@ def _fill_each_host(trial: Trial) -> dict[str, Filled]:
             filled[host] = _within_pools(trial, first.host, by_likeness[key])
     fleet.read()
     return filled
+
+
+def _likeness(trial: Trial, host: str) -> Hashable:
+    """Return a value that is equal for hosts that would take the same servers."""
+    cycle = trial.cycle
+    if host in cycle.screening.rejected:  # Nova may not know it at all.
+        return host
+    bases = (base for offer in cycle.offers.by_host[host] for base in offer.bases)
+    providers = {provider for base in bases for provider in base["allocations"]}
+    shared = frozenset(provider for provider in providers if cycle.fleet.root(provider) != host)
+    return cycle.ranking.kinds.likeness(host) or host, trial.request.likeness(host), shared
 
 
 def _fill_host(trial: Trial, first: Option) -> Filled:

@@ -68,6 +68,9 @@ class NovaRequest(Protocol):
     details: dict[str, Any]
     # This names what decides for the request and cannot be seen, if anything does.
     doubt: str
+    # Nova's filters for NUMA nodes and PCI devices are slow. Turn this off to go without them, for
+    # a host that is like one that they have passed.
+    filters_by_hardware: bool
 
     def reports(self, hosts: Collection[str]) -> Mapping[str, Report] | None:
         """Leave out the hosts that Nova does not know. Return None if no tracker can be seen."""
@@ -285,6 +288,7 @@ class PlacementRequest:
     down: Container[str]
     details: dict[str, Any]
     doubt: str = ""
+    filters_by_hardware: bool = False
     pci_requests: list[PciRequest] = dataclasses.field(default_factory=list)
     removed_by: dict[str, set[str]] = dataclasses.field(default_factory=dict)
 
