@@ -20,6 +20,7 @@ MAX_MEBIBYTES = 16
 _DELIMITERS = ",;\t|"
 # A spreadsheet may put a title above the header.
 _MAX_HEADER_LINE = 20
+_TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|sum):?\s*", re.IGNORECASE)
 
 _Item = TypeVar("_Item")
 
@@ -94,7 +95,7 @@ def _rows(
             raise BadInput(f"the header must have each of {','.join(form.columns)} once")
         if repeated := [name for name in headings.values() if header.count(name) > 1]:
             raise BadInput(f"the header has {repeated[0]} more than once")
-        filled = (cells for cells in reader if "".join(cells).strip())
+        filled = (cells for cells in reader if _is_item(cells, header, form))
         for count, cells in enumerate(filled, 1):
             if count > form.max_rows:
                 raise BadInput(f"more than the limit of {form.max_rows} {form.items}")
@@ -105,3 +106,9 @@ def _rows(
             yield header_index + reader.line_num, row
     except (BadInput, csv.Error) as error:
         raise BadInput(f"line {header_index + reader.line_num}: {error}") from None
+
+
+def _is_item(cells: list[str], header: list[str], form: Form) -> bool:
+    """Pass over an empty row, and a row of totals, which could look like one large host."""
+    labels = (cell for name, cell in zip(header, cells) if name not in form.columns)
+    return bool("".join(cells).strip()) and not any(map(_TOTAL.fullmatch, labels))

@@ -25,6 +25,7 @@ def saved(tmp_path):
         f"{FLEET}96,786432,8\n32,131072,0\n",
         "Rack 7\n\nVendor;GPUs;RAM;vCPUs\nx;8,00;786.432;96\n;;;\ny;0;131 072;32",
         f'{FLEET}96.0,"786,432",8\n3.2E+01,128 GiB,0',
+        f"host,{FLEET}a,96,786432,8\nb,32,131072,0\nTotal,128,917504,8\n",
     ],
 )
 def test_however_it_was_saved_a_fleet_has_the_same_hosts(saved, text):
@@ -32,6 +33,13 @@ def test_however_it_was_saved_a_fleet_has_the_same_hosts(saved, text):
         Host("host1", 96, 786432, 8),
         Host("host2", 32, 131072, 0),
     ]
+
+
+def test_a_row_of_a_fleet_may_stand_for_several_hosts(saved):
+    hosts = files.read_fleet(saved(f"Count,{FLEET}2,8,1,4\n0,8,1,2\n,8,1,1"))
+    assert [(host.name, host.gpus) for host in hosts] == [("host1", 4), ("host2", 4), ("host3", 1)]
+    with pytest.raises(BadInput, match="limit of 1000 hosts"):
+        files.read_fleet(saved(f"count,{FLEET}1000,8,1,4\n1,8,1,2"))
 
 
 def test_a_trace_is_read_in_order_of_start(saved):

@@ -51,7 +51,7 @@ class Simulate(Listing):
             "--fleet",
             metavar="FILE",
             help="Simulate GPUs, on the hosts of this CSV with the columns vcpus,ram,gpus "
-            "and perhaps model, rack and spine.",
+            "and perhaps model, rack, spine and count.",
         )
         parser.add_argument(
             "--save-fleet",

@@ -20,8 +20,9 @@ _SIZES = ("vcpus", "ram", "gpus")
 # Beside one of the other names, "model" may well be the make of the machine.
 _MODEL = {"model": ("gpu_model", "gpu_type", "gpu_spec", "model")}
 _LOCATION = {key: (key,) for key in workload.LEVELS}
-_BATCH = {"count": ("count",), "batch": ("batch",)}
-_FLEET = Form(_SIZES, "hosts", workload.MAX_HOSTS, optional={**_MODEL, **_LOCATION})
+_COUNT = {"count": ("count",)}
+_BATCH = {**_COUNT, "batch": ("batch",)}
+_FLEET = Form(_SIZES, "hosts", workload.MAX_HOSTS, optional={**_MODEL, **_LOCATION, **_COUNT})
 _TRACE = Form(("start", "end", *_SIZES), "servers", MAX_SERVERS, optional={**_MODEL, **_BATCH})
 
 # A host with two models has "4+2" GPUs of "A100+T4". A server may ask for "A100|H100".
@@ -36,7 +37,9 @@ _TWO_READINGS = re.compile(r"[1-9]\d{0,2}[.,]000")
 
 def read_fleet(path: str) -> list[Host]:
     """The hosts are named by their order."""
-    rows = Table(path, _FLEET).parse(_host)
+    rows = [host for alike in Table(path, _FLEET).parse(_hosts) for host in alike]
+    if len(rows) > workload.MAX_HOSTS:
+        raise BadInput(printable(f"{path}: more than the limit of {workload.MAX_HOSTS} hosts"))
     if not any(host.gpus for host in rows):
         raise BadInput(printable(f"{path}: no host has a GPU"))
     models = workload.models_in(rows)
@@ -83,6 +86,10 @@ class _Requests:
             for number, members in enumerate(in_order, 1)
             for server in members
         ]
+
+
+def _hosts(count: str, **cells: str) -> list[Host]:
+    return [_host(**cells)] * _whole("count", count or "1", 0, workload.MAX_HOSTS)
 
 
 def _host(vcpus: str, ram: str, gpus: str, model: str, rack: str, spine: str) -> Host:
