@@ -84,9 +84,10 @@ def reserve(cloud, name, amount=1):
     cloud.placement.client.set_inventories(device.uuid, device.generation, inventories)
 
 
-def reserved(cloud):
+def reserved(cloud, **filters):
     """Return the names of the providers that have something reserved."""
-    providers = (read(cloud, listed.name) for listed in cloud.placement.client.providers())
+    client = cloud.placement.client
+    providers = map(client.read, client.providers(**filters))
     return {p.name for p in providers if any(one.reserved for one in p.inventories.values())}
 
 
@@ -196,7 +197,7 @@ def test_no_interruption_of_a_hosts_command_offers_the_broken_gpu(
         if not interrupted_at:
             break
         cli("inventory", "undrain", "a")
-        assert BROKEN in reserved(cloud), interrupted_at
+        assert reserved(cloud, name=BROKEN) == {BROKEN}, interrupted_at
     assert calls_before > 10
 
 

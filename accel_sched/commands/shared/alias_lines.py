@@ -6,6 +6,7 @@ Where Nova is installed its own parser decides, and the rules here only explain 
 from __future__ import annotations
 
 import collections
+import functools
 import importlib.util
 import json
 import re
@@ -71,7 +72,7 @@ def judge(lines: Sequence[str], in_placement: bool) -> Verdict:
             earlier = verdict.by_name.get(name, [])
             mistake, outdated = _clash(fields, earlier), _outdated(fields, earlier, in_placement)
         if verdict.is_novas:
-            reason = _novas_refusal([*sound_lines[name], line], in_placement)
+            reason = _novas_refusal((*sound_lines[name], line), in_placement)
             fix = outdated[1] if outdated else "correct the line"
             mistake = (mistake or (reason, fix)) if reason else None
         if mistake:
@@ -84,10 +85,12 @@ def judge(lines: Sequence[str], in_placement: bool) -> Verdict:
     return verdict
 
 
-def _novas_refusal(lines: Sequence[str], in_placement: bool) -> str | None:
+@functools.lru_cache(256)
+def _novas_refusal(lines: tuple[str, ...], in_placement: bool) -> str | None:
+    """Nova's parser is loaded afresh for each question, which is slow."""
     with extras.loading_nova():
         from accel_sched.nova import parsers
-    return parsers.alias_refusal(lines, in_placement)
+    return parsers.alias_refusal(list(lines), in_placement)
 
 
 def _read(line: str) -> tuple[dict[str, Any], _Mistake | None]:
