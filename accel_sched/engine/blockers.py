@@ -12,7 +12,7 @@ from accel_sched.engine import phrases
 from accel_sched.engine.cycle import Cycle
 from accel_sched.engine.supply import Cloud, Need, Stock, Supply, needs_of
 from accel_sched.model import causes
-from accel_sched.model.classes import HOST_CLASSES
+from accel_sched.model.classes import HOST_CLASSES, ResourceClasses
 from accel_sched.model.decision import COMPUTE_FILTER
 from accel_sched.model.options import Obstacle
 from accel_sched.model.query import CandidateQuery, meets_required
@@ -102,7 +102,14 @@ class Blockers:
     def __init__(self, cycle: Cycle, cloud: Cloud, verdicts: Mapping[str, Verdict]) -> None:
         self._context = context = cycle.ranking.context
         self._queries = [fetcher.fold.query for fetcher in cycle.fetchers]
-        self._needs = [needs_of(query, context) for query in self._queries]
+        has_models = len(_gpu_models(cloud, context.roles)) > 1
+        self._needs = [
+            [
+                need._replace(is_one_of_several_models=has_models)
+                for need in needs_of(query, context)
+            ]
+            for query in self._queries
+        ]
         self._cloud = cloud
         self._verdicts = verdicts
         names_any = any(key.startswith("member_of") for key, _ in self._queries[0].params)
@@ -148,7 +155,8 @@ class Blockers:
         disk = query.amounts("").get(orc.DISK_GB)
         if disk and self.supply.tree(host) and not self.supply.has_own_disk(host):
             is_full = verdict.is_spent if verdict else self.supply.lacks_shared_disk(disk)
-            yield from [_NO_STORAGE] * is_full
+            if is_full:
+                yield _NO_STORAGE
         if verdict:
             yield from _judged(verdict)
 
@@ -207,6 +215,13 @@ class Blockers:
         code = _CODE_OF_CLASS.get(name, causes.RESOURCES)
         detail = phrases.shortage(need, stock.units if stock else 0, self._context.roles)
         return Blocker(code, f"that lack {phrases.resource(need)}", detail)
+
+
+def _gpu_models(cloud: Cloud, roles: ResourceClasses) -> set[str]:
+    """Return the products that an alias could name. A card's audio function is none of them."""
+    reports = (node.idle or node.report for node in cloud.nodes.values())
+    products = {pool.resource_class for report in reports for pool in report.pools}
+    return {name for name in products if phrases.is_gpu(name) and roles.is_accelerator(name, True)}
 
 
 def _judged(verdict: Verdict) -> Iterator[Blocker]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from accel_sched.engine import phrases
 from accel_sched.engine.blockers import Blocker, Blockers, Verdict, verdicts_of
@@ -17,6 +17,7 @@ from accel_sched.engine.supply import Cloud, Need
 from accel_sched.model import causes
 from accel_sched.model.causes import Cause
 from accel_sched.model.hosts import Report
+from accel_sched.model.request import PciRequest
 
 # A host that is stopped at a later one of these stages is nearer to taking the server. Our own
 # rules come after them all.
@@ -30,6 +31,9 @@ _STAGES = (
 _STAGE_OF = {code: stage for stage, codes in enumerate(_STAGES) for code in codes}
 _TOO_FEW = "with too few"
 _MAX_CLAUSES = 4
+
+# A kind of PCI device is its resource class and its device_type.
+_Kind = tuple[str, str]
 
 
 class Diagnosis:
@@ -50,6 +54,7 @@ class Diagnosis:
             functools.partial(cycle.fleet.tracker.could_build, context)
         )
         self._stocked: dict[Need, Need] = {}
+        # The cause is told in terms of this accelerator. A plain server has none.
         self._main = self._find_main_need()
 
     def cause(self) -> Cause:
@@ -129,10 +134,11 @@ class Diagnosis:
         return not (idle and is_known) or self._could_build(idle)
 
     def _why_no_host_could(self) -> str:
+        """Narrow the hosts need by need, and name the need that leaves none."""
         hosts, roles, having = self._supply.hosts, self._roles, ""
         if not hosts:
             return "Nova has no compute node"
-        if unmatched := self._unmatched_alias((n.idle for n in self._cloud.nodes.values()), True):
+        if unmatched := self._alias_of_no_device():
             return unmatched
         # Hosts differ only in which kind of CPU they are asked for, so each goes by its own.
         for place, first in enumerate(self._blockers.needs):
@@ -142,7 +148,9 @@ class Diagnosis:
             if not large:
                 stocks = (self._supply.installed(self._as_stocked(own[h]), h) for h in hosts)
                 return self._lacking(first, max(stock.units for stock in stocks if stock), having)
-            hosts, having = large, having or f" with {asked}" * (first in self._blockers.devices)
+            hosts = large
+            if not having and first in self._blockers.devices:
+                having = f" with {asked}"
         if not self._context.shape.cells:
             return f"no host{having} has enough devices that match the alias, even when idle"
         return f"no host{having} has NUMA nodes that could hold the server, even when idle"
@@ -155,29 +163,36 @@ class Diagnosis:
             return f"{said}{layout}, even when idle"
         return f"{said}, even when idle; the most is {phrases.amount(need, most, self._roles)}"
 
-    def _unmatched_alias(self, reports: Iterable[Report | None], is_idle: bool) -> str | None:
+    def _alias_of_no_device(self) -> str | None:
         """An alias with the wrong device_type is a common slip, so say what the hosts have."""
-        request, tracker = self._context.request, self._cycle.fleet.tracker
-        asked, hosts_by_report = (
-            request.accelerators.classes,
-            collections.Counter(filter(None, reports)),
-        )
-        kinds = collections.Counter[tuple[str, str]]()
-        for report, hosts in hosts_by_report.items():
-            for pool in report.pools:
-                if pool.free and (is_idle or pool.resource_class in asked):
-                    kinds[pool.resource_class, dict(pool.tags)["dev_type"]] += hosts * pool.free
-        nearest = sorted(kinds, key=lambda kind: (kind[0] not in asked, -kinds[kind], kind))[:3]
-        have = ", ".join(f"{kinds[kind]:,} {kind[0]} of device_type {kind[1]}" for kind in nearest)
+        reports = collections.Counter(node.idle for node in self._cloud.nodes.values() if node.idle)
+        request = self._context.request
         for pci in request.pci_requests:
-            counts = (tracker.count_devices(pci.id, own) for own in hosts_by_report)
-            if have and pci.alias and not any(counts):
-                device = "PCI device" if is_idle else "free PCI device"
-                return f"no {device} matches the alias {pci.alias}; there are {have}"
+            if self._matches_nothing(pci, reports) and (kinds := _count_kinds(reports)):
+                have = _listed(kinds, request.accelerators.classes)
+                return f"no PCI device matches the alias {pci.alias}; there are {have}"
         return None
 
+    def _alias_of_no_free_device(self, main: Need) -> str | None:
+        """Devices of the alias's class may be free, and yet be of another device_type."""
+        reports = collections.Counter(node.report for node in self._cloud.nodes.values())
+        for pci in self._context.request.pci_requests:
+            if pci.alias == main.alias and self._matches_nothing(pci, reports):
+                kinds = _count_kinds(reports)
+                if own := {kind: n for kind, n in kinds.items() if kind[0] == main.resource_class}:
+                    have = _listed(own, ())
+                    return f"no free PCI device matches the alias {pci.alias}; there are {have}"
+        return None
+
+    def _matches_nothing(self, pci: PciRequest, reports: Iterable[Report]) -> bool:
+        count = self._cycle.fleet.tracker.count_devices
+        return bool(pci.alias) and not any(count(pci.id, report) for report in reports)
+
     def _of_devices(self, main: Need) -> Cause:
+        if unmatched := self._alias_of_no_free_device(main):
+            return self._cause(causes.DEVICES_IN_USE, unmatched)
         blockers = self._blockers
+        # The free devices are counted by the words for their hosts.
         free: collections.Counter[str] = collections.Counter()
         stopped: list[Blocker] = []
         for host in self._supply.hosts:
@@ -189,14 +204,13 @@ class Diagnosis:
             else:
                 out = blockers.out_of_service(host)
                 free[out.of_hosts if out else _TOO_FEW] += stock.units
-        unmatched = self._unmatched_alias((n.report for n in self._cloud.nodes.values()), False)
         if not stopped:
             is_scattered = free[_TOO_FEW] >= main.amount
             code = causes.DEVICES_SCATTERED if is_scattered else causes.DEVICES_IN_USE
-            return self._cause(code, unmatched or self._where_free(main, +free, _TOO_FEW))
+            return self._cause(code, self._where_free(main, +free, _TOO_FEW))
         nearest = _nearest(stopped, free)
         reason = self._where_free(main, free, nearest.of_hosts)
-        return self._cause(nearest.code, unmatched or reason, nearest)
+        return self._cause(nearest.code, reason, nearest)
 
     def _where_free(self, main: Need, free: collections.Counter[str], first: str) -> str:
         if not free:
@@ -211,7 +225,8 @@ class Diagnosis:
             elif len(free) > 1:
                 parts.append(f"{said} on hosts with fewer than {main.amount}")
             else:
-                layout = phrases.layout(main, count) * (main.largest > 1 or main.is_isolated)
+                has_layout = main.largest > 1 or main.is_isolated
+                layout = phrases.layout(main, count) if has_layout else ""
                 parts.append(f"{said}, but no host has {main.amount}{layout}")
         return "; ".join(parts)
 
@@ -240,6 +255,20 @@ class Diagnosis:
             reason = f"after {placed:,} of the {len(request.servers):,} servers, {reason}"
             for_tenant = for_tenant and f"Not all of the servers fit. {for_tenant}"
         return Cause(code, reason, for_tenant, nearest.filter if nearest else None)
+
+
+def _count_kinds(hosts_by_report: Mapping[Report, int]) -> collections.Counter[_Kind]:
+    kinds = collections.Counter[_Kind]()
+    for report, hosts in hosts_by_report.items():
+        for pool in report.pools:
+            kinds[pool.resource_class, dict(pool.tags)["dev_type"]] += hosts * pool.free
+    return +kinds
+
+
+def _listed(kinds: Mapping[_Kind, int], first: Container[str]) -> str:
+    """List the commonest kinds of device, after those of the ``first`` classes."""
+    nearest = sorted(kinds, key=lambda kind: (kind[0] not in first, -kinds[kind], kind))[:3]
+    return ", ".join(f"{kinds[kind]:,} {kind[0]} of device_type {kind[1]}" for kind in nearest)
 
 
 def _stage(blocker: Blocker) -> int:

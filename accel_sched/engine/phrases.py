@@ -56,10 +56,16 @@ def resource(need: Need) -> str:
     return _RESOURCES.get(need.resource_class, need.resource_class)
 
 
+def is_gpu(resource_class: str) -> bool:
+    return bool(_GPU.fullmatch(resource_class))
+
+
 def noun(need: Need, count: int, roles: ResourceClasses) -> str:
-    """Return a word such as "GPU" or "GPUs"."""
+    """Return words such as "GPU", "GPUs" or "h100 GPUs"."""
     name = need.resource_class
-    word = "vGPU" if name == orc.VGPU else "GPU" if _GPU.fullmatch(name) else f"{name} device"
+    word = "vGPU" if name == orc.VGPU else "GPU" if is_gpu(name) else f"{name} device"
+    if need.is_one_of_several_models and need.alias and word == "GPU":
+        word = f"{need.alias} GPU"
     return ("FPGA slot" if name in roles.fpgas else word) + "s" * (count != 1)
 
 

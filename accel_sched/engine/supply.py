@@ -53,6 +53,8 @@ class Need(NamedTuple):
     alias: str = ""
     # The unsuffixed group's traits may be the host's or the device's.
     is_unsuffixed: bool = False
+    # The cloud has GPUs of several models, so a sentence must say which one it counts.
+    is_one_of_several_models: bool = False
 
 
 class Stock(NamedTuple):

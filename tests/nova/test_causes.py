@@ -26,7 +26,7 @@ from tests.flavors import our_log, wanting
 from tests.nova.busy_site import BusySite
 from tests.sites.gpu_site import PINNED
 from tests.sites.machines import GIB, Machine, Node
-from tests.sites.pci import GPU, GPU_VF, NIC, Device, Mode, spread
+from tests.sites.pci import GPU, GPU_VF, NIC, OTHER_GPU, Device, Mode, spread
 
 OURS, THEIRS = "a" * 32, "b" * 32
 NOVAS_MESSAGE = "There are not enough hosts available"
@@ -317,6 +317,26 @@ def test_an_alias_of_the_wrong_type_is_told_what_the_hosts_have(cloud, logged, r
         f"no PCI device matches the alias gpu; there are 2 {GPU.resource_class} of device_type "
         "type-PF",
     )
+
+
+@BOTH
+def test_an_alias_whose_devices_are_all_taken_is_not_said_to_be_wrong(cloud, logged, refuse, mode):
+    nics, [slices] = spread(NIC, 2), spread(GPU_VF, 1, count=2)
+    whole_card = Device(GPU_VF._replace(dev_type="type-PF"), 0x10)
+    site = BusySite(cloud, mode, [Machine("roomy", [slices, whole_card, *nics])], logged)
+    site.register(site.occupy("roomy", *nics))
+    cause = refuse(site.request_spec("gpu-vf:1,nic:1"))
+    assert cause.reason.endswith(f"are free on hosts that lack {NIC.resource_class}")
+    site.register(site.occupy("roomy", slices, slices))
+    assert refuse(site.request_spec("gpu-vf:1")).code == causes.DEVICES_IN_USE
+
+
+@BOTH
+def test_among_several_models_the_cause_says_which_is_counted(cloud, logged, refuse, mode):
+    machines = [Machine("busy", spread(OTHER_GPU, 1)), Machine("roomy", spread(GPU, 2))]
+    site = BusySite(cloud, mode, machines, logged)
+    site.lodge("busy", 1)
+    assert refuse(site.request_spec("other-gpu:1")).reason == "no other-gpu GPU is free"
 
 
 @pytest.mark.parametrize(
