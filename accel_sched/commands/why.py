@@ -60,8 +60,8 @@ class Why(TextListing):
             )
         now = self._whereabouts(records)
         names = self._names() if any(map(providers, records)) else {}
-        self._lines = [line for one in records for line in ("", *lines(one, names, now))][1:]
-        return COLUMNS, [row for one in records for row in rows(one, names, now)]
+        self._lines = [line for record in records for line in ("", *lines(record, names, now))][1:]
+        return COLUMNS, [row for record in records for row in rows(record, names, now)]
 
     def as_text(self, rows: Iterable[Any]) -> Iterable[str]:
         return self._lines
@@ -93,7 +93,9 @@ class Why(TextListing):
     def _names(self) -> dict[str, str]:
         """Records have no names, because placement's reply to the scheduler has none."""
         try:
-            return {one.uuid: one.name for one in self._online.apis.placement.providers()}
+            return {
+                provider.uuid: provider.name for provider in self._online.apis.placement.providers()
+            }
         except Error as error:
             self.notes.append(f"Providers are shown by uuid, as no cloud gave their names: {error}")
             return {}
@@ -198,7 +200,7 @@ def _entries(record: Record, names: Mapping[str, str]) -> Iterator[Entry]:
     for removal in made.filters:
         hosts = f"{removal.hosts} {'host' if removal.hosts == 1 else 'hosts'}"
         yield Entry("filtered", verdict=removal.filter, reason=f"{removal.filter} removed {hosts}")
-    if places := [f"{one.key} {one.value}" for one in record.location if one.value]:
+    if places := [f"{place.key} {place.value}" for place in record.location if place.value]:
         yield Entry("location", reason=", ".join(places))
     if made.would_choose:
         yield of_choice("ours, better" if made.would_do_better else "ours", made.would_choose)

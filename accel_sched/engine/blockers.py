@@ -140,6 +140,7 @@ class Blockers:
         return _DOWN if not node.is_up else _DISABLED if node.is_disabled else None
 
     def first(self, host: str) -> Blocker:
+        """Where nothing shows against a host, placement has a reason of its own."""
         return next(self._all(host), _NOT_OFFERED)
 
     def _all(self, host: str) -> Iterator[Blocker]:
@@ -199,11 +200,11 @@ class Blockers:
         listed = [self._aggregates[uuid].metadata for uuid in uuids]
         zone = self._context.request.availability_zone
         if zone and all(metadata.get("availability_zone") == zone for metadata in listed):
-            return _alike(causes.ZONE, f"outside the availability zone {zone}")
+            return _of_hosts(causes.ZONE, f"outside the availability zone {zone}")
         if all(any(key.startswith("filter_tenant_id") for key in keys) for keys in listed):
-            return _alike(causes.PROJECT, "outside the project's aggregates")
+            return _of_hosts(causes.PROJECT, "outside the project's aggregates")
         names = " or ".join(sorted(self._aggregates[uuid].name for uuid in uuids)[:3])
-        return _alike(causes.AGGREGATE, f"outside the aggregate {names}")
+        return _of_hosts(causes.AGGREGATE, f"outside the aggregate {names}")
 
     def _shortage(self, need: Need, host: str) -> Blocker:
         name, stock = need.resource_class, self.left(need, host)
@@ -248,13 +249,14 @@ def _unmet(held: Any, required: Sequence[str]) -> Iterator[str]:
 
 def _traits(asked: str) -> Blocker:
     if asked.startswith("!"):
-        return _alike(causes.TRAITS, f"with the forbidden trait {asked[1:]}")
-    return _alike(causes.TRAITS, f"without the trait {asked.removeprefix('in:')}")
+        return _of_hosts(causes.TRAITS, f"with the forbidden trait {asked[1:]}")
+    return _of_hosts(causes.TRAITS, f"without the trait {asked.removeprefix('in:')}")
 
 
 def _isolated(aggregate: Any) -> Blocker:
-    return _alike(causes.TRAITS, f"in the isolated aggregate {aggregate.name}")
+    return _of_hosts(causes.TRAITS, f"in the isolated aggregate {aggregate.name}")
 
 
-def _alike(code: str, words: str) -> Blocker:
+def _of_hosts(code: str, words: str) -> Blocker:
+    """Make a Blocker of words that suit one host as well as several."""
     return Blocker(code, words, f"it is a host {words}")

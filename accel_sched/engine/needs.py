@@ -41,17 +41,20 @@ class Need(NamedTuple):
 
 
 def order_of_choosing(need: Need) -> tuple[object, ...]:
+    """Accelerators choose before companions, then the best suited, then those with least choice."""
     best = [choice.suitability for choice in need.choices[:1]]
     return not need.is_accelerator, best, len(need.choices)
 
 
 def confined(need: Need, providers: set[str]) -> Need:
+    """Keep accelerators to these providers. A companion keeps all of its choices."""
     if not need.is_accelerator:
         return need
     return need._replace(choices=[c for c in need.choices if c.device.provider in providers])
 
 
 def on_nodes(need: Need, nodes: set[int | None]) -> Need:
+    """Keep the devices on these NUMA nodes. None stands for a device with no known node."""
     return need._replace(choices=[c for c in need.choices if c.device.node in nodes])
 
 

@@ -113,7 +113,9 @@ def _traits(
 
 def _stale_mark(before: Provider, after: Provider, vocabulary: Vocabulary) -> str:
     """A file is no evidence of what was loaded, and a running server may depend on the mark."""
-    was, now = ({one.id for one in vocabulary.functions_in(p.traits)} for p in (before, after))
+    was, now = (
+        {function.id for function in vocabulary.functions_in(p.traits)} for p in (before, after)
+    )
     if was == now or not marks_in(before.traits):
         return ""
     return f"its mark stays; if it is out of date, run accel-sched unmark {before.name}"

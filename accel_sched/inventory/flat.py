@@ -76,11 +76,15 @@ def _additions(entry: Entry) -> Additions:
 
 def provider_config(host: str, *additions: Additions) -> dict[str, Any]:
     """If two additions have an inventory of the same class, the later one wins."""
-    inventories = {name: fields for one in additions for name, fields in one.inventories.items()}
+    inventories = {
+        name: fields for addition in additions for name, fields in addition.inventories.items()
+    }
     provider = {
         "identification": {"name": host},
         "inventories": {"additional": [{name: inventories[name]} for name in sorted(inventories)]},
-        "traits": {"additional": sorted({trait for one in additions for trait in one.traits})},
+        "traits": {
+            "additional": sorted({trait for addition in additions for trait in addition.traits})
+        },
     }
     return {"meta": {"schema_version": "1.0"}, "providers": [provider]}
 

@@ -193,7 +193,7 @@ def rows(
             provider.name if provider else "",
             ", ".join(f"{name}={amount}" for name, amount in holding.hardware(vocabulary).items()),
             ", ".join(functions),
-            ", ".join(library.names[one] for one in functions if one in library.names),
+            ", ".join(library.names[id_] for id_ in functions if id_ in library.names),
             census.state_in_service(region) if region else "",
             ", ".join(sorted(region.images)) if region else "",
             ", ".join(addresses) or holding.card[1],

@@ -53,7 +53,10 @@ class Capacity(Listing):
         counter = Counter(view, chosen, boot_flags.read(parsed_args, view))
         if not (names or changes):
             chosen = list(filter(counter.has_accelerators, chosen))
-        rows = [(one.name, *counter.count(one)) for one in progress(chosen, len(chosen), "flavor")]
+        rows = [
+            (flavor.name, *counter.count(flavor))
+            for flavor in progress(chosen, len(chosen), "flavor")
+        ]
         if not rows:
             self.notes.append("No flavor has accelerators. Name a flavor to count it all the same.")
         elif not names and changes and None in (changes.vcpus, changes.ram):

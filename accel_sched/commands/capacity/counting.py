@@ -95,7 +95,7 @@ class Counter:
         except RefusedByNova as error:
             return Room(0, str(error), error.code)
         # Nova's limit cuts a reply, and not the number of servers that boot one after another.
-        request.queries = [one.setting("limit", MAX_CANDIDATES) for one in request.queries]
+        request.queries = [asked.setting("limit", MAX_CANDIDATES) for asked in request.queries]
         trial = Trial(self._setting, specs, request, self._placement)
         cycle, fpgas = trial.cycle, self._catalog.vocabulary.classes.fpgas
         if self._glance_failure and not fpgas.isdisjoint(trial.accelerators.classes):

@@ -34,7 +34,7 @@ class SharedReplies:
         numbered = query.groups().keys() - {""}
         amounts = query.amounts("")
         sizes = {name: amount for name, amount in amounts.items() if name in HOST_CLASSES}
-        is_shared_out = any(HOST_CLASSES & query.amounts(one).keys() for one in numbered)
+        is_shared_out = any(HOST_CLASSES & query.amounts(group).keys() for group in numbered)
         if len(numbered) > 1 or query.values("same_subtree") or is_shared_out or not sizes:
             return self._find(query)
         suffix = min(numbered, default=None)

@@ -51,7 +51,7 @@ def _without_profile(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding
     if not lacking:
         return
     group, asked, found = lacking[0]
-    moved = [one.suffix for one, _, _ in lacking]
+    moved = [group.suffix for group, _, _ in lacking]
     yield Finding(
         _level(found, hardware.serving(group, asked)),
         f"without a device profile, a server on Cyborg's {found[0].name} gets no device",

@@ -74,12 +74,16 @@ class Binding:
 
 
 def images_of(functions: Iterable[Ident], library: Library) -> list[str]:
-    return sorted({b.image for one in functions for b in library.carrying(one) if b.image})
+    return sorted(
+        {b.image for function in functions for b in library.carrying(function) if b.image}
+    )
 
 
 def allowed_images(function: FunctionRequest) -> list[str]:
     """Return the images among which the conductor chooses."""
-    return sorted(function.pinned or {one.image for one in function.bitstreams if one.image})
+    return sorted(
+        function.pinned or {bitstream.image for bitstream in function.bitstreams if bitstream.image}
+    )
 
 
 def several_images(requested: RequestedKey, function: Ident, library: Library) -> Iterator[Finding]:

@@ -28,7 +28,7 @@ def findings(flavor: ReadFlavor, hardware: Hardware) -> Iterator[Finding]:
             yield refusal
             continue
         fits = _fits(asked, regions)
-        if fits and all(one.obstacles for one in fits):
+        if fits and all(fit.obstacles for fit in fits):
             yield _unmet(flavor, asked, fits)
         if is_unloaded(asked) and not _is_provided_for(flavor, group, fits):
             unloaded.append(asked.suffix)
@@ -43,7 +43,7 @@ def loadable(flavor: ReadFlavor, hardware: Hardware) -> list[str]:
         group.suffix
         for group, asked in flavor.accelerators()
         if is_unloaded(asked) and missing_profile.may_be_programmed(flavor, group, asked)
-        if any(one.image for one in loads_on_demand(group, asked, hardware))
+        if any(fit.image for fit in loads_on_demand(group, asked, hardware))
     ]
 
 
@@ -52,7 +52,7 @@ def loads_on_demand(group: Group, asked: RegionGroup, hardware: Hardware) -> lis
     regions = hardware.idle_regions(filter(may_be_cyborgs, hardware.serving(group, asked)))
     blank = (with_no_mark(region)._replace(published=frozenset()) for region in regions)
     fits = _fits(dataclasses.replace(asked, cyborg_binds=True, on_demand=True), blank)
-    return [one for one in fits if not one.obstacles]
+    return [fit for fit in fits if not fit.obstacles]
 
 
 def _fits(asked: RegionGroup, regions: Iterable[Region]) -> list[Fit]:
@@ -78,8 +78,8 @@ def _cannot_program(flavor: ReadFlavor, asked: RegionGroup, regions: set[Region]
 def _unmet(flavor: ReadFlavor, asked: RegionGroup, fits: list[Fit]) -> Finding:
     function = asked.function
     assert function
-    obstacles = {obstacle for one in fits for obstacle in one.obstacles}
-    misfits = sorted(one.reason for one in obstacles if one.code != "nothing-loads")
+    obstacles = {obstacle for fit in fits for obstacle in fit.obstacles}
+    misfits = sorted(obstacle.reason for obstacle in obstacles if obstacle.code != "nothing-loads")
     if asked.on_demand and not function.bitstreams:
         code = "no-function"
         cause = f"no region holds {function.label}, and it has no image that Cyborg can load"
@@ -103,8 +103,8 @@ def _unmet(flavor: ReadFlavor, asked: RegionGroup, fits: list[Fit]) -> Finding:
 
 def _is_provided_for(flavor: ReadFlavor, group: Group, fits: list[Fit]) -> bool:
     """The site loads the regions, or a generic profile takes those that were loaded beforehand."""
-    if any(one.region.programmable for one in fits):
+    if any(fit.region.programmable for fit in fits):
         return True
     # A function's name in a profile looks as if it loaded something, and Cyborg ignores it.
     is_generic = not flavor.function_keys(group.suffix)[0].from_profile
-    return group.profile_index is not None and is_generic and any(one.warm for one in fits)
+    return group.profile_index is not None and is_generic and any(fit.warm for fit in fits)

@@ -46,9 +46,9 @@ class Hardware:
     def idle_regions(self, providers: Iterable[Provider]) -> set[Region]:
         """Return the distinct regions. A running load counts as done, and a failed one as blank."""
         kinds = {self._regions[p.uuid] for p in providers if p.uuid in self._regions}
-        idle = (one._replace(published=one.functions, used=0, fault=None) for one in kinds)
+        idle = (region._replace(published=region.functions, used=0, fault=None) for region in kinds)
         # The mark stays where it is true, because it tells one image of a function from another.
-        return {one if one.shows_mark else with_no_mark(one) for one in idle}
+        return {region if region.shows_mark else with_no_mark(region) for region in idle}
 
     def _has_traits(self, provider: Provider, group: Group) -> bool:
         traits = provider.traits

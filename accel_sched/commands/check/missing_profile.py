@@ -39,7 +39,9 @@ class ReadFlavor:
     def accelerators(self) -> list[tuple[Group, RegionGroup]]:
         """Return the groups that ask placement for one. No command sees the tracker's devices."""
         by_suffix = {group.suffix: group for group in self.groups}
-        return [(by_suffix[one.suffix], one) for one in self.request.groups if not one.tracked]
+        return [
+            (by_suffix[asked.suffix], asked) for asked in self.request.groups if not asked.tracked
+        ]
 
     def devices(self) -> list[tuple[Group, RegionGroup]]:
         """Also return the groups that may ask for a NIC or a disk, which must be attached too."""
@@ -127,7 +129,7 @@ def proposal(flavor: ReadFlavor, moved: Collection[str], loadable: Collection[st
     """
     profile: list[dict[str, str]] = []
     staying, needs_conductor = [], False
-    fpgas = [one for one in flavor.request.groups if one.classes & flavor.classes.fpgas]
+    fpgas = [asked for asked in flavor.request.groups if asked.classes & flavor.classes.fpgas]
     for group, asked in flavor.devices():
         is_new = group.profile_index is None
         if is_new and group.suffix not in moved:

@@ -140,9 +140,11 @@ class Reviewer:
         yield from looked_up
         has_devices = bool(flavor.devices() or request.groups)
         if has_devices and not (problems or slips or profile is None or pci.is_unknown):
-            said = {(one.subject, one.code) for one in looked_up}
+            said = {(finding.subject, finding.code) for finding in looked_up}
             outcome = self._outcome(flavor, specs)
-            yield from (one for one in outcome if (one.subject, one.code) not in said)
+            yield from (
+                finding for finding in outcome if (finding.subject, finding.code) not in said
+            )
 
     def _outcome(self, flavor: ReadFlavor, specs: Mapping[str, str]) -> Iterator[Finding]:
         """Whether a server would get its devices and its functions."""
@@ -256,25 +258,25 @@ class CloudReviewer(Reviewer):
     def _gets_an_image(self, loaded: Sequence[tuple[Group, RegionGroup]]) -> bool:
         """Say whether the conductor always puts an image in place of a profile's function id."""
         has_images = any(asked.function and asked.function.bitstreams for _, asked in loaded)
-        loads = (one for pair in loaded for one in functions.loads_on_demand(*pair, self._hardware))
-        return has_images and not any(one.by_function_id for one in loads)
+        loads = (fit for pair in loaded for fit in functions.loads_on_demand(*pair, self._hardware))
+        return has_images and not any(fit.by_function_id for fit in loads)
 
 
 def _naming_the_line(finding: Finding, remaining: Sequence[Finding], setup: Setup) -> Finding:
     """``remaining`` is what would be found if the conductor loaded on demand."""
-    of_key = [one for one in remaining if one.subject == finding.subject]
+    of_key = [other for other in remaining if other.subject == finding.subject]
     # The conductor copes with versions of a function, but they are no reason to set it up.
     is_versions = (finding.level, finding.code) == (WARNING, "several-images")
-    if is_versions or finding.code in {one.code for one in of_key}:
+    if is_versions or finding.code in {other.code for other in of_key}:
         return finding
-    may_work = not setup.is_known and all(one.level != ERROR for one in of_key)
+    may_work = not setup.is_known and all(other.level != ERROR for other in of_key)
     level = WARNING if may_work else finding.level
     return finding._replace(level=level, fix=f"{setup.fix}; or {finding.fix}")
 
 
 def _sparing_other_keys(finding: Finding, sources: Sequence[Mapping[str, str]]) -> Finding:
     """``sources`` has the flavor's keys, and those of each group of its device profile."""
-    own = next((one for one in sources if one.get(finding.subject) == finding.value), {})
+    own = next((source for source in sources if source.get(finding.subject) == finding.value), {})
     return finding._replace(fix=keys.without_overwriting(finding.fix, finding.subject, own))
 
 

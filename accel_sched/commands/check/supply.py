@@ -52,7 +52,9 @@ class Supply:
     def function_findings(
         self, requested: RequestedKey, label: str, functions: frozenset[Ident], library: Library
     ) -> Iterator[Finding]:
-        provided = any(found.image for one in functions for found in library.carrying(one))
+        provided = any(
+            found.image for function in functions for found in library.carrying(function)
+        )
         if provided or overlap(functions, self._vocabulary.functions_in(self._view.traits_in_use)):
             return
         cause = f"no region holds {label}, and no image provides it"

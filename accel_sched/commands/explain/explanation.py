@@ -87,7 +87,7 @@ class Explainer:
         if request.doubt and explanation.fits:
             explanation.notes.append(_IN_DOUBT.format(request.doubt))
         explanation.notes += self._boot_notes(request.groups)
-        asked = {name for one in request.queries for s in one.groups() for name in one.amounts(s)}
+        asked = {name for own in request.queries for s in own.groups() for name in own.amounts(s)}
         explanation.notes += [
             f"Nova ignores {name}, which is neither a standard class nor a CUSTOM_ one."
             for name in sorted({name for group in named for name in group.resources} - asked)
@@ -143,9 +143,10 @@ class Explainer:
             return None
         if pci.is_unknown:
             return Explanation([], [pci.note])
+        obstacles = unenforceable(request.groups, request.together, len(pci.groups))
         notes = [
-            f"{'No valid host' if one.severity is Severity.UNSAFE else 'Ignored'}: {one.reason}."
-            for one in unenforceable(request.groups, request.together, len(pci.groups))
+            f"{'No valid host' if severity is Severity.UNSAFE else 'Ignored'}: {reason}."
+            for severity, _, reason, *_ in obstacles
         ]
         return Explanation([], [*self._errors(request.problems), *notes, pci.note, _NOT_RANKED])
 

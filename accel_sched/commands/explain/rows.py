@@ -42,11 +42,15 @@ def of(decisions: Iterable[Decision], name_of: Callable[[str], str]) -> Iterator
     for number, made in enumerate(decisions, 1):
         choices = [made.choice] if made.choice else []
         choices += made.runners_up if number == 1 or not made.choice else ()
-        weights = sorted({one.weight for one in choices if one.weight is not None}, reverse=True)
+        weights = sorted(
+            {choice.weight for choice in choices if choice.weight is not None}, reverse=True
+        )
         ranks = {weight: rank for rank, weight in enumerate(weights, 1)}
         malformed = made.cause == MALFORMED
         # Candidates that differ in nothing that we judge make one row.
-        yield from dict.fromkeys(_row(number, one, ranks, malformed, name_of) for one in choices)
+        yield from dict.fromkeys(
+            _row(number, choice, ranks, malformed, name_of) for choice in choices
+        )
 
 
 def with_blockers(listed: Sequence[Row], blockers: Mapping[str, Blocker]) -> list[Row]:

@@ -74,8 +74,8 @@ def _headlines(summary: Document) -> Iterator[Headline]:
         overwrites = f"functions overwritten: {summary['overwrites']:,}"
         yield Headline("Programmings", cell(summary["programmings"]), overwrites)
     for key, spans in itertools.islice(summary["batches"].items(), 1):
-        batches = sum(one["batches"] for one in spans)
-        together = sum(one["batches"] for one in spans if one["spanned"] == 1)
+        batches = sum(span["batches"] for span in spans)
+        together = sum(span["batches"] for span in spans if span["spanned"] == 1)
         remark = f"{together:,} of {batches:,} batches"
         yield Headline(f"Batches in one {key}", cell(together / batches), remark)
 
@@ -126,7 +126,7 @@ def _whole_hosts_chart(summary: Document, colours: Mapping[str, str]) -> list[st
     for name, colour in colours.items():
         # A period in which no request asked for the class has no figure.
         seen = {at: one["whole_hosts"][name] for at, one in periods if name in one["whole_hosts"]}
-        fewest, most = ([one[key] for one in seen.values()] for key in ("fewest", "most"))
+        fewest, most = ([counts[key] for counts in seen.values()] for key in ("fewest", "most"))
         axes.fill_between(list(seen), fewest, most, color=colour, alpha=0.2, linewidth=0)
         axes.plot(list(seen), most, color=colour, **_POINTS)
     _count_axis(axes, max(summary["whole_hosts"][name]["most"] for name in colours))

@@ -144,16 +144,16 @@ class Summary:
     def _add_outcome(self, request: RecordedRequest, made: Decision) -> None:
         self._outcomes.add(made)
         self._flavors[_key(self._flavors, request.flavor or UNNAMED, OTHERS)].add(made)
-        functions = (one.function for one in request.accelerators or () if one.function)
+        functions = (asked.function for asked in request.accelerators or () if asked.function)
         for key in {_key(self._functions, function, OTHERS) for function in functions}:
             self._functions[key].add(made)
 
     def _add_whole_hosts(self, request: RecordedRequest, period: _Period) -> None:
-        for one in request.whole_hosts:
-            if one.resource_class in self._classes or len(self._classes) < MAX_CLASSES:
-                self._classes.add(one.resource_class)
-                seen = _Seen(one.hosts, one.hosts, (request.time, one.hosts))
-                period.see(one.resource_class, seen)
+        for whole in request.whole_hosts:
+            if whole.resource_class in self._classes or len(self._classes) < MAX_CLASSES:
+                self._classes.add(whole.resource_class)
+                seen = _Seen(whole.hosts, whole.hosts, (request.time, whole.hosts))
+                period.see(whole.resource_class, seen)
 
     def _add_batch(self, request: RecordedRequest) -> None:
         if request.servers > 1:

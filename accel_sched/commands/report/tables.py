@@ -50,7 +50,9 @@ class Line(NamedTuple):
 
     @property
     def cells(self) -> list[str]:
-        return ["" if self.is_detail and one is None else cell(one) for one in self.figures]
+        return [
+            "" if self.is_detail and figure is None else cell(figure) for figure in self.figures
+        ]
 
 
 class Table(NamedTuple):
@@ -97,7 +99,7 @@ def of(summary: Document) -> list[Table]:
         Table(
             "No valid host",
             ["Cause", "Servers"],
-            [Line(_cause(one), [one["servers"]]) for one in summary["causes"]],
+            [Line(_cause(cause), [cause["servers"]]) for cause in summary["causes"]],
         ),
         _refused_by("flavor", summary["refused_by_flavor"]),
         _refused_by("function", summary["refused_by_function"]),
@@ -161,13 +163,13 @@ def _refused_by(subject: str, refused: Document) -> Table:
 
 
 def _batches(key: str, spans: Sequence[Document]) -> Table:
-    batches = sum(one["batches"] for one in spans)
+    batches = sum(span["batches"] for span in spans)
     rows = [
         Line(
-            str(one["spanned"] or f"a host has no {key}"),
-            [one["batches"], one["batches"] / batches, one["servers"]],
+            str(span["spanned"] or f"a host has no {key}"),
+            [span["batches"], span["batches"] / batches, span["servers"]],
         )
-        for one in spans
+        for span in spans
     ]
     return Table(f"Batches by {key}", ["Spanned", "Batches", "Share", "Servers"], rows)
 

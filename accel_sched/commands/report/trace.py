@@ -96,7 +96,9 @@ class Trace:
         asked, is_placed = request.accelerators, made.choice is not None
         if asked is None:
             asked = tuple(_from_wording(made.asked, is_placed))
-        self._confirmed.update(*(one.resource_classes for one in asked if one.is_confirmed))
+        self._confirmed.update(
+            *(wanted.resource_classes for wanted in asked if wanted.is_confirmed)
+        )
         if request.is_move:
             return
         if request.accelerators is None and not (asked or is_placed):
@@ -113,7 +115,9 @@ class Trace:
     def _add(self, record: Record, asked: Sequence[Accelerators]) -> None:
         request, made = record.request, record.decision
         is_placed = made.choice is not None
-        asked = [dataclasses.replace(one, is_confirmed=self._is_confirmed(one)) for one in asked]
+        asked = [
+            dataclasses.replace(wanted, is_confirmed=self._is_confirmed(wanted)) for wanted in asked
+        ]
         if not (rows := self._form.rows_of(record, asked, self._remark)):
             return
         if not is_placed and made.cause in _FAULTS:
@@ -122,7 +126,7 @@ class Trace:
         if request.accelerators is None and asked:
             self._remark(_OLD)
         key = request.time, request.id if request.servers > 1 else made.server
-        has_accelerators = any(one.is_confirmed for one in asked)
+        has_accelerators = any(wanted.is_confirmed for wanted in asked)
         new = _Request(request.time, request.project, rows, has_accelerators, is_placed)
         self._requests.setdefault(key, new).lifetimes[made.server] = math.inf
         if len(self._requests) > 2 * self._max_rows:
@@ -162,7 +166,9 @@ class Trace:
             if request.is_placed:
                 known = [server for server in servers if server in ends]
                 self._remark(_FORGOTTEN, len(servers) - len(known))
-                request.lifetimes = {one: _lifetime(request.start, ends[one]) for one in known}
+                request.lifetimes = {
+                    server: _lifetime(request.start, ends[server]) for server in known
+                }
             else:
                 request.lifetimes = dict.fromkeys(servers, math.inf)
             if request.lifetimes:
@@ -252,7 +258,7 @@ def _region_rows(record: Record, asked: Sequence[Accelerators], remark: _Remark)
     if choice := record.decision.choice:
         functions = [device.function for device in choice.devices]
     else:
-        functions = [one.function for one in asked for _ in range(one.groups)]
+        functions = [wanted.function for wanted in asked for _ in range(wanted.groups)]
     return tuple((function,) for function in sorted(filter(None, functions)))
 
 
@@ -260,20 +266,20 @@ def _gpu_rows(record: Record, asked: Sequence[Accelerators], remark: _Remark) ->
     if record.request.is_bare_metal:
         remark(_BARE_METAL)
         return ()
-    for one in asked:
-        if not one.is_confirmed:
-            remark(_UNCONFIRMED.format(printable(" or ".join(one.resource_classes))))
-    asked = [one for one in asked if one.is_confirmed]
-    gpus = [one for one in asked if not one.is_region]
-    count = sum(one.count for one in gpus)
+    for wanted in asked:
+        if not wanted.is_confirmed:
+            remark(_UNCONFIRMED.format(printable(" or ".join(wanted.resource_classes))))
+    asked = [wanted for wanted in asked if wanted.is_confirmed]
+    gpus = [wanted for wanted in asked if not wanted.is_region]
+    count = sum(wanted.count for wanted in gpus)
     if count > MAX_GPUS:
         remark(_TOO_LARGE)
         return ()
-    if len({one.resource_classes for one in gpus}) > 1:
+    if len({wanted.resource_classes for wanted in gpus}) > 1:
         remark(_MIXED)
     if asked and not gpus:
         remark(_FPGA_AS_PLAIN)
-    models = sorted({name for one in gpus for name in one.resource_classes})
+    models = sorted({name for wanted in gpus for name in wanted.resource_classes})
     return ((str(record.request.vcpus), str(record.request.ram), str(count), OR.join(models)),)
 
 

@@ -44,7 +44,7 @@ class Aggregates:
 
     def topology(self, keys: Sequence[str]) -> Topology:
         """This is the scheduler's own, which knows a host by the name that aggregates list."""
-        return Topology(keys, ((one.metadata, one.hosts) for one in self.listed))
+        return Topology(keys, ((aggregate.metadata, aggregate.hosts) for aggregate in self.listed))
 
     def topology_of_nodes(self, keys: Sequence[str], name_of: Callable[[str], str]) -> Topology:
         """This one knows a host by the name that ``name_of`` gives to its compute node's uuid."""
@@ -54,8 +54,11 @@ class Aggregates:
         return Topology(
             keys,
             (
-                (one.metadata, [name for host in one.hosts for name in names.get(host, [host])])
-                for one in self.listed
+                (
+                    aggregate.metadata,
+                    [name for host in aggregate.hosts for name in names.get(host, [host])],
+                )
+                for aggregate in self.listed
             ),
         )
 

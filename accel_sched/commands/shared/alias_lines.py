@@ -131,8 +131,8 @@ def _mistakes(fields: Mapping[str, Any]) -> Iterator[_Mistake]:
             yield f"{field} {value!r} is not four hexadecimal digits", fix
         elif value not in (choices := _CHOICES.get(field, [value])):
             text = value.strip().lower().replace("_", "-").removeprefix("type-")
-            meant = [one for one in choices if one.lower().removeprefix("type-") == text]
-            fix = "write " + " or ".join(f'"{one}"' for one in meant or choices)
+            meant = [choice for choice in choices if choice.lower().removeprefix("type-") == text]
+            fix = "write " + " or ".join(f'"{choice}"' for choice in meant or choices)
             yield f"{field} cannot be {value!r}", fix
         elif field == "name" and not 0 < len(value) <= _MAX_NAME_LENGTH:
             yield f"a name has 1 to {_MAX_NAME_LENGTH} characters", "choose another name"
@@ -154,7 +154,7 @@ def _clash(fields: Mapping[str, str], earlier: Sequence[Mapping[str, str]]) -> _
     if not earlier:
         return None
     shared = "lines of one name must have the same"
-    if len({one.get("numa_policy", numa.LEGACY) for one in (fields, earlier[0])}) > 1:
+    if len({line.get("numa_policy", numa.LEGACY) for line in (fields, earlier[0])}) > 1:
         return f"{shared} numa_policy", "make them agree, or give this line another name"
     # Nova also refuses two lines that both leave it out.
     if "device_type" not in fields or fields["device_type"] != earlier[0].get("device_type"):

@@ -89,7 +89,7 @@ class Aliases:
         known = self.verdict.by_name
         for name, _ in asked:
             if name not in known:
-                close = "".join(f"; the nearest is {one}" for one in nearest(name, known, 1))
+                close = "".join(f"; the nearest is {alias}" for alias in nearest(name, known, 1))
                 fix = f"add it, or give nova-api's --config-file too{close}"
                 return refusal("unknown-alias", f"[pci] alias has no {name!r}", fix)
             if self.in_placement and len(known[name]) > 1:

@@ -127,7 +127,7 @@ def check_output(flag: str, path: str, inputs: Iterable[str], kind: str, suffix:
         cause = "it is a folder; name a file"
     elif not output.parent.is_dir():
         cause = f"there is no folder {output.parent}"
-    elif any(output.resolve() == pathlib.Path(one).resolve() for one in inputs):
+    elif any(output.resolve() == pathlib.Path(read).resolve() for read in inputs):
         cause = f"it would overwrite the {kind}"
     elif not os.access(output if output.exists() else output.parent, os.W_OK):
         cause = "no permission to write it"

@@ -114,7 +114,9 @@ class Deployment:
 
     @functools.cached_property
     def names_databases(self) -> bool:
-        settings = (one for path in self.config_files for one in configuration.settings_in(path))
+        settings = (
+            setting for path in self.config_files for setting in configuration.settings_in(path)
+        )
         return any((section.lower(), name) == _DATABASE for section, name, _ in settings)
 
     @property

@@ -386,7 +386,7 @@ class SchedulerView(View):
         listed = [
             Aggregate(a.name, a.hosts, a.metadata, a.uuid) for a in self._scheduler.aggregates
         ]
-        return Aggregates(listed, {node: one.host for node, one in self._scheduler.states.items()})
+        return Aggregates(listed, {uuid: own.host for uuid, own in self._scheduler.states.items()})
 
     def flavors(self) -> list[Flavor]:
         if self.deployment.names_a_cloud:

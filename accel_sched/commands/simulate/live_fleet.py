@@ -144,7 +144,7 @@ class LiveFleet:
             counts[device.resource_class] += device.total
         # The tracker's pools show only the free devices, and its table has the taken ones too.
         tracked = self._census.tracked(host.uuid)
-        counts |= collections.Counter({one: found.total or 0 for one, found in tracked.items()})
+        counts |= collections.Counter({model: found.total or 0 for model, found in tracked.items()})
         if host.has_unknown_total and any(found.total is None for found in tracked.values()):
             self._remarks[_ONLY_FREE].append(name)
         if sum(counts.values()) > MAX_GPUS:

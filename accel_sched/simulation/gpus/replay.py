@@ -26,7 +26,9 @@ _DISK = 10**9
 
 
 def compare(cloud: sandbox.Sandbox, hosts: Sequence[Host], servers: Sequence[Server]) -> Comparison:
-    return Comparison(*(run(cloud, one, hosts, servers) for one in (STOCK, TUNED, PLUGIN)))
+    return Comparison(
+        *(run(cloud, scheduler, hosts, servers) for scheduler in (STOCK, TUNED, PLUGIN))
+    )
 
 
 def run(
@@ -65,7 +67,7 @@ class Models:
         # For each model, these are all of the models in its class.
         self._classes = {model: frozenset([model]) for model in self._present}
         for choice in choices:
-            joined = frozenset(one for model in choice for one in self._classes[model])
+            joined = frozenset(other for model in choice for other in self._classes[model])
             self._classes.update(dict.fromkeys(joined, joined))
 
     def flavor(self, server: Server) -> dict[str, str] | None:
@@ -87,7 +89,9 @@ class Models:
         product = self._product(model)
         device.inventory = {pci_class(gpus.VENDOR, product): 1}
         device.pci = PciIdentity(gpus.VENDOR, product, numa_node=0)
-        device.traits += filter(None, (self._trait(one) for one in self._aliases if model in one))
+        device.traits += filter(
+            None, (self._trait(choice) for choice in self._aliases if model in choice)
+        )
 
     def _choice(self, server: Server) -> tuple[str, ...]:
         return tuple(filter(server.accepts, self._present))

@@ -151,7 +151,9 @@ def caveats(hosts: Sequence[Host], servers: Sequence[Server]) -> Iterator[str]:
     vague = sum(bool(server.gpus and not server.models) for server in servers)
     if vague and len(present) > 1:
         yield f"Servers that name no model, and so take any of {_listed(present)}: {vague}."
-    if lost := [one for one in servers if one.models and present.isdisjoint(one.models)]:
+    if lost := [
+        server for server in servers if server.models and present.isdisjoint(server.models)
+    ]:
         yield (
             f"No host has {_listed(models_in(lost))}, so its servers are refused: {len(lost)}. "
             f"The fleet has {_listed(present)}."

@@ -52,7 +52,7 @@ class Computes:
         self.cloud.program(region, function)
         self._loaded[region] = function
         before = self._running[region]
-        self._running[region] = {one: own for one, own in before.items() if own == function}
+        self._running[region] = {server: own for server, own in before.items() if own == function}
         self.result.disturbed += len(before) - len(self._running[region])
 
     def _delete(self, region: str, booted: sandbox.Server) -> None:

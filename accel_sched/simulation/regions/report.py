@@ -79,7 +79,7 @@ def _columns(
 ) -> dict[str, collections.Counter[str]]:
     columns = {"Servers": servers}
     for run in runs.runs:
-        waited = (one.server.function for one in run.landings if one.waited)
+        waited = (landing.server.function for landing in run.landings if landing.waited)
         columns[run.scheduler] = collections.Counter(waited)
     if runs.kept:
         loaded = (load.function for load in runs.kept.background_loads)
@@ -101,7 +101,10 @@ def _regions_chart(runs: Comparison, colours: Mapping[str, str]) -> str:
 
 def _waits_chart(runs: Comparison) -> str:
     series = {
-        run.scheduler: (line, [(one.server.start, 1) for one in run.landings if one.waited])
+        run.scheduler: (
+            line,
+            [(landing.server.start, 1) for landing in run.landings if landing.waited],
+        )
         for run, line in zip(runs.runs, (drawing.STOCK, drawing.PLUGIN, drawing.THIRD))
     }
     return drawing.totals("waits", _time(runs), series)
@@ -109,7 +112,7 @@ def _waits_chart(runs: Comparison) -> str:
 
 def _time(runs: Comparison) -> TimeAxis:
     return TimeAxis.over(
-        t for one in runs.stock.landings for t in (one.server.start, one.server.end)
+        t for landing in runs.stock.landings for t in (landing.server.start, landing.server.end)
     )
 
 
