@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import os_resource_classes as orc
 
 from accel_sched.engine.ports import Regions, Tracker
-from accel_sched.model.candidates import Candidate, Summaries, Summary, amounts_in
+from accel_sched.model.candidates import Candidate, Summaries, Summary, amounts_in, free_of
 from accel_sched.model.classes import Role, is_memory
 from accel_sched.model.hosts import Device, Host, HostFacts
 from accel_sched.model.pool_use import Room
@@ -118,7 +118,7 @@ class Fleet:
         return int(self.summaries[provider]["resources"][resource_class]["used"])
 
     def free(self, provider: str, resource_class: str) -> int:
-        return _free(self.summaries[provider]["resources"].get(resource_class))
+        return free_of(self.summaries[provider]["resources"].get(resource_class))
 
     def has_room_for(self, candidate: Candidate) -> bool:
         return all(amount <= self.free(uuid, name) for uuid, name, amount in amounts_in(candidate))
@@ -129,13 +129,13 @@ class Fleet:
         accelerators, companions = self._devices.read(self.summaries, self.tree(root))
         host = Host(
             root,
-            _free(resources.get(orc.MEMORY_MB)),
-            _free(resources.get(orc.VCPU)),
+            free_of(resources.get(orc.MEMORY_MB)),
+            free_of(resources.get(orc.VCPU)),
             self.regions.as_known(accelerators),
             companions,
             facts.report.nodes,
             False,
-            _free(resources[orc.PCPU]) if orc.PCPU in resources else None,
+            free_of(resources[orc.PCPU]) if orc.PCPU in resources else None,
             self._host_traits.setdefault(traits, traits),
             facts.multipliers,
             facts.name or root,
@@ -202,7 +202,7 @@ class _DeviceReader:
             device = Device(
                 provider="",
                 resource_class=name,
-                free=_free(resources[name]),
+                free=free_of(resources[name]),
                 total=resources[name]["capacity"],
                 links=vocabulary.links_in(*traits),
                 memory=(memory,) if memory else (),
@@ -236,11 +236,6 @@ def _lineage(summaries: Summaries, uuid: str | None) -> Iterator[str]:
     while uuid is not None and uuid in summaries:
         yield uuid
         uuid = summaries[uuid]["parent_provider_uuid"]
-
-
-def _free(resource: Summary | None) -> int:
-    """Nothing is free of a class that is missing, or that was drained below its use."""
-    return max(resource["capacity"] - resource["used"], 0) if resource else 0
 
 
 def _memory(summary: Summary) -> int:

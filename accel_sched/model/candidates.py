@@ -44,6 +44,23 @@ def identity(candidate: Candidate) -> Hashable:
     return frozenset(amounts_in(candidate)), mappings
 
 
+def free_of(resource: Summary | None) -> int:
+    """Nothing is free of a class that is missing, or that was drained below its use."""
+    return max(resource["capacity"] - resource["used"], 0) if resource else 0
+
+
+def with_use(summaries: Summaries, held: Allocations, sign: int = 1) -> dict[str, Summary]:
+    """Return the summaries with these amounts taken, or with a ``sign`` of -1 given back."""
+    after = dict(summaries)
+    for provider in held.keys() & summaries.keys():
+        resources = {
+            name: {**own, "used": max(own["used"] + sign * held[provider].get(name, 0), 0)}
+            for name, own in summaries[provider]["resources"].items()
+        }
+        after[provider] = {**summaries[provider], "resources": resources}
+    return after
+
+
 def by_root(summaries: Summaries) -> dict[str, dict[str, Summary]]:
     """Sort providers into their trees, each under the uuid of its root."""
     trees: dict[str, dict[str, Summary]] = {}

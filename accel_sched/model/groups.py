@@ -7,12 +7,14 @@ import re
 from collections.abc import Mapping
 
 DEVICE_PROFILE_KEY = "accel:device_profile"
+ALIAS_KEY = "pci_passthrough:alias"
 NOVA_KEY = re.compile("(resources|trait)([a-zA-Z0-9_-]{1,64})?:(.*)")
 
 # A port's group has the port's uuid after its index.
 _PROFILE_SUFFIX = re.compile("device_profile_([0-9]+)(.{36})?")
 # A PCI alias makes a group for each device, with a random uuid before its index.
 _ALIAS_SUFFIX = re.compile("[0-9a-f-]{36}-([0-9]+)")
+_ALIAS_AND_COUNT = re.compile(r"([^:]+):\s*\+?([0-9]{1,9})\s*")
 
 # The groups of a Cyborg device profile.
 Profile = tuple[Mapping[str, str], ...]
@@ -73,3 +75,9 @@ def describe_group(suffix: str) -> str:
     if found := _ALIAS_SUFFIX.fullmatch(suffix):
         return f"PCI device {int(found[1]) + 1}"
     return f"group {suffix}" if suffix else "the unsuffixed group"
+
+
+def alias_counts(specs: Mapping[str, str]) -> list[tuple[str, int]]:
+    """Return each PCI alias of a flavor with its count, or nothing if Nova cannot read the key."""
+    items = [_ALIAS_AND_COUNT.fullmatch(item) for item in specs.get(ALIAS_KEY, "").split(",")]
+    return [(item[1].strip(), int(item[2])) for item in items if item] if all(items) else []

@@ -22,6 +22,7 @@ from nova.pci import request as pci_request
 from nova.virt import hardware
 
 from accel_sched.clients.placement import PlacementClient
+from accel_sched.model.groups import alias_counts
 from accel_sched.nova import pci, rows
 from accel_sched.nova.projection import Arrival
 from accel_sched.nova.request_spec import field
@@ -29,7 +30,6 @@ from accel_sched.nova.rows import HostRows, Row
 
 # A ledger has each consumer of one compute node, with its amounts by resource class.
 Ledger = Mapping[str, Mapping[str, int]]
-ALIAS_KEY = "pci_passthrough:alias"
 
 
 class Tenant(NamedTuple):
@@ -187,11 +187,10 @@ def _alias_requests(flavor: Any, known_requests: Sequence[Any]) -> list[Any]:
         return list(pci_request.get_pci_requests_from_flavor(flavor).requests)
     known = {field(request, "alias_name"): request for request in known_requests}
     requests = []
-    for item in flavor.extra_specs.get(ALIAS_KEY, "").split(","):
-        name, _, count = item.partition(":")
-        if name.strip() in known:
-            requests.append(known[name.strip()].obj_clone())
-            requests[-1].count = int(count)
+    for name, count in alias_counts(flavor.extra_specs):
+        if name in known:
+            requests.append(known[name].obj_clone())
+            requests[-1].count = count
     return requests
 
 

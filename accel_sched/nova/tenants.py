@@ -31,6 +31,7 @@ from accel_sched.model.groups import (
     DEVICE_PROFILE_KEY,
     Group,
     Profile,
+    alias_counts,
     flavor_groups,
     profile_group,
 )
@@ -38,7 +39,6 @@ from accel_sched.model.pci_roles import PciFunction
 from accel_sched.model.pools import Pool
 from accel_sched.model.query import CandidateQuery
 from accel_sched.nova import pci, rows
-from accel_sched.nova.arrivals import ALIAS_KEY
 from accel_sched.nova.rows import Row
 from accel_sched.pci.tracker import alias_class
 
@@ -245,12 +245,10 @@ class TenantReader:
         self.known.aliases.update(aliases)
         specs = flavor.get("extra_specs") or {}
         devices = list(_of_groups(flavor_groups(specs)))
-        for item in specs.get(ALIAS_KEY, "").split(","):
-            name, _, count = (part.strip() for part in item.partition(":"))
-            if count.isdecimal():
-                line = aliases.get(name) or self.known.aliases.get(name, {"resource_class": name})
-                product = pci_class(line.get("vendor_id"), line.get("product_id"))
-                devices.append(((alias_class(line), product), int(count)))
+        for name, count in alias_counts(specs):
+            line = aliases.get(name) or self.known.aliases.get(name, {"resource_class": name})
+            product = pci_class(line.get("vendor_id"), line.get("product_id"))
+            devices.append(((alias_class(line), product), count))
         return _shared(Asked(tuple(devices), specs.get(DEVICE_PROFILE_KEY)))
 
 

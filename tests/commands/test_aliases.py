@@ -8,7 +8,8 @@ import pytest
 from nova import exception, objects
 from nova.pci import request
 
-from accel_sched.commands.shared.aliases import KEY, Aliases
+from accel_sched.commands.shared.aliases import Aliases
+from accel_sched.model.groups import ALIAS_KEY
 
 IDS = {"vendor_id": "10de", "product_id": "20b5"}
 PF = {"device_type": "type-PF"}
@@ -106,7 +107,7 @@ def novas_requests():
         conf.set_override("alias", lines, "pci")
         conf.set_override("pci_in_placement", in_placement, "filter_scheduler")
         forget()
-        return request.get_pci_requests_from_flavor(objects.Flavor(extra_specs={KEY: value}))
+        return request.get_pci_requests_from_flavor(objects.Flavor(extra_specs={ALIAS_KEY: value}))
 
     yield read
     conf.clear_override("alias", "pci")
@@ -128,7 +129,7 @@ def novas_groups(novas_requests):
 @pytest.mark.parametrize("in_placement", [False, True])
 @pytest.mark.parametrize("lines", SOUND + DEPENDS + [lines for lines, _ in REFUSED])
 def test_it_refuses_the_lines_that_nova_does(novas_requests, monkeypatch, lines, in_placement):
-    lines, specs = [OTHER, *lines], {KEY: "other:1"}
+    lines, specs = [OTHER, *lines], {ALIAS_KEY: "other:1"}
     try:
         novas_requests(lines, "other:1", in_placement)
     except exception.PciInvalidAlias:
@@ -152,14 +153,14 @@ def test_it_refuses_the_lines_that_nova_does(novas_requests, monkeypatch, lines,
 @pytest.mark.parametrize(("lines", "words"), REFUSED)
 def test_a_refusal_has_the_cause_and_the_fix(monkeypatch, lines, words):
     monkeypatch.setitem(sys.modules, "nova", None)
-    problem = Aliases(lines).read({KEY: "gpu:1"}).problem
+    problem = Aliases(lines).read({ALIAS_KEY: "gpu:1"}).problem
     assert words in f"{problem.cause}; {problem.fix}".replace(lines[-1] or "\n", "")
 
 
 def test_novas_own_aliases_are_left_alone(novas_requests):
     novas_requests([GPU], "gpu:1")
     assert Aliases([line(dev_type="x")]).verdict.refused
-    assert request.get_pci_requests_from_flavor(objects.Flavor(extra_specs={KEY: "gpu:1"}))
+    assert request.get_pci_requests_from_flavor(objects.Flavor(extra_specs={ALIAS_KEY: "gpu:1"}))
 
 
 def test_check_lists_each_refused_line_of_a_file(cli, tmp_path, monkeypatch):
@@ -170,7 +171,7 @@ def test_check_lists_each_refused_line_of_a_file(cli, tmp_path, monkeypatch):
         f"[pci]\nalias = '{GPU}'\nalias = {line(name='b', vendor_id='0x10de')}\n"
         f"alias = {line(name='c', device_type='type-pf')}\n"
     )
-    result = cli("check", "--config-file", path, f"--property={KEY}=gpu:1", "-f", "json")
+    result = cli("check", "--config-file", path, f"--property={ALIAS_KEY}=gpu:1", "-f", "json")
     fixes = [row["Fix"] for row in json.loads(result.out)]
     assert (result.status, fixes) == (1, ['write "10de"', 'write "type-PF"'])
 
@@ -185,7 +186,7 @@ def test_a_line_that_two_services_may_have_counts_once(cli, tmp_path, monkeypatc
     first.write_text(f"[pci]\nalias = {line(device_type=None)}\n")
     second.write_text(f"[pci]\nalias={line(device_type=None).replace(' ', '')}\n")
     more = second if flag == "--config-file" else second.parent
-    result = cli("check", "--config-file", first, flag, more, f"--property={KEY}=gpu:1")
+    result = cli("check", "--config-file", first, flag, more, f"--property={ALIAS_KEY}=gpu:1")
     assert (result.status, "If one service reads both" in result.err) == (status, not status)
 
 
@@ -197,7 +198,7 @@ def test_the_groups_are_novas(novas_groups):
         {"name": "d d", "resource_class": "custom_h100", "traits": ""},
     ]
     lines, value = list(map(json.dumps, fields)), "a100:2, b:1,c: 1 ,d d:1,a100:1,b:0"
-    groups = Aliases(lines, in_placement=True).read({KEY: value}).groups
+    groups = Aliases(lines, in_placement=True).read({ALIAS_KEY: value}).groups
     assert [(g.resources, g.required_traits) for g in groups] == novas_groups(lines, value)
     assert len({group.suffix for group in groups}) == 6
 
@@ -205,7 +206,7 @@ def test_the_groups_are_novas(novas_groups):
 def test_the_tracker_takes_any_model_and_an_older_nova_needs_no_product(monkeypatch):
     monkeypatch.setitem(sys.modules, "nova", None)
     lines = [line(**PF), line(**PF, product_id="2236"), line(name="any", product_id=None)]
-    groups = Aliases(lines).read({KEY: "gpu:1,any:1,gpu:1"}).groups
+    groups = Aliases(lines).read({ALIAS_KEY: "gpu:1,any:1,gpu:1"}).groups
     either = {"CUSTOM_PCI_10DE_20B5", "CUSTOM_PCI_10DE_2236"}
     found = {group.suffix: set(group.resources) for group in groups}
     assert found == {"gpu-0": either, "gpu-1": either, "any-0": {"CUSTOM_ANY"}}
@@ -225,8 +226,11 @@ def test_the_tracker_takes_any_model_and_an_older_nova_needs_no_product(monkeypa
 def test_a_value_that_nova_cannot_boot_is_a_problem(novas_groups, lines, value, code):
     with pytest.raises((exception.NovaException, ValueError)):
         novas_groups(lines, value)
-    assert Aliases(lines, in_placement=True).read({KEY: value}).problem.code == code
+    assert Aliases(lines, in_placement=True).read({ALIAS_KEY: value}).problem.code == code
 
 
 def test_too_many_devices():
-    assert Aliases([GPU], in_placement=True).read({KEY: "gpu:999999999"}).problem.code == "too-many"
+    assert (
+        Aliases([GPU], in_placement=True).read({ALIAS_KEY: "gpu:999999999"}).problem.code
+        == "too-many"
+    )

@@ -9,8 +9,9 @@ from nova import objects
 from nova.scheduler import request_filter, utils
 
 from accel_sched.commands.shared import flavors, query
-from accel_sched.commands.shared.aliases import KEY, Aliases
+from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.commands.shared.deployment import Cloud
+from accel_sched.model.groups import ALIAS_KEY
 from accel_sched.sandbox import NoValidHost, Provider, gpus
 from tests.flavors import BARE, wanting
 from tests.sites import pci
@@ -51,9 +52,9 @@ FLAVORS = [
     (27, {"hw:ephemeral_encryption_format": "luks"}),
     (27, PROFILE),
     (27, {**PROFILE, **BARE}),
-    (27, {KEY: "gpu:1"}),
-    (27, {KEY: "gpu:2", **BARE}),
-    (27, {KEY: "gpu:1", **BARE, "resources2:VGPU": "0"}),
+    (27, {ALIAS_KEY: "gpu:1"}),
+    (27, {ALIAS_KEY: "gpu:2", **BARE}),
+    (27, {ALIAS_KEY: "gpu:1", **BARE, "resources2:VGPU": "0"}),
     (29, {"hw:maxphysaddr_mode": "emulate", "hw:virtio_packed_ring": "true"}),
     (29, {"hw:maxphysaddr_mode": "passthrough", "hw:virtio_packed_ring": "false"}),
     (32, {"hw:sound_model": "virtio"}),

@@ -9,8 +9,9 @@ from nova import objects
 from nova.compute import pci_placement_translator
 from nova.pci import whitelist
 
-from accel_sched.commands.shared.aliases import KEY, Aliases
+from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.fpga.vocabulary import Vocabulary
+from accel_sched.model.groups import ALIAS_KEY
 
 DOCS = pathlib.Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "start-gpus.rst").read_text() + (DOCS / "gpus.rst").read_text()
@@ -22,7 +23,7 @@ def values(option):
 
 def test_they_make_a_board_of_pairs_and_fours_that_the_alias_asks_for(cloud):
     specs = whitelist.Whitelist(values("device_spec"))
-    (asked,) = Aliases(values("alias"), in_placement=True).read({KEY: "h100:1"}).groups
+    (asked,) = Aliases(values("alias"), in_placement=True).read({ALIAS_KEY: "h100:1"}).groups
     groups = collections.defaultdict(set)
     for address in re.findall('"address": "([^"]+)"', PAGE):
         device = objects.PciDevice(

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from accel_sched.commands.check import functions, missing_profile
 from accel_sched.commands.check.hardware import Hardware, may_be_cyborgs
 from accel_sched.commands.check.missing_profile import ReadFlavor
-from accel_sched.commands.shared import aliases
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.model import ownership
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group
+from accel_sched.model.groups import ALIAS_KEY, DEVICE_PROFILE_KEY, Group
 from accel_sched.model.ownership import is_novas_pci
 from accel_sched.model.providers import Provider
 
@@ -24,7 +23,7 @@ def findings(flavor: ReadFlavor, specs: Mapping[str, str], hardware: Hardware) -
                 traits = "".join(f", {trait}" for trait in sorted(group.required_traits))
                 cause = f"no PCI device in placement has {min(group.resources)}{traits}"
                 fix = "match the alias to a [pci] device_spec, and set [pci] report_in_placement"
-                key = aliases.KEY
+                key = ALIAS_KEY
                 yield Finding(ERROR, cause, fix, "not-in-placement", key, specs[key])
         elif group.profile_index is not None:
             if others := [provider for provider in serving if not may_be_cyborgs(provider)]:
@@ -34,8 +33,8 @@ def findings(flavor: ReadFlavor, specs: Mapping[str, str], hardware: Hardware) -
                 yield Finding(level, cause, fix, "no-device", key, specs[key])
         elif found := list(filter(is_novas_pci, serving)):
             cause = f"Nova attaches a PCI device such as {found[0].name} only through an alias"
-            value = ",".join(filter(None, [specs.get(aliases.KEY), "ALIAS:COUNT"]))
-            fix = f"add a [pci] alias for this class, and write {aliases.KEY}={value} instead"
+            value = ",".join(filter(None, [specs.get(ALIAS_KEY), "ALIAS:COUNT"]))
+            fix = f"add a [pci] alias for this class, and write {ALIAS_KEY}={value} instead"
             yield Finding(_level(found, serving), cause, fix, "no-device", *_key(group, found[0]))
     yield from _without_profile(flavor, hardware)
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from accel_sched.commands.check.missing_profile import ReadFlavor
-from accel_sched.commands.shared.aliases import KEY as ALIAS_KEY
-from accel_sched.commands.shared.aliases import Aliases, counts
+from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.fpga.request import FunctionRequest
+from accel_sched.model.groups import ALIAS_KEY, alias_counts
 from accel_sched.model.keys import Keyword, RequestedKey, Together
 from accel_sched.model.options import Severity
 from accel_sched.pci.rules import Unenforceable, unenforceable_keys
@@ -49,7 +49,7 @@ def _keys_behind(found: Unenforceable, flavor: ReadFlavor) -> Sequence[Requested
 
 def lookalikes(specs: Mapping[str, str], aliases: Aliases) -> Iterator[Finding]:
     """NVIDIA's virtual functions all have their card's ids, whatever their profile."""
-    for name, _ in counts(specs.get(ALIAS_KEY, "")):
+    for name, _ in alias_counts(specs):
         others, differ = (
             aliases.lookalikes(name) if name in aliases.verdict.by_name else ([], False)
         )

@@ -6,7 +6,6 @@ import collections
 import functools
 from collections.abc import Hashable, Iterator
 
-from accel_sched.commands.shared.aliases import KEY as ALIAS_KEY
 from accel_sched.commands.shared.findings import ERROR, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.local_placement import LocalPlacement, without_use
@@ -18,7 +17,7 @@ from accel_sched.fpga.catalog.direct import DirectCatalog
 from accel_sched.model import causes
 from accel_sched.model.candidates import Summary, by_root
 from accel_sched.model.causes import Cause
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY
+from accel_sched.model.groups import ALIAS_KEY, DEVICE_PROFILE_KEY, NOVA_KEY
 from accel_sched.model.hosts import Report
 from accel_sched.model.keys import CARD, LINK, Together
 from accel_sched.model.options import Option

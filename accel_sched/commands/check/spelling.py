@@ -8,18 +8,23 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from accel_sched.commands.check import keys
-from accel_sched.commands.shared import aliases
 from accel_sched.commands.shared.findings import Finding
 from accel_sched.commands.shared.query import GROUP_POLICY
 from accel_sched.fpga import profiles
 from accel_sched.fpga.vocabulary import Vocabulary
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, NOVA_KEY, flavor_groups
+from accel_sched.model.groups import (
+    ALIAS_KEY,
+    DEVICE_PROFILE_KEY,
+    NOVA_KEY,
+    alias_counts,
+    flavor_groups,
+)
 from accel_sched.model.keys import Keyword, Problem
 from accel_sched.request import extra_specs
 
 # Just enough for two swapped letters in a short word, as in "triat".
 _LIKENESS = 0.8
-_WHOLE_KEYS = (GROUP_POLICY, DEVICE_PROFILE_KEY, aliases.KEY)
+_WHOLE_KEYS = (GROUP_POLICY, DEVICE_PROFILE_KEY, ALIAS_KEY)
 _SOME_ALIAS = "ALIAS:COUNT"
 _TRAITS_PLURAL = re.compile("traits([a-zA-Z0-9_-]*):(.*)")
 # Cyborg's "function_id" and "bitstream_id", and an underscore before a group's number.
@@ -93,7 +98,7 @@ class Proofread:
         if not (NOVA_KEY.fullmatch(tight) or tight in _WHOLE_KEYS):
             return None
         # Nova reads an amount with int(), which allows spaces.
-        if tight == key and (value == value.strip() or key.startswith(("resources", aliases.KEY))):
+        if tight == key and (value == value.strip() or key.startswith(("resources", ALIAS_KEY))):
             return None
         return "Nova does not ignore spaces in its own keys and values", tight, value.strip()
 
@@ -113,7 +118,7 @@ class Proofread:
             return None
         if meant := DEVICE_PROFILE_KEY if key == "accel:profile" else _like(key, _WHOLE_KEYS):
             # Guides on the web put a device_spec in a key such as pci_passthrough:spec.
-            is_other_value = meant == aliases.KEY and not aliases.counts(value)
+            is_other_value = meant == ALIAS_KEY and not alias_counts({ALIAS_KEY: value})
             return "Nova ignores this key", meant, _SOME_ALIAS if is_other_value else value
         if found := _PLACEMENT_STYLE.fullmatch(f"{key}={value}"):
             amount = "required" if found[1] == "trait" else found[4] or "1"

@@ -11,12 +11,12 @@ from nova.scheduler.filters.pci_passthrough_filter import PciPassthroughFilter
 from oslo_config import cfg
 
 from accel_sched.commands.doctor import loading
-from accel_sched.commands.shared import aliases
 from accel_sched.commands.shared.alias_lines import NEWER_NOVA
 from accel_sched.commands.shared.aliases import Aliases
 from accel_sched.commands.shared.findings import ERROR, OK, WARNING, Finding
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.model import numa
+from accel_sched.model.groups import ALIAS_KEY
 
 CONF = nova.conf.CONF
 
@@ -56,7 +56,7 @@ def findings(site: Aliases, known_flavors: Sequence[Flavor]) -> Iterator[Finding
 
 def _has_aliases(known_flavors: Sequence[Flavor]) -> bool:
     """The scheduler's files need not have the aliases, so flavors count as a sign too."""
-    return bool(CONF.pci.alias) or any(aliases.KEY in flavor.specs for flavor in known_flavors)
+    return bool(CONF.pci.alias) or any(ALIAS_KEY in flavor.specs for flavor in known_flavors)
 
 
 def _lines(site: Aliases) -> Iterator[Finding]:
@@ -92,7 +92,7 @@ def _numa_sign(site: Aliases, known_flavors: Sequence[Flavor]) -> str | None:
     signs = [
         f"flavor {flavor.name} has an alias and NUMA nodes"
         for flavor in known_flavors
-        if aliases.KEY in flavor.specs
+        if ALIAS_KEY in flavor.specs
         if any(_NUMA_KEY.fullmatch(f"{key}={value}") for key, value in flavor.specs.items())
     ]
     signs += [

@@ -12,7 +12,6 @@ from accel_sched.commands.check.spelling import Proofread, profile_slips
 from accel_sched.commands.explain import rows, saved_reply
 from accel_sched.commands.explain.rows import Row
 from accel_sched.commands.shared import on_demand, query
-from accel_sched.commands.shared.aliases import KEY as ALIAS_KEY
 from accel_sched.commands.shared.aliases import Aliases, Reading
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.trial import Setting, Trial
@@ -28,7 +27,7 @@ from accel_sched.model import causes
 from accel_sched.model.candidates import Reply
 from accel_sched.model.causes import Cause
 from accel_sched.model.decision import Decision
-from accel_sched.model.groups import DEVICE_PROFILE_KEY, Group, Profile
+from accel_sched.model.groups import ALIAS_KEY, DEVICE_PROFILE_KEY, Group, Profile
 from accel_sched.model.keys import Problem
 from accel_sched.model.options import Severity
 from accel_sched.model.query import CandidateQuery, Params

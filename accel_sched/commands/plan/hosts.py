@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from accel_sched.commands.plan.states import Server, Spot
 from accel_sched.commands.shared.view import SchedulerView
-from accel_sched.model.candidates import Allocations, Candidate, Summary
+from accel_sched.model.candidates import Candidate, Summary, by_root, with_use
 from accel_sched.model.hosts import PciPool
 from accel_sched.model.pci_roles import address_in
 from accel_sched.nova import residents
@@ -19,6 +19,7 @@ from accel_sched.nova.residents import Resident
 class Picture(NamedTuple):
     # This is Nova's HostState.
     state: Any
+    # This is the host's own tree. A move leaves the use of shared storage as it was.
     providers: Mapping[str, Summary]
 
 
@@ -27,9 +28,7 @@ class Hosts:
 
     def __init__(self, view: SchedulerView, servers: Mapping[str, Resident]) -> None:
         self._view, self._servers = view, servers
-        self._trees: dict[str, dict[str, Summary]] = collections.defaultdict(dict)
-        for provider, summary in view.whole_summaries().items():
-            self._trees[summary["root_provider_uuid"]][provider] = summary
+        self._trees = collections.defaultdict(dict, by_root(view.whole_summaries()))
         # These trees are no hosts, as with shared storage.
         self.storage = [tree for root, tree in self._trees.items() if root not in view.states]
         self._devices = collections.defaultdict(list)
@@ -57,7 +56,7 @@ class Hosts:
 
     def note_arrival(self, spot: Spot, server: Server, state: Any, candidate: Candidate) -> None:
         held = {uuid: share["resources"] for uuid, share in candidate["allocations"].items()}
-        picture = Picture(state, _with_use(self[spot].providers, held, 1))
+        picture = Picture(state, with_use(self[spot].providers, held))
         self._pictures.setdefault(spot.with_server(server), picture)
 
     def _without(self, before: Picture, server: Server, host: str) -> Picture:
@@ -69,16 +68,4 @@ class Hosts:
             if place in pools
         ]
         state = residents.without(before.state, self._servers[server.id], freed)
-        return Picture(state, _with_use(before.providers, self._allocations(server.id), -1))
-
-
-def _with_use(tree: Mapping[str, Summary], held: Allocations, sign: int) -> dict[str, Summary]:
-    """Shared storage is outside the tree, and a move leaves its use as it was."""
-    after = dict(tree)
-    for provider in tree.keys() & held.keys():
-        resources = {
-            name: {**own, "used": max(own["used"] + sign * held[provider].get(name, 0), 0)}
-            for name, own in tree[provider]["resources"].items()
-        }
-        after[provider] = {**tree[provider], "resources": resources}
-    return after
+        return Picture(state, with_use(before.providers, self._allocations(server.id), -1))

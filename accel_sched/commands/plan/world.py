@@ -21,7 +21,7 @@ from accel_sched.engine.accounts import Books, PoolRecords, Tenant
 from accel_sched.engine.supply import Cloud
 from accel_sched.errors import BadInput, Error
 from accel_sched.model import moves
-from accel_sched.model.candidates import Summaries
+from accel_sched.model.candidates import Summaries, free_of
 from accel_sched.model.causes import Cause
 from accel_sched.model.groups import DEVICE_PROFILE_KEY, Profile
 from accel_sched.model.pools import Pool
@@ -182,7 +182,7 @@ class CloudWorld:
 
     def _free(self, host: str) -> Size:
         resources = self.hosts[Spot(host)].providers.get(host, {}).get("resources", {})
-        free = {name: max(own["capacity"] - own["used"], 0) for name, own in resources.items()}
+        free = {name: free_of(own) for name, own in resources.items()}
         cpus = free.get(orc.VCPU, 0) + free.get(orc.PCPU, 0)
         return self.roster.free_accelerators(host), free.get(orc.MEMORY_MB, 0), cpus
 

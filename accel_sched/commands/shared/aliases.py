@@ -13,23 +13,20 @@ import os_traits
 
 from accel_sched.commands.shared import alias_lines
 from accel_sched.commands.shared.alias_lines import NEWER_NOVA, ONE_LINE_FIX, Fault, Verdict
-from accel_sched.model.groups import Group
+from accel_sched.model.groups import ALIAS_KEY, Group, alias_counts
 from accel_sched.model.keys import Problem
 from accel_sched.model.request import MAX_ACCELERATOR_GROUPS
 from accel_sched.pci.tracker import alias_class, tracked_groups
 from accel_sched.text import nearest
 
-KEY = "pci_passthrough:alias"
-
 # Nova's tracker matches a device by these fields of an alias, and only placement by the others.
 _MATCHED = ("vendor_id", "product_id", "device_type", "live_migratable")
 _FOR_PLACEMENT = ("resource_class", "traits")
 _BAD_LINE = "bad-alias"
-_ITEM = re.compile(r"([^:]+):\s*([0-9]{1,9})\s*")
-_UNREAD = f"{KEY} was not read: give the --config-file that has nova-api's [pci] alias."
+_UNREAD = f"{ALIAS_KEY} was not read: give the --config-file that has nova-api's [pci] alias."
 _TRACKED = (
-    f"[filter_scheduler] pci_in_placement is off, so the devices of {KEY} come from Nova's PCI "
-    "tracker. The scheduler sees them there, and this command cannot."
+    f"[filter_scheduler] pci_in_placement is off, so the devices of {ALIAS_KEY} come from Nova's "
+    "PCI tracker. The scheduler sees them there, and this command cannot."
 )
 _WITHOUT_NOVA = (
     "Nova is not installed here, so [pci] alias was checked only for what every release refuses."
@@ -73,13 +70,13 @@ class Aliases:
         return [*verdict.refused, *verdict.outdated]
 
     def read(self, specs: Mapping[str, str]) -> Reading:
-        if KEY not in specs:
+        if ALIAS_KEY not in specs:
             return Reading()
 
         def refusal(code: str, cause: str, fix: str) -> Reading:
-            return Reading(problem=Problem(code, KEY, specs[KEY], cause, fix))
+            return Reading(problem=Problem(code, ALIAS_KEY, specs[ALIAS_KEY], cause, fix))
 
-        if not (asked := counts(specs[KEY])):
+        if not (asked := alias_counts(specs)):
             fix = "correct the value to ALIAS:COUNT, with commas between several"
             return refusal("bad-value", "Nova cannot read it", fix)
         if not self.lines:
@@ -111,8 +108,8 @@ class Aliases:
         """Return a problem for each refused line, if the flavor asks for any alias."""
         cause = "Nova refuses every alias because of the line"
         return [
-            Problem(_BAD_LINE, KEY, specs[KEY], f"{cause} {fault}", fault.fix)
-            for fault in (self.verdict.refused if KEY in specs else ())
+            Problem(_BAD_LINE, ALIAS_KEY, specs[ALIAS_KEY], f"{cause} {fault}", fault.fix)
+            for fault in (self.verdict.refused if ALIAS_KEY in specs else ())
         ]
 
     def matching(
@@ -154,16 +151,10 @@ class Aliases:
 
     def unchecked(self, specs: Mapping[str, str]) -> list[str]:
         """Return notes on what only Nova's own parser could say of the lines."""
-        if KEY not in specs or not self.lines or self.verdict.is_novas:
+        if ALIAS_KEY not in specs or not self.lines or self.verdict.is_novas:
             return []
         outdated = self.verdict.outdated
         return [_WITHOUT_NOVA, *(f"{NEWER_NOVA} refuses the line {fault}." for fault in outdated)]
-
-
-def counts(value: str) -> list[tuple[str, int]]:
-    """Return each alias in a flavor's value with its count, or nothing if Nova cannot read it."""
-    items = [_ITEM.fullmatch(item) for item in value.split(",")]
-    return [(item[1].strip(), int(item[2])) for item in items if item] if all(items) else []
 
 
 def _group(name: str, number: int, fields: Mapping[str, str]) -> Group:

@@ -10,7 +10,15 @@ import os_resource_classes as orc
 import os_traits
 
 from accel_sched.engine.supply import Cloud
-from accel_sched.model.candidates import Candidate, Reply, Summaries, Summary, by_root, candidate_of
+from accel_sched.model.candidates import (
+    Candidate,
+    Reply,
+    Summaries,
+    Summary,
+    by_root,
+    candidate_of,
+    free_of,
+)
 from accel_sched.model.query import CandidateQuery, Params, meets_required
 
 # The cycle asks about one request group at a time, unless some are tied together. These bound the
@@ -111,7 +119,7 @@ class LocalPlacement:
             most = node.largest.get(name, amount) if node else amount
             own = tree[provider]["resources"].get(name)
             is_local = name != orc.DISK_GB or provider not in self._storage
-            return bool(own) and amount <= _free(own) and (amount <= most or not is_local)
+            return bool(own) and amount <= free_of(own) and (amount <= most or not is_local)
 
         return [
             provider
@@ -121,15 +129,11 @@ class LocalPlacement:
         ]
 
 
-def _free(resource: Summary) -> int:
-    return int(resource["capacity"] - resource["used"])
-
-
 def _if_it_fits(shares: Collection[_Share], tree: Summaries) -> Iterator[Candidate]:
     mappings: dict[str, list[str]] = collections.defaultdict(list)
     taken: collections.Counter[tuple[str, str]] = collections.Counter()
     for suffix, provider, amounts in shares:
         mappings[suffix] = list(dict.fromkeys([*mappings[suffix], provider]))
         taken.update({(provider, name): amount for name, amount in amounts.items()})
-    if all(n <= _free(tree[uuid]["resources"][name]) for (uuid, name), n in taken.items()):
+    if all(n <= free_of(tree[uuid]["resources"][name]) for (uuid, name), n in taken.items()):
         yield candidate_of(((*key, amount) for key, amount in taken.items()), mappings)

@@ -34,7 +34,7 @@ from accel_sched.fpga.records import Records
 from accel_sched.fpga.regions import Record, Region
 from accel_sched.fpga.scheduling import RequestRegions
 from accel_sched.model import causes
-from accel_sched.model.candidates import Candidate, Reply, amounts_in
+from accel_sched.model.candidates import Candidate, Reply, amounts_in, with_use
 from accel_sched.model.causes import Cause
 from accel_sched.model.hosts import Host, HostFacts
 from accel_sched.model.keys import CARD
@@ -261,11 +261,4 @@ class _WithImaginedClaims:
 
     def find(self, query: CandidateQuery) -> Reply:
         candidates, shown = self._placement.find(query)
-        summaries = dict(shown)
-        for provider in self._taken.keys() & shown.keys():
-            resources = {
-                name: {**resource, "used": resource["used"] + self._taken[provider][name]}
-                for name, resource in shown[provider]["resources"].items()
-            }
-            summaries[provider] = {**shown[provider], "resources": resources}
-        return Reply(candidates, summaries)
+        return Reply(candidates, with_use(shown, self._taken))

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 
 from accel_sched.commands.report.trace import GPUS, Trace
 from accel_sched.commands.shared import flavors, query
-from accel_sched.commands.shared.aliases import KEY as ALIAS_KEY
-from accel_sched.commands.shared.aliases import counts
 from accel_sched.commands.shared.census import Census
 from accel_sched.commands.shared.flavors import Flavor
 from accel_sched.commands.shared.view import SchedulerView
@@ -18,6 +16,7 @@ from accel_sched.errors import BadInput
 from accel_sched.model import decision
 from accel_sched.model.classes import pci_class
 from accel_sched.model.decision import Choice, Decision
+from accel_sched.model.groups import alias_counts
 from accel_sched.pci.tracker import alias_class
 from accel_sched.records.record import Accelerators, Record, RecordedRequest
 from accel_sched.simulation.regions.workload import MAX_SERVERS
@@ -95,7 +94,7 @@ class LiveTrace:
             flavor.specs, self._catalog.profile_of(flavor.specs) or ()
         ):
             yield from (({name}, amount) for name, amount in group.resources.items())
-        for name, amount in counts(flavor.specs.get(ALIAS_KEY, "")):
+        for name, amount in alias_counts(flavor.specs):
             if not (lines := aliases.verdict.by_name.get(name)):
                 raise BadInput(
                     f"servers of flavor {flavor.name!r} have the PCI alias {name!r}, which "
