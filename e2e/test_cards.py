@@ -1,5 +1,7 @@
 """What Cyborg makes of the fake cards, on which the other tests rely."""
 
+import math
+
 import pytest
 from controlplane.cards import CARDS, SINGLE
 from controlplane.devices import BLANK, Device
@@ -58,8 +60,17 @@ def test_cyborg_takes_a_program_that_returns_false_for_a_success(cloud, image, f
     assert cloud.devices.show(CARD) == Device(image, [FUNCTION], [], 1)
 
 
-def test_a_program_that_raises_fails_the_boot(cloud, flavor):
+def test_a_program_that_raises_fails_the_boot(control_plane, cloud, flavor):
+    """nova-compute overlooks a bind that has failed before its first look, so this one is later."""
+    cloud.cards.set_programming(CARD, seconds=math.inf)
+    request, log = cloud.request(flavor), control_plane.processes.log("cyborg-api")
+
+    def has_looked():
+        _, _, since = log.read_text().partition(f"instance:({request.id})")
+        return "[arqs:get_all] Returned" in since
+
+    control_plane.processes.wait_for("nova-compute's first look at the bind", has_looked)
     cloud.cards.set_programming(CARD, failure="raises")
 
-    assert cloud.settled(cloud.request(flavor))["status"] == "ERROR"
+    assert cloud.settled(request)["status"] == "ERROR"
     assert [call.succeeded for call in cloud.cards.program_calls()] == [False]
