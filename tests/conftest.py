@@ -17,9 +17,15 @@ if os.environ.get("TEST_WITHOUT_NOVA"):
 # The sandbox comes first, because an older Nova patches sockets and threads for eventlet.
 if importlib.util.find_spec("nova"):
     from accel_sched import sandbox
+    from tests import sqlite_pool
+
+    sqlite_pool.install()
 
 from accel_sched.commands import main
 from tests.services import Services
+
+# Every service here is on this machine. Otherwise each call would look for a proxy.
+os.environ["no_proxy"] = "127.0.0.1"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -71,7 +71,7 @@ class Workspace:
             "HOME": str(self.state),
             "TMPDIR": str(self.state),
             "LANG": "C.UTF-8",
-            "PYTHONPATH": str(PACKAGE.parent),
+            "PYTHONPATH": os.pathsep.join(map(str, [PACKAGE.parent, PACKAGE / "startup"])),
             "PYTHONUNBUFFERED": "1",
             "OS_CLIENT_CONFIG_FILE": str(self.clouds),
             # For the shims.
