@@ -39,7 +39,7 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session")
 def _sandbox():
-    with sandbox.Sandbox() as shared:
+    with sandbox.Sandbox(is_hasty=True) as shared:
         yield shared
 
 

@@ -40,6 +40,10 @@ _ALLOCATIONS_IN_TREE = sqlalchemy.text("""
 
 
 class PlacementProcess(fixtures.Fixture):
+    def __init__(self, is_hasty: bool = False) -> None:
+        super().__init__()
+        self._flags = ["--hasty"] if is_hasty else []
+
     def _setUp(self) -> None:
         folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         database_url = f"sqlite:///{folder}/placement.db?timeout=60"
@@ -47,9 +51,10 @@ class PlacementProcess(fixtures.Fixture):
         self._conf_file.touch()
         log_file = folder / "placement.log"
         script = pathlib.Path(__file__).with_name("placement_server.py")
+        program = [str(script), database_url, str(self._conf_file), *self._flags]
         with log_file.open("w") as log:
             process = subprocess.Popen(
-                [sys.executable, "-W", "ignore", script, database_url, self._conf_file],
+                [sys.executable, "-W", "ignore", *program],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -1,4 +1,4 @@
-"""The placement application as a program: ``placement_server.py DATABASE_URL CONF_FILE``.
+"""The placement application as a program: ``placement_server.py DATABASE_URL CONF_FILE [--hasty]``.
 
 It prints its loopback port, logs each request to standard error, and ends when
 its standard input does, so that it cannot outlive its sandbox. For each line
@@ -51,12 +51,13 @@ def _spare_fixed_costs() -> None:
     gc.set_threshold(50_000)
 
 
-def main(database_url: str, conf_file: str) -> None:
+def main(database_url: str, conf_file: str, *flags: str) -> None:
     config = _load_config(database_url, conf_file)
     db_api.configure(config)
     migration.create_schema()
     application = deploy.loadapp(config)
-    _spare_fixed_costs()
+    if "--hasty" in flags:
+        _spare_fixed_costs()
     # SQLite fails a second writer where a database server would make it wait.
     write_lock = threading.Lock()
 
