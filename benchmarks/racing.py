@@ -1,4 +1,4 @@
-"""Requests for eight images, racing over eight scheduler processes that share only placement.
+"""Requests for eight images, racing over eight scheduler processes that share only the databases.
 
 They come in bursts that ask for more than is free. Nothing is deleted during a burst, so a slot
 that is free at its end could have gone to a request that it refused. Between bursts the loads end,
@@ -9,13 +9,18 @@ from __future__ import annotations
 
 import argparse
 import collections
+import contextlib
 import logging
 import multiprocessing
 import random
+from collections.abc import Iterator
 
 from accel_sched import sandbox  # isort: skip
 
+import sqlalchemy as sa
 from nova import thread_pool_factory
+from nova.db.api import api as api_db
+from nova.db.api import models as api_models
 
 from tests.flavors import start_worker
 from tests.nova import cyborg
@@ -32,10 +37,21 @@ _cloud: sandbox.Sandbox
 
 
 def _boot(profile: str) -> sandbox.Server | None:
-    try:
-        return cyborg.boot(_cloud, profile)
-    except sandbox.NoValidHost:
-        return None
+    spec = cyborg.request_spec(_cloud, profile)
+    with _awaiting_scheduler(spec.instance_uuid), contextlib.suppress(sandbox.NoValidHost):
+        return _cloud.schedule(spec)[0]
+    return None
+
+
+@contextlib.contextmanager
+def _awaiting_scheduler(server: str) -> Iterator[None]:
+    """Nova's API keeps a build request until the scheduler has answered."""
+    table, engine = api_models.BuildRequest, api_db.context_manager.writer.get_engine()
+    with engine.begin() as connection:
+        connection.execute(sa.insert(table).values(instance_uuid=server, project_id="project"))
+    yield
+    with engine.begin() as connection:
+        connection.execute(sa.delete(table).where(table.instance_uuid == server))
 
 
 def _start_worker() -> None:
