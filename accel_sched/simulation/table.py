@@ -34,6 +34,8 @@ class Form(NamedTuple):
     advice: str = ""
     # These columns may be missing. Each has the names that a header may give it, the surest first.
     optional: Mapping[str, Sequence[str]] = types.MappingProxyType({})
+    # A row of totals could pass for an item, so it is left out.
+    skips_totals: bool = False
 
 
 class Table:
@@ -95,7 +97,8 @@ def _rows(
             raise BadInput(f"the header must have each of {','.join(form.columns)} once")
         if repeated := [name for name in headings.values() if header.count(name) > 1]:
             raise BadInput(f"the header has {repeated[0]} more than once")
-        filled = (cells for cells in reader if _is_item(cells, header, form))
+        labels = {*header} - {*headings.values()} if form.skips_totals else set()
+        filled = (cells for cells in reader if _is_item(cells, header, labels))
         for count, cells in enumerate(filled, 1):
             if count > form.max_rows:
                 raise BadInput(f"more than the limit of {form.max_rows} {form.items}")
@@ -108,7 +111,7 @@ def _rows(
         raise BadInput(f"line {header_index + reader.line_num}: {error}") from None
 
 
-def _is_item(cells: list[str], header: list[str], form: Form) -> bool:
-    """Pass over an empty row, and a row of totals, which could look like one large host."""
-    labels = (cell for name, cell in zip(header, cells) if name not in form.columns)
+def _is_item(cells: list[str], header: list[str], label_columns: set[str]) -> bool:
+    """Pass over an empty row, and one that is labelled as the totals."""
+    labels = (cell for name, cell in zip(header, cells) if name in label_columns)
     return bool("".join(cells).strip()) and not any(map(_TOTAL.fullmatch, labels))

@@ -35,6 +35,12 @@ def test_however_it_was_saved_a_fleet_has_the_same_hosts(saved, text):
     ]
 
 
+def test_a_rack_or_a_job_that_is_called_sum_is_no_row_of_totals(saved):
+    fleet = files.read_fleet(saved(f"rack,{FLEET}sum,8,1,4\nother,8,1,4"))
+    trace = saved("name,start,end,vcpus,ram,gpus\nsum,0,1,1,1,1\nother,0,1,1,1,1")
+    assert (len(fleet), len(files.read_trace(trace))) == (2, 2)
+
+
 def test_a_row_of_a_fleet_may_stand_for_several_hosts(saved):
     hosts = files.read_fleet(saved(f"Count,{FLEET}2,8,1,4\n0,8,1,2\n,8,1,1"))
     assert [(host.name, host.gpus) for host in hosts] == [("host1", 4), ("host2", 4), ("host3", 1)]

@@ -22,7 +22,13 @@ _MODEL = {"model": ("gpu_model", "gpu_type", "gpu_spec", "model")}
 _LOCATION = {key: (key,) for key in workload.LEVELS}
 _COUNT = {"count": ("count",)}
 _BATCH = {**_COUNT, "batch": ("batch",)}
-_FLEET = Form(_SIZES, "hosts", workload.MAX_HOSTS, optional={**_MODEL, **_LOCATION, **_COUNT})
+_FLEET = Form(
+    _SIZES,
+    "hosts",
+    workload.MAX_HOSTS,
+    optional={**_MODEL, **_LOCATION, **_COUNT},
+    skips_totals=True,
+)
 _TRACE = Form(("start", "end", *_SIZES), "servers", MAX_SERVERS, optional={**_MODEL, **_BATCH})
 
 # A host with two models has "4+2" GPUs of "A100+T4". A server may ask for "A100|H100".
