@@ -261,17 +261,17 @@ class _Sharing:
             self._known.setdefault(name, name)  # A uuid is a key before it is a value.
             if isinstance(value, str):
                 parsed[name] = self._known.setdefault(value, value)
-            elif isinstance(value, list) and value and isinstance(value[0], str):
+            elif isinstance(value, list) and all(isinstance(word, str) for word in value[:1]):
                 words = tuple([self._known.setdefault(word, word) for word in value])
                 parsed[name] = [*words]
-                if words[1:] or not name:  # The unsuffixed group lists the host.
+                if name in ("traits", ""):  # The unsuffixed group lists the host.
                     parsed[name] = self._known.setdefault(words, parsed[name])
-        # Objects whose keys are uuids or suffixes, and those that hold them, are seldom repeated.
-        if "capacity" in parsed or "resources" in parsed or next(iter(parsed), "").isupper():
+        # Only amounts and inventories are often repeated. Other objects have a uuid in them.
+        is_by_class = all(map(str.isupper, parsed))
+        if is_by_class or "capacity" in parsed or parsed.keys() == {"resources"}:
             parts = [(k, v if isinstance(v, int) else id(v)) for k, v in parsed.items()]
-            if "traits" not in parsed:
-                shared: dict[str, Any] = self._known.setdefault(tuple(parts), parsed)
-                return shared
+            shared: dict[str, Any] = self._known.setdefault(tuple(parts), parsed)
+            return shared
         return parsed
 
 

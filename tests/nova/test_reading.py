@@ -78,6 +78,8 @@ def test_a_large_reply_is_the_same_with_its_equal_parts_shared(cloud, monkeypatc
     assert shared.summaries == plain.summaries
     assert sorted(map(json.dumps, shared.candidates)) == sorted(map(json.dumps, plain.candidates))
     assert len({id(summary["resources"]) for summary in shared.summaries.values()}) == 3
+    traits = [summary["traits"] for summary in shared.summaries.values()]
+    assert len(set(map(id, traits))) == len(set(map(tuple, traits)))
 
 
 def test_nova_loads_a_few_hosts_for_a_gpu_and_those_without_one_for_a_plain_server(
