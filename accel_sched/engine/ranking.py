@@ -92,9 +92,10 @@ class Ranking:
         for host in changed:
             self.kinds.forget(host)
             self._options.pop(host, None)
+            self._revised.pop(host, None)
         is_stale = changed or unusable != self._view.unusable or fleet.rooms != self._view.rooms
         if is_stale and (revised := self._survey(unusable)):
-            self._judge_again(revised)
+            self._note_revised(revised)
             return fleet.hosts
         return changed
 
@@ -125,6 +126,8 @@ class Ranking:
             self._add(host, self.judge.likely_candidates(host))
             if self.offers.folded_classes and all(found.refusal for found in self._options[host]):
                 self._add_others(host, SECOND_CHANCES)
+        elif revised := self._revised.pop(host, None):
+            self._judge_again(self._options[host], revised)
         return self._options[host]
 
     def add_options(self, host: str, count: int) -> None:
@@ -156,6 +159,8 @@ class Ranking:
         self.judge = Judge(context, rules, self.fleet, self.offers)
         self._view = _FleetView(context, self.placed)
         self._options: dict[str, list[Judged]] = {}
+        # These rules have new findings since the host's options were judged.
+        self._revised: dict[str, set[Rule]] = {}
         self._standings: dict[object, Standing] = {}
 
     def _read_context(self) -> Context:
@@ -191,20 +196,23 @@ class Ranking:
         self._findings.update(findings)
         return revised
 
-    def _judge_again(self, revised: Collection[Rule]) -> None:
+    def _note_revised(self, revised: Collection[Rule]) -> None:
+        """Few hosts are looked at for each server of a batch, so each is judged again only then."""
         self._standings.clear()
         if self.context.picks_several_devices() or self.context.picks_companions():
             self._options.clear()  # The rules have had a say in which combinations are likely.
+        self._revised = {host: {*self._revised.get(host, ()), *revised} for host in self._options}
+
+    def _judge_again(self, options: list[Judged], revised: Collection[Rule]) -> None:
         places = [(place, rule) for place, rule in enumerate(self.rules) if rule in revised]
         may_refuse = any(rule.may_refuse for rule in revised)
-        for options in self._options.values():
-            for index, (option, earlier, refusal) in enumerate(options):
-                costs = list(earlier)
-                for place, rule in places:
-                    costs[place] = rule.score(self.context, option).cost
-                refusal = self.judge.refusal(option) if may_refuse else refusal
-                options[index] = Judged(option, tuple(costs), refusal)
-            options.sort(key=_best_first)
+        for index, (option, earlier, refusal) in enumerate(options):
+            costs = list(earlier)
+            for place, rule in places:
+                costs[place] = rule.score(self.context, option).cost
+            refusal = self.judge.refusal(option) if may_refuse else refusal
+            options[index] = Judged(option, tuple(costs), refusal)
+        options.sort(key=_best_first)
 
     def _add_others(self, host: str, count: int) -> None:
         known = {identity(judged.option.candidate) for judged in self.options(host)}
