@@ -72,10 +72,11 @@ def tenants(
 
 def _gone(context: Any, servers: set[str], cell: str, placement: PlacementClient) -> set[str]:
     """Of these servers, which the host's cell does not know, return those that will not come."""
-    gone = rows.ended(context, servers)
-    for server in rows.in_other_cells(context, servers - gone, cell):
+    gone = set()
+    for server, has_ended, own_cell in rows.mappings(context, servers):
+        held = {} if has_ended or own_cell in (None, cell) else placement.allocations(server)
         # A server that is resized into this cell has left its old host's share to the migration.
-        if sum(orc.MEMORY_MB in held for held in placement.allocations(server).values()) > 1:
+        if has_ended or sum(orc.MEMORY_MB in amounts for amounts in held.values()) > 1:
             gone.add(server)
     return gone
 

@@ -19,6 +19,7 @@ from nova.db.api import models as api_models
 from nova.db.main import api as main_db
 from nova.db.main import models
 from oslo_utils import timeutils
+from sqlalchemy import orm
 
 from accel_sched.errors import ServiceError
 from accel_sched.model.hosts import Report
@@ -168,18 +169,13 @@ def request_specs(context: Any, servers: Collection[str]) -> dict[str, str]:
     return dict(_ask_api(context, query.order_by(spec.id)))
 
 
-def ended(context: Any, servers: Collection[str]) -> set[str]:
-    """Return those of the servers that were deleted, refused, or abandoned before their cell."""
-    mapping = api_models.InstanceMapping
-    query = sa.select(mapping.instance_uuid).where(mapping.instance_uuid.in_(servers), _has_ended())
-    return {server for (server,) in _ask_api(context, query)}
-
-
-def in_other_cells(context: Any, servers: Collection[str], own_cell: str) -> set[str]:
-    mapping, cell = api_models.InstanceMapping, api_models.CellMapping
-    query = sa.select(mapping.instance_uuid).join(cell, cell.id == mapping.cell_id)
-    query = query.where(mapping.instance_uuid.in_(servers), cell.uuid != own_cell)
-    return {server for (server,) in _ask_api(context, query)}
+def mappings(context: Any, servers: Collection[str]) -> list[Row]:
+    """Return each server that the API knows, whether it has ended, and its cell if it has one."""
+    # Without an alias, the subquery for cell0 would be taken to mean the joined row.
+    mapping, cell = api_models.InstanceMapping, orm.aliased(api_models.CellMapping)
+    query = sa.select(mapping.instance_uuid, _has_ended(), cell.uuid)
+    query = query.outerjoin(cell, cell.id == mapping.cell_id)
+    return _ask_api(context, query.where(mapping.instance_uuid.in_(servers)))
 
 
 def members(context: Any, group: str) -> list[str]:
@@ -227,6 +223,7 @@ def select(in_cell: Any, query: Any) -> list[Row]:
 
 
 def _has_ended() -> Any:
+    """A server has ended if it was deleted, refused, or abandoned before it reached a cell."""
     mapping, cell = api_models.InstanceMapping, api_models.CellMapping
     cell0 = sa.select(cell.id).where(cell.uuid == objects.CellMapping.CELL0_UUID)
     is_abandoned = mapping.cell_id.is_(None) & (mapping.created_at < _oldest_wait())
