@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -10,7 +9,7 @@ from typing import NamedTuple, Protocol
 import os_resource_classes as orc
 import os_traits
 
-from accel_sched.model.candidates import Summaries, Summary
+from accel_sched.model.candidates import Summaries, Summary, by_root
 from accel_sched.model.classes import ResourceClasses
 from accel_sched.model.pci_roles import PciFunction
 from accel_sched.model.pool_use import Holding, Use
@@ -90,13 +89,11 @@ class AcceleratorCounter:
 
     def add(self, summaries: Summaries) -> None:
         """A host that is known stays as it was first seen."""
-        trees = collections.defaultdict(list)
-        for summary in summaries.values():
-            if (root := summary["root_provider_uuid"]) not in self._trees:
-                trees[root].append(summary)
-        self._trees.update(trees)
+        for root, tree in by_root(summaries).items():
+            if root not in self._trees:
+                self._trees[root] = list(tree.values())
+                self._in_placement[root] = sum(map(self._count, tree.values()))
         self._amounts.clear()
-        self._in_placement.update({root: sum(map(self._count, trees[root])) for root in trees})
 
     def learn(self, books: Books) -> None:
         """The books show which classes are NICs, the side functions of cards, or licences."""

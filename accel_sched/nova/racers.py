@@ -277,8 +277,9 @@ class CloudRacers(Racers):
 
     def _stand_in(self, member: str) -> Any:
         """A weigher may ask for the image of each instance on a host."""
-        blank = objects.Instance(self._context, uuid=member, image_ref="")
-        return self._stand_ins.setdefault(member, blank)
+        if member not in self._stand_ins:
+            self._stand_ins[member] = objects.Instance(self._context, uuid=member, image_ref="")
+        return self._stand_ins[member]
 
     def _novas_instances(self, state: HostState) -> dict[str, Any]:
         listed = state.instances.items()
