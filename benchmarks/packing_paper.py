@@ -18,7 +18,7 @@ import heapq
 import pathlib
 import random
 import statistics
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from os_resource_classes import MEMORY_MB, VCPU, VGPU
 
@@ -68,7 +68,7 @@ class Cluster:
         self._most_cpus = max(room.free_cpus for room in rooms)
         # In the order of their numbers, with those that no host is in any more.
         self._states: list[State] = []
-        self._current: dict[Host, State] = {}
+        self._current: dict[Hashable, State] = {}
         # For each shape, a heap of the states that the packer has judged, and how far it has got.
         self._packer = Packer({})
         self._judged: dict[Shape, tuple[list[tuple[float, bool, float, int]], int]] = {}
@@ -83,16 +83,16 @@ class Cluster:
         state = states[winner]
         state.hosts -= 1
         if not state.hosts:
-            del self._current[state.room]
+            del self._current[state.room.hardware]
         cards = sorted(card.free for card in after.accelerators)
         self._add_host(host_with(after.free_ram, after.free_cpus, cards))
         return True
 
     def _add_host(self, room: Host) -> None:
-        if room not in self._current:
-            self._current[room] = State(len(self._states), room)
-            self._states.append(self._current[room])
-        self._current[room].hosts += 1
+        if not (state := self._current.get(room.hardware)):
+            state = self._current[room.hardware] = State(len(self._states), room)
+            self._states.append(state)
+        state.hosts += 1
 
     def _leaders(self, pod: Shape, most: int) -> list[State]:
         if self._history.shapes.packer() is not self._packer:
