@@ -89,6 +89,9 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable '.[sandbox]'
 	touch $@
 
+# tox needs uv anyway, and it installs all this in a tenth of pip's time.
 .venv/test.stamp: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[client,docs,exporter,lint,report,sandbox,test]' tox-uv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python tox-uv \
+		--editable '.[client,docs,exporter,lint,report,sandbox,test]'
 	touch $@

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import gc
 import logging
+import subprocess
 import sys
 import unittest
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,8 @@ from nova_tests.harness import Harness
 from nova_tests.selection import CURED, NOVA_PACKAGE, NOVA_TESTS, OUR_PACKAGE, OUR_TESTS
 
 OPTION_NAMES = {opt.dest for opt in conf.OPTS}
+# The tests often wait for a server's state, so a whole run shares them among this many processes.
+PARTS = 2
 
 
 def main() -> int:
@@ -37,7 +40,10 @@ def main() -> int:
         metavar="OPTION=VALUE",
         help="an [accel_sched] option; repeat it for more",
     )
+    parser.add_argument("--part", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    if not arguments.tests and arguments.part is None:
+        return _run_parts()
     options = dict(arguments.set)
     # Each test keeps its own log, and shows it on failure. The rest is Nova tidying up.
     logging.getLogger().handlers = [logging.NullHandler()]
@@ -51,12 +57,22 @@ def main() -> int:
         tests = [test for test in tests if _is_of_the_tracker(test)]
     if not tests:
         parser.error("that selects no test")
+    if arguments.part is not None:
+        tests = tests[arguments.part :: PARTS]
     harness, problems = _run([_short_name(test) for test in tests], options)
     if not arguments.tests:
         problems += [f"Nova never called {cls}" for cls, by in harness.callers.items() if not by]
 
     print(f"\n{len(problems)} problems", *problems, sep="\n")
     return 1 if problems else 0
+
+
+def _run_parts() -> int:
+    command = [sys.executable, "-W", "ignore", "-m", "nova_tests", *sys.argv[1:]]
+    parts = [subprocess.Popen([*command, f"--part={part}"]) for part in range(PARTS)]
+    failed = sum(part.wait() != 0 for part in parts)
+    print(f"\n{failed} of {PARTS} parts had problems")
+    return 1 if failed else 0
 
 
 def _option(text: str) -> tuple[str, str]:
