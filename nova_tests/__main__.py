@@ -16,8 +16,6 @@ from nova_tests.harness import Harness
 from nova_tests.selection import CURED, NOVA_PACKAGE, NOVA_TESTS, OUR_PACKAGE, OUR_TESTS
 
 OPTION_NAMES = {opt.dest for opt in conf.OPTS}
-# The tests often wait for a server's state, so a whole run shares them among this many processes.
-PARTS = 2
 
 
 def main() -> int:
@@ -40,10 +38,8 @@ def main() -> int:
         metavar="OPTION=VALUE",
         help="an [accel_sched] option; repeat it for more",
     )
-    parser.add_argument("--part", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--second-half", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not arguments.tests and arguments.part is None:
-        return _run_parts()
     options = dict(arguments.set)
     # Each test keeps its own log, and shows it on failure. The rest is Nova tidying up.
     logging.getLogger().handlers = [logging.NullHandler()]
@@ -57,22 +53,21 @@ def main() -> int:
         tests = [test for test in tests if _is_of_the_tracker(test)]
     if not tests:
         parser.error("that selects no test")
-    if arguments.part is not None:
-        tests = tests[arguments.part :: PARTS]
-    harness, problems = _run([_short_name(test) for test in tests], options)
-    if not arguments.tests:
-        problems += [f"Nova never called {cls}" for cls, by in harness.callers.items() if not by]
+    names = [_short_name(test) for test in tests]
+    if arguments.tests:
+        problems = _run(names, options, is_whole=False)
+    elif arguments.second_half:
+        problems = _run(names[1::2], options)
+    else:
+        # The tests often wait for a server's state, so a second process runs half of them.
+        command = [sys.executable, "-W", "ignore", "-m", "nova_tests", *sys.argv[1:]]
+        with subprocess.Popen([*command, "--second-half"]) as other:
+            problems = _run(names[::2], options)
+        if other.returncode:
+            problems.append("the second half failed; see above")
 
     print(f"\n{len(problems)} problems", *problems, sep="\n")
     return 1 if problems else 0
-
-
-def _run_parts() -> int:
-    command = [sys.executable, "-W", "ignore", "-m", "nova_tests", *sys.argv[1:]]
-    parts = [subprocess.Popen([*command, f"--part={part}"]) for part in range(PARTS)]
-    failed = sum(part.wait() != 0 for part in parts)
-    print(f"\n{failed} of {PARTS} parts had problems")
-    return 1 if failed else 0
 
 
 def _option(text: str) -> tuple[str, str]:
@@ -105,7 +100,8 @@ def _is_of_the_tracker(test: unittest.TestCase) -> bool:
     return isinstance(test, GpuTestCase) and test.MODE is not Mode.PLACEMENT and not test.IS_CONTROL
 
 
-def _run(tests: Sequence[str], options: Mapping[str, str]) -> tuple[Harness, list[str]]:
+def _run(tests: Sequence[str], options: Mapping[str, str], is_whole: bool = True) -> list[str]:
+    """Return the problems. In a whole run, Nova must also have called each of our weighers."""
     print(f"Running {len(tests)} tests with options {dict(options)}", flush=True)
     with Harness(options) as harness:
         failed = {name: why for name in tests if (why := _run_test(name, harness))}
@@ -119,7 +115,9 @@ def _run(tests: Sequence[str], options: Mapping[str, str]) -> tuple[Harness, lis
     problems = [f"{name} {why}" for name, why in outcomes.items() if why]
     for cls, callers in harness.callers.items():
         print(f"Nova called {cls} in {len(callers)} tests")
-    return harness, problems
+        if is_whole and not callers:
+            problems.append(f"Nova never called {cls}")
+    return problems
 
 
 def _run_test(name: str, harness: Harness) -> str | None:

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import pathlib
 import sys
 import types
 
@@ -17,9 +18,11 @@ if os.environ.get("TEST_WITHOUT_NOVA"):
 # The sandbox comes first, because an older Nova patches sockets and threads for eventlet.
 if importlib.util.find_spec("nova"):
     from accel_sched import sandbox
+    from accel_sched.sandbox.placement_process import PlacementProcess
     from tests import sqlite_pool
 
     sqlite_pool.install()
+    PlacementProcess.script = pathlib.Path(__file__).with_name("hasty_placement.py")
 
 from accel_sched.commands import main
 from tests.services import Services
@@ -39,7 +42,7 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session")
 def _sandbox():
-    with sandbox.Sandbox(is_hasty=True) as shared:
+    with sandbox.Sandbox() as shared:
         yield shared
 
 
@@ -47,8 +50,8 @@ def _sandbox():
 def cloud(_sandbox, caplog):
     """An empty cloud with a fresh scheduler, which has the one line of configuration."""
     caplog.set_level(logging.INFO, "accel_sched")
-    _sandbox.placement.client.pin_images(())  # No provider has a pin, so it outlasts a fleet.
     _sandbox.reset()
+    _sandbox.placement.forget_custom_traits()
     _sandbox.restart(sandbox.WEIGHERS)
     yield _sandbox
     # The plugin hides its own faults from Nova; they must not hide from the tests.

@@ -39,17 +39,13 @@ class Server:
 class Sandbox(fixtures.Fixture):
     """Nova's configuration is global, so a process has one sandbox at a time."""
 
-    def __init__(
-        self, nova_conf: str = WEIGHERS, placement_conf: str = "", *, is_hasty: bool = False
-    ) -> None:
-        """With ``is_hasty``, placement gives the same replies sooner, and is no use for timings."""
+    def __init__(self, nova_conf: str = WEIGHERS, placement_conf: str = "") -> None:
         super().__init__()
-        self._is_hasty = is_hasty
         self._first_confs = nova_conf, placement_conf
 
     def _setUp(self) -> None:
         self.config_file = pathlib.Path(self.useFixture(fixtures.TempDir()).path) / "nova.conf"
-        self.placement: PlacementProcess = self.useFixture(PlacementProcess(self._is_hasty))
+        self.placement: PlacementProcess = self.useFixture(PlacementProcess())
         self._hosts: dict[str, Provider] = {}
         self._aggregates: list[Any] = []
         self.addCleanup(nova.conf.CONF.reset)

@@ -40,9 +40,7 @@ _ALLOCATIONS_IN_TREE = sqlalchemy.text("""
 
 
 class PlacementProcess(fixtures.Fixture):
-    def __init__(self, is_hasty: bool = False) -> None:
-        super().__init__()
-        self._flags = ["--hasty"] if is_hasty else []
+    script = pathlib.Path(__file__).with_name("placement_server.py")
 
     def _setUp(self) -> None:
         folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
@@ -50,8 +48,7 @@ class PlacementProcess(fixtures.Fixture):
         self._conf_file = folder / "placement.conf"
         self._conf_file.touch()
         log_file = folder / "placement.log"
-        script = pathlib.Path(__file__).with_name("placement_server.py")
-        program = [str(script), database_url, str(self._conf_file), *self._flags]
+        program = [str(self.script), database_url, str(self._conf_file)]
         with log_file.open("w") as log:
             process = subprocess.Popen(
                 [sys.executable, "-W", "ignore", *program],
@@ -140,12 +137,19 @@ class PlacementProcess(fixtures.Fixture):
                     insert = tables[name].insert().values(created_at=sqlalchemy.func.now())
                     connection.execute(insert, rows[name])
 
+    def forget_custom_traits(self) -> None:
+        """Traits outlast a fleet, as they do in a cloud. No provider may have any of them now."""
+        traits = self._schema.tables["traits"]
+        with self._database.begin() as connection:
+            connection.execute(traits.delete().where(traits.c.name.startswith("CUSTOM_")))
+
     def _store(self, kind: str, names: set[str]) -> dict[str, int]:
-        """Create the traits or classes that are new, and return every id by name."""
+        """Create the traits or classes that are new, and return their ids by name."""
         create = self.client.create_trait if kind == "traits" else self.client.create_resource_class
-        for name in names - self._ids(kind).keys():
+        ids = self._ids(kind) if names else {}
+        for name in (new := names - ids.keys()):
             create(name)
-        return self._ids(kind)
+        return self._ids(kind) if new else ids
 
     def _ids(self, kind: str) -> dict[str, int]:
         with self._database.connect() as connection:

@@ -1,4 +1,4 @@
-"""The placement application as a program: ``placement_server.py DATABASE_URL CONF_FILE [--hasty]``.
+"""The placement application as a program: ``placement_server.py DATABASE_URL CONF_FILE``.
 
 It prints its loopback port, logs each request to standard error, and ends when
 its standard input does, so that it cannot outlive its sandbox. For each line
@@ -6,7 +6,6 @@ of input it reads CONF_FILE again, and prints a line.
 """
 
 import contextlib
-import gc
 import socketserver
 import sys
 import threading
@@ -14,7 +13,6 @@ from collections.abc import Iterable
 from typing import Any
 from wsgiref import simple_server
 
-import jsonschema
 from oslo_config import cfg
 from oslo_policy import opts as policy_opts
 from placement import conf, db_api, deploy
@@ -42,22 +40,11 @@ def _load_config(database_url: str, conf_file: str) -> Any:
     return config
 
 
-def _spare_fixed_costs() -> None:
-    """Much of a small request's time goes to work that changes no reply."""
-    # Placement has each of its own schemas checked again for every request.
-    validator: Any = jsonschema.validators.validator_for({})
-    validator.check_schema = lambda schema: None
-    gc.freeze()
-    gc.set_threshold(50_000)
-
-
-def main(database_url: str, conf_file: str, *flags: str) -> None:
+def main(database_url: str, conf_file: str) -> None:
     config = _load_config(database_url, conf_file)
     db_api.configure(config)
     migration.create_schema()
     application = deploy.loadapp(config)
-    if "--hasty" in flags:
-        _spare_fixed_costs()
     # SQLite fails a second writer where a database server would make it wait.
     write_lock = threading.Lock()
 
