@@ -253,25 +253,26 @@ class _Sharing:
     """Makes the equal parts of a large reply one object, which leaves a third of its memory."""
 
     def __init__(self) -> None:
-        self._known: dict[object, Any] = {}
+        self._words: dict[str, str] = {}
+        self._lists: dict[tuple[str, ...], list[str]] = {}
+        self._objects: dict[tuple[object, ...], dict[str, Any]] = {}
 
     def share(self, parsed: dict[str, Any]) -> dict[str, Any]:
         """JSON's objects come here from the inside out, so their own parts are shared already."""
         for name, value in parsed.items():
-            self._known.setdefault(name, name)  # A uuid is a key before it is a value.
+            self._words.setdefault(name, name)  # A uuid is a key before it is a value.
             if isinstance(value, str):
-                parsed[name] = self._known.setdefault(value, value)
+                parsed[name] = self._words.setdefault(value, value)
             elif isinstance(value, list) and all(isinstance(word, str) for word in value[:1]):
-                words = tuple([self._known.setdefault(word, word) for word in value])
+                words = tuple([self._words.setdefault(word, word) for word in value])
                 parsed[name] = [*words]
                 if name in ("traits", ""):  # The unsuffixed group lists the host.
-                    parsed[name] = self._known.setdefault(words, parsed[name])
+                    parsed[name] = self._lists.setdefault(words, parsed[name])
         # Only amounts and inventories are often repeated. Other objects have a uuid in them.
         is_by_class = all(map(str.isupper, parsed))
         if is_by_class or "capacity" in parsed or parsed.keys() == {"resources"}:
             parts = [(k, v if isinstance(v, int) else id(v)) for k, v in parsed.items()]
-            shared: dict[str, Any] = self._known.setdefault(tuple(parts), parsed)
-            return shared
+            return self._objects.setdefault(tuple(parts), parsed)
         return parsed
 
 

@@ -15,6 +15,7 @@ import accel_sched
 from accel_sched.clients import rest
 from accel_sched.model.query import CandidateQuery
 from accel_sched.nova import pci, rows, runtime
+from accel_sched.sandbox import Provider, host
 from tests.flavors import gpu_host, spy_on_loads
 from tests.sites.gpu_site import PINNED, GpuSite
 from tests.sites.machines import Machine, Node
@@ -69,7 +70,9 @@ def test_a_worker_keeps_no_more_than_its_limit_of_pools():
 
 
 def test_a_large_reply_is_the_same_with_its_equal_parts_shared(cloud, monkeypatch):
-    cloud.reset(*(gpu_host(f"h{n}", 1 + n % 2) for n in range(4)))
+    """The provider of an agent has an empty list of traits, and an empty table of inventories."""
+    with_agent = host("h4", Provider("h4.gpu0", {"PGPU": 1}), Provider("h4.agent"))
+    cloud.reset(*(gpu_host(f"h{n}", 1 + n % 2) for n in range(4)), with_agent)
     cloud.occupy("h1.gpu0", {"PGPU": 1})
     query = CandidateQuery.parse("resources=VCPU:1,MEMORY_MB:1&resources1=PGPU:1")
     plain = runtime.shared().placement.find(query)
@@ -77,7 +80,7 @@ def test_a_large_reply_is_the_same_with_its_equal_parts_shared(cloud, monkeypatc
     shared = runtime.shared().placement.find(query)
     assert shared.summaries == plain.summaries
     assert sorted(map(json.dumps, shared.candidates)) == sorted(map(json.dumps, plain.candidates))
-    assert len({id(summary["resources"]) for summary in shared.summaries.values()}) == 3
+    assert len({id(summary["resources"]) for summary in shared.summaries.values()}) == 4
     traits = [summary["traits"] for summary in shared.summaries.values()]
     assert len(set(map(id, traits))) == len(set(map(tuple, traits)))
 
@@ -138,6 +141,7 @@ def test_a_gpu_boot_runs_few_files_and_none_about_fpgas(cloud, mode):
         threading.setprofile(None)
     ours = {file.relative_to(PACKAGE).as_posix() for file in files}
     ours.add("nova/rows.py")  # Nova may run this in a thread that is older than the profiler.
-    ran = sorted(name for name in ours if not name.startswith("sandbox/"))
-    assert 30 < len(ran) <= 55, " ".join(ran)
+    # A new rule brings a file of its own, and must not fail this test.
+    ran = sorted(name for name in ours if not name.startswith(("sandbox/", "rules/")))
+    assert 30 < len(ran) <= 53, " ".join(ran)
     assert [name for name in ran if name.startswith("fpga/")] == ["fpga/rules.py"]
