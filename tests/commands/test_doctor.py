@@ -237,7 +237,7 @@ class TestAggregates:
         services.add_aggregate("y", {"function_weight_multiplier": "80"}, sandbox.Provider("b"))
         assert doctor(low) == []
 
-    def test_one_without_accelerators_does_not_count(self, cloud, doctor, services):
+    def test_one_that_draws_servers_to_plain_hosts_does_not_count(self, cloud, doctor, services):
         cloud.reset(fpga_host("a", None), plain := sandbox.host("plain"))
         services.add_aggregate("x", {"ram_weight_multiplier": "500"}, plain)
         assert doctor() == []
@@ -409,6 +409,13 @@ class TestGpus:
         )
         assert "packing_weight_multiplier is 40" in finding
         assert "in aggregate x and y (RAMWeigher: 24)" in finding
+
+    def test_a_multiplier_on_plain_hosts_counts_against_scarcity(self, doctor, cloud, services):
+        cloud.reset(gpus.gpu_host("gpus", 2), sandbox.host("plain"))
+        services.add_aggregate("x", {"ram_weight_multiplier": "-20"}, sandbox.Provider("plain"))
+        [finding] = doctor(gpus.PLUGIN)
+        assert "scarcity_weight_multiplier" in finding
+        assert "in aggregate x (RAMWeigher: 21)" in finding
 
     def test_a_list_of_weighers_from_before_packing(self, doctor):
         weighers = "nova.scheduler.weights.all_weighers,accel_sched.nova.weighers.FunctionWeigher"

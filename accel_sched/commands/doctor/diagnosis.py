@@ -36,7 +36,9 @@ def diagnose(deployment: Deployment) -> list[Finding]:
     aggregates, unlisted = _read_aggregates(operators_nova)
     known_flavors = _read_flavors(operators_nova)
     uses_tracker = pci.uses_tracker(known_flavors)
-    hosts = ranking.group_hosts(aggregates.with_multipliers(), fleet, uses_tracker)
+    by_node = aggregates.with_multipliers()
+    hosts = ranking.group_hosts(by_node, fleet, uses_tracker)
+    plain_hosts = ranking.plain_hosts(by_node, fleet) if hosts else []
     # If the fleet shows no accelerators, assume regions, which need more of the set-up.
     has_regions = not hosts or any(some.have_regions for some in hosts)
     needs_records = not hosts or CYBORG_FPGA in fleet.accelerator_classes
@@ -49,7 +51,7 @@ def diagnose(deployment: Deployment) -> list[Finding]:
         "aliases": lambda: pci.findings(deployment.aliases, known_flavors),
         "shadow": loading.shadow,
         "aggregates": lambda: unlisted or ranking.aggregate_values(hosts),
-        "multipliers": lambda: ranking.multipliers(hosts or [ranking.Hosts()]),
+        "multipliers": lambda: ranking.multipliers(hosts or [ranking.Hosts()], plain_hosts),
         "host-subset": ranking.host_subset,
         "fleet": lambda: unread or services.devices(fleet, uses_tracker),
         "racks": lambda: _racks(aggregates, unlisted, known_flavors, fleet, hosts),

@@ -26,7 +26,7 @@ _FUNCTION, _SCARCITY, _PACKING = OPTIONS
 
 
 class Hosts(NamedTuple):
-    """Hosts with accelerators that are in the same aggregates with multipliers."""
+    """Hosts that are in the same aggregates with multipliers."""
 
     aggregates: Sequence[Aggregate] = ()
     have_regions: bool = True
@@ -44,6 +44,17 @@ def group_hosts(
         for is_region in [False] if are_hidden else [bool(d.region) for d in host.accelerators]:
             groups[names, is_region] = Hosts(aggregates, is_region)
     return [groups[key] for key in sorted(groups)]
+
+
+def plain_hosts(by_node: Mapping[str, Sequence[Aggregate]], fleet: Fleet) -> list[Hosts]:
+    """Group the hosts without accelerators from which a negative multiplier drives servers away."""
+    groups = {}
+    for host in fleet.hosts.values():
+        aggregates = by_node.get(host.uuid, ())
+        texts = (text for aggregate in aggregates for text in aggregate.multipliers.values())
+        if not host.accelerators and any(is_finite_number(t) and float(t) < 0 for t in texts):
+            groups[tuple(aggregate.name for aggregate in aggregates)] = Hosts(aggregates, False)
+    return list(groups.values())
 
 
 def aggregate_values(fleet: Sequence[Hosts]) -> Iterator[Finding]:
@@ -73,14 +84,15 @@ class _Multipliers(NamedTuple):
         return sum(self.rivals.values())
 
 
-def multipliers(fleet: Sequence[Hosts]) -> Iterator[Finding]:
+def multipliers(fleet: Sequence[Hosts], plain: Sequence[Hosts]) -> Iterator[Finding]:
     try:
         classes = loading.weigher_classes()
     except BadInput:  # The weighers check has said why.
         return
     weighers = [_made(weigher) for weigher in classes if not issubclass(weigher, Extension)]
     everywhere = _multipliers(fleet, weighers, classes)
-    scarce = (f for f in everywhere if 0 < f.scarcity * Tier.SCARCITY.lead <= f.worth)
+    beside_plain = _multipliers([*fleet, *plain], weighers, classes)[: len(fleet)]
+    scarce = (f for f in beside_plain if 0 < f.scarcity * Tier.SCARCITY.lead <= f.worth)
     weak_scarcity = min(scarce, key=lambda found: found.scarcity, default=None)
     packed = (f for f in everywhere if 0 < abs(f.packing) * Tier.PACKING.lead <= f.worth)
     weak_packing = min(packed, key=lambda found: abs(found.packing), default=None)
@@ -176,7 +188,7 @@ def _multipliers(
 
 
 def _own_multiplier(option: str, aggregates: Sequence[Aggregate]) -> float:
-    return for_host(option, CONF.accel_sched[option], (one.metadata for one in aggregates))[0]
+    return for_host(option, CONF.accel_sched[option], (own.metadata for own in aggregates))[0]
 
 
 def _made(weigher: type) -> Any:
