@@ -181,6 +181,7 @@ class Cycle:
         if self.bookkeeper:
             self.bookkeeper.take(host)
         self.ranking.placed.append(host)
+        self.ranking.used.add(host.uuid)
         self.screening.next_server()
 
     def refusal(self) -> Decision:
@@ -202,7 +203,7 @@ class Cycle:
         return self._verifier.is_worth_a_restart(self._retries.has_raced or is_contested, has_pools)
 
     def count_shape(self) -> None:
-        """Packing is to keep room for a request like this, even if this one finds no host."""
+        """Add the request's shape to the history that packing goes by, even if it is refused."""
         if self._has_counted_shape:
             return
         self._has_counted_shape = True
@@ -225,9 +226,10 @@ class Cycle:
 
     @property
     def refuses_flavor(self) -> bool:
-        """A running server's flavor cannot be edited, so a plain server is never refused.
+        """Say whether an error in the flavor's keys refuses the request.
 
-        Nor is a move refused for a name, which a worker may never have known if its image is gone.
+        A running server's flavor cannot be edited, so a plain server is never refused. Nor is a
+        move refused for a name, which a worker may never have known if its image is gone.
         """
         is_move = self.request.is_move
         is_fatal = any(problem.code != UNKNOWN_NAME or not is_move for problem in self.problems)
@@ -245,7 +247,7 @@ class Cycle:
             LOG.debug("Read %d of the %d hosts on offer.", len(facts), len(self.offers.by_host))
 
     def _read_pools(self) -> None:
-        """The ranking has shown which pools concern the request, and must then take them in."""
+        """Read the use of the pools that concern the request, and rank again."""
         if self.fleet.pools and (records := self._services.pools):
             racers, restarts, _ = self._services.rivals
             # A plain server seldom ends in a pool, and is verified if it does.
@@ -325,7 +327,7 @@ class Cycle:
         return self._widen(Reach.SAMPLE) or self._widen(Reach.WHOLE)
 
     def _ready_traits(self, query: CandidateQuery) -> Sequence[str]:
-        """Return none unless the fleet is large, and a ready device is sure to beat any other."""
+        """Return the traits that narrow a large fleet to ready devices, if one is sure to win."""
         group = self.request.server_group
         if group.policy == AFFINITY or group.is_soft or query.values("in_tree"):
             return ()
@@ -339,7 +341,7 @@ class Cycle:
         return is_decisive and all(isinstance(rule, HardwareRule) for rule in rules)
 
     def _in_its_rack(self, options: Sequence[Option]) -> Sequence[Option]:
-        """A server's alternates were ranked before it had a rack to stay in."""
+        """Rank the alternates again now that the rack is chosen, and drop the refused ones."""
         ranking = self.ranking
         if not ranking.context.shares_rack():
             return options

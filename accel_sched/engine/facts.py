@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from accel_sched.model.hosts import HostFacts, Multipliers, Report
@@ -75,6 +75,12 @@ def _metadata_of(aggregates: Iterable[Aggregate]) -> dict[str, frozenset[str]]:
             values = map(str.strip, (text or "").split(","))
             metadata[key] = metadata.get(key, frozenset()).union(values)
     return metadata
+
+
+def multipliers_of(loaded: Container[str], value_of: Callable[[str], float]) -> Multipliers:
+    """Return each weigher's multiplier by its option. One that is not loaded has none."""
+    options = zip(Multipliers._fields, OPTIONS)
+    return Multipliers(*(value_of(option) * (weigher in loaded) for weigher, option in options))
 
 
 def for_host(

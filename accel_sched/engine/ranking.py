@@ -28,7 +28,7 @@ from accel_sched.model.options import Obstacle
 from accel_sched.model.pool_use import Room
 from accel_sched.model.pools import Pool
 from accel_sched.model.request import GroupRequest, Request, shapes_of
-from accel_sched.model.rule import Context, FleetRule, FleetView, HardwareRule, Order, Rule
+from accel_sched.model.rule import Context, FleetRule, HardwareRule, Order, Rule
 
 LOG = logging.getLogger(__name__)
 K = TypeVar("K", bound=Hashable)
@@ -67,6 +67,8 @@ class Ranking:
         self.offers = offers
         # The host of each earlier server of the batch.
         self.placed: list[Host] = []
+        # These hosts have been given a server, in this batch or in an imagined one before it.
+        self.used: set[str] = set()
         self.packer = site.history.shapes.packer()
         self._request = request
         self._site = site
@@ -93,6 +95,7 @@ class Ranking:
             self.kinds.forget(host)
             self._options.pop(host, None)
             self._revised.pop(host, None)
+            self._is_filled.pop(host, None)
         is_stale = changed or unusable != self._view.unusable or fleet.rooms != self._view.rooms
         if is_stale and (revised := self._survey(unusable)):
             self._note_revised(revised)
@@ -105,7 +108,7 @@ class Ranking:
         return list(filter(None, shown))
 
     def view(self) -> FleetView:
-        self._view.hosts = [self.fleet.hosts[host] for host in self.offers.hosts]
+        self._view.hosts, self._view.placed = self._hosts_on_offer(), tuple(self.placed)
         return self._view
 
     def standing(self, host: str) -> Standing:
@@ -144,7 +147,7 @@ class Ranking:
 
     def _start_afresh(self) -> None:
         self._findings: dict[Rule, Any] = {}
-        # A survey may ask for a host's room, so the count can use neither surveys nor itself.
+        # Surveys ask for a host's room, so that is counted without the rules that survey.
         counting = self._read_context()
         in_order = sorted(self._site.order.items(), key=lambda item: item[0].value)
         rules = [(tier, rule) for tier, own in in_order for rule in own if rule.applies(counting)]
@@ -153,11 +156,14 @@ class Ranking:
         if self.offers.by_host:
             LOG.debug("Ranking by %s.", ", ".join(type(rule).__name__ for rule in self.rules))
         self.kinds = Kinds(self.fleet, self.offers, self.rules)
-        rooms = _Rooms(Judge(counting, local, self.fleet, self.offers), self.kinds)
+        self._local_judge = Judge(counting, local, self.fleet, self.offers)
+        rooms = _Rooms(self._local_judge, self.kinds)
         self.context = context = dataclasses.replace(counting, room=rooms.count)
         self.scale = Scale(rules, self._site.competition, len(context.groups))
         self.judge = Judge(context, rules, self.fleet, self.offers)
-        self._view = _FleetView(context, self.placed)
+        self._view = _FleetView(context)
+        # This says of each used host whether it has no room left.
+        self._is_filled: dict[str, bool] = {}
         self._options: dict[str, list[Judged]] = {}
         # These rules have new findings since the host's options were judged.
         self._revised: dict[str, set[Rule]] = {}
@@ -196,8 +202,15 @@ class Ranking:
         self._findings.update(findings)
         return revised
 
+    def _hosts_on_offer(self) -> list[Host]:
+        """Leave out the hosts that earlier servers have filled, as placement would by now."""
+        is_filled, candidates = self._is_filled, self._local_judge.likely_candidates
+        for host in self.used - is_filled.keys():
+            is_filled[host] = not any(candidates(host))
+        return [self.fleet.hosts[host] for host in self.offers.hosts if not is_filled.get(host)]
+
     def _note_revised(self, revised: Collection[Rule]) -> None:
-        """Few hosts are looked at for each server of a batch, so each is judged again only then."""
+        """Mark these rules' verdicts as stale. A host is judged again when it is next looked at."""
         self._standings.clear()
         if self.context.picks_several_devices() or self.context.picks_companions():
             self._options.clear()  # The rules have had a say in which combinations are likely.
@@ -279,9 +292,9 @@ class _Rooms:
 class _FleetView:
     """The fleet as a FleetRule's survey sees it."""
 
-    def __init__(self, context: Context, placed: Sequence[Host]) -> None:
+    def __init__(self, context: Context) -> None:
         self.hosts: Sequence[Host] = ()
-        self.placed = placed
+        self.placed: Sequence[Host] = ()
         self.rooms: Mapping[Pool, Room] = {}
         self.unusable: frozenset[str] = frozenset()
         self._context = context

@@ -99,6 +99,7 @@ class Host(NamedTuple):
     # The traits of the compute node itself.
     traits: frozenset[str] = frozenset()
     multipliers: Multipliers = Multipliers()
+    # Aggregates and server groups list the host under this name.
     name: str = ""
     cell: str | None = None
     # Each key of the host's aggregates, with all of the values that they give it.
@@ -113,6 +114,8 @@ class Host(NamedTuple):
     # are on their way, and the second is the number of accelerators, free or not.
     wholeness: Wholeness = Wholeness.BROKEN
     size: int = 0
+    # The commands show the compute node's own name, which is often longer.
+    label: str = ""
 
     @property
     def devices(self) -> tuple[Device, ...]:
@@ -183,6 +186,7 @@ class HostFacts(NamedTuple):
     pools: tuple[Pool, ...] = ()
     wholeness: Wholeness = Wholeness.BROKEN
     size: int = 0
+    label: str = ""
 
 
 class ComputeNode(NamedTuple):

@@ -192,7 +192,7 @@ class ObstacleRule(Rule):
 
 
 class FleetView(Protocol):
-    """The hosts that placement offers for the request, as they are now."""
+    """The hosts that placement would offer for the next server, as they are now."""
 
     @property
     def hosts(self) -> Collection[Host]: ...
@@ -249,7 +249,10 @@ class PoolRule(ObstacleRule, FleetRule[_Bars]):
         raise NotImplementedError
 
     def bar(self, context: Context, pool: Pool, room: Room) -> Bar | None:
-        """Less room must never lift a bar, because the engine goes by the least and the most."""
+        """Return why the pool refuses the server, or None.
+
+        Less room must never lift a bar, because the engine tests only the best and the worst case.
+        """
         raise NotImplementedError
 
     def spares(self, context: Context, host: Host) -> bool:
@@ -259,8 +262,9 @@ class PoolRule(ObstacleRule, FleetRule[_Bars]):
     def applies(self, context: Context) -> bool:
         return any(self.concerns(context, pool) for pool in context.pools)
 
-    def key(self, host: Host) -> Hashable:
-        return host.pools, host.wholeness, host.size
+    def key(self, host: Host) -> Hashable | None:
+        """A rule that spares some hosts may go by anything, so it must give a key of its own."""
+        return (host.pools, host.wholeness) if type(self).spares is PoolRule.spares else None
 
     def verdict(self, context: Context, pool: Pool, room: Room) -> Bar | None:
         if not self.concerns(context, pool):

@@ -11,7 +11,7 @@ from nova.scheduler import host_manager
 from nova.scheduler import weights as nova_weights
 
 from accel_sched.engine.weights import Competition
-from accel_sched.model.hosts import Multipliers
+from accel_sched.model.hosts import HostFacts, Multipliers
 from accel_sched.model.request import SOFT_AFFINITY, SOFT_ANTI_AFFINITY, ServerGroup
 from accel_sched.nova import request_spec
 
@@ -51,10 +51,16 @@ class OtherWeighers:
         weigher = self._soft_weigher
         return bool(weigher and weigher.weight_multiplier(host_in(aggregates)) > 0)
 
-    def shuns(self, aggregates: list[Any]) -> bool:
-        """Say whether Nova puts a host of these aggregates last once a build has failed there."""
+    def as_weighed(
+        self, facts: HostFacts, aggregates: list[Any], members: int, has_failed_build: bool
+    ) -> HostFacts:
+        """Add a host's members of the group, and its failed build, where Nova weighs those."""
+        if members and self.weighs_members(aggregates):
+            facts = facts._replace(group_members=members)
         weigher = self._by_name.get(_BUILD_FAILURES)
-        return bool(weigher and weigher.weight_multiplier(host_in(aggregates)) < 0)
+        if has_failed_build and weigher and weigher.weight_multiplier(host_in(aggregates)) < 0:
+            facts = facts._replace(fails_builds=True)
+        return facts
 
     def competition(self, ours_in: Callable[[Sequence[Any]], Multipliers]) -> Competition:
         # A host has the least multiplier of its aggregates, so one host for each shows them all.

@@ -24,7 +24,7 @@ from accel_sched.model.candidates import Candidate
 from accel_sched.model.decision import COMPUTE_FILTER
 from accel_sched.model.fragmentation import Shape
 from accel_sched.model.groups import Profile, profile_group
-from accel_sched.model.hosts import PciPool, Report
+from accel_sched.model.hosts import HostFacts, PciPool, Report
 from accel_sched.model.query import CandidateQuery
 from accel_sched.nova import cells, pci, request_spec
 from accel_sched.nova.competition import OtherWeighers
@@ -102,12 +102,11 @@ class DryRequest:
         known = self._scheduler.reports
         return {host: known[host] for host in hosts if host in known}
 
-    def count_members(self, host: str) -> int:
-        """Count the members of the server's group on a host, if a soft policy weighs them."""
-        state = self._scheduler.states[host]
-        if not self._others.weighs_members(state.aggregates):
-            return 0
-        return len(state.instances.keys() & self._spec.instance_group.members)
+    def with_novas_facts(self, host: str, facts: HostFacts) -> HostFacts:
+        state, group = self._scheduler.states[host], self._spec.instance_group
+        members = len(state.instances.keys() & group.members) if self._others.has_soft_policy else 0
+        facts = facts._replace(cell=state.cell_uuid)
+        return self._others.as_weighed(facts, state.aggregates, members, state.failed_builds > 0)
 
     def serves(self, pool: PciPool) -> frozenset[str]:
         return self._reader.serves(pool)

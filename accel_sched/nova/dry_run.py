@@ -38,7 +38,7 @@ CONF = nova.conf.CONF
 NUMA_FILTER = "NUMATopologyFilter"
 # nova-compute makes these tests when it builds a server, even where the scheduler does not.
 BUILD_FILTERS = ("PciPassthroughFilter", NUMA_FILTER)
-_OUR_FILTER = "AcceleratorFilter"
+_OUR_FILTER, _OUR_PACKAGE = "AcceleratorFilter", "accel_sched."
 # On an idle cloud every host is in service, and some project may use it.
 _NOT_WHEN_IDLE = ("ComputeFilter", "AggregateMultiTenancyIsolation")
 # Making a host manager changes global options for a moment, and the exporter has several threads.
@@ -67,9 +67,7 @@ class _HostManager(host_manager.HostManager):
         changed = {
             "available_filters": [*options.available_filters, "nova.scheduler.filters.all_filters"],
             "enabled_filters": [name for name in filters if name != _OUR_FILTER],
-            "weight_classes": [
-                n for n in options.weight_classes if not n.startswith("accel_sched.")
-            ],
+            "weight_classes": [n for n in options.weight_classes if not n.startswith(_OUR_PACKAGE)],
             "track_instance_changes": False,
         }
         for name, value in changed.items():
@@ -90,6 +88,15 @@ class _HostManager(host_manager.HostManager):
                 self._instance_info[host] = {"instances": instances, "updated": True}
         nodes = {cell: found for cell, (found, _, _) in answers.items()}
         return nodes, {host: row for _, own, _ in answers.values() for host, row in own.items()}
+
+
+def _our_weighers(manager: Any) -> set[str]:
+    """Return the roles of those of our weighers that the scheduler loads. This makes none."""
+    listed = CONF.filter_scheduler.weight_classes
+    ours = [name for name in listed if name.startswith(_OUR_PACKAGE)]
+    return {
+        weigher.accel_sched_role for weigher in manager.weight_handler.get_matching_classes(ours)
+    }
 
 
 def without_filters(manager: Any, filters: Collection[str]) -> Any:
@@ -125,6 +132,7 @@ class Scheduler:
             try:
                 with _OPTIONS_LOCK:
                     self.manager = manager = _HostManager(databases)
+                self.weighers = _our_weighers(manager)
             except (exception.NovaException, ImportError) as error:
                 raise BadInput(f"Nova's scheduler cannot be loaded: {error}") from None
             self.read_at = timeutils.utcnow()

@@ -189,11 +189,11 @@ class LoadedHosts:
 
     def _facts(self, node: rows.Node, cell: str) -> HostFacts:
         facts = self._directory.facts(node.host, cell, node.report)
-        if members := self._others.has_soft_policy and self.count_members(node.uuid):
-            facts = facts._replace(group_members=members)
-        if node.fails_builds and self._others.shuns(self._directory.aggregates_of(node.host)):
-            facts = facts._replace(fails_builds=True)
-        return facts
+        members = self.count_members(node.uuid) if self._others.has_soft_policy else 0
+        if not (members or node.fails_builds):
+            return facts
+        aggregates = self._directory.aggregates_of(node.host)
+        return self._others.as_weighed(facts, aggregates, members, node.fails_builds)
 
 
 def copy_for_filters(state: HostState) -> HostState:

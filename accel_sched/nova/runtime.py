@@ -82,10 +82,7 @@ class Runtime:
 
     def multipliers(self, roles: Collection[str], aggregates: Sequence[Any]) -> Multipliers:
         """Return our multipliers in these aggregates. ``roles`` names the loaded weighers."""
-        options = zip(Multipliers._fields, facts.OPTIONS)
-        return Multipliers(
-            *(self.multiplier(o, aggregates) * (role in roles) for role, o in options)
-        )
+        return facts.multipliers_of(roles, lambda option: self.multiplier(option, aggregates))
 
     def multiplier(self, option: str, aggregates: Sequence[Any]) -> float:
         default: float = self.default_multipliers[option]

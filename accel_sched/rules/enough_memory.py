@@ -19,8 +19,10 @@ class EnoughMemory(ObstacleRule, HardwareRule):
 
     def obstacles(self, context: Context, option: Option) -> Iterator[Obstacle]:
         for share in option.shares:
+            if share.group.tracked:  # The tracker knows nothing of a device's memory.
+                continue
             most = max(share.device.memory, default=0)
-            for asked in () if share.group.tracked else share.group.memory:
+            for asked in share.group.memory:
                 if most < asked.mebibytes and (most or not asked.unreported_passes):
                     has = f"has {format_mebibytes(most)} of" if most else "reports no"
                     reason = f"it {has} memory, and {format_mebibytes(asked.mebibytes)} is wanted"

@@ -6,6 +6,8 @@ empty hosts are kept too, even while other hosts are whole.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from accel_sched.model import causes
 from accel_sched.model.hosts import Host
 from accel_sched.model.pool_use import Room, Wholeness
@@ -28,3 +30,6 @@ class WholeHosts(PoolRule):
 
     def spares(self, context: Context, host: Host) -> bool:
         return 0 < host.size <= context.amount
+
+    def key(self, host: Host) -> Hashable:
+        return host.pools, host.wholeness, host.size

@@ -35,10 +35,11 @@ class World:
         self._offered = list(cycle.offers.by_host)
 
     def standings(self):
-        """Return each offered host's least costs, or None, with the codes of its refusals."""
+        """Return each offered host's least costs, or None if every option is refused."""
         context, rules = self._context()
+        with_room = (name for name in self._offered if any(self._options(context, name)))
         view = types.SimpleNamespace(
-            hosts=[self._read(name).hosts[name] for name in self._offered],
+            hosts=[self._read(name).hosts[name] for name in with_room],
             placed=self.placed,
             is_usable=lambda host: True,
         )

@@ -11,8 +11,8 @@ import pytest
 
 from accel_sched import order
 from accel_sched.engine.weights import Competition
-from accel_sched.model.options import Outlook
-from accel_sched.model.rule import HardwareRule, Rule, Score, Tier
+from accel_sched.model.options import Obstacle, Outlook, Severity
+from accel_sched.model.rule import FleetRule, HardwareRule, Rule, Score, Tier
 from tests.engine.brute_force import World
 from tests.engine.builder import (
     DEFAULTS,
@@ -55,6 +55,27 @@ class WithoutKey(Rule):
         return Score(len(option.host.metadata.get("colour", ())))
 
 
+class Shifting(FleetRule, HardwareRule):
+    """It changes its mind once, when so many servers of the batch have been placed."""
+
+    def __init__(self, after):
+        self._after = after
+
+    def survey(self, context, fleet):
+        return self._after, len(fleet.placed) >= self._after
+
+    def refuses(self, context, option):
+        if self.score(context, option).cost % 7 == 0:
+            return Obstacle(Severity.UNSAFE, "shifting", "it is unlucky")
+        return None
+
+    def score(self, context, option):
+        # Of the combinations of several devices, the engine tries only the likely ones.
+        free = option.shares[0].device.free if len(option.shares) == 1 else 0
+        parts = self.findings(context), option.host.free_ram, free
+        return Score(zlib.crc32(repr(parts).encode()))
+
+
 def pci_design(rng, in_placement):
     def devices():
         cards = [pci(node=n % 2, used=int(rng.random() < 0.3), **where) for n in range(4)]
@@ -76,7 +97,7 @@ def fpga_design(rng):
     return devices, [fpga(rng.choice([*FUNCTIONS]))], ()
 
 
-def random_case(seed):
+def random_case(seed, first=(), batches=(1, 3)):
     rng = random.Random(seed)
     designs = [pci_design(rng, False), pci_design(rng, True), vgpu_design(rng), fpga_design(rng)]
     make_devices, wants, cells = designs[seed % len(designs)]
@@ -105,11 +126,12 @@ def random_case(seed):
     wants = [] if rng.random() < 0.1 else wants + [together("rack")] * (rng.random() < 0.2)
     more = [AnyHardware(), *[WithoutKey()] * (rng.random() < 0.2)]
     rules = {**order.ORDER, Tier.SCARCITY: [*order.ORDER[Tier.SCARCITY], *more]}
+    rules[Tier.FIT] = [*first, *rules[Tier.FIT]]
     cycle = request(
         wants,
         fleet,
         # The brute force does not follow what a server loads into a region.
-        servers=1 if make_devices is designs[-1][0] else rng.choice([1, 3]),
+        servers=1 if make_devices is designs[-1][0] else rng.choice(batches),
         policy=policy,
         members=members,
         demand=rng.choices([*FUNCTIONS], k=5),
@@ -138,6 +160,26 @@ def test_each_host_stands_as_if_every_option_were_judged_afresh(seed):
         if cycle.fleet.hosts[made.choice.host].multipliers == DEFAULTS:
             packing = (n for n in expected if cycle.fleet.hosts[n].multipliers == DEFAULTS)
             assert expected[made.choice.host] == min(filter(None, map(expected.get, packing)))
+        world.build(made.ranking[0])
+        cycle.take(made.ranking[0])
+
+
+# Every fourth seed has FPGAs, and so only one server.
+@pytest.mark.parametrize("seed", [seed for seed in range(32) if seed % 4 != 3])
+def test_a_host_that_is_not_looked_at_for_a_while_is_judged_by_the_latest_surveys(seed):
+    """Every host is judged for the second server, and then not until the fourth."""
+    cycle, world = random_case(seed, first=[Shifting(2), Shifting(3)], batches=[4])
+    ranking = cycle.ranking
+    for number in range(len(cycle.request.servers)):
+        made, count = cycle.place(), ranking.scale.host_rules
+        if number % 2:
+            for name, expected in world.standings().items():
+                best = [judged for judged in ranking.options(name)[:1] if not judged.refusal]
+                assert [judged.costs[:count] for judged in best] == [
+                    costs[:count] for costs in [expected] if costs
+                ]
+        if not made.choice or made.ranking[0].build.outlook is not Outlook.FITS:
+            break
         world.build(made.ranking[0])
         cycle.take(made.ranking[0])
 

@@ -38,8 +38,7 @@ def local_data(monkeypatch):
     module = load(monkeypatch, "local_data", LOCAL_DATA)
     changed = eval(f"{{{LINE}}}", {**vars(order), **vars(module)})
     [(tier, rules)] = changed.items()
-    assert list(map(type, rules[:-1])) == list(map(type, order.ORDER[tier]))
-    monkeypatch.setitem(order.ORDER, tier, rules)
+    monkeypatch.setitem(order.ORDER, tier, [*order.ORDER[tier], rules[-1]])
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from accel_sched.clients.compute import Aggregate, Compute
-from accel_sched.engine.facts import OPTIONS, HostDirectory, for_host
+from accel_sched.engine.facts import HostDirectory, for_host, multipliers_of
 from accel_sched.errors import ServiceError
 from accel_sched.model.hosts import HostFacts, Multipliers, Report
 from accel_sched.model.locations import Topology
@@ -67,10 +67,17 @@ class HostSettings:
     """What the options and the aggregates say of each host: its multipliers, and its rack."""
 
     def __init__(
-        self, options: cfg.ConfigOpts.GroupAttr, read: Callable[[], Aggregates] | None
+        self,
+        options: cfg.ConfigOpts.GroupAttr,
+        read: Callable[[], Aggregates] | None,
+        weighers: Collection[str] = (),
     ) -> None:
-        """Without Nova's answer the options hold everywhere, and ``notes`` says so."""
+        """Without Nova's answer the options hold everywhere, and ``notes`` says so.
+
+        If ``weighers`` names some of ours, the others count for nothing.
+        """
         self._options = options
+        self._weighers = weighers or Multipliers._fields
         self._aggregates: Aggregates | None = None
         # A set that keeps its order.
         self.notes: dict[str, None] = {}
@@ -89,12 +96,12 @@ class HostSettings:
         self._directory = HostDirectory(listed, keys, self.multipliers)
         self.topology = self._directory.topology
 
-    def facts(self, uuid: str, name: str, report: Report) -> HostFacts:
-        """``name`` is the compute node's, which the commands show in place of its host's."""
-        return self._directory.facts(self._hosts.get(uuid, name), None, report)._replace(name=name)
+    def facts(self, uuid: str, node_name: str, report: Report) -> HostFacts:
+        facts = self._directory.facts(self._hosts.get(uuid, node_name), None, report)
+        return facts._replace(label=node_name)
 
     def multipliers(self, aggregates: Sequence[Aggregate]) -> Multipliers:
-        return Multipliers(*(self._multiplier(option, aggregates) for option in OPTIONS))
+        return multipliers_of(self._weighers, lambda option: self._multiplier(option, aggregates))
 
     def _multiplier(self, option: str, own: Sequence[Aggregate]) -> float:
         setting = [aggregate for aggregate in own if option in aggregate.metadata]

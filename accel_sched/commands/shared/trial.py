@@ -83,7 +83,7 @@ class Setting:
         deployment, apis = view.deployment, view.apis
         return cls(
             catalog,
-            HostSettings(deployment.options, view.aggregates),
+            HostSettings(deployment.options, view.aggregates, view.weighers),
             view.name_of,
             deployment.options.mark_regions,
             deployment.on_demand.is_on,
@@ -199,11 +199,7 @@ class Trial:
                     [CARD], "the providers' names do not show which PCI devices share a slot"
                 )
         facts = {h: self._setting.hosts.facts(h, name_of(h), found) for h, found in reports.items()}
-        if not self.cycle.request.server_group.is_soft:
-            return facts
-        return {
-            h: own._replace(group_members=self.request.count_members(h)) for h, own in facts.items()
-        }
+        return {host: self.request.with_novas_facts(host, own) for host, own in facts.items()}
 
     def filter(
         self, candidates: Mapping[str, list[Candidate]]
@@ -214,7 +210,7 @@ class Trial:
         """Without Nova's own weighers, the hosts' names settle ties."""
         totals = weights.totals(hosts, ours)
         novas = self.request.weigh(totals) if self.cycle.screening.screens_all else None
-        novas = novas or {host.uuid: 0.0 for host in sorted(hosts, key=lambda host: host.name)}
+        novas = novas or {host.uuid: 0.0 for host in sorted(hosts, key=lambda host: host.label)}
         totals = {host: totals[host] + weight for host, weight in novas.items()}
         return dict(sorted(totals.items(), key=lambda item: -item[1]))
 

@@ -32,7 +32,7 @@ from accel_sched.model.candidates import Candidate, Summaries
 from accel_sched.model.decision import COMPUTE_FILTER
 from accel_sched.model.fragmentation import Shape
 from accel_sched.model.groups import Group, Profile
-from accel_sched.model.hosts import ComputeNode, PciPool, Report
+from accel_sched.model.hosts import ComputeNode, HostFacts, PciPool, Report
 from accel_sched.model.ownership import is_ironic_node, is_network_segment
 from accel_sched.model.pci_devices import PciDevice
 from accel_sched.model.pci_roles import address_in
@@ -75,7 +75,8 @@ class NovaRequest(Protocol):
     def reports(self, hosts: Collection[str]) -> Mapping[str, Report] | None:
         """Leave out the hosts that Nova does not know. Return None if no tracker can be seen."""
 
-    def count_members(self, host: str) -> int: ...
+    def with_novas_facts(self, host: str, facts: HostFacts) -> HostFacts:
+        """Add what only Nova's databases say of a host, such as its cell."""
 
     def serves(self, pool: PciPool) -> frozenset[str]: ...
 
@@ -101,6 +102,8 @@ class View(abc.ABC):
     # This is false if some of Nova's hosts could not be loaded.
     has_every_host = True
     default_zone: str | None = None
+    # These of our weighers are loaded. It is empty if that is not known, or if none is yet.
+    weighers: Collection[str] = ()
 
     def __init__(self, deployment: Deployment, apis: Apis) -> None:
         self.deployment = deployment
@@ -305,8 +308,8 @@ class PlacementRequest:
         details["availability_zone"] = boot.zone
         return cls(list(groups), list(queries), query.size_of(flavor), down, details)
 
-    def count_members(self, host: str) -> int:
-        return 0
+    def with_novas_facts(self, host: str, facts: HostFacts) -> HostFacts:
+        return facts
 
     def weigh(self, hosts: Collection[str]) -> None:
         return None
@@ -361,6 +364,7 @@ class SchedulerView(View):
         self._expects_arrivals = False
         self.databases = scheduler.databases
         self.silent_cells = self.databases.silent_names
+        self.weighers = scheduler.weighers
         self.default_zone = dry_request.CONF.default_schedule_zone
         for cells, why in (
             (self.silent_cells, "did not answer"),
