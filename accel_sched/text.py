@@ -96,6 +96,6 @@ def _trigrams(text: str) -> set[str]:
 
 
 def _similarity(word: str, choice: str) -> float:
-    one, other = _trigrams(word), _trigrams(choice)
+    own, other = _trigrams(word), _trigrams(choice)
     shorter, longer = sorted((len(word), len(choice)))
-    return 2 * len(one & other) / (len(one) + len(other)) * shorter / longer
+    return 2 * len(own & other) / (len(own) + len(other)) * shorter / longer

@@ -15,7 +15,7 @@ from accel_sched.model import hosts as engine
 from accel_sched.model.fragmentation import Shape
 from accel_sched.model.models import Ask
 from accel_sched.simulation.gpus.run import Landing, Run
-from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.gpus.workload import GpuServer, Host
 
 GPU = "PGPU"
 
@@ -28,7 +28,7 @@ class Room(NamedTuple):
     gpus: tuple[int, ...]
     all_gpus: int
 
-    def holds(self, server: Server) -> bool:
+    def holds(self, server: GpuServer) -> bool:
         return (
             server.gpus <= len(self.gpus) and server.vcpus <= self.vcpus and server.ram <= self.ram
         )
@@ -43,7 +43,7 @@ class Nova:
     def __init__(self, pci_multiplier: float = 1) -> None:
         self._pci_multiplier = pci_multiplier
 
-    def choose(self, server: Server, rooms: dict[int, Room]) -> int | None:
+    def choose(self, server: GpuServer, rooms: dict[int, Room]) -> int | None:
         return self._heaviest(rooms, list(rooms)) if rooms else None
 
     def _heaviest(self, rooms: dict[int, Room], among: Sequence[int]) -> int:
@@ -69,7 +69,7 @@ class Plugin(Nova):
         self._shapes = RecentShapes()
         self._devices: dict[tuple[tuple[int, ...], int], tuple[engine.Device, ...]] = {}
 
-    def choose(self, server: Server, rooms: dict[int, Room]) -> int | None:
+    def choose(self, server: GpuServer, rooms: dict[int, Room]) -> int | None:
         shape = Shape(server.ram, server.vcpus, (Ask(GPU),) * server.gpus)
         self._shapes.record(shape)
         if not rooms:
@@ -97,7 +97,7 @@ class Plugin(Nova):
         return self._devices[key]
 
 
-def run(scheduler: Nova, hosts: Sequence[Host], servers: Sequence[Server]) -> Run:
+def run(scheduler: Nova, hosts: Sequence[Host], servers: Sequence[GpuServer]) -> Run:
     """A server takes its host's first free GPUs, as nova-compute gives them."""
     rooms = [Room(host.ram, host.vcpus, tuple(range(host.gpus)), host.gpus) for host in hosts]
     running: list[tuple[float, int, int, tuple[int, ...]]] = []

@@ -16,10 +16,10 @@ from collections.abc import Callable, Sequence
 
 from accel_sched.errors import BadInput
 from accel_sched.simulation.gpus import files, workload
-from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.gpus.workload import GpuServer, Host
 from benchmarks import packing_model
 
-Trace = tuple[Sequence[Host], Sequence[Server]]
+Trace = tuple[Sequence[Host], Sequence[GpuServer]]
 
 EXAMPLE_FLEET = pathlib.Path(__file__).parents[1] / "etc" / "gpu-fleet.csv"
 GIB = 1024
@@ -55,17 +55,17 @@ def flavors(seed: int) -> Trace:
     """Each flavor has its GPUs' share of the host, so only GPUs run out."""
     chance, hosts = random.Random(f"flavors {seed}"), [EIGHT_GPUS] * 16
     sizes = chance.choices((1, 2, 4, 8), [chance.random() / gpus for gpus in (1, 2, 4, 8)], k=400)
-    servers = [Server(0, chance.expovariate(1), 12 * n, 96 * GIB * n, n) for n in sizes]
+    servers = [GpuServer(0, chance.expovariate(1), 12 * n, 96 * GIB * n, n) for n in sizes]
     return hosts, drawn_from(hosts, servers, chance)
 
 
-def like(hosts: Sequence[Host], servers: Sequence[Server], seed: int) -> Trace:
+def like(hosts: Sequence[Host], servers: Sequence[GpuServer], seed: int) -> Trace:
     return hosts, drawn_from(hosts, servers, random.Random(f"like {seed}"))
 
 
 def drawn_from(
-    hosts: Sequence[Host], servers: Sequence[Server], chance: random.Random
-) -> list[Server]:
+    hosts: Sequence[Host], servers: Sequence[GpuServer], chance: random.Random
+) -> list[GpuServer]:
     """As many servers, with the sizes and lifetimes of random ones, and Poisson arrivals."""
     busy = statistics.mean(server.gpus * (server.end - server.start) for server in servers)
     rate = chance.uniform(*LOADS) * sum(host.gpus for host in hosts) / busy

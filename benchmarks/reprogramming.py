@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from accel_sched.simulation import local_cloud
 from accel_sched.simulation.regions import replay
-from accel_sched.simulation.regions.workload import Regions, Server
+from accel_sched.simulation.regions.workload import FpgaServer, Regions
 
 REGIONS = 32
 FUNCTIONS = 12
@@ -31,7 +31,7 @@ def jumping(functions: list[str], n: int, chance: random.Random) -> None:
         chance.shuffle(functions)
 
 
-def workload(change: Change) -> list[Server]:
+def workload(change: Change) -> list[FpgaServer]:
     """Poisson arrivals, exponential lifetimes and Zipf demand."""
     chance = random.Random(0)
     functions = [f"f{n}" for n in range(FUNCTIONS)]
@@ -40,7 +40,7 @@ def workload(change: Change) -> list[Server]:
     for n in range(SERVERS):
         change(functions, n, chance)
         [function] = chance.choices(functions, weights)
-        servers.append(Server(now, now + chance.expovariate(1), function))
+        servers.append(FpgaServer(now, now + chance.expovariate(1), function))
         now += chance.expovariate(REGIONS * LOAD)
     return servers
 

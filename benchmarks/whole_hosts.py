@@ -17,7 +17,7 @@ from accel_sched.model.hosts import Host as EngineHost
 from accel_sched.model.pool_use import Holding, Use
 from accel_sched.model.pools import Pool
 from accel_sched.rules.whole_hosts import WholeHosts
-from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.gpus.workload import GpuServer, Host
 from benchmarks import packing_model, packing_seeds
 
 
@@ -38,7 +38,7 @@ class Replay:
             left[server.host] = [free - used for free, used in zip(left[server.host], server.size)]
         return {name: tuple(sizes) for name, sizes in left.items()}
 
-    def boot(self, number: int, server: Server) -> bool:
+    def boot(self, number: int, server: GpuServer) -> bool:
         use = Use(self._pool, {name: host.gpus for name, host in self._hosts.items()})
         for own in self.running:
             use.add(Holding(own.id, "", own.host, own.size[0]))
@@ -55,7 +55,7 @@ class Replay:
             self.running[_as_planned(number, server, str(chosen))] = server.end
         return chosen is not None
 
-    def make_room(self, number: int, server: Server) -> int:
+    def make_room(self, number: int, server: GpuServer) -> int:
         """Follow a plan if there is one, and return its number of moves."""
         world = types.SimpleNamespace(free=self.free, could_serve=lambda *_: True)
         world.servers = world.movable = lambda host: [s for s in self.running if s.host == host]
@@ -67,7 +67,7 @@ class Replay:
         return len(moves)
 
 
-def _as_planned(number: int, server: Server, host: str | None) -> states.Server:
+def _as_planned(number: int, server: GpuServer, host: str | None) -> states.Server:
     return states.Server(str(number), host, (server.gpus, server.ram, server.vcpus))
 
 

@@ -32,7 +32,7 @@ class Aggregate(NamedTuple):
         return {key: text for key, text in self.metadata.items() if key.endswith("_multiplier")}
 
 
-class Server(NamedTuple):
+class NovaServer(NamedTuple):
     id: str
     name: str
     status: str
@@ -94,13 +94,13 @@ class Compute:
         servers = self._each("/servers/detail", "servers", params)
         return {server["id"]: _deletion(server) for server in servers}
 
-    def server(self, uuid: str) -> Server | None:
+    def server(self, uuid: str) -> NovaServer | None:
         reply = self._service.request("GET", f"/servers/{uuid}", missing=[404], headers=_HEADERS)
         if reply is None:
             return None
         # The record of a server whose cell is down lacks most fields.
         record = reply["server"]
-        return Server(
+        return NovaServer(
             uuid,
             record.get("name", ""),
             record.get("status", "UNKNOWN"),

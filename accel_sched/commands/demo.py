@@ -11,7 +11,7 @@ from accel_sched.commands.shared.base import Listing, Rows
 from accel_sched.simulation.gpus import run as gpu_run
 from accel_sched.simulation.gpus import workload as gpu_workload
 from accel_sched.simulation.regions.run import Landing
-from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, Regions, Server
+from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, FpgaServer, Regions
 
 LOG = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Demo(Listing):
         from accel_sched.simulation.gpus import replay as gpu_replay
         from accel_sched.simulation.regions import replay
 
-        servers = [Server(n, n + LIFETIME, name) for n, name in enumerate(FUNCTIONS.split())]
+        servers = [FpgaServer(n, n + LIFETIME, name) for n, name in enumerate(FUNCTIONS.split())]
         with local_cloud.start() as cloud:
             stock, plugin, _ = replay.compare(cloud, Regions(LOADED), servers)
             gpu_runs = gpu_replay.compare(cloud, _gpu_hosts(), _gpu_servers())
@@ -73,9 +73,9 @@ def _gpu_hosts() -> list[gpu_workload.Host]:
     return [gpu_workload.Host(f"host{n + 1}", *sizes) for n in range(GPU_HOST_COUNT)]
 
 
-def _gpu_servers() -> list[gpu_workload.Server]:
+def _gpu_servers() -> list[gpu_workload.GpuServer]:
     return [
-        gpu_workload.Server(start, math.inf, vcpus, vcpus * _MIB_PER_VCPU, gpus)
+        gpu_workload.GpuServer(start, math.inf, vcpus, vcpus * _MIB_PER_VCPU, gpus)
         for start, (gpus, vcpus) in enumerate(GPU_SERVERS)
     ]
 

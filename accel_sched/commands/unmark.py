@@ -152,7 +152,7 @@ def _own_profiles(cyborg: Cyborg) -> set[str]:
         if error.status != 404:
             raise
         return set()
-    return {one.name for one in listed if one.name.startswith(OWN_PREFIXES)}
+    return {profile.name for profile in listed if profile.name.startswith(OWN_PREFIXES)}
 
 
 def _deleted(dry_run: bool) -> str:

@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from accel_sched.clients.compute import Server
+from accel_sched.clients.compute import NovaServer
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.commands.allocation import holdings
 from accel_sched.commands.shared.base import Rows, TextListing
@@ -128,7 +128,7 @@ class Entry(NamedTuple):
     code: str = ""
 
 
-def _now(record: Record, server: Server | None) -> Entry:
+def _now(record: Record, server: NovaServer | None) -> Entry:
     if not server:
         return Entry("now", reason="Nova has no such server, so it has been deleted")
     chosen = record.decision.choice

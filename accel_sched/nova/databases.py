@@ -19,7 +19,7 @@ from nova.compute import vm_states
 from nova.db.main import models
 from nova.objects.base import NovaObject
 
-from accel_sched.clients.compute import Server
+from accel_sched.clients.compute import NovaServer
 from accel_sched.errors import ServiceError
 from accel_sched.fpga.profiles import FUNCTION_NAME
 from accel_sched.model.causes import NO_VALID_HOST
@@ -80,9 +80,9 @@ class Databases:
             raise ServiceError(f"Nova's database cannot be read: cell {names} did not answer")
         return list(answers.values())
 
-    def server(self, uuid: str) -> Server | None:
+    def server(self, uuid: str) -> NovaServer | None:
         """Return None for a server that has been deleted, or never was."""
-        return self._in_cell_of(uuid, _server, Server(uuid, "", "BUILD", None, {}))
+        return self._in_cell_of(uuid, _server, NovaServer(uuid, "", "BUILD", None, {}))
 
     def servers_named(self, name: str) -> list[str]:
         server = models.Instance
@@ -93,7 +93,7 @@ class Databases:
         # MySQL compares names without their case.
         return sorted(uuid for some in answers.values() for uuid, own in some if own == name)
 
-    def stored_request(self, uuid: str, known: Server | None) -> Any:
+    def stored_request(self, uuid: str, known: NovaServer | None) -> Any:
         """Return the RequestSpec that the conductor would next send for the server, or None.
 
         A server that has run is moved or unshelved within its cell, and is forced onto no host.
@@ -147,7 +147,7 @@ def reading() -> Iterator[None]:
         raise ServiceError(f"Nova's database cannot be read: {cells.first_line(error)}") from None
 
 
-def _server(in_cell: Any, uuid: str) -> Server | None:
+def _server(in_cell: Any, uuid: str) -> NovaServer | None:
     server, fault = models.Instance, models.InstanceFault
     query = sa.select(server.display_name, server.vm_state, server.task_state, server.host)
     for name, state, task, host in rows.select(
@@ -156,7 +156,7 @@ def _server(in_cell: Any, uuid: str) -> Server | None:
         faults = sa.select(fault.message).where(fault.instance_uuid == uuid).order_by(fault.id)
         messages = [text for (text,) in rows.select(in_cell, faults)]
         message = messages[-1] if messages and state == vm_states.ERROR else ""
-        return Server(uuid, name or "", state.upper(), task, {}, host, message)
+        return NovaServer(uuid, name or "", state.upper(), task, {}, host, message)
     return None
 
 

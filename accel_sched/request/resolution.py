@@ -53,9 +53,10 @@ def resolve(
     # A profile's key on a device that is no FPGA is Cyborg's to judge.
     unplaced = (key for key in parsed.requested_keys if not (key in used or key.from_profile))
     request.problems += map(_unplaced, unplaced)
-    for lonely in () if asked else parsed.together:
+    if not asked:
         cause, fix = "the flavor asks for no accelerator", "remove the key"
-        request.problems.append(Problem("no-group", lonely.key, lonely.value, cause, fix))
+        for lonely in parsed.together:
+            request.problems.append(Problem("no-group", lonely.key, lonely.value, cause, fix))
     # An unsuffixed key meets each group in turn.
     request.problems = list(dict.fromkeys(request.problems))
     return request

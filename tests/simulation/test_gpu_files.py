@@ -4,7 +4,7 @@ import pytest
 
 from accel_sched.errors import BadInput
 from accel_sched.simulation.gpus import files, workload
-from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.gpus.workload import GpuServer, Host
 
 FLEET = "vcpus,ram,gpus\n"
 TRACE = "start,end,vcpus,ram,gpus\n"
@@ -50,7 +50,7 @@ def test_a_row_of_a_fleet_may_stand_for_several_hosts(saved):
 
 def test_a_trace_is_read_in_order_of_start(saved):
     servers = files.read_trace(saved(f"{TRACE}5,,2,4GB,0\n0.5,9,8,16384,2"))
-    assert servers == [Server(0.5, 9, 8, 16384, 2), Server(5, math.inf, 2, 4096, 0)]
+    assert servers == [GpuServer(0.5, 9, 8, 16384, 2), GpuServer(5, math.inf, 2, 4096, 0)]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_broken_batch_gives_one_line_with_the_cause(saved, rows, message):
 )
 def test_models_are_never_pooled_or_missed_in_silence(present, asked, words):
     hosts = [Host("", 1, 1, 1, () if model is None else (model,)) for model in present]
-    servers = [Server(0, 1, 1, 1, 1, (model,) if model else ()) for model in asked]
+    servers = [GpuServer(0, 1, 1, 1, 1, (model,) if model else ()) for model in asked]
     caveats = list(workload.caveats(hosts, servers))
     assert len(caveats) == len(words)
     assert all(some in caveat for some, caveat in zip(words, caveats))

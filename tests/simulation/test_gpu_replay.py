@@ -1,13 +1,13 @@
 import pytest
 
 from accel_sched.simulation.gpus import replay
-from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.gpus.workload import GpuServer, Host
 
 PAIR = [Host(name, 32, 65536, 2) for name in "ab"]
 
 
 def server(start, end, gpus, vcpus=4):
-    return Server(start, end, vcpus, vcpus * 2048, gpus)
+    return GpuServer(start, end, vcpus, vcpus * 2048, gpus)
 
 
 def test_spreading_refuses_the_server_that_packing_has_room_for(cloud):
@@ -22,7 +22,7 @@ def test_a_server_that_has_ended_leaves_its_gpus_to_the_next(cloud):
 
 
 def asking(*models, gpus=1):
-    return Server(0, 9, 1, 1024, gpus, models)
+    return GpuServer(0, 9, 1, 1024, gpus, models)
 
 
 @pytest.mark.parametrize("scheduler", [replay.STOCK, replay.PLUGIN], ids=["stock", "plugin"])

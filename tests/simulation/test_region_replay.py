@@ -7,13 +7,13 @@ from accel_sched.fpga import marks
 from accel_sched.fpga.keeper.file import KeepFile, KeptFunction
 from accel_sched.simulation.regions import computes, replay
 from accel_sched.simulation.regions.replay import KEPT, PLUGIN, STOCK
-from accel_sched.simulation.regions.workload import Regions, Server
+from accel_sched.simulation.regions.workload import FpgaServer, Regions
 
 ONE_GZIP = KeepFile((KeptFunction("gzip", 1),))
 
 
 def staying(*arrivals):
-    return [Server(start, math.inf, function) for start, function in arrivals]
+    return [FpgaServer(start, math.inf, function) for start, function in arrivals]
 
 
 def test_stock_nova_spreads_servers_as_it_does_with_real_computes(cloud):
@@ -34,7 +34,7 @@ def test_a_burst_follows_the_mark_and_waits_until_the_first_load_has_ended(cloud
 
 
 def test_a_load_ends_with_a_server_that_is_shorter_than_it(cloud):
-    servers = [Server(0, 1, "gzip"), Server(1, 2, "gzip")]
+    servers = [FpgaServer(0, 1, "gzip"), FpgaServer(1, 2, "gzip")]
     run = replay.run(cloud, PLUGIN, Regions([None], load_seconds=60), servers)
     assert [landing.waited for landing in run.landings] == [True, False]
 
@@ -60,7 +60,7 @@ def test_the_keeper_cannot_look_between_servers_that_come_together(cloud):
 
 
 def test_following_demand_spares_boots_their_wait_and_then_comes_to_rest(cloud):
-    servers = [Server(n, n + 3.5, "gzip") for n in range(9)]
+    servers = [FpgaServer(n, n + 3.5, "gzip") for n in range(9)]
     regions, keep = Regions([None] * 8), KeepFile(follow_demand=True)
     run = replay.run(cloud, KEPT, regions, servers, keep)
     assert run.waited == 1

@@ -3,7 +3,7 @@ import collections
 import pytest
 
 from accel_sched.simulation.regions import workload
-from accel_sched.simulation.regions.workload import Server
+from accel_sched.simulation.regions.workload import FpgaServer
 
 
 @pytest.mark.parametrize("regions", [1, 32, workload.MAX_REGIONS])
@@ -30,4 +30,4 @@ def test_it_fits_its_fleet_and_has_favourites():
     ],
 )
 def test_the_peak(times, peak):
-    assert workload.peak([Server(start, end, "gzip") for start, end in times]) == peak
+    assert workload.peak([FpgaServer(start, end, "gzip") for start, end in times]) == peak

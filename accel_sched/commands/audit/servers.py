@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 
-from accel_sched.clients.compute import Server
+from accel_sched.clients.compute import NovaServer
 from accel_sched.clients.concurrency import fan_out
 from accel_sched.clients.cyborg import BIND_FAILED, BOUND, CyborgRequest
 from accel_sched.commands.audit.evidence import Evidence, finding
@@ -78,7 +78,7 @@ def _required(
 
 def _of_server(
     evidence: Evidence,
-    server: Server,
+    server: NovaServer,
     asked: Sequence[FunctionRequest],
     requests: Sequence[CyborgRequest],
 ) -> Iterator[Finding]:
@@ -103,7 +103,7 @@ def _of_server(
             code, found = "wrong-function", f"image {region.record.image}"
             wanted = f"image {function.image}"
         else:
-            names = {evidence.library.names.get(one.id, one.id) for one in held}
+            names = {evidence.library.names.get(ident.id, ident.id) for ident in held}
             code, found = "wrong-function", " and ".join(sorted(names))
         cause = f"{who} asked for {wanted}, but the region holds {found}"
         yield finding(code, seen.name(uuid), cause, _FIX, server.id)

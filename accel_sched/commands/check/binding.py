@@ -107,8 +107,8 @@ def both_ids(requested_keys: Sequence[RequestedKey]) -> Iterator[Finding]:
         yield Finding.of(ERROR, by_key[FUNCTION_ID].problem("two-ids", cause, "remove the key"))
 
 
-def _fit_one_region(one: Bitstream, other: Bitstream) -> bool:
-    types = one.region_types, other.region_types
+def _fit_one_region(first: Bitstream, other: Bitstream) -> bool:
+    types = first.region_types, other.region_types
     return not all(types) or overlap(*types)
 
 

@@ -243,9 +243,9 @@ class CloudReviewer(Reviewer):
                 label, carried = str(subject), library.by_name.get(str(subject), frozenset())
             images = binding.images_of(carried, library)
             yield from self._supply.function_findings(requested, label, carried, library)
-        # The conductor chooses among a function's images itself.
-        for function in () if loaded else carried:
-            yield from binding.several_images(requested, function, library)
+        if not loaded:  # The conductor chooses among a function's images itself.
+            for function in carried:
+                yield from binding.several_images(requested, function, library)
         needed = set(images) if requested.key == profiles.BITSTREAM_ID else set()
         for asked in (asked.function for _, asked in loaded if asked.function):
             # It passes over an image that Cyborg cannot load, which is no loss if another serves.

@@ -61,5 +61,5 @@ def _faults(level: str) -> Iterator[Finding]:
 
 
 def _has_entry_point() -> bool:
-    points = (one for found in importlib.metadata.distributions() for one in found.entry_points)
-    return any((one.group, one.name) == _ENTRY_POINT for one in points)
+    points = (point for found in importlib.metadata.distributions() for point in found.entry_points)
+    return any((point.group, point.name) == _ENTRY_POINT for point in points)

@@ -87,7 +87,7 @@ def options() -> Iterator[Finding]:
 
 def weighers() -> Iterator[Finding]:
     classes = weigher_classes()
-    ours = [one.__name__ for one in classes if issubclass(one, Extension)]
+    ours = [cls.__name__ for cls in classes if issubclass(cls, Extension)]
     names = ",".join([*CONF.filter_scheduler.weight_classes, _OUR_WEIGHERS])
     fix = f"Set [filter_scheduler] weight_classes = {names}"
     if FunctionWeigher in classes:
@@ -157,7 +157,7 @@ def is_enabled(wanted: type) -> bool:
     names = {wanted.__name__}
     with contextlib.suppress(BadInput):  # The filters check says why they do not load.
         classes = _load(nova_filters.HostFilterHandler(), "available_filters")
-        names |= _names([one for one in classes if issubclass(one, wanted)])
+        names |= _names([cls for cls in classes if issubclass(cls, wanted)])
     return not names.isdisjoint(CONF.filter_scheduler.enabled_filters)
 
 
@@ -195,4 +195,4 @@ def _load(handler: Any, option: str) -> list[type]:
 
 
 def _names(classes: list[type]) -> set[str]:
-    return {one.__name__ for one in classes}
+    return {cls.__name__ for cls in classes}

@@ -75,9 +75,10 @@ def _lines(site: Aliases) -> Iterator[Finding]:
         yield Finding(OK, cause, "To check them, give nova-api's --config-file too.")
     elif not (verdict.refused or verdict.outdated):
         yield Finding(OK, f"Nova accepts [pci] alias: {', '.join(sorted(verdict.by_name))}.")
-        for fault in () if site.in_placement else site.faults_in_placement:
-            cause = f"Leave pci_in_placement off while there is the line {fault}."
-            yield Finding(OK, cause, f"Before you turn it on, {fault.fix}.")
+        if not site.in_placement:
+            for fault in site.faults_in_placement:
+                cause = f"Leave pci_in_placement off while there is the line {fault}."
+                yield Finding(OK, cause, f"Before you turn it on, {fault.fix}.")
 
 
 def _without_pci_filter(site: Aliases) -> tuple[str, str]:

@@ -160,7 +160,8 @@ class Collector:
         listed = view.flavors()
         counter = Counter(view, listed, BootOptions(zone=view.default_zone))
         fits = {
-            (one.name,): counter.count(one).fits for one in filter(counter.has_accelerators, listed)
+            (flavor.name,): counter.count(flavor).fits
+            for flavor in filter(counter.has_accelerators, listed)
         }
         self._log_changes("capacity", counter.notes)
         return _gauge(
@@ -173,8 +174,8 @@ def of_regions(census: Census, library: Library) -> Iterator[Gauge]:
     yield _gauge("regions", "FPGA regions in each state.", ["state"], states)
     # An alert on a function's last copy needs the series to stay when that copy goes.
     copies = {function: Copies(function, 0, 0, 0, 0, 0) for function in library.names}
-    copies.update((one.function, one) for one in census.copies() if one.function)
-    named = {(key, library.names.get(key, key)): one for key, one in copies.items()}
+    copies.update((held.function, held) for held in census.copies() if held.function)
+    named = {(key, library.names.get(key, key)): held for key, held in copies.items()}
     yield _gauge(
         "function_copies",
         "Regions that hold a function, idle or busy.",
@@ -185,14 +186,14 @@ def of_regions(census: Census, library: Library) -> Iterator[Gauge]:
         "function_free_slots",
         "Free slots on the regions that hold a function.",
         ["function", "name"],
-        {key: one.free_slots for key, one in named.items()},
+        {key: held.free_slots for key, held in named.items()},
     )
 
 
 def of_devices(census: Census, shapes: Collection[Shape]) -> Iterator[Gauge]:
     classes = census.devices(shapes)
     for name, (field, meaning) in _OF_CLASSES.items():
-        values = {(one.resource_class,): getattr(one, field) for one in classes}
+        values = {(stock.resource_class,): getattr(stock, field) for stock in classes}
         yield _gauge(name, meaning, ["resource_class"], values)
 
 
@@ -241,11 +242,11 @@ def listen(
     class Handler(prometheus_client.MetricsHandler):
         registry, timeout = ours, _TIMEOUT
 
-    class Server(http.server.ThreadingHTTPServer):
+    class Listener(http.server.ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
 
     try:
-        return Server((address, port), Handler)
+        return Listener((address, port), Handler)
     except OSError as error:
         cause = f"cannot listen on {address}, port {port}: {error.strerror}"
         raise BadInput(printable(cause)) from None

@@ -125,7 +125,11 @@ def _whole_hosts_chart(summary: Document, colours: Mapping[str, str]) -> list[st
     periods = list(zip(_middles(summary), summary["periods"]))
     for name, colour in colours.items():
         # A period in which no request asked for the class has no figure.
-        seen = {at: one["whole_hosts"][name] for at, one in periods if name in one["whole_hosts"]}
+        seen = {
+            at: period["whole_hosts"][name]
+            for at, period in periods
+            if name in period["whole_hosts"]
+        }
         fewest, most = ([counts[key] for counts in seen.values()] for key in ("fewest", "most"))
         axes.fill_between(list(seen), fewest, most, color=colour, alpha=0.2, linewidth=0)
         axes.plot(list(seen), most, color=colour, **_POINTS)

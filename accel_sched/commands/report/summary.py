@@ -196,7 +196,7 @@ class _Outcomes:
 
 
 def _most_refused(table: dict[str, _Outcomes]) -> dict[str, dict[str, Any]]:
-    refused = {name: sum(one.refused.values()) for name, one in table.items() if one.refused}
+    refused = {name: sum(tally.refused.values()) for name, tally in table.items() if tally.refused}
     return {
         name: {"servers": table[name].servers, "refused": count, "causes": table[name].causes()}
         for name, count in sorted(refused.items(), key=lambda item: (-item[1], item[0]))

@@ -155,9 +155,10 @@ def _totals(summary: Document) -> Table:
 
 def _refused_by(subject: str, refused: Document) -> Table:
     rows = []
-    for name, one in itertools.islice(refused.items(), MAX_ROWS):
-        rows.append(Line(name, [one["refused"], one["servers"], one["refused"] / one["servers"]]))
-        rows += [Line(_cause(why), [why["servers"], None, None], True) for why in one["causes"]]
+    for name, counts in itertools.islice(refused.items(), MAX_ROWS):
+        share = counts["refused"] / counts["servers"]
+        rows.append(Line(name, [counts["refused"], counts["servers"], share]))
+        rows += [Line(_cause(why), [why["servers"], None, None], True) for why in counts["causes"]]
     header = [subject.capitalize(), "Refused", "Requested", "Share"]
     return Table(_cut(f"No valid host, by {subject}", refused), header, rows)
 
@@ -174,11 +175,12 @@ def _batches(key: str, spans: Sequence[Document]) -> Table:
     return Table(f"Batches by {key}", ["Spanned", "Batches", "Share", "Servers"], rows)
 
 
-def _cause(one: Document) -> str:
-    if not (code := one["code"]):
-        return deciding.cause_in_words(one["cause"], one["filter"])
+def _cause(entry: Document) -> str:
+    if not (code := entry["code"]):
+        return deciding.cause_in_words(entry["cause"], entry["filter"])
     meaning = causes.MEANINGS.get(code, "a rule refused the hosts with room")
-    return f"{code}: {meaning} ({one['filter']})" if code == causes.FILTER else f"{code}: {meaning}"
+    which = f" ({entry['filter']})" if code == causes.FILTER else ""
+    return f"{code}: {meaning}{which}"
 
 
 def _cut(title: str, rows: Document) -> str:

@@ -243,10 +243,12 @@ def _are_whole(devices: Collection[Device]) -> bool:
 def _whole_link_groups(host: Host, name: str) -> int:
     linked = [device for device in _of_class(host, name) if device.links]
     links = {link for device in linked for link in device.links}
-    groups = {frozenset(one for one in linked if link in one.links) for link in links}
+    groups = {frozenset(device for device in linked if link in device.links) for link in links}
     # A group of one within a larger group only ties a device to its NIC.
-    groups -= {one for one in groups if len(one) == 1 and any(one < other for other in groups)}
-    return sum(_are_whole(group) for group in groups if not any(one < group for one in groups))
+    groups -= {
+        group for group in groups if len(group) == 1 and any(group < other for other in groups)
+    }
+    return sum(_are_whole(group) for group in groups if not any(part < group for part in groups))
 
 
 def _units_on(host: Host, name: str, shape: Shape) -> int:

@@ -68,8 +68,8 @@ class Status(TextListing):
         aliases = self.deployment.aliases
         if not (view.sees_tracker or aliases.in_placement) and (aliases.lines or not self._lines):
             self.notes.append(TRACKER_UNSEEN)
-        tracked = (one for host in census.fleet.hosts for one in census.tracked(host).values())
-        self.notes += [_NO_TOTALS] * any(one.total is None for one in tracked)
+        tracked = (stock for host in census.fleet.hosts for stock in census.tracked(host).values())
+        self.notes += [_NO_TOTALS] * any(stock.total is None for stock in tracked)
         self.notes += [_LOST.format(cards.lost)] * bool(cards.lost)
         self.notes += view.notes
         if parsed_args.functions:

@@ -91,7 +91,7 @@ class Overview:
                 if name in self._vocabulary.classes.fpgas:
                     region = self._census.regions[uuid]
                     ids = function_ids(region)
-                    names = ", ".join(self._names[one] for one in ids if one in self._names)
+                    names = ", ".join(self._names[ident] for ident in ids if ident in self._names)
                     images = ", ".join(sorted(region.images))
                     held = ", ".join(ids), names, self._census.state_of(uuid), images
                 else:
@@ -155,7 +155,7 @@ class Overview:
         if uuid == provider.root and (state := self._census.is_out(uuid)):
             yield state
         if region:
-            labels = " and ".join(self._names.get(one, one) for one in function_ids(region))
+            labels = " and ".join(self._names.get(ident, ident) for ident in function_ids(region))
             state = self._census.state_of(uuid)
             if state in (LOADING, SUSPECT):
                 yield f"{labels} ({state})".lstrip()
@@ -204,7 +204,7 @@ class Overview:
 
 def function_rows(census: Census, names: Mapping[str, str]) -> list[Row]:
     """Named functions first, and blank regions last."""
-    rows = [(one.function, names.get(one.function, ""), *one[1:]) for one in census.copies()]
+    rows = [(held.function, names.get(held.function, ""), *held[1:]) for held in census.copies()]
     return sorted(rows, key=lambda row: (not row[0], not row[1], row[1], row[0]))
 
 

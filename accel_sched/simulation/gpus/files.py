@@ -11,7 +11,7 @@ from accel_sched.errors import BadInput
 from accel_sched.model.identifiers import canonical_name
 from accel_sched.simulation.clock import Clock
 from accel_sched.simulation.gpus import workload
-from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.gpus.workload import GpuServer, Host
 from accel_sched.simulation.regions.workload import MAX_SERVERS
 from accel_sched.simulation.table import Form, Table
 from accel_sched.text import printable
@@ -57,7 +57,7 @@ def read_fleet(path: str) -> list[Host]:
     ]
 
 
-def read_trace(path: str) -> list[Server]:
+def read_trace(path: str) -> list[GpuServer]:
     """The servers in order of start, whatever the order of the rows. A batch stays together."""
     table = Table(path, _TRACE)
     requests = _Requests()
@@ -69,7 +69,7 @@ class _Requests:
     """A row with a count is one request, and so are the rows that name the same batch."""
 
     def __init__(self) -> None:
-        self._members: dict[str | int, list[Server]] = {}
+        self._members: dict[str | int, list[GpuServer]] = {}
         self._total = 0
 
     def add(self, clock: Clock, count: str, batch: str, **cells: str) -> None:
@@ -85,7 +85,7 @@ class _Requests:
             )
         members += [server] * copies
 
-    def servers(self) -> list[Server]:
+    def servers(self) -> list[GpuServer]:
         in_order = sorted(map(sorted, self._members.values()))
         return [
             server._replace(batch=number if len(members) > 1 else 0)
@@ -118,8 +118,8 @@ def _host(vcpus: str, ram: str, gpus: str, model: str, rack: str, spine: str) ->
 
 def _server(
     clock: Clock, start: str, end: str, vcpus: str, ram: str, gpus: str, model: str
-) -> Server:
-    server = Server(*clock.lifetime(start, end), *_vcpus_and_ram(vcpus, ram), _gpus(gpus))
+) -> GpuServer:
+    server = GpuServer(*clock.lifetime(start, end), *_vcpus_and_ram(vcpus, ram), _gpus(gpus))
     models = {_name("model", name) for name in model.split(OR)} - {""}
     return server._replace(models=tuple(sorted(models))) if server.gpus else server
 

@@ -13,7 +13,7 @@ from accel_sched.sandbox.hardware import PciIdentity
 from accel_sched.simulation import local_cloud
 from accel_sched.simulation.gpus import workload
 from accel_sched.simulation.gpus.run import Comparison, Landing, Run
-from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.gpus.workload import GpuServer, Host
 from accel_sched.simulation.local_cloud import Scheduler, Timeline
 
 # With placement as it comes, one request for eight GPUs would take minutes.
@@ -25,14 +25,19 @@ PLUGIN = Scheduler("accel-sched", gpus.PLUGIN)
 _DISK = 10**9
 
 
-def compare(cloud: sandbox.Sandbox, hosts: Sequence[Host], servers: Sequence[Server]) -> Comparison:
+def compare(
+    cloud: sandbox.Sandbox, hosts: Sequence[Host], servers: Sequence[GpuServer]
+) -> Comparison:
     return Comparison(
         *(run(cloud, scheduler, hosts, servers) for scheduler in (STOCK, TUNED, PLUGIN))
     )
 
 
 def run(
-    cloud: sandbox.Sandbox, scheduler: Scheduler, hosts: Sequence[Host], servers: Sequence[Server]
+    cloud: sandbox.Sandbox,
+    scheduler: Scheduler,
+    hosts: Sequence[Host],
+    servers: Sequence[GpuServer],
 ) -> Run:
     """``servers`` are in order of start. One that is refused does not come back."""
     models = Models(hosts, servers)
@@ -60,7 +65,7 @@ class Models:
     so models that a server takes alike share theirs, and traits tell them apart.
     """
 
-    def __init__(self, hosts: Sequence[Host], servers: Sequence[Server]) -> None:
+    def __init__(self, hosts: Sequence[Host], servers: Sequence[GpuServer]) -> None:
         self._present = sorted({model for host in hosts for model in host.models})
         choices = sorted({self._choice(server) for server in servers if server.gpus} - {()})
         self._aliases = {choice: f"model{number}" for number, choice in enumerate(choices)}
@@ -70,7 +75,7 @@ class Models:
             joined = frozenset(other for model in choice for other in self._classes[model])
             self._classes.update(dict.fromkeys(joined, joined))
 
-    def flavor(self, server: Server) -> dict[str, str] | None:
+    def flavor(self, server: GpuServer) -> dict[str, str] | None:
         """Return None for a server whose model no host has."""
         if not (server.gpus and self._present):
             return gpus.flavor(server.gpus)
@@ -93,7 +98,7 @@ class Models:
             None, (self._trait(choice) for choice in self._aliases if model in choice)
         )
 
-    def _choice(self, server: Server) -> tuple[str, ...]:
+    def _choice(self, server: GpuServer) -> tuple[str, ...]:
         return tuple(filter(server.accepts, self._present))
 
     def _product(self, model: str) -> str:
@@ -121,7 +126,7 @@ def _topology(hosts: Sequence[Host]) -> str:
     return f"[accel_sched]\ntopology_keys = {','.join(keys)}\n"
 
 
-def _boot(cloud: sandbox.Sandbox, models: Models, request: list[Server]) -> list[sandbox.Server]:
+def _boot(cloud: sandbox.Sandbox, models: Models, request: list[GpuServer]) -> list[sandbox.Server]:
     """Return no servers if the request is refused."""
     first = request[0]
     if (flavor := models.flavor(first)) is None:

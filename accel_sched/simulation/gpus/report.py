@@ -17,7 +17,7 @@ from accel_sched.simulation import drawing
 from accel_sched.simulation.drawing import TimeAxis
 from accel_sched.simulation.gpus import workload
 from accel_sched.simulation.gpus.run import Comparison, Run
-from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.gpus.workload import GpuServer, Host
 
 # The sizes that most servers have get the same colours in every report.
 _COLOURS = {0: plots.GREY, 1: "#7fa8de", 2: "#4fa35a", 4: "#f2a03b", 8: "#b5305f"}
@@ -86,7 +86,7 @@ def _size_rows(
     ]
 
 
-def _model_rows(runs: Comparison, servers: Sequence[Server]) -> list[Row]:
+def _model_rows(runs: Comparison, servers: Sequence[GpuServer]) -> list[Row]:
     asked, *refused = (
         collections.Counter(server.models for server in some if server.gpus)
         for some in (servers, *(run.refused for run in runs))
@@ -188,7 +188,7 @@ def _draw_hosts(
     axes.spines["left"].set_visible(False)
 
 
-def _blocks(run: Run) -> Iterator[tuple[Server, int, int, int]]:
+def _blocks(run: Run) -> Iterator[tuple[GpuServer, int, int, int]]:
     """A server, its host, and the first and the number of neighbouring rows that it gets.
 
     The chart does not tell a host's GPUs apart, so a server is one block wherever its rows allow.

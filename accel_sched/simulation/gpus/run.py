@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from accel_sched.simulation.gpus import workload
-from accel_sched.simulation.gpus.workload import Host, Server
+from accel_sched.simulation.gpus.workload import GpuServer, Host
 
 
 class Landing(NamedTuple):
-    server: Server
+    server: GpuServer
     # An index into the fleet; None if the scheduler found no host.
     host: int | None = None
 
@@ -24,7 +24,7 @@ class Run:
     landings: list[Landing]
 
     @property
-    def refused(self) -> list[Server]:
+    def refused(self) -> list[GpuServer]:
         return [landing.server for landing in self.landings if landing.host is None]
 
     @property

@@ -51,13 +51,13 @@ class Host(NamedTuple):
         models = "".join(f" {name}" for name in sorted(set(self.models)) if name)
         return f"{self.gpus}{models} GPUs, {self.vcpus} vCPUs and {self.ram} MiB of RAM"
 
-    def can_hold(self, server: Server) -> bool:
+    def can_hold(self, server: GpuServer) -> bool:
         """Say whether the server would fit if the host were empty."""
         gpus = sum(map(server.accepts, self.models)) if self.models else self.gpus
         return server.vcpus <= self.vcpus and server.ram <= self.ram and server.gpus <= gpus
 
 
-class Server(NamedTuple):
+class GpuServer(NamedTuple):
     """Times are in seconds, and the end of a server that is never deleted is infinite."""
 
     start: float
@@ -74,14 +74,14 @@ class Server(NamedTuple):
         return not self.models or model in self.models
 
 
-def requests(servers: Iterable[Server]) -> Iterator[list[Server]]:
+def requests(servers: Iterable[GpuServer]) -> Iterator[list[GpuServer]]:
     """Yield each batch, and each lone server. The servers of a batch must be neighbours."""
     for batch, group in itertools.groupby(servers, key=lambda server: server.batch):
         members = list(group)
         yield from [members] if batch else [[server] for server in members]
 
 
-def models_in(items: Iterable[Host | Server]) -> set[str]:
+def models_in(items: Iterable[Host | GpuServer]) -> set[str]:
     return {model for item in items for model in item.models if model}
 
 
@@ -100,7 +100,7 @@ def more_hosts(hosts: Sequence[Host], asked: str) -> list[Host]:
     return [like._replace(name=f"host{len(hosts) + n}") for n in range(1, int(count) + 1)]
 
 
-def generate(hosts: Sequence[Host], seed: int = 0) -> list[Server]:
+def generate(hosts: Sequence[Host], seed: int = 0) -> list[GpuServer]:
     """Poisson arrivals and exponential lifetimes, each server sized after a host that holds it."""
     chance, total = random.Random(seed), sum(host.gpus for host in hosts)
     alike = [(host, *_commonest_model(host)) for host in hosts if host.gpus]
@@ -114,7 +114,7 @@ def generate(hosts: Sequence[Host], seed: int = 0) -> list[Server]:
         part = min(chance.choice(_PARTS) * max(size, 1) / host.gpus, 1)
         vcpus, ram = (max(int(whole * part), 1) for whole in (host.vcpus, host.ram))
         end = now + chance.expovariate(1 / _MEAN_LIFETIME)
-        servers.append(Server(now, end, vcpus, ram, size, (model,) if size and model else ()))
+        servers.append(GpuServer(now, end, vcpus, ram, size, (model,) if size and model else ()))
         now += chance.expovariate(total * _LOAD / mean_size / _MEAN_LIFETIME)
     return servers
 
@@ -124,7 +124,7 @@ def _commonest_model(host: Host) -> tuple[str, int]:
     return collections.Counter(host.models or [""] * host.gpus).most_common(1)[0]
 
 
-def too_large(hosts: Sequence[Host], servers: Sequence[Server]) -> int:
+def too_large(hosts: Sequence[Host], servers: Sequence[GpuServer]) -> int:
     """How many of the servers no host could hold, even an empty one."""
     kinds = {host._replace(name="", rack="", spine="") for host in hosts}
     sizes = collections.Counter(server._replace(start=0, end=0, batch=0) for server in servers)
@@ -138,7 +138,7 @@ def describe_models(hosts: Sequence[Host]) -> str:
     return "The fleet names no GPU model in a column model, so all GPUs are taken as alike."
 
 
-def caveats(hosts: Sequence[Host], servers: Sequence[Server]) -> Iterator[str]:
+def caveats(hosts: Sequence[Host], servers: Sequence[GpuServer]) -> Iterator[str]:
     """Say where the models of the fleet and of the servers do not meet."""
     present, asked = models_in(hosts), models_in(servers)
     if not present:

@@ -10,7 +10,7 @@ from accel_sched import sandbox
 from accel_sched.sandbox import cyborg
 from accel_sched.simulation.local_cloud import Timeline
 from accel_sched.simulation.regions.run import Landing, Run
-from accel_sched.simulation.regions.workload import Regions, Server
+from accel_sched.simulation.regions.workload import FpgaServer, Regions
 
 
 def image_of(function: str) -> str:
@@ -31,7 +31,7 @@ class Computes:
         # By region and server's uuid, the function of each server that has not been disturbed.
         self._running: dict[str, dict[str, str]] = collections.defaultdict(dict)
 
-    def boot(self, server: Server) -> None:
+    def boot(self, server: FpgaServer) -> None:
         try:
             booted = cyborg.boot(self.cloud, image_of(server.function))
         except sandbox.NoValidHost:

@@ -14,7 +14,7 @@ from accel_sched.fpga.keeper.file import KeepFile, KeptFunction
 from accel_sched.fpga.vocabulary import Vocabulary
 from accel_sched.model.identifiers import canonical_name, image_id
 from accel_sched.simulation.clock import Clock
-from accel_sched.simulation.regions.workload import MAX_SERVERS, Server
+from accel_sched.simulation.regions.workload import MAX_SERVERS, FpgaServer
 from accel_sched.simulation.table import Form, Table
 from accel_sched.text import printable
 
@@ -24,21 +24,21 @@ MAX_NAME_LENGTH = 255
 _FORM = Form(("start", "end", "function"), "servers", MAX_SERVERS, "; a GPU trace needs --fleet")
 
 
-def read_trace(path: str) -> list[Server]:
+def read_trace(path: str) -> list[FpgaServer]:
     """The servers in order of start, whatever the order of the rows."""
     table = Table(path, _FORM)
     return _with_one_spelling(table.parse(functools.partial(_server, table.clock())))
 
 
-def _server(clock: Clock, start: str, end: str, function: str) -> Server:
+def _server(clock: Clock, start: str, end: str, function: str) -> FpgaServer:
     if not function:
         raise BadInput("no function")
     if len(function) > MAX_NAME_LENGTH:
         raise BadInput(f"the function is longer than the limit of {MAX_NAME_LENGTH} characters")
-    return Server(*clock.lifetime(start, end), function)
+    return FpgaServer(*clock.lifetime(start, end), function)
 
 
-def _with_one_spelling(servers: list[Server]) -> list[Server]:
+def _with_one_spelling(servers: list[FpgaServer]) -> list[FpgaServer]:
     """Where the scheduler would take several spellings for one function, use the earliest."""
     vocabulary = Vocabulary()
 
@@ -48,12 +48,12 @@ def _with_one_spelling(servers: list[Server]) -> list[Server]:
 
     spellings: dict[str, str] = {}
     return [
-        Server(start, end, spellings.setdefault(meaning(function), function))
+        FpgaServer(start, end, spellings.setdefault(meaning(function), function))
         for start, end, function in sorted(servers)
     ]
 
 
-def read_keep_file(path: str, servers: Sequence[Server], regions: int) -> KeepFile:
+def read_keep_file(path: str, servers: Sequence[FpgaServer], regions: int) -> KeepFile:
     """A replay has neither the cloud's catalog nor its images, so no function is pinned.
 
     The functions are spelled as the servers spell them.

@@ -26,7 +26,7 @@ from accel_sched.simulation import local_cloud
 from accel_sched.simulation.local_cloud import Scheduler, Timeline
 from accel_sched.simulation.regions.computes import Computes, image_of
 from accel_sched.simulation.regions.run import BackgroundLoad, Comparison, Run
-from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, Regions, Server
+from accel_sched.simulation.regions.workload import REGIONS_PER_HOST, FpgaServer, Regions
 
 STOCK = Scheduler("Stock Nova", sandbox.STOCK)
 PLUGIN = Scheduler("accel-sched", sandbox.WEIGHERS)
@@ -36,7 +36,7 @@ KEPT = Scheduler("With keeper", sandbox.WEIGHERS)
 def compare(
     cloud: sandbox.Sandbox,
     regions: Regions,
-    servers: Sequence[Server],
+    servers: Sequence[FpgaServer],
     keep: KeepFile | None = None,
 ) -> Comparison:
     stock, plugin = (run(cloud, scheduler, regions, servers) for scheduler in (STOCK, PLUGIN))
@@ -47,7 +47,7 @@ def run(
     cloud: sandbox.Sandbox,
     scheduler: Scheduler,
     regions: Regions,
-    servers: Sequence[Server],
+    servers: Sequence[FpgaServer],
     keep: KeepFile | None = None,
 ) -> Run:
     """``servers`` are in order of start. One that is refused does not come back."""
@@ -89,7 +89,9 @@ def _library(functions: Iterable[str]) -> Library:
     """Each function's bitstream fits every region."""
     meaning = Vocabulary().meaning
     idents = {name: meaning(sandbox.function_trait(name)).function for name in functions}
-    return Library(Bitstream(one, image_of(name), name) for name, one in idents.items() if one)
+    return Library(
+        Bitstream(ident, image_of(name), name) for name, ident in idents.items() if ident
+    )
 
 
 def _catalog_file(functions: Iterable[str]) -> str:

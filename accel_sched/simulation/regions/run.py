@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from accel_sched.simulation import clock
 from accel_sched.simulation.regions import workload
-from accel_sched.simulation.regions.workload import Server
+from accel_sched.simulation.regions.workload import FpgaServer
 
 
 class Landing(NamedTuple):
-    server: Server
+    server: FpgaServer
     # None if the scheduler found no host.
     region: str | None = None
     # Cyborg programmed the region for it.

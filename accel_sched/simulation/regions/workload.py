@@ -29,7 +29,7 @@ class Regions(NamedTuple):
     load_seconds: float = 0.0
 
 
-class Server(NamedTuple):
+class FpgaServer(NamedTuple):
     """Times are in seconds, and the end of a server that is never deleted is infinite."""
 
     start: float
@@ -37,7 +37,7 @@ class Server(NamedTuple):
     function: str
 
 
-def generate(regions: int, slots: int = 1) -> list[Server]:
+def generate(regions: int, slots: int = 1) -> list[FpgaServer]:
     """Poisson arrivals, exponential lifetimes and Zipf demand; the same ones each time."""
     chance = random.Random(0)
     ranks = range(1, max(regions // _REGIONS_PER_FUNCTION, 2) + 1)
@@ -45,12 +45,12 @@ def generate(regions: int, slots: int = 1) -> list[Server]:
     servers, now = [], 0.0
     for rank in chance.choices(ranks, [1 / rank for rank in ranks], k=count):
         end = now + chance.expovariate(1 / _MEAN_LIFETIME)
-        servers.append(Server(now, end, f"f{rank}"))
+        servers.append(FpgaServer(now, end, f"f{rank}"))
         now += chance.expovariate(regions * slots * _LOAD / _MEAN_LIFETIME)
     return servers
 
 
-def peak(servers: Sequence[Server]) -> int:
+def peak(servers: Sequence[FpgaServer]) -> int:
     """The regions that these servers need, given in order of start."""
     ends: list[float] = []
     for server in servers:
