@@ -28,7 +28,7 @@ from accel_sched.model.options import Obstacle
 from accel_sched.model.pool_use import Room
 from accel_sched.model.pools import Pool
 from accel_sched.model.request import GroupRequest, Request, shapes_of
-from accel_sched.model.rule import Context, FleetRule, HardwareRule, Order, Rule
+from accel_sched.model.rule import Context, FleetRule, FleetView, HardwareRule, Order, Rule
 
 LOG = logging.getLogger(__name__)
 K = TypeVar("K", bound=Hashable)
