@@ -89,7 +89,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable '.[sandbox]'
 	touch $@
 
-# tox needs uv anyway, and it installs all this in a tenth of pip's time.
+# tox needs uv anyway, and it installs all this far sooner than pip.
 .venv/test.stamp: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python tox-uv \

@@ -51,7 +51,9 @@ def cloud(_sandbox, caplog):
     """An empty cloud with a fresh scheduler, which has the one line of configuration."""
     caplog.set_level(logging.INFO, "accel_sched")
     _sandbox.reset()
-    _sandbox.placement.forget_custom_traits()
+    # Traits outlast a fleet, as they do in a cloud, and the next test must not meet them.
+    with _sandbox.placement._database.begin() as connection:
+        connection.exec_driver_sql("DELETE FROM traits WHERE name GLOB 'CUSTOM_*'")
     _sandbox.restart(sandbox.WEIGHERS)
     yield _sandbox
     # The plugin hides its own faults from Nova; they must not hide from the tests.
@@ -90,6 +92,14 @@ def scheduler_cli(cloud, cli, monkeypatch):
     """Like ``cli``, with the sandbox scheduler's nova.conf, to which Nova is already connected."""
     monkeypatch.setattr("accel_sched.nova.dry_run.connect", lambda: None)
     return lambda *arguments: cli("--config-file", cloud.config_file, *arguments)
+
+
+@pytest.fixture
+def gpu_rows(scheduler_cli):
+    """Run a command about the flavor named gpu, and return the rows that it lists."""
+    return lambda command, *flags: json.loads(
+        scheduler_cli(command, "gpu", *flags, "-f", "json").out
+    )
 
 
 @pytest.fixture

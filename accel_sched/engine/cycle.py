@@ -180,8 +180,7 @@ class Cycle:
         fleet.read(again=[host.uuid])
         if self.bookkeeper:
             self.bookkeeper.take(host)
-        self.ranking.placed.append(host)
-        self.ranking.used.add(host.uuid)
+        self.ranking.note_placed(host)
         self.screening.next_server()
 
     def refusal(self) -> Decision:
@@ -263,6 +262,8 @@ class Cycle:
     def _has_any_option(self) -> bool:
         self._read()
         self.screening.rank()
+        if self.refuses_flavor:  # No host can mend the flavor, so none is judged.
+            return bool(self.offers.by_host)
         standings = map(self.ranking.standing, self.offers.by_host)
         return any(standing.costs is not None or standing.refusals for standing in standings)
 

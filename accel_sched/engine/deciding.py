@@ -13,7 +13,7 @@ from accel_sched.model import decision
 from accel_sched.model.classes import HOST_CLASSES
 from accel_sched.model.decision import Choice, Decision, DeviceChoice, Refusal, Removal
 from accel_sched.model.groups import describe_group
-from accel_sched.model.hosts import Host, format_mebibytes
+from accel_sched.model.hosts import format_mebibytes
 from accel_sched.model.options import Option, Severity, Share
 from accel_sched.text import printable
 
@@ -71,7 +71,7 @@ def describe(ranking: Ranking, option: Option, weight: float | None) -> Choice:
     else:
         verdict = min((device.state for device in devices), key=_STATES.index, default="free")
     return Choice(
-        _shown(option.host),
+        ranking.label(option.host),
         verdict,
         devices,
         tuple(f"{severity.name.lower()}: {why}" if severity else why for severity, why in remarks),
@@ -107,10 +107,6 @@ def cause_in_words(code: str, last_filter: str | None) -> str:
 
 def refusal_in_words(refused: Refusal) -> str:
     return printable(f"{refused.reason} (hosts: {refused.hosts})")
-
-
-def _shown(host: Host) -> str:
-    return host.label or host.name
 
 
 def _device(ranking: Ranking, option: Option, share: Share) -> DeviceChoice:
@@ -153,7 +149,8 @@ def _every_choice(
         for judged in ranking.options(host):
             yield describe(ranking, judged.option, weights.get(host))
     for host in sorted(removed, key=tie_break):
-        yield Choice(_shown(ranking.fleet.hosts[host]), decision.FILTERED, remarks=(removed[host],))
+        name = ranking.label(ranking.fleet.hosts[host])
+        yield Choice(name, decision.FILTERED, remarks=(removed[host],))
 
 
 def _refusals(ranking: Ranking) -> tuple[Refusal, ...]:

@@ -36,6 +36,14 @@ _MAX_CLAUSES = 4
 _Kind = tuple[str, str]
 
 
+def cause_in_flavor(cycle: Cycle) -> Cause | None:
+    """An error in the flavor's keys is the cause whatever the hosts have, so this reads none."""
+    if not cycle.refuses_flavor:
+        return None
+    problem = cycle.problems[0]
+    return Cause(causes.FLAVOR, f"error in {problem}", phrases.error_for_tenant(problem.key))
+
+
 class Diagnosis:
     """Why a cycle has no host for its next server. Its methods may raise ServiceError."""
 
@@ -58,11 +66,9 @@ class Diagnosis:
         self._main = self._find_main_need()
 
     def cause(self) -> Cause:
-        cycle, hosts = self._cycle, self._supply.hosts
-        if cycle.refuses_flavor:
-            problem = cycle.problems[0]
-            return self._cause(causes.FLAVOR, f"error in {problem}", key=problem.key)
-        if self._cloud.is_whole and not any(map(self._could_hold, hosts)):
+        if cause := cause_in_flavor(self._cycle):
+            return cause
+        if self._cloud.is_whole and not any(map(self._could_hold, self._supply.hosts)):
             return self._cause(causes.NO_SUCH_HOST, self._why_no_host_could())
         return self._of_devices(self._main) if self._main else self._of_hosts()
 
@@ -242,14 +248,12 @@ class Diagnosis:
         detail = "; ".join(f"hosts {which}: {counts[which]:,}" for which in listed)
         return self._cause(nearest.code, f"no host has room ({detail})", nearest)
 
-    def _cause(
-        self, code: str, reason: str, nearest: Blocker | None = None, key: str = ""
-    ) -> Cause:
+    def _cause(self, code: str, reason: str, nearest: Blocker | None = None) -> Cause:
         request, placed = self._context.request, len(self._cycle.ranking.placed)
         functions = (group.function for group in request.accelerators.groups if group.function)
         function = next((function.label for function in functions), "")
         main = self._main
-        for_tenant = phrases.for_tenant(code, main, self._roles, function, key) if main else ""
+        for_tenant = phrases.for_tenant(code, main, self._roles, function) if main else ""
         for_tenant = (nearest and nearest.for_tenant) or for_tenant
         if 0 < placed < len(request.servers):
             reason = f"after {placed:,} of the {len(request.servers):,} servers, {reason}"

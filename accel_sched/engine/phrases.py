@@ -47,7 +47,7 @@ _FOR_TENANTS = {
     causes.WHOLE_HOSTS: f"The hosts with {{free}} are kept for larger servers. {_LATER}",
     causes.POOL_UNREAD: f"The project's use of {{noun}} could not be checked. {_LATER}",
     causes.CLAIMS_LOST: "Other requests took the free {noun} first. Try again.",
-    causes.FLAVOR: f"The request has an error in {{key}}. {_ASK}",
+    causes.FLAVOR: f"The flavor requires something that this cloud cannot enforce. {_ASK}",
 }
 _OTHERWISE = f"No host with {{free}} accepts this server. {_ASK}"
 
@@ -92,16 +92,19 @@ def layout(need: Need, count: int) -> str:
     return " of separate providers" if need.is_isolated else " of one provider"
 
 
-def for_tenant(code: str, need: Need, roles: ResourceClasses, function: str, key: str = "") -> str:
-    """A tenant knows a device by the flavor's alias. ``function`` and ``key`` may be their text."""
+def for_tenant(code: str, need: Need, roles: ResourceClasses, function: str) -> str:
+    """A tenant knows a device by the flavor's alias. ``function`` may be their own text."""
     name = _cut(need.alias or noun(need, need.amount, roles))
     return _FOR_TENANTS.get(code, _OTHERWISE).format(
         all=f"{need.amount} {name}",
         free=f"{need.amount} free {name}",
         noun=name,
         function=f"the function {_cut(function)}" if function else "what the flavor asks for",
-        key=_cut(key),
     )
+
+
+def error_for_tenant(key: str) -> str:
+    return f"The request has an error in {_cut(key)}. {_ASK}"
 
 
 def _cut(text: str) -> str:

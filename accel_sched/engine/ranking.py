@@ -10,6 +10,7 @@ import collections
 import dataclasses
 import itertools
 import logging
+import operator
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple, TypeVar
 
@@ -44,6 +45,8 @@ class Site(NamedTuple):
     topology: Topology
     competition: Competition
     history: History
+    # This names a host in a decision. The commands show its compute node's name instead.
+    label: Callable[[Host], str] = operator.attrgetter("name")
 
 
 class Standing(NamedTuple):
@@ -67,9 +70,10 @@ class Ranking:
         self.offers = offers
         # The host of each earlier server of the batch.
         self.placed: list[Host] = []
-        # These hosts have been given a server, in this batch or in an imagined one before it.
-        self.used: set[str] = set()
         self.packer = site.history.shapes.packer()
+        self.label = site.label
+        # These hosts have been given a server, in this batch or in an imagined one before it.
+        self._used: set[str] = set()
         self._request = request
         self._site = site
         self._basis: object = None
@@ -101,6 +105,14 @@ class Ranking:
             self._note_revised(revised)
             return fleet.hosts
         return changed
+
+    def note_placed(self, host: Host) -> None:
+        self.placed.append(host)
+        self._used.add(host.uuid)
+
+    def end_batch(self) -> None:
+        """Judge the next server as a request of its own. The earlier ones keep what they took."""
+        self.placed.clear()
 
     def groups(self) -> list[GroupRequest]:
         """Return the groups that the hosts so far show to ask for accelerators."""
@@ -205,7 +217,7 @@ class Ranking:
     def _hosts_on_offer(self) -> list[Host]:
         """Leave out the hosts that earlier servers have filled, as placement would by now."""
         is_filled, candidates = self._is_filled, self._local_judge.likely_candidates
-        for host in self.used - is_filled.keys():
+        for host in self._used - is_filled.keys():
             is_filled[host] = not any(candidates(host))
         return [self.fleet.hosts[host] for host in self.offers.hosts if not is_filled.get(host)]
 

@@ -114,8 +114,6 @@ class Host(NamedTuple):
     # are on their way, and the second is the number of accelerators, free or not.
     wholeness: Wholeness = Wholeness.BROKEN
     size: int = 0
-    # The commands show the compute node's own name, which is often longer.
-    label: str = ""
 
     @property
     def devices(self) -> tuple[Device, ...]:
@@ -186,7 +184,6 @@ class HostFacts(NamedTuple):
     pools: tuple[Pool, ...] = ()
     wholeness: Wholeness = Wholeness.BROKEN
     size: int = 0
-    label: str = ""
 
 
 class ComputeNode(NamedTuple):

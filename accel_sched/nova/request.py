@@ -19,7 +19,7 @@ from accel_sched.clients.placement import MICROVERSION
 from accel_sched.engine import deciding, verification
 from accel_sched.engine.claims import Claims
 from accel_sched.engine.cycle import Cycle, Services
-from accel_sched.engine.diagnosis import Diagnosis
+from accel_sched.engine.diagnosis import Diagnosis, cause_in_flavor
 from accel_sched.engine.facts import HostDirectory
 from accel_sched.engine.fleet import Fleet
 from accel_sched.engine.gathering import Gathering
@@ -190,6 +190,8 @@ class ScheduledRequest(abc.ABC):
         is_ours = (groups or refused.refusals) and cycle.fetchers
         if not is_ours or refused.cause == ERROR or refused.would_choose:
             return None
+        if cause := cause_in_flavor(cycle):
+            return cause
         # A placement that hangs is not waited for again. One that refuses a query does so at once.
         has_hung = not cycle.offers.is_answered and self._seconds() > _SLOW_FAILURE
         start, runtime = time.monotonic(), self._runtime

@@ -137,12 +137,6 @@ class PlacementProcess(fixtures.Fixture):
                     insert = tables[name].insert().values(created_at=sqlalchemy.func.now())
                     connection.execute(insert, rows[name])
 
-    def forget_custom_traits(self) -> None:
-        """Traits outlast a fleet, as they do in a cloud. No provider may have any of them now."""
-        traits = self._schema.tables["traits"]
-        with self._database.begin() as connection:
-            connection.execute(traits.delete().where(traits.c.name.startswith("CUSTOM_")))
-
     def _store(self, kind: str, names: set[str]) -> dict[str, int]:
         """Create the traits or classes that are new, and return their ids by name."""
         create = self.client.create_trait if kind == "traits" else self.client.create_resource_class

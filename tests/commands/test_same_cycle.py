@@ -1,7 +1,5 @@
 """Whatever a rule reads, it sees the same in a command as in the scheduler."""
 
-import json
-
 import pytest
 
 from accel_sched import order
@@ -22,17 +20,12 @@ def add(monkeypatch):
     return lambda rule: monkeypatch.setitem(order.ORDER, Tier.FIT, [*order.ORDER[Tier.FIT], rule])
 
 
-@pytest.fixture
-def ask(scheduler_cli):
-    return lambda command: json.loads(scheduler_cli(command, "gpu", "-f", "json").out)
-
-
 class Watching(Rule):
     def __init__(self):
         self.seen = {}
 
     def score(self, context, option):
-        self.seen[option.host.uuid] = option.host._replace(label="")
+        self.seen[option.host.uuid] = option.host
         return Score()
 
 
@@ -58,7 +51,7 @@ class OneForEachFeed(FleetRule):
 @pytest.mark.parametrize(
     "weighers", ["accel_sched.all_weighers", "accel_sched.nova.weighers.FunctionWeigher"]
 )
-def test_explain_shows_a_rule_the_same_hosts_as_the_scheduler(cloud, add, ask, weighers):
+def test_explain_shows_a_rule_the_same_hosts_as_the_scheduler(cloud, add, gpu_rows, weighers):
     cloud.reset(gpu_host("failing", 1), gpu_host("narrow", 2, **SMALL), gpu_host("wide", 8))
     classes = f"nova.scheduler.weights.all_weighers,{weighers}"
     cloud.restart(f"[filter_scheduler]\nweight_classes = {classes}")
@@ -66,18 +59,18 @@ def test_explain_shows_a_rule_the_same_hosts_as_the_scheduler(cloud, add, ask, w
     fail_builds(cloud, "failing")
     add(rule := Watching())
 
-    best = ask("explain")[0]["Host"]
+    best = gpu_rows("explain")[0]["Host"]
     in_explain, rule.seen = rule.seen, {}
     assert cloud.boot(ONE_GPU).host == best
     assert rule.seen == in_explain
     assert [host.name for host in in_explain.values() if host.fails_builds] == ["failing"]
 
 
-def test_a_survey_loses_a_host_that_fills_as_a_later_request_would(cloud, add, ask):
+def test_a_survey_loses_a_host_that_fills_as_a_later_request_would(cloud, add, gpu_rows):
     site = GpuSite(cloud, Mode.PLACEMENT, [Machine(f"h{n}", spread(GPU, 2)) for n in range(5)])
     cloud.add_flavor("gpu", {"pci_passthrough:alias": "gpu:1"})
     add(KeepsLastHosts())
-    assert ask("capacity")[0]["Fits"] == 6
+    assert gpu_rows("capacity")[0]["Fits"] == 6
     with pytest.raises(NoValidHost):
         site.boot_many(7, "gpu:1")
     for _ in range(6):

@@ -184,6 +184,29 @@ def test_a_host_that_is_not_looked_at_for_a_while_is_judged_by_the_latest_survey
         cycle.take(made.ranking[0])
 
 
+class TakesTurns(FleetRule[int]):
+    """Each server of a batch should have the next larger pair of a host's cards."""
+
+    def survey(self, context, fleet):
+        return len(fleet.placed)
+
+    def score(self, context, option):
+        turn = self.findings(context)
+        return Score(sum(share.device.total != turn + 2 for share in option.shares))
+
+
+def test_a_new_survey_changes_which_combinations_are_tried():
+    rules = {**order.ORDER, Tier.FIT: [TakesTurns()]}
+    cards = [vgpus(size) for size in range(2, 8) for _ in range(2)]
+    cycle = request([VGPU, VGPU], {"a": host(*cards), "b": host(*cards)}, servers=5, order=rules)
+    for turn in range(5):
+        chosen = cycle.place().ranking[0]
+        for name in "ab":
+            best = cycle.ranking.options(name)[0].option
+            assert [share.device.total for share in best.shares] == [turn + 2] * 2
+        cycle.take(chosen)
+
+
 def test_hosts_that_are_alike_share_one_standing():
     ranking = request([GPU, GPU], {"a": gpus(3), "b": gpus(3), "c": gpus(4)}).ranking
     assert ranking.standing("a") is ranking.standing("b") is not ranking.standing("c")

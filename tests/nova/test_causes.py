@@ -14,6 +14,7 @@ from nova.scheduler.client import report
 from oslo_db import exception as db_exception
 
 from accel_sched.engine import supply
+from accel_sched.engine.options import Judge
 from accel_sched.errors import ServiceError
 from accel_sched.model import causes
 from accel_sched.model.providers import Inventory
@@ -253,6 +254,7 @@ def test_the_thing_that_is_broken_is_the_cause(
     cause = refuse(scene.spec())
     assert cause.code == code, cause
     assert f"has no host ({code}): " in our_log(caplog, "INFO")[-1]
+    assert not re.search(r" [ .]", cause.for_tenant), "a word is missing"
     # The only figure that the tenant is told is their own.
     assert set(re.findall(r"\d+", cause.for_tenant)) <= {
         *re.findall(r"\d+", scene.aliases),
@@ -377,6 +379,18 @@ def test_a_device_that_is_reserved_is_still_there(cloud, logged, refuse, schedul
     cloud.add_flavor("f", {"resources:PGPU": "1"})
     assert refuse(cloud.request_spec({"resources:PGPU": "1"})).code == causes.DEVICES_IN_USE
     assert scheduler_cli("check", "f").status == 0
+
+
+def test_an_error_in_the_flavor_is_told_without_a_search(cloud, logged, refuse, monkeypatch):
+    searched = []
+    monkeypatch.setattr(whole_fleet, "compute_nodes", lambda *a, **k: searched.append(a) or {})
+    monkeypatch.setattr(Judge, "judge", lambda *arguments: searched.append(arguments))
+    cloud.restart(logged)
+    cloud.reset(host("roomy", Provider("card", {"PGPU": 1})))
+    cause = refuse(cloud.request_spec({"resources:PGPU": "1", "device_memory:lots": "required"}))
+    assert cause.code == causes.FLAVOR
+    assert cause.for_tenant.startswith("The request has an error in device_memory:lots. ")
+    assert not searched
 
 
 def test_a_cell_that_hangs_holds_up_one_refusal_and_only_briefly(cloud, logged, monkeypatch):

@@ -1,6 +1,5 @@
 """The two rules that CONTRIBUTING.rst adds, with their code taken from that page."""
 
-import json
 import pathlib
 import re
 import sys
@@ -37,23 +36,15 @@ def load(monkeypatch, name, code):
 def local_data(monkeypatch):
     module = load(monkeypatch, "local_data", LOCAL_DATA)
     changed = eval(f"{{{LINE}}}", {**vars(order), **vars(module)})
-    [(tier, rules)] = changed.items()
-    monkeypatch.setitem(order.ORDER, tier, [*order.ORDER[tier], rules[-1]])
+    [(tier, (_, neighbour, rule))] = changed.items()
+    assert type(neighbour) in map(type, order.ORDER[tier])
+    monkeypatch.setitem(order.ORDER, tier, [*order.ORDER[tier], rule])
 
 
 @pytest.fixture
 def spare_hosts(monkeypatch):
     rule = load(monkeypatch, "spare_hosts", SPARE_HOSTS).SpareHosts()
     monkeypatch.setitem(order.ORDER, Tier.FIT, [*order.ORDER[Tier.FIT], rule])
-
-
-@pytest.fixture
-def ask(scheduler_cli):
-    def run(command, *arguments):
-        result = scheduler_cli(command, "gpu", *arguments, "-f", "json")
-        return json.loads(result.out)
-
-    return run
 
 
 def site_of(cloud, mode, gpus):
@@ -67,7 +58,7 @@ def site_of(cloud, mode, gpus):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_rule_about_a_hint_and_an_aggregate_decides_everywhere(cloud, local_data, ask, mode):
+def test_a_rule_about_a_hint_and_an_aggregate_decides_everywhere(cloud, local_data, gpu_rows, mode):
     """Packing would put h0 last, and h1 differs from it only in its aggregate."""
     site = site_of(cloud, mode, [4, 4])
     cached = objects.Aggregate(cloud.context, name="cached", metadata={"datasets": "laion, coco"})
@@ -75,11 +66,11 @@ def test_a_rule_about_a_hint_and_an_aggregate_decides_everywhere(cloud, local_da
     cached.add_host("h0")
     cloud.scheduler.update_aggregates(cloud.context, [cached])
 
-    best, *others = ask("explain", "--hint", "wants_dataset=coco")
+    best, *others = gpu_rows("explain", "--hint", "wants_dataset=coco")
     assert best["Host"] == "h0"
     assert {row["Verdict"] for row in others if row["Host"] != "h0"} == {"unmet"}
     assert "the host lacks the data set coco" in others[-1]["Reason"]
-    [room] = ask("capacity", "--hint", "needs_dataset=coco")
+    [room] = gpu_rows("capacity", "--hint", "needs_dataset=coco")
     assert room["Fits"] == 4 and "the host lacks the data set coco" in room["Limited By"]
 
     assert site.boot("gpu:1").host not in ("h0", "h1")
@@ -92,22 +83,24 @@ def test_a_rule_about_a_hint_and_an_aggregate_decides_everywhere(cloud, local_da
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_rule_that_counts_across_the_fleet_decides_everywhere(cloud, spare_hosts, ask, mode):
+def test_a_rule_that_counts_across_the_fleet_decides_everywhere(cloud, spare_hosts, gpu_rows, mode):
     """Of three whole hosts two must stay whole, so the 117 small ones and one large one fill."""
     site = site_of(cloud, mode, [4, 4, 4])
-    assert ask("capacity")[0]["Fits"] == 117 + 4
+    assert gpu_rows("capacity")[0]["Fits"] == 117 + 4
     assert len(site.boot_many(117, "gpu:1")) == 117
 
-    assert ask("capacity")[0]["Fits"] == 4
-    assert {row["Host"] for row in ask("explain") if row["Rank"]} == {"h0", "h1", "h2"}
+    assert gpu_rows("capacity")[0]["Fits"] == 4
+    assert {row["Host"] for row in gpu_rows("explain") if row["Rank"]} == {"h0", "h1", "h2"}
     [opened] = {site.boot("gpu:1").host for _ in range(3)}
-    verdicts = {row["Host"]: row["Verdict"] for row in ask("explain") if "spare" in row["Reason"]}
+    verdicts = {
+        row["Host"]: row["Verdict"] for row in gpu_rows("explain") if "spare" in row["Reason"]
+    }
     assert verdicts == dict.fromkeys({"h0", "h1", "h2"} - {opened}, "refused")
 
     assert site.boot("gpu:1").host == opened
     with pytest.raises(NoValidHost):
         site.boot("gpu:1")
-    [room] = ask("capacity")
+    [room] = gpu_rows("capacity")
     assert room["Fits"] == 0 and "spare" in room["Limited By"]
 
 

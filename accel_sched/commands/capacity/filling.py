@@ -117,7 +117,7 @@ def _next_option(trial: Trial) -> Option | None:
 def _boot(trial: Trial, option: Option) -> None:
     trial.take(option)
     if not trial.cycle.request.server_group.exists:  # A group's servers keep to one rack.
-        trial.cycle.ranking.placed.clear()
+        trial.cycle.ranking.end_batch()
 
 
 def _outcome(trial: Trial, host: str, servers: list[dict[tuple[str, str], int]]) -> Filled:

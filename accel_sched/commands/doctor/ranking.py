@@ -91,7 +91,7 @@ def multipliers(fleet: Sequence[Hosts], plain: Sequence[Hosts]) -> Iterator[Find
         return
     weighers = [_made(weigher) for weigher in classes if not issubclass(weigher, Extension)]
     everywhere = _multipliers(fleet, weighers, classes)
-    beside_plain = _multipliers([*fleet, *plain], weighers, classes)[: len(fleet)]
+    beside_plain = _multipliers(fleet, weighers, classes, plain)
     scarce = (f for f in beside_plain if 0 < f.scarcity * Tier.SCARCITY.lead <= f.worth)
     weak_scarcity = min(scarce, key=lambda found: found.scarcity, default=None)
     packed = (f for f in everywhere if 0 < abs(f.packing) * Tier.PACKING.lead <= f.worth)
@@ -163,16 +163,23 @@ def _function_multiplier(competing: Sequence[_Multipliers], room: float) -> Find
 
 
 def _multipliers(
-    fleet: Sequence[Hosts], weighers: Sequence[Any], classes: Sequence[type]
+    fleet: Sequence[Hosts],
+    weighers: Sequence[Any],
+    classes: Sequence[type],
+    beside: Sequence[Hosts] = (),
 ) -> list[_Multipliers]:
-    """Hosts of different aggregates compete, so sum the other weighers as the engine does."""
+    """Hosts of different aggregates compete, so sum the other weighers as the engine does.
+
+    The hosts ``beside`` the fleet compete too, and get no entry of their own.
+    """
     if not fleet:
         return []
-    rivals = competition.ranges(weighers, [competition.host_in(h.aggregates) for h in fleet])
+    competing = [*fleet, *beside]
+    rivals = competition.ranges(weighers, [competition.host_in(h.aggregates) for h in competing])
     for weigher in weighers:
         if rivals.get(type(weigher).__name__) == math.inf:
-            raise BadInput(_why_unbounded(weigher, fleet))
-    aggregates = (aggregate for hosts in fleet for aggregate in hosts.aggregates)
+            raise BadInput(_why_unbounded(weigher, competing))
+    aggregates = (aggregate for hosts in competing for aggregate in hosts.aggregates)
     names = sorted({each.name for each in aggregates if each.multipliers.keys() - {_FUNCTION}})
     return [
         _Multipliers(

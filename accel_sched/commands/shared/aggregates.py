@@ -97,8 +97,7 @@ class HostSettings:
         self.topology = self._directory.topology
 
     def facts(self, uuid: str, node_name: str, report: Report) -> HostFacts:
-        facts = self._directory.facts(self._hosts.get(uuid, node_name), None, report)
-        return facts._replace(label=node_name)
+        return self._directory.facts(self._hosts.get(uuid, node_name), None, report)
 
     def multipliers(self, aggregates: Sequence[Aggregate]) -> Multipliers:
         return multipliers_of(self._weighers, lambda option: self._multiplier(option, aggregates))

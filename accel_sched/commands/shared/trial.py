@@ -135,7 +135,7 @@ class Trial:
                 **request.details,
                 tie_break=setting.name_of,
             ),
-            Site(order.ORDER, setting.hosts.topology, competition, History()),
+            Site(order.ORDER, setting.hosts.topology, competition, History(), self._node_name),
             Fleet(
                 vocabulary,
                 PciTracker(vocabulary.classes, request.serves, is_tracked),
@@ -210,9 +210,12 @@ class Trial:
         """Without Nova's own weighers, the hosts' names settle ties."""
         totals = weights.totals(hosts, ours)
         novas = self.request.weigh(totals) if self.cycle.screening.screens_all else None
-        novas = novas or {host.uuid: 0.0 for host in sorted(hosts, key=lambda host: host.label)}
+        novas = novas or {host.uuid: 0.0 for host in sorted(hosts, key=self._node_name)}
         totals = {host: totals[host] + weight for host, weight in novas.items()}
         return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+    def _node_name(self, host: Host) -> str:
+        return self._setting.name_of(host.uuid)
 
     def _ask_as_nova(self, query: CandidateQuery) -> Reply:
         reply = self._placement.find(query)
