@@ -26,7 +26,7 @@ from accel_sched.engine.screening import Screening, Shortlist
 from accel_sched.engine.verification import Rivals, Verifier
 from accel_sched.model.candidates import amounts_in
 from accel_sched.model.decision import CLAIMS_LOST, Decision
-from accel_sched.model.keys import UNKNOWN_NAME
+from accel_sched.model.keys import UNKNOWN_NAME, Problem
 from accel_sched.model.options import Option
 from accel_sched.model.query import CandidateQuery
 from accel_sched.model.request import AFFINITY, Request, shapes_of
@@ -224,15 +224,18 @@ class Cycle:
         return servers[min(len(self.ranking.placed), len(servers) - 1)]
 
     @property
-    def refuses_flavor(self) -> bool:
-        """Say whether an error in the flavor's keys refuses the request.
+    def flavor_error(self) -> Problem | None:
+        """Return the first error in the flavor's keys that refuses a server with accelerators.
 
-        A running server's flavor cannot be edited, so a plain server is never refused. Nor is a
-        move refused for a name, which a worker may never have known if its image is gone.
+        A move is not refused for a name, which a worker may never have known if its image is gone.
         """
         is_move = self.request.is_move
-        is_fatal = any(problem.code != UNKNOWN_NAME or not is_move for problem in self.problems)
-        return is_fatal and bool(self.ranking.context.groups)
+        return next((p for p in self.problems if p.code != UNKNOWN_NAME or not is_move), None)
+
+    @property
+    def refuses_flavor(self) -> bool:
+        """A running server's flavor cannot be edited, so a plain server is never refused for it."""
+        return bool(self.flavor_error and self.ranking.context.groups)
 
     def _read(self) -> None:
         fleet, rejected = self.fleet, self.screening.rejected

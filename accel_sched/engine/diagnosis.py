@@ -36,12 +36,15 @@ _MAX_CLAUSES = 4
 _Kind = tuple[str, str]
 
 
-def cause_in_flavor(cycle: Cycle) -> Cause | None:
-    """An error in the flavor's keys is the cause whatever the hosts have, so this reads none."""
-    if not cycle.refuses_flavor:
+def cause_in_flavor(cycle: Cycle, has_accelerator: bool = False) -> Cause | None:
+    """An error in the flavor's keys is the cause whatever the hosts have, so this reads none.
+
+    While no host is on offer, the cycle may not know that the server ``has_accelerator``.
+    """
+    error = cycle.flavor_error
+    if not (error and (cycle.refuses_flavor or has_accelerator)):
         return None
-    problem = cycle.problems[0]
-    return Cause(causes.FLAVOR, f"error in {problem}", phrases.error_for_tenant(problem.key))
+    return Cause(causes.FLAVOR, f"error in {error}", phrases.error_for_tenant(error.key))
 
 
 class Diagnosis:
@@ -66,7 +69,7 @@ class Diagnosis:
         self._main = self._find_main_need()
 
     def cause(self) -> Cause:
-        if cause := cause_in_flavor(self._cycle):
+        if cause := cause_in_flavor(self._cycle, has_accelerator=bool(self._main)):
             return cause
         if self._cloud.is_whole and not any(map(self._could_hold, self._supply.hosts)):
             return self._cause(causes.NO_SUCH_HOST, self._why_no_host_could())
@@ -250,10 +253,9 @@ class Diagnosis:
 
     def _cause(self, code: str, reason: str, nearest: Blocker | None = None) -> Cause:
         request, placed = self._context.request, len(self._cycle.ranking.placed)
-        functions = (group.function for group in request.accelerators.groups if group.function)
-        function = next((function.label for function in functions), "")
+        functions = {g.function.label for g in request.accelerators.groups if g.function}
         main = self._main
-        for_tenant = phrases.for_tenant(code, main, self._roles, function) if main else ""
+        for_tenant = phrases.for_tenant(code, main, self._roles, functions) if main else ""
         for_tenant = (nearest and nearest.for_tenant) or for_tenant
         if 0 < placed < len(request.servers):
             reason = f"after {placed:,} of the {len(request.servers):,} servers, {reason}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 import os_resource_classes as orc
 
@@ -25,7 +26,7 @@ _LONGEST_NAME = 64
 _SMALLER, _LATER = "A smaller flavor may fit.", "Try again later."
 _ASK = "Ask the cloud's operators."
 _FOR_TENANTS = {
-    causes.NO_SUCH_HOST: f"No host is large enough for this flavor with {{all}}. {_SMALLER}",
+    causes.NO_SUCH_HOST: "No host could ever hold this flavor with {all}. Another flavor may fit.",
     causes.DEVICES_IN_USE: f"The cloud does not have {{free}} now. {_LATER}",
     causes.DEVICES_SCATTERED: f"No host has {{free}}. {_SMALLER}",
     causes.NAMED_HOST: "No host that this request allows has {free}.",
@@ -41,9 +42,9 @@ _FOR_TENANTS = {
     causes.SERVER_GROUP: "The server group's policy allows no host that has {free}.",
     causes.NUMA: f"No host has {{free}} beside enough CPUs and RAM on its NUMA nodes. {_SMALLER}",
     causes.DEVICE_MEMORY: "No host has {free} with the device memory that the flavor requires.",
-    causes.TOGETHER: f"No {{free}} are as close together as the flavor requires. {_LATER}",
-    causes.FUNCTION: f"No free FPGA can provide {{function}} now. {_LATER}",
-    causes.GUARANTEE: f"The cloud does not have {{free}} that are not reserved. {_LATER}",
+    causes.TOGETHER: f"No host with {{free}} has the link, card or rack that is required. {_LATER}",
+    causes.FUNCTION: f"The free FPGAs cannot provide {{functions}} now. {_LATER}",
+    causes.GUARANTEE: f"The cloud does not have {{free}} beside its reserved ones. {_LATER}",
     causes.WHOLE_HOSTS: f"The hosts with {{free}} are kept for larger servers. {_LATER}",
     causes.POOL_UNREAD: f"The project's use of {{noun}} could not be checked. {_LATER}",
     causes.CLAIMS_LOST: "Other requests took the free {noun} first. Try again.",
@@ -76,7 +77,8 @@ def amount(need: Need, count: int, roles: ResourceClasses) -> str:
     if need.resource_class == orc.DISK_GB:
         return f"{count:,} GiB of disk"
     is_device = need.resource_class not in HOST_CLASSES
-    return f"{count:,} {noun(need, count, roles) if is_device else resource(need)}"
+    word = noun(need, count, roles) if is_device else resource(need)
+    return f"{count:,} {word.removesuffix('s') if count == 1 else word}"
 
 
 def shortage(need: Need, count: int, roles: ResourceClasses, state: str = " free") -> str:
@@ -92,14 +94,15 @@ def layout(need: Need, count: int) -> str:
     return " of separate providers" if need.is_isolated else " of one provider"
 
 
-def for_tenant(code: str, need: Need, roles: ResourceClasses, function: str) -> str:
-    """A tenant knows a device by the flavor's alias. ``function`` may be their own text."""
+def for_tenant(code: str, need: Need, roles: ResourceClasses, functions: Collection[str]) -> str:
+    """A tenant knows a device by the flavor's alias. ``functions`` may be their own text."""
     name = _cut(need.alias or noun(need, need.amount, roles))
+    named = f"the function{'s' * (len(functions) > 1)} {_cut(' and '.join(sorted(functions)))}"
     return _FOR_TENANTS.get(code, _OTHERWISE).format(
         all=f"{need.amount} {name}",
         free=f"{need.amount} free {name}",
         noun=name,
-        function=f"the function {_cut(function)}" if function else "what the flavor asks for",
+        functions=named if functions else "what the flavor asks for",
     )
 
 

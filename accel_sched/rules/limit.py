@@ -16,7 +16,8 @@ class Limit(PoolRule):
         limit, growth = pool.limit_of(context.request.project), room.growth(context.amount)
         if limit is None or not growth or room.held + growth <= limit:
             return None
-        advice = "Delete or shelve a server, or ask" if context.amount <= limit else "Ask"
+        could_fit = context.amount * len(context.request.servers) <= limit
+        advice = "Delete or shelve a server, or ask" if could_fit else "Ask"
         return Bar(
             causes.LIMIT,
             f"the project would pass its limit of {limit} in the pool {pool.name}",

@@ -23,7 +23,7 @@ from accel_sched.nova.placement import RequestPlacement
 from accel_sched.records import reading
 from accel_sched.sandbox import STOCK, WEIGHERS, NoValidHost, Provider, host
 from accel_sched.sandbox.hardware import FPGA, aggregates, function_trait
-from tests.flavors import our_log, wanting
+from tests.flavors import function_id, our_log, wanting
 from tests.nova.busy_site import BusySite
 from tests.sites.gpu_site import PINNED
 from tests.sites.machines import GIB, Machine, Node
@@ -284,10 +284,66 @@ def test_a_function_that_no_region_can_have_is_named(cloud, logged, refuse):
     cloud.restart(logged)
     cloud.reset(host("roomy", Provider("card", {FPGA: 1}, [function_trait("aes")])))
     cause = refuse(cloud.request_spec(wanting("gzip")))
-    assert (cause.code, "No free FPGA can provide the function" in cause.for_tenant) == (
-        causes.FUNCTION,
-        True,
+    assert cause.code == causes.FUNCTION
+    assert f"cannot provide the function {function_id('gzip')} now" in cause.for_tenant
+
+
+def test_of_two_functions_the_tenant_is_not_told_only_the_one_at_hand(
+    cloud, logged, refuse, tmp_path
+):
+    catalog = tmp_path / "catalog.yaml"
+    entries = [{"name": name, "function": function_id(name)} for name in ("aes", "gzip")]
+    catalog.write_text(json.dumps({"version": 1, "bitstreams": entries}))
+    cloud.restart(f"{logged}catalog_file = {catalog}\n")
+    cards = (Provider(name, {FPGA: 1}, [function_trait("aes")]) for name in "ab")
+    cloud.reset(host("roomy", *cards))
+    assert (
+        "the functions aes and gzip"
+        in refuse(cloud.request_spec(wanting("aes", "gzip"))).for_tenant
     )
+
+    # A move is excused for a name that is not known, so that is not its cause.
+    specs = {**wanting("aes"), "function_name1:lost": "required", "device_memory7:1GB": "required"}
+    cause = refuse(cloud.request_spec(specs, ignore_hosts=["source"]))
+    assert cause.reason.startswith("error in 'device_memory7:1GB'")
+
+
+@BOTH
+@pytest.mark.parametrize("more", [{}, {"trait:CUSTOM_NEVER_STORED": "required"}])
+def test_an_error_in_the_flavor_is_the_cause_while_no_host_is_on_offer(
+    cloud, logged, refuse, gpu_rows, mode, more
+):
+    site = BusySite(cloud, mode, [Machine("busy", spread(GPU, 1))], logged)
+    site.lodge("busy", 1)
+    specs = {"device_memory:lots": "required", **more}
+    cloud.add_flavor("gpu", {"pci_passthrough:alias": "gpu:1", **specs})
+    cause = refuse(site.request_spec("gpu:1", specs))
+    assert cause.reason.startswith("error in 'device_memory:lots'")
+    assert gpu_rows("explain")[-1]["Reason"] == cause.reason
+    assert gpu_rows("capacity")[-1]["Limited By"] == cause.sentence
+
+
+def test_a_plain_server_without_a_licence_is_not_refused_for_its_keys(cloud, logged, gpu_rows):
+    licensed = host("licensed")
+    licensed.inventory["CUSTOM_LICENCE"] = 1
+    cloud.reset(licensed)
+    specs = {"resources:CUSTOM_LICENCE": "1", "device_memory:lots": "required"}
+    cloud.add_flavor("gpu", specs)
+    cloud.boot(specs)
+    assert gpu_rows("explain")[-1]["Code"] == causes.RESOURCES
+
+
+@pytest.mark.parametrize(("count", "advice"), [(2, "Delete or shelve"), (3, "Ask for")])
+def test_a_batch_is_told_to_delete_servers_only_if_that_could_help(
+    cloud, logged, refuse, count, advice
+):
+    site = BusySite(
+        cloud, Mode.TRACKER, [Machine("h", spread(GPU, 8), location={"p": "a"})], logged
+    )
+    site.set_keys("p-a", {"accel_sched:limit": 2})
+    site.lodge("h", 1, "ours")
+    cause = refuse(site.request_spec("gpu:1", project_id="ours"), count)
+    assert f"would pass it. {advice}" in cause.for_tenant
 
 
 def test_devices_of_the_class_that_miss_the_alias_are_named(cloud, logged, refuse):

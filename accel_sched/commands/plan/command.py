@@ -77,7 +77,7 @@ class Plan(TextListing):
         from accel_sched.commands.plan.world import CloudWorld
 
         self._world = CloudWorld(view, closed)
-        LOG.info("Looking for moves among %d hosts...", len(self._world.free))
+        LOG.info("Looking for moves (hosts: %d)...", len(self._world.free))
         return self._world
 
     def _empty(self, view: SchedulerView, names: Sequence[str]) -> list[Step]:

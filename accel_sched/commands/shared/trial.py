@@ -168,7 +168,7 @@ class Trial:
             raise error
         self.cycle.refusal()
         cause = self.diagnosis(cloud).cause()
-        if cause.code in (causes.TRAITS, causes.NO_SUCH_HOST):
+        if cause.code in (causes.FLAVOR, causes.TRAITS, causes.NO_SUCH_HOST):
             return cause
         return Cause(causes.FLAVOR, f"placement refuses the query: {str(error).rstrip('.')}")
 
