@@ -264,14 +264,17 @@ class Combiner:
         """List each provider once for each of the need's groups that it can still serve."""
         own: Taken = collections.Counter()
         for suffix, provider in chosen:
-            own.update({(provider, name): n for name, n in self._amounts[suffix].items()})
+            for name, amount in self._amounts[suffix].items():
+                own[provider, name] += amount
         in_use = others | {provider for suffix, provider in chosen if suffix}
         isolated = self._isolates and need.suffixes[0]
         taken, slots = earlier + own, []
         on_card: collections.Counter[int | str] = collections.Counter()
         for position, (suitability, _, device) in enumerate(need.choices):
             provider = device.provider
-            most = (0 if provider in in_use else 1) if isolated else len(need.suffixes)
+            if isolated and provider in in_use:
+                continue
+            most = 1 if isolated else len(need.suffixes)
             for nth in range(min(most, self._free_slots(need, provider, taken))):
                 totals = {n: own[provider, n] + (nth + 1) * a for n, a in need.amounts.items()}
                 if totals != need.amounts and not self._offers.may_stack(provider, totals):

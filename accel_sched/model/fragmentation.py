@@ -237,12 +237,14 @@ class PackingCosts:
         return self.packer.models
 
     def cost(self, host: Host, taken: Sequence[tuple[Device, int]], seating: Seating) -> float:
-        if len(taken) != 1 or not taken[0][0].region:
+        if not (taken and all(device.region for device, _ in taken)):
             return self.packer.cost(host, self.shape, taken, seating)
         if host is not self._host:
             self._host, self._costs = host, {}
-        [(device, amount)] = taken
-        key = device._replace(provider="", region=None), amount, seating
+        # It matters which groups share a region, and not which region that is.
+        providers = [device.provider for device, _ in taken]
+        alike = [(device._replace(provider="", region=None), amount) for device, amount in taken]
+        key = tuple(alike), tuple(map(providers.index, providers)), seating
         if key not in self._costs:
             self._costs[key] = self.packer.cost(host, self.shape, taken, seating)
         return self._costs[key]

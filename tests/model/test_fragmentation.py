@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from accel_sched.model.fragmentation import Packer, Shape, stranded
+from accel_sched.model.fragmentation import Packer, PackingCosts, Shape, stranded
 from accel_sched.model.hosts import Device, Host
 from accel_sched.model.models import Ask, Traits
 from accel_sched.model.numa import Cell, Node
@@ -53,6 +53,17 @@ def best(packer, shape, **rooms):
 
 def best_hosts(packer, shape, **rooms):
     return {placement[0] for placement in best(packer, shape, **rooms)}
+
+
+def test_regions_share_a_cost_only_where_the_packer_gives_them_the_same():
+    cards = host(2, 2, 2, 1, 2, capacity=2, card_size=2)
+    regions = [device._replace(region=device.provider) for device in cards.accelerators]
+    room, shape = cards._replace(accelerators=tuple(regions)), server(1, 1)
+    packer = Packer({shape: 1})
+    costs = PackingCosts(packer, shape)
+    for pair in itertools.product(regions[:3] + regions[4:], regions):
+        taken = [(region, 1) for region in pair]
+        assert costs.cost(room, taken, ()) == pytest.approx(packer.cost(room, shape, taken))
 
 
 MIXED = {server(1): 1, server(1, ram=16): 10, server(1, ram=60): 1, server(1, 1, 1, 1): 1}
